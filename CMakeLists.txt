@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.29)
+project(lakefeed VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+# Each target chooses its own level: see lakefeed_layer.
+set(CMAKE_CXX_FLAGS_RELEASE "-DNDEBUG")
+add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+
+find_package(Threads REQUIRED)
+find_package(Parquet REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(re2 REQUIRED)
+find_package(AWSSDK REQUIRED COMPONENTS s3 sts identity-management)
+foreach(library isal xxhash zstd iconv utf8proc)
+  find_library(${library}_LIBRARY ${library} REQUIRED)
+endforeach()
+
+# One library for each folder of src/, linked only to the layers below it. Code that runs for every
+# row is listed under HOT and fully optimised; the rest is compiled for a quick build.
+function(lakefeed_layer name)
+  cmake_parse_arguments(LAYER "" "" "HOT;USES;LIBRARIES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(lakefeed_${name} STATIC ${sources})
+  target_include_directories(lakefeed_${name} PUBLIC src)
+  target_compile_options(lakefeed_${name} PRIVATE -Og)
+  list(TRANSFORM LAYER_USES PREPEND lakefeed_)
+  target_link_libraries(lakefeed_${name} PUBLIC ${LAYER_USES} ${LAYER_LIBRARIES})
+  list(TRANSFORM LAYER_HOT PREPEND src/${name}/)
+  list(TRANSFORM LAYER_HOT APPEND .cc)
+  set_source_files_properties(${LAYER_HOT} PROPERTIES COMPILE_OPTIONS -O3)
+endfunction()
+
+lakefeed_layer(base HOT calendar checksum text
+  LIBRARIES Threads::Threads fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
+    ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY})
+lakefeed_layer(storage HOT local_store USES base LIBRARIES ${AWSSDK_LINK_LIBRARIES})
+lakefeed_layer(format USES storage
+  HOT batch cell column_builder convert number row_builder shape csv/csv_parser csv/csv_tokenizer
+    json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer
+    parquet/column_encoder parquet/dictionary parquet/parquet_writer
+  LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
+lakefeed_layer(progress USES format)
+lakefeed_layer(table USES format HOT partition)
+lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split LIBRARIES re2::re2)
+lakefeed_layer(target USES table progress HOT partitioned_writer)
+lakefeed_layer(pipeline USES source target LIBRARIES yaml-cpp::yaml-cpp)
+lakefeed_layer(cli USES pipeline)
+
+add_executable(lakefeed src/cli/main.cc)
+target_link_libraries(lakefeed PRIVATE lakefeed_cli CLI11::CLI11)
+
+add_executable(generate_events bench/generate_events.cc)
+target_compile_options(generate_events PRIVATE -O2)
+target_link_libraries(generate_events PRIVATE lakefeed_base)

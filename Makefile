@@ -1,0 +1,36 @@
+# Every target runs inside the environment of environment.yml, which tools/with-env creates on first use.
+RUN := tools/with-env
+
+.PHONY: all demo test test-kill bench lint format clean
+.NOTPARALLEL:
+
+all:
+	@$(RUN) tools/build lakefeed
+
+demo:
+	@$(RUN) tools/build lakefeed generate_events
+	@$(RUN) python bench/demo.py
+
+test:
+	@$(RUN) tools/build all
+	@$(RUN) build/lakefeed_tests --gtest_brief=1
+	@$(RUN) python -m pytest -q -n 2 tests
+
+# The long form of the kill -9 test.
+test-kill: all
+	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py
+
+# CASES picks some by name: make bench CASES="json csv"
+bench:
+	@$(RUN) tools/build lakefeed generate_events
+	@$(RUN) python bench/bench.py $(CASES)
+
+lint:
+	@$(RUN) tools/build all
+	@$(RUN) python tools/lint.py
+
+format:
+	@$(RUN) python tools/lint.py --format
+
+clean:
+	rm -rf build

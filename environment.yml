@@ -1,0 +1,47 @@
+# Everything that the build and the tests need. `make` creates this environment outside the checkout.
+name: lakefeed
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - gxx=15
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  - mold=2
+  - clang-tools=21
+  # Columns and Parquet
+  - libarrow=23
+  - libparquet=23
+  # Stores
+  - aws-sdk-cpp=1.11
+  # Bytes and text
+  - simdjson=4
+  - zstd=1.5
+  - isa-l=2
+  - re2
+  - xxhash=0.8
+  - libiconv=1
+  - libutf8proc=2
+  # Program
+  - cli11=2
+  - fmt=12
+  - nlohmann_json=3.12
+  - yaml-cpp=0.8
+  # Tests
+  - gtest=1
+  - minio-server
+  - python=3.12
+  - pip
+  # Independent readers and peers; conda-forge's builds of these do not install together.
+  - pip:
+      - boto3==1.45.8
+      - deltalake==1.7.0
+      - duckdb==2.0.1
+      - mypy==2.5.0
+      - pyarrow==27.0.0
+      - pytest==9.2.0
+      - pytest-xdist==3.*
+      - pytz
+      - ruff==0.17.8

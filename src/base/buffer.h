@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <string_view>
+#include <utility>
+
+namespace lakefeed {
+
+template <typename T>
+T Load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof(T));
+  return value;
+}
+
+// Growable bytes that are never zeroed. Once it holds memory, kSlack bytes past its capacity may be
+// read and overwritten, so that vector code needs no special case for the last few bytes.
+class Buffer {
+ public:
+  static constexpr size_t kSlack = 64;
+
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { Swap(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    Swap(other);
+    return *this;
+  }
+  ~Buffer() { std::free(data_); }
+
+  char* data() { return data_; }
+  const char* data() const { return data_; }
+  size_t size() const { return size_; }
+  size_t capacity() const { return capacity_; }
+  bool empty() const { return size_ == 0; }
+  std::string_view view() const { return {data_, size_}; }
+
+  template <typename T>
+  T* as() {
+    return reinterpret_cast<T*>(data_);
+  }
+  template <typename T>
+  const T* as() const {
+    return reinterpret_cast<const T*>(data_);
+  }
+
+  // Returns the end, with room for `bytes` more. Advance() keeps what was written there.
+  char* Room(size_t bytes) {
+    if (size_ + bytes >= capacity_) [[unlikely]] {
+      Grow(bytes);
+    }
+    return data_ + size_;
+  }
+  void Advance(size_t bytes) { size_ += bytes; }
+  char* Extend(size_t bytes) {
+    char* const end = Room(bytes);
+    size_ += bytes;
+    return end;
+  }
+
+  void Append(std::string_view bytes) {
+    if (!bytes.empty()) std::memcpy(Extend(bytes.size()), bytes.data(), bytes.size());
+  }
+  template <typename T>
+  void Push(T value) {
+    std::memcpy(Extend(sizeof(T)), &value, sizeof(T));
+  }
+  void PushVarint(uint64_t value) {
+    for (; value >= 0x80; value >>= 7) Push(static_cast<uint8_t>(value | 0x80));
+    Push(static_cast<uint8_t>(value));
+  }
+
+  void Truncate(size_t size) { size_ = size; }
+  void Clear() { size_ = 0; }
+  void Release() { Buffer().Swap(*this); }
+
+ private:
+  void Swap(Buffer& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  [[gnu::noinline]] void Grow(size_t bytes) {
+    const size_t capacity = std::max(size_ + bytes + 1, capacity_ + capacity_ / 2 + 32);
+    void* const grown = std::realloc(data_, capacity + kSlack);
+    if (grown == nullptr) throw std::bad_alloc();
+    data_ = static_cast<char*>(grown);
+    capacity_ = capacity;
+  }
+
+  char* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace lakefeed

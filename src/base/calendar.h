@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Dates and times in the proleptic Gregorian calendar. Nothing here depends on the machine's zone.
+namespace lakefeed {
+
+inline constexpr int64_t kSecondUs = 1'000'000;
+inline constexpr int64_t kHourUs = 3600 * kSecondUs;
+inline constexpr int64_t kDayUs = 24 * kHourUs;
+
+inline int64_t FloorDiv(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
+inline int64_t FloorMod(int64_t value, int64_t divisor) { return (value % divisor + divisor) % divisor; }
+
+struct CivilDate {
+  int year;
+  int month;
+  int day;
+};
+
+CivilDate CivilFromDays(int64_t days);
+// Days since 1970-01-01, if there is such a date.
+std::optional<int64_t> DaysFromCivil(CivilDate date);
+
+struct ParsedTime {
+  enum class Form : uint8_t { kDate, kLocal, kZoned };
+  int64_t micros;  // since the epoch; in UTC if zoned
+  Form form;
+  bool lost_nanos;  // digits past the microsecond were cut off, and were not all zero
+};
+
+// ISO 8601: a date, or a date and time with up to nine fractional digits and an optional offset.
+std::optional<ParsedTime> ParseIsoTime(std::string_view text);
+
+std::string FormatDate(int64_t days);
+// "2026-01-31T12:00:00.000000", with 0 to 6 fractional digits, rounded down.
+std::string FormatTimestamp(int64_t micros, int digits = 6, char separator = 'T');
+// "2026-01-31T12:00:00.000Z".
+std::string FormatInstantMs(int64_t milliseconds);
+
+}  // namespace lakefeed

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace lakefeed {
+
+// XXH3. Stored in progress, so it must not change.
+uint64_t Hash64(std::string_view bytes);
+
+// CRC-64/XZ, continued from `crc` (0 at the start).
+uint64_t Crc64(uint64_t crc, std::string_view bytes);
+// The CRC of two runs of bytes back to back, from the CRC of each: ranges read by different
+// threads give the same fingerprint as one pass over the file.
+uint64_t Crc64Combine(uint64_t first, uint64_t second, int64_t second_bytes);
+
+}  // namespace lakefeed

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace lakefeed {
+
+// The wall clock. Tests pass their own. Thread-safe.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+  virtual int64_t NowMs() const = 0;
+  virtual void SleepMs(int64_t milliseconds) = 0;
+};
+
+// Randomness. Tests pass their own. Thread-safe.
+class Random {
+ public:
+  virtual ~Random() = default;
+  virtual uint64_t Next() = 0;
+  std::string NextUuid();
+};
+
+Clock& SystemClock();
+Random& SystemRandom();
+
+// For measuring spans: unlike the wall clock, it never steps.
+int64_t SteadyMs();
+
+}  // namespace lakefeed

@@ -1,0 +1,29 @@
+#pragma once
+
+// JSON for metadata. Heavy: headers include json_fwd.h instead.
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "base/json_fwd.h"
+
+namespace lakefeed {
+
+// The member `key`, or null if there is none or `object` is not an object.
+inline const Json& Member(const Json& object, std::string_view key) {
+  static const Json kNull;
+  const auto found = object.find(key);
+  return found == object.end() ? kNull : *found;
+}
+
+// The member `key`, or `fallback` if it is absent or null.
+template <typename T>
+T MemberOr(const Json& object, std::string_view key, T fallback) {
+  const Json& member = Member(object, key);
+  return member.is_null() ? fallback : member.get<T>();
+}
+
+// One line. Bytes that are not UTF-8, as file names may hold, become U+FFFD.
+inline std::string DumpJson(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+}  // namespace lakefeed

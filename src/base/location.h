@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace lakefeed {
+
+// A place in some store, in one spelling: `s3a://b/t/` and `s3://b/t` are equal.
+class Location {
+ public:
+  Location() = default;
+
+  // A local path or a URI. A relative path starts at `base_folder`, or else at the working folder.
+  static Location Parse(std::string_view text, std::string_view base_folder = {});
+
+  bool is_local() const { return scheme_ == "file"; }
+  const std::string& scheme() const { return scheme_; }
+  const std::string& bucket() const { return bucket_; }
+  // Without a slash at either end; empty for the root.
+  const std::string& path() const { return path_; }
+
+  Location Child(std::string_view relative) const;
+  Location Parent() const;
+  std::string_view Name() const;
+  // True for this place itself and for all below it.
+  bool Contains(const Location& other) const;
+  // The path of `other`, which this place contains, from here.
+  std::string RelativePath(const Location& other) const;
+
+  // An absolute path or a URI.
+  std::string ToString() const;
+  bool operator==(const Location&) const = default;
+
+ private:
+  std::string scheme_;
+  std::string bucket_;
+  std::string path_;
+};
+
+// The part of a key after its last slash.
+inline std::string_view BaseName(std::string_view key) { return key.substr(key.rfind('/') + 1); }
+
+}  // namespace lakefeed

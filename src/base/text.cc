@@ -1,0 +1,227 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace lakefeed {
+namespace {
+
+constexpr std::string_view kBase64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+// The length of the character that `text` starts with, or 0 if it is not UTF-8.
+size_t DecodeUtf8(std::string_view text, int32_t& code_point) {
+  const auto length = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code_point);
+  return length < 0 ? 0 : length;
+}
+
+void AppendUtf8(std::string& out, int32_t code_point) {
+  char bytes[4];
+  out.append(bytes, EncodeUtf8(code_point, bytes));
+}
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::ranges::iota(row, 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 0; i < b.size(); ++i) {
+      const size_t best = std::min({row[i] + 1, row[i + 1] + 1, diagonal + (c == b[i] ? 0 : 1)});
+      diagonal = std::exchange(row[i + 1], best);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+int HexDigit(char c) {
+  if (IsDigit(c)) return c - '0';
+  const int lower = c | 0x20;
+  return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+std::string_view Trim(std::string_view text) {
+  while (!text.empty() && IsSpace(text.front())) text.remove_prefix(1);
+  while (!text.empty() && IsSpace(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::vector<std::string_view> SplitText(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1)) {
+    parts.push_back(text.substr(0, end));
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string Join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string joined;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) joined += separator;
+    joined += part;
+  }
+  return joined;
+}
+
+int64_t CountLineEnds(std::string_view text) {
+  // A block whose count fits a byte lets the compiler count in byte lanes.
+  constexpr size_t kBlock = 224;
+  int64_t count = 0;
+  for (; text.size() >= kBlock; text.remove_prefix(kBlock)) {
+    uint8_t in_block = 0;
+    for (size_t i = 0; i < kBlock; ++i) in_block += static_cast<uint8_t>(text[i] == '\n');
+    count += in_block;
+  }
+  return count + std::ranges::count(text, '\n');
+}
+
+std::string FoldCase(std::string_view text) {
+  std::string folded;
+  while (!text.empty()) {
+    int32_t code_point = 0;
+    const size_t length = (text.front() & 0x80) == 0 ? 0 : DecodeUtf8(text, code_point);
+    if (length == 0) {
+      folded += IsLetter(text.front()) ? static_cast<char>(text.front() | 0x20) : text.front();
+    } else {
+      AppendUtf8(folded, utf8proc_tolower(code_point));
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return folded;
+}
+
+bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  for (size_t i = 0; i < a.size() && i < b.size(); ++i) {
+    if (((a[i] | b[i]) & 0x80) != 0) return FoldCase(a) == FoldCase(b);
+    if (a[i] != b[i] && !(IsLetter(a[i]) && (a[i] ^ b[i]) == 0x20)) return false;
+  }
+  return a.size() == b.size();
+}
+
+bool IsUtf8(std::string_view text) { return simdjson::validate_utf8(text); }
+
+size_t EncodeUtf8(uint32_t code_point, char* out) {
+  return utf8proc_encode_char(static_cast<int32_t>(code_point), reinterpret_cast<uint8_t*>(out));
+}
+
+std::string_view Utf8Prefix(std::string_view text, size_t count) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!IsUtf8Continuation(text[i]) && count-- == 0) return text.substr(0, i);
+  }
+  return text;
+}
+
+std::optional<std::string> Utf8UpperBound(std::string_view text, size_t count) {
+  std::string_view prefix = Utf8Prefix(text, count);
+  if (prefix.size() == text.size()) return std::string(text);
+  while (!prefix.empty()) {
+    size_t start = prefix.size() - 1;
+    while (start > 0 && IsUtf8Continuation(prefix[start])) --start;
+    int32_t last = 0;
+    if (DecodeUtf8(prefix.substr(start), last) == 0) break;
+    prefix = prefix.substr(0, start);
+    if (last == 0x10FFFF) continue;
+    std::string bound(prefix);
+    AppendUtf8(bound, last == 0xD7FF ? 0xE000 : last + 1);
+    return bound;
+  }
+  return std::nullopt;
+}
+
+void AppendJsonString(std::string& out, std::string_view text) {
+  out += '"';
+  for (const char c : text) {
+    if (c == '\n') {
+      out += "\\n";
+    } else if (static_cast<unsigned char>(c) < 0x20) {
+      out += fmt::format("\\u{:04x}", c);
+    } else {
+      if (c == '"' || c == '\\') out += '\\';
+      out += c;
+    }
+  }
+  out += '"';
+}
+
+std::string Excerpt(std::string_view text) {
+  const std::string_view prefix = Utf8Prefix(text.substr(0, 400), 80);
+  const bool utf8 = IsUtf8(prefix);
+  std::string excerpt;
+  for (const char c : prefix) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < 0x20 || byte == 0x7F || (byte > 0x7F && !utf8)) {
+      excerpt += fmt::format("\\x{:02x}", byte);
+    } else {
+      excerpt += c;
+    }
+  }
+  return prefix.size() < text.size() ? excerpt + "..." : excerpt;
+}
+
+std::string PercentEncode(std::string_view text, std::string_view keep) {
+  std::string encoded;
+  for (const char c : text) {
+    if (IsLetter(c) || IsDigit(c) || keep.contains(c)) {
+      encoded += c;
+    } else {
+      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
+  }
+  return encoded;
+}
+
+std::string PercentDecode(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '%' && i + 2 < text.size() && HexDigit(text[i + 1]) >= 0 && HexDigit(text[i + 2]) >= 0) {
+      decoded += static_cast<char>(HexDigit(text[i + 1]) * 16 + HexDigit(text[i + 2]));
+      i += 2;
+    } else {
+      decoded += text[i];
+    }
+  }
+  return decoded;
+}
+
+std::string Base64Encode(std::string_view bytes) {
+  std::string text;
+  uint32_t bits = 0;
+  int held = 0;
+  for (const char c : bytes) {
+    bits = bits << 8 | static_cast<unsigned char>(c);
+    for (held += 8; held >= 6; held -= 6) text += kBase64[bits >> (held - 6) & 63];
+  }
+  if (held > 0) text += kBase64[bits << (6 - held) & 63];
+  text.append((4 - text.size() % 4) % 4, '=');
+  return text;
+}
+
+std::optional<std::string> Base64Decode(std::string_view text) {
+  if (text.size() % 4 != 0) return std::nullopt;
+  for (int i = 0; i < 2 && text.ends_with('='); ++i) text.remove_suffix(1);
+  std::string bytes;
+  uint32_t bits = 0;
+  int held = 0;
+  for (const char c : text) {
+    const size_t value = kBase64.find(c);
+    if (value == std::string_view::npos) return std::nullopt;
+    bits = bits << 6 | static_cast<uint32_t>(value);
+    held += 6;
+    if (held >= 8) {
+      held -= 8;
+      bytes += static_cast<char>(bits >> held);
+    }
+  }
+  return bytes;
+}
+
+std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates) {
+  return *std::ranges::min_element(candidates, {}, [&](std::string_view c) { return EditDistance(word, c); });
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lakefeed {
+
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+inline bool IsDigit(char c) { return static_cast<unsigned char>(c - '0') < 10; }
+inline bool IsLetter(char c) { return static_cast<unsigned char>((c | 0x20) - 'a') < 26; }
+inline bool IsSpace(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
+inline bool IsUtf8Continuation(char c) { return (c & 0xC0) == 0x80; }
+// The value of a hexadecimal digit, or -1.
+int HexDigit(char c);
+
+std::string_view Trim(std::string_view text);
+std::vector<std::string_view> SplitText(std::string_view text, char separator);
+std::string Join(const std::vector<std::string>& parts, std::string_view separator);
+int64_t CountLineEnds(std::string_view text);
+
+// Lower case, in every script.
+std::string FoldCase(std::string_view text);
+bool EqualsIgnoringCase(std::string_view a, std::string_view b);
+bool IsUtf8(std::string_view text);
+// Writes one to four bytes and returns their count.
+size_t EncodeUtf8(uint32_t code_point, char* out);
+// The first `count` characters.
+std::string_view Utf8Prefix(std::string_view text, size_t count);
+// Valid UTF-8 of at most `count` characters that is no less than `text`, if there is any.
+std::optional<std::string> Utf8UpperBound(std::string_view text, size_t count);
+
+// Appends a JSON string, which is valid only if `text` is UTF-8.
+void AppendJsonString(std::string& out, std::string_view text);
+// A short, single-line form of users' text for a message.
+std::string Excerpt(std::string_view text);
+
+// Escapes all but ASCII letters, digits and the characters in `keep`.
+std::string PercentEncode(std::string_view text, std::string_view keep);
+std::string PercentDecode(std::string_view text);
+std::string Base64Encode(std::string_view bytes);
+std::optional<std::string> Base64Decode(std::string_view text);
+
+// The candidate that is fewest edits away.
+std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates);
+
+}  // namespace lakefeed

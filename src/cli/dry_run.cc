@@ -1,0 +1,64 @@
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "pipeline/inspect.h"
+
+namespace lakefeed::cli {
+namespace {
+
+// Rows are passed on as text, so that numbers keep every digit; only NaN and the infinities need quotes.
+std::string WithNonFiniteQuoted(std::string_view row) {
+  std::string json;
+  bool in_string = false;
+  for (size_t i = 0; i < row.size(); ++i) {
+    const std::string_view rest = row.substr(i);
+    if (!in_string && (rest.starts_with("NaN") || rest.starts_with("Infinity") || rest.starts_with("-Infinity"))) {
+      const std::string_view word = rest.substr(0, rest.find_first_of(",]}"));
+      AppendJsonString(json, word);
+      i += word.size() - 1;
+      continue;
+    }
+    json += row[i];
+    if (row[i] == '\\')
+      json += row[++i];
+    else if (row[i] == '"')
+      in_string = !in_string;
+  }
+  return json;
+}
+
+}  // namespace
+
+int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime) {
+  const Preview preview = PreviewNextBatch(config, runtime);
+  if (json) {
+    Json columns = Json::array();
+    for (const Field& field : preview.schema.fields)
+      columns.push_back({{"name", field.name}, {"type", field.type.ToString()}});
+    PrintJson({{"event", "plan"},
+               {"columns", columns},
+               {"input_files", preview.files},
+               {"rows", preview.rows},
+               {"bad_records", preview.bad_records},
+               {"rescued_rows", preview.rescued_rows}});
+    for (const std::string& row : preview.first_rows)
+      Print(fmt::format(R"({{"event":"row","row":{}}})", WithNonFiniteQuoted(row)));
+    return 0;
+  }
+  if (preview.schema.fields.empty()) {
+    Print("There is nothing new to load.");
+    return 0;
+  }
+  Print(fmt::format("The next batch has {} from {}, with {} and {}. Nothing was written.\n\nColumns:",
+                    CountOf(preview.rows, "row"), CountOf(preview.files, "file"),
+                    CountOf(preview.bad_records, "bad record"), CountOf(preview.rescued_rows, "rescued row")));
+  size_t width = 0;
+  for (const Field& field : preview.schema.fields) width = std::max(width, Excerpt(field.name).size());
+  for (const Field& field : preview.schema.fields)
+    Print(fmt::format("  {:{}}  {}", Excerpt(field.name), width, field.type.ToString()));
+  Print("\nFirst rows:");
+  for (const std::string& row : preview.first_rows) Print("  " + row);
+  return 0;
+}
+
+}  // namespace lakefeed::cli

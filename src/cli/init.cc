@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "pipeline/inspect.h"
+
+namespace lakefeed::cli {
+namespace {
+
+constexpr BatchLimits kSample = {.bytes_max = 256 * kMiB, .files_max = 1000};
+
+// A YAML key or value that reads back as this text.
+std::string Yaml(std::string_view text, bool is_value = true) {
+  const auto is_plain = [](char c) { return IsLetter(c) || IsDigit(c) || std::string_view("_./-()[], ").contains(c); };
+  const bool starts_plainly = !text.empty() && (IsLetter(text.front()) || text.front() == '_' || text.front() == '/');
+  if (starts_plainly && !text.ends_with(' ') && !EqualsIgnoringCase(text, "null") &&
+      std::ranges::all_of(text, is_plain))
+    return std::string(text);
+  std::string escaped(text);
+  for (size_t at = 0; is_value && (at = escaped.find("${", at)) != std::string::npos; at += 3) escaped.insert(at, "$");
+  std::string quoted;
+  AppendJsonString(quoted, escaped);
+  return quoted;
+}
+
+// Leaves out the fields that inference renamed; it will add them in the same way.
+Type Declarable(Type type) {
+  std::erase_if(type.fields, [](const Field& field) { return field.origin || field.name == kRescuedColumn; });
+  for (Field& field : type.fields) field.type = Declarable(std::move(field.type));
+  return type;
+}
+
+// The dotted paths of the lists of objects that lie in no other list.
+void FindRecordLists(const Type& type, const std::string& prefix, std::vector<std::string>& paths) {
+  for (const Field& field : type.fields) {
+    if (field.type.kind == TypeKind::kStruct) FindRecordLists(field.type, prefix + field.key() + ".", paths);
+    if (field.type.kind == TypeKind::kList && field.type.fields[0].type.kind == TypeKind::kStruct)
+      paths.push_back(prefix + field.key());
+  }
+}
+
+std::string ColumnLines(const Preview& preview) {
+  std::vector<std::string> lists;
+  if (preview.rows <= preview.files) FindRecordLists(preview.schema, "", lists);
+  const Schema schema = Declarable(preview.schema);
+  std::string lines;
+  if (!lists.empty()) {
+    Info("each file is one document that holds a list; to load the list's elements as rows, use `records: {}`",
+         lists.front());
+    lines += "    # Each file is one document. For a row from each element of its list, use this line:\n";
+    for (const std::string& path : lists) lines += fmt::format("    # records: {}\n", Yaml(path));
+  }
+  if (schema.fields.empty())
+    return lines + "    # No records were found, so the columns will be inferred when some arrive.\n";
+  const std::string_view indent = lists.empty() ? "    " : "    # ";
+  const auto dated =
+      std::ranges::find_if(schema.fields, [](const Field& field) { return field.date_order != DateOrder::kUnknown; });
+  if (dated != schema.fields.end())
+    lines += fmt::format("    date_order: {}\n", dated->date_order == DateOrder::kDayFirst ? "dmy" : "mdy");
+  lines += fmt::format(
+      "    # Inferred from {}. A value that does not fit a declared column makes a bad record;\n"
+      "    # without `columns`, types are inferred and such values are rescued.\n{}columns:\n",
+      CountOf(preview.rows, "row"), indent);
+  for (const Field& field : schema.fields)
+    lines += fmt::format("{}  {}: {}\n", indent, Yaml(field.name, false), Yaml(field.type.ToString()));
+  return lines;
+}
+
+std::string StorageLines(const PipelineArguments& pipeline, const Location& path, std::string_view indent) {
+  if (path.is_local() || pipeline.storage.empty()) return "";
+  std::string lines = fmt::format("{}storage:\n", indent);
+  for (const std::string_view setting : pipeline.storage) {
+    lines += fmt::format("{}  {}: {}\n", indent, setting.substr(0, setting.find('=')),
+                         Yaml(setting.substr(setting.find('=') + 1)));
+  }
+  return lines;
+}
+
+}  // namespace
+
+int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
+  PipelineConfig config = pipeline.Load();
+  config.source.bad_data = BadData::kDrop;
+  const Preview preview = PreviewSource(config.source, kSample, runtime);
+  if (preview.bad_records > 0)
+    Warn("the sample has {}; `lakefeed run --dry-run` shows the first", CountOf(preview.bad_records, "bad record"));
+  std::string partitions = pipeline.partition_by.empty() ? "  # partition_by: [day(ts)]\n" : "  partition_by:\n";
+  for (const std::string& field : pipeline.partition_by) partitions += fmt::format("    - {}\n", Yaml(field));
+  Print(fmt::format(R"(# Progress is kept in the target under this name.
+name: {}
+
+sources:
+  - path: {}
+{}    bad_data: {}  # fail, drop or quarantine
+    new_columns: add  # add, ignore or fail
+{}
+target:
+  path: {}
+{}  format: {}
+{}
+batch:
+  interval: 10s  # between looks for new files)",
+                    Yaml(config.name), Yaml(config.source.path.ToString()),
+                    StorageLines(pipeline, config.source.path, "    "), pipeline.bad_data.value_or("fail"),
+                    ColumnLines(preview), Yaml(config.target.path.ToString()),
+                    StorageLines(pipeline, config.target.path, "  "), pipeline.format.value_or("delta"), partitions));
+  return 0;
+}
+
+}  // namespace lakefeed::cli

@@ -1,0 +1,114 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/log.h"
+#include "base/version.h"
+#include "cli/command.h"
+
+namespace lakefeed::cli {
+namespace {
+
+CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& description,
+                     PipelineArguments& pipeline, const char* file_help) {
+  CLI::App* const command = app.add_subcommand(name, description);
+  if (file_help != nullptr) command->add_option("FILE", pipeline.file, file_help);
+  command->add_option("--from", pipeline.from, "A folder, glob or file to read")->type_name("PATH");
+  command->add_option("--to", pipeline.to, "The table to write")->type_name("PATH");
+  command->add_option("--name", pipeline.name, "The name that progress is kept under");
+  command->add_option("--format", pipeline.format, "The target's format: delta");
+  command
+      ->add_option("--partition-by", pipeline.partition_by,
+                   "Columns, or year, month, day or hour of one: 'day(ts),country'")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command->add_option("--bad-data", pipeline.bad_data, "fail, drop or quarantine");
+  command->add_option("--storage", pipeline.storage, "A storage key for source and target; may repeat")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  if (file_help != nullptr) command->add_flag("--json", pipeline.json, "Print results as JSON, one object a line");
+  return command;
+}
+
+int Main(int argc, char** argv, Runtime& runtime) {
+  CLI::App app("Moves files into lakehouse tables, continuously and exactly once.", "lakefeed");
+  app.set_version_flag("--version", fmt::format("lakefeed {}", kVersion));
+  app.require_subcommand(0, 1);
+  PipelineArguments pipeline;
+
+  RunArguments run;
+  CLI::App* const run_command =
+      AddCommand(app, "run", "Run a pipeline until it is stopped", pipeline, "A pipeline file");
+  run_command->add_flag("--once", run.once, "Load what is there, and exit");
+  run_command->add_flag("--dry-run", run.dry_run, "Show the next batch's schema and first rows, and write nothing");
+  run_command->add_option("--max-batches", run.max_batches, "Exit after this many commits")->check(CLI::PositiveNumber);
+  run_command->add_option("--threads", run.threads, "Default: one for each core")->check(CLI::Range(1, 1024));
+  run_command->add_option("--memory", run.memory, "Default: 256MiB, and 128MiB for each thread")->type_name("SIZE");
+
+  const CLI::App* const init_command =
+      AddCommand(app, "init", "Print a pipeline file with the inferred columns", pipeline, nullptr);
+
+  bool offline = false;
+  CLI::App* const validate_command =
+      AddCommand(app, "validate", "Check a pipeline's keys, schemas and access", pipeline, "A pipeline file");
+  validate_command->add_flag("--offline", offline, "Touch no storage");
+
+  const CLI::App* const status_command =
+      AddCommand(app, "status", "Show the last commit, cursors and backlog", pipeline, "A pipeline file, or a target");
+
+  ResetRequest reset;
+  bool yes = false;
+  CLI::App* const reset_command =
+      AddCommand(app, "reset", "Change stored progress on purpose", pipeline, "A pipeline file");
+  CLI::Option* const rewind = reset_command->add_flag("--rewind", reset.rewind, "Load every file again");
+  reset_command->add_flag("--skip-existing", reset.skip_existing, "Take every present file as loaded")
+      ->excludes(rewind);
+  reset_command->add_flag("--accept-path", reset.accept_path, "The source's new path holds the same files");
+  reset_command->add_flag("--accept-target", reset.accept_target,
+                          "Go on although the table was restored, or lost its marker");
+  reset_command->add_option("--drop", reset.drop, "Drop a source's cursor")
+      ->type_name("SOURCE")
+      ->allow_extra_args(false);
+  reset_command->add_flag("--yes", yes, "Make the change; without this it is only shown");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : static_cast<int>(ErrorKind::kConfig);
+  }
+  if (run_command->parsed()) return Run(pipeline, run, runtime);
+  if (init_command->parsed()) return Init(pipeline, runtime);
+  if (validate_command->parsed()) return Validate(pipeline, offline, runtime);
+  if (status_command->parsed()) return Status(pipeline, runtime);
+  if (reset_command->parsed()) return Reset(pipeline, reset, yes, runtime);
+  std::fputs(app.help().c_str(), stderr);
+  return static_cast<int>(ErrorKind::kConfig);
+}
+
+int Fail(ErrorKind kind, std::string_view message) {
+  Log(LogLevel::kError, message);
+  return static_cast<int>(kind);
+}
+
+int Guarded(int argc, char** argv, Runtime& runtime) {
+  try {
+    return Main(argc, argv, runtime);
+  } catch (const Error& error) {
+    return Fail(error.kind(), error.what());
+  } catch (const std::bad_alloc&) {
+    return Fail(ErrorKind::kUnavailable, "out of memory; lower --memory or --threads");
+  } catch (const std::exception& error) {
+    return Fail(ErrorKind::kBug, fmt::format("internal error, please report it: {}", error.what()));
+  }
+}
+
+}  // namespace
+}  // namespace lakefeed::cli
+
+int main(int argc, char** argv) {
+  lakefeed::Runtime runtime;
+  const int code = lakefeed::cli::Guarded(argc, argv, runtime);
+  // The AWS SDK's threads are still running, so static objects must not be destroyed under them.
+  std::fflush(nullptr);
+  _exit(code);
+}

@@ -1,0 +1,24 @@
+#include "base/json.h"
+#include "base/log.h"
+#include "cli/command.h"
+
+namespace lakefeed::cli {
+
+int Reset(const PipelineArguments& pipeline, const ResetRequest& request, bool yes, const Runtime& runtime) {
+  if (!request.rewind && !request.skip_existing && !request.accept_path && !request.accept_target &&
+      request.drop.empty()) {
+    throw Error(ErrorKind::kConfig,
+                "say what to change: --rewind, --skip-existing, --accept-path, --accept-target or --drop SOURCE");
+  }
+  const ResetResult result = ResetPipeline(pipeline.Load(), request, yes, runtime);
+  if (pipeline.json) {
+    PrintJson({{"applied", yes}, {"changes", result.changes}, {"warnings", result.warnings}});
+  } else {
+    for (const std::string& change : result.changes) Print(fmt::format("{}: {}", yes ? "Done" : "Would", change));
+  }
+  for (const std::string& warning : result.warnings) Log(LogLevel::kWarning, warning);
+  if (!yes) throw Error(ErrorKind::kConfig, "nothing was changed; add --yes to do it");
+  return 0;
+}
+
+}  // namespace lakefeed::cli

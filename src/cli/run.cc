@@ -1,0 +1,86 @@
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/progress_line.h"
+#include "cli/signals.h"
+
+namespace lakefeed::cli {
+namespace {
+
+constexpr int64_t kMemoryMin = 64 * kMiB;
+
+Json ToJson(const char* event, const Tally& tally, int64_t duration_ms) {
+  return {{"event", event},
+          {"rows", tally.rows},
+          {"input_files", tally.input_files},
+          {"input_bytes", tally.input_bytes},
+          {"output_files", tally.output_files},
+          {"output_bytes", tally.output_bytes},
+          {"bad_records", tally.bad_records},
+          {"rescued_rows", tally.rescued_rows},
+          {"duration_ms", duration_ms}};
+}
+
+std::string Describe(const Tally& tally, int64_t duration_ms) {
+  std::string text =
+      fmt::format("{} from {} into {} ({}) in {}", CountOf(tally.rows, "row"), FormatBytes(tally.input_bytes),
+                  CountOf(tally.output_files, "file"), FormatBytes(tally.output_bytes), FormatDuration(duration_ms));
+  if (tally.bad_records > 0) text += ", " + CountOf(tally.bad_records, "bad record");
+  if (tally.rescued_rows > 0) text += ", " + CountOf(tally.rescued_rows, "rescued row");
+  return text;
+}
+
+void Announce(const CommitNotice& commit, bool json) {
+  if (!json) {
+    const std::string backlog =
+        fmt::format("; backlog {} in {}", FormatBytes(commit.backlog.bytes), CountOf(commit.backlog.files, "file"));
+    Info("committed batch {} as version {}: {}{}", commit.batch, commit.version,
+         Describe(commit.tally, commit.duration_ms), commit.backlog.files > 0 ? backlog : "");
+    return;
+  }
+  Json object = ToJson("commit", commit.tally, commit.duration_ms);
+  object.update({{"batch", commit.batch},
+                 {"version", commit.version},
+                 {"backlog_files", commit.backlog.files},
+                 {"backlog_bytes", commit.backlog.bytes}});
+  PrintJson(object);
+}
+
+}  // namespace
+
+int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime) {
+  const PipelineConfig config = pipeline.Load();
+  runtime.threads = arguments.threads.value_or(runtime.threads);
+  if (arguments.memory) {
+    runtime.memory_bytes = ParseByteSize(*arguments.memory).value_or(0);
+    if (runtime.memory_bytes < kMemoryMin)
+      throw Error(ErrorKind::kConfig, "--memory takes a size of at least 64MiB, with its unit");
+  }
+  if (arguments.dry_run) return DryRun(config, pipeline.json, runtime);
+
+  HandleSignals(runtime.stop_requested);
+  const int64_t started_ms = SteadyMs();
+  const bool is_terminal = isatty(STDERR_FILENO) != 0 && !pipeline.json;
+  Meter meter;
+  RunOptions options{.once = arguments.once, .batches_max = arguments.max_batches, .meter = &meter};
+  if (!is_terminal) options.on_commit = [&](const CommitNotice& commit) { Announce(commit, pipeline.json); };
+  std::optional<ProgressLine> line;
+  if (is_terminal) line.emplace(meter);
+  const Tally total = RunPipeline(config, options, runtime);
+  line.reset();
+
+  if (pipeline.json) {
+    Json summary = ToJson("summary", total, SteadyMs() - started_ms);
+    summary["batches"] = total.batches;
+    PrintJson(summary);
+  } else {
+    Print(total.batches == 0 ? "Nothing new was loaded."
+                             : fmt::format("Loaded {}, with {}.", Describe(total, SteadyMs() - started_ms),
+                                           CountOf(total.batches, "commit")));
+  }
+  return 0;
+}
+
+}  // namespace lakefeed::cli

@@ -1,0 +1,52 @@
+#include "cli/signals.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace lakefeed::cli {
+namespace {
+
+constexpr unsigned kGraceSeconds = 28;
+
+std::atomic<bool>* stop_flag = nullptr;
+
+void Say(std::string_view message) {
+  [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, message.data(), message.size());
+}
+
+void OnStop(int signal) {
+  if (stop_flag->exchange(true)) _exit(128 + signal);
+  Say(isatty(STDERR_FILENO) != 0 ? "\r\x1b[Kstopping; a second signal exits at once\n"
+                                 : "stopping; a second signal exits at once\n");
+  alarm(kGraceSeconds);
+}
+
+void OnDeadline(int /*signal*/) {
+  Say("error: storage did not answer while stopping; the next run finds out what was committed\n");
+  _exit(static_cast<int>(ErrorKind::kUnavailable));
+}
+
+void Handle(int signal, void (*handler)(int)) {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, nullptr);
+}
+
+}  // namespace
+
+void HandleSignals(std::atomic<bool>& stop_requested) {
+  stop_flag = &stop_requested;
+  Handle(SIGINT, OnStop);
+  Handle(SIGTERM, OnStop);
+  Handle(SIGALRM, OnDeadline);
+  // A reader of our output that goes away, or a limit on file size, must not end a batch without a word.
+  Handle(SIGPIPE, SIG_IGN);
+  Handle(SIGXFSZ, SIG_IGN);
+}
+
+}  // namespace lakefeed::cli

@@ -1,0 +1,87 @@
+#include <filesystem>
+
+#include "base/calendar.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "pipeline/inspect.h"
+
+namespace lakefeed::cli {
+namespace {
+
+void PrintAsJson(const PipelineConfig& config, const PipelineStatus& status) {
+  const State& state = status.state;
+  Json sources = Json::array();
+  for (const SourceState& source : state.sources) {
+    sources.push_back(source.counts);
+    sources.back().update({{"name", source.name}, {"path", source.identity}});
+  }
+  Json object = {{"pipeline", config.name},
+                 {"target", config.target.path.ToString()},
+                 {"version", status.version < 0 ? Json() : Json(status.version)},
+                 {"batch", state.attempt.batch},
+                 {"committed_at", state.attempt.batch == 0 ? Json() : Json(FormatInstantMs(state.written_ms))},
+                 {"rows", state.rows},
+                 {"bad_records", state.bad_records},
+                 {"rescued_rows", state.rescued_rows},
+                 {"sources", sources}};
+  if (status.backlog)
+    object.update({{"backlog_files", status.backlog->files}, {"backlog_bytes", status.backlog->bytes}});
+  PrintJson(object);
+}
+
+void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
+  const State& state = status.state;
+  Print(fmt::format("Pipeline     {}", config.name));
+  Print(fmt::format("Target       {} ({})", config.target.path.ToString(),
+                    status.version < 0 ? "not created yet" : fmt::format("version {}", status.version)));
+  Print("Last commit  " + (state.attempt.batch == 0 ? "none"
+                                                    : fmt::format("batch {} at {}", state.attempt.batch,
+                                                                  FormatInstantMs(state.written_ms))));
+  Print(fmt::format("Loaded       {}, {}, {}", CountOf(state.rows, "row"), CountOf(state.bad_records, "bad record"),
+                    CountOf(state.rescued_rows, "rescued row")));
+  for (const SourceState& source : state.sources) {
+    Print(fmt::format("Source       {}: {}", source.name, source.identity));
+    for (auto [what, count] :
+         std::vector<std::pair<std::string, int64_t>>(source.counts.begin(), source.counts.end())) {
+      std::ranges::replace(what, '_', ' ');
+      if (count > 0) Print(fmt::format("             {}: {}", what, FormatCount(count)));
+    }
+  }
+  if (status.backlog)
+    Print(fmt::format("Backlog      {} in {}", FormatBytes(status.backlog->bytes),
+                      CountOf(status.backlog->files, "file")));
+}
+
+bool IsTarget(const std::string& argument) {
+  std::error_code ignored;
+  return argument.contains("://") || std::filesystem::is_directory(argument, ignored);
+}
+
+}  // namespace
+
+int Status(const PipelineArguments& pipeline, const Runtime& runtime) {
+  const auto print = pipeline.json ? PrintAsJson : PrintAsText;
+  SetLogLevel(LogLevel::kError);  // what a run would warn of is not the question
+  if (!IsTarget(pipeline.file)) {
+    const PipelineConfig config = pipeline.Load();
+    print(config, ReadStatus(config, true, runtime));
+    return 0;
+  }
+  PipelineConfig config;
+  config.target.path = Location::Parse(pipeline.file);
+  pipeline.ApplyStorage(config.target.storage);
+  const std::vector<std::string> names =
+      pipeline.name ? std::vector{*pipeline.name} : ListPipelines(config.target, runtime);
+  if (names.empty())
+    throw Error(ErrorKind::kConfig, "no pipeline has written to {}; give a target or a pipeline file",
+                config.target.path.ToString());
+  for (const std::string& name : names) {
+    config.name = name;
+    if (!pipeline.json && name != names.front()) Print("");
+    print(config, ReadStatus(config, false, runtime));
+  }
+  return 0;
+}
+
+}  // namespace lakefeed::cli

@@ -1,0 +1,29 @@
+#include "base/json.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "pipeline/inspect.h"
+
+namespace lakefeed::cli {
+
+int Validate(const PipelineArguments& pipeline, bool offline, const Runtime& runtime) {
+  std::vector<Error> problems;
+  try {
+    const PipelineConfig config = pipeline.Load();
+    if (!offline) problems = lakefeed::Validate(config, runtime);
+  } catch (const Error& error) {
+    problems.push_back(error);
+  }
+  Json messages = Json::array();
+  for (const Error& problem : problems) {
+    Log(LogLevel::kError, problem.what());
+    messages.push_back(problem.what());
+  }
+  if (pipeline.json) {
+    PrintJson({{"valid", problems.empty()}, {"problems", messages}});
+  } else if (problems.empty()) {
+    Print(offline ? "The pipeline's keys are valid. Storage was not checked." : "The pipeline is valid.");
+  }
+  return problems.empty() ? 0 : static_cast<int>(problems.front().kind());
+}
+
+}  // namespace lakefeed::cli

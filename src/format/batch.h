@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "format/types.h"
+
+namespace arrow {
+struct ArrayData;
+class DataType;
+}  // namespace arrow
+
+namespace lakefeed {
+
+using Array = std::shared_ptr<arrow::ArrayData>;
+
+// Rows as one Arrow struct array with no nulls, whose children are the columns of some Schema, by position.
+// Its memory may belong to the producer, so a consumer that keeps rows past its call copies them.
+using RowBatch = Array;
+using BatchConsumer = std::function<void(const RowBatch&)>;
+
+// One value. Booleans, dates, timestamps and unscaled decimals are integers; text and binary are strings.
+using Scalar = std::variant<std::monostate, Int128, double, std::string>;
+
+std::shared_ptr<arrow::DataType> ToArrow(const Type& type);
+
+int64_t LengthOf(const Array& array);
+// A struct's member, cut to the struct's own range.
+Array ChildOf(const Array& parent, size_t index);
+Array Slice(const Array& array, int64_t offset, int64_t length);
+RowBatch MakeBatch(std::vector<Array> columns, int64_t rows);
+// The given rows, in the given order.
+Array TakeRows(const Array& array, const std::vector<int32_t>& rows);
+
+// `type` must not be nested.
+Scalar ScalarAt(const Array& array, const Type& type, int64_t row);
+Array ArrayOf(const Type& type, const std::vector<Scalar>& values);
+// As JSON spells the value, less quotes and escapes: ISO 8601 times, base64 for binary. Null is empty.
+std::string ScalarText(const Scalar& value, const Type& type);
+
+}  // namespace lakefeed

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/buffer.h"
+#include "format/batch.h"
+#include "format/types.h"
+
+namespace lakefeed {
+
+// One column being built in buffers that are reused from batch to batch. Decoders write straight into them.
+//
+// A struct's members may lag behind it: a member is padded only when it next gets a value, so absent
+// keys cost a decoder nothing, and a member that is ahead shows a repeated key.
+struct ColumnBuilder {
+  // `described_by` must outlive the builder.
+  explicit ColumnBuilder(const Field& described_by);
+
+  template <typename T>
+  void Add(T value) {
+    values.Push(value);
+    ++length;
+  }
+  // Ends a string whose bytes were appended to `values`.
+  void EndBytes() { EndAt(values.size()); }
+  void AddBytes(std::string_view bytes) {
+    values.Append(bytes);
+    EndBytes();
+  }
+  // Ends a list or map whose items were added to `children`.
+  void EndItems() { EndAt(children[0].length); }
+  void AddNull();
+  void AddScalar(const Scalar& value);
+  // False, adding nothing, if the column is too narrow.
+  bool AddInteger(int64_t value);
+
+  // Fills up to `rows` with `filler`.
+  void PadTo(uint32_t rows) {
+    while (length < rows) AddScalar(filler);
+  }
+  // Drops all past `rows`, including a value that is half built.
+  void Truncate(uint32_t rows);
+
+  // The rows so far. They stay valid until the builder is next changed.
+  Array View();
+  // The same in memory of their own, leaving the builder empty.
+  Array Take();
+
+  const Field* field;
+  TypeKind kind;
+  uint32_t width;  // of a value in `values`, where a boolean takes a byte; 0 if it varies
+  uint32_t length = 0;
+  Buffer values;
+  Buffer offsets;    // int32, one more than `length`, for strings, lists and maps
+  Buffer null_rows;  // uint32, ascending
+  std::vector<ColumnBuilder> children;
+  Scalar filler;  // for rows that lack this column: null, or a value that a whole file shares
+
+ private:
+  void EndAt(size_t end) {
+    offsets.Push(static_cast<int32_t>(end));
+    ++length;
+  }
+  Array Build(bool copy);
+
+  std::shared_ptr<arrow::DataType> arrow_type_;
+  Buffer validity_bits_;
+  Buffer value_bits_;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "format/batch.h"
+
+namespace lakefeed {
+
+// Exact facts about one column of some rows.
+struct ColumnStats {
+  int64_t values = 0;  // that are not null
+  int64_t nulls = 0;   // a value under a null struct is null too
+  int64_t nans = 0;
+  // Null if there are no values. NaN is left out; text and binary compare as unsigned bytes.
+  Scalar min = {};
+  Scalar max = {};
+  std::vector<ColumnStats> children = {};  // as the type's fields
+
+  void Widen(const Scalar& low, const Scalar& high) {
+    if (low.index() == 0) return;
+    if (min.index() == 0 || low < min) min = low;
+    if (max.index() == 0 || max < high) max = high;
+  }
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,109 @@
+#include "format/convert.h"
+
+#include <atomic>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "format/number.h"
+
+namespace lakefeed {
+namespace {
+
+bool IsLenient(const ColumnBuilder& column) { return column.field->fixity >= Fixity::kHinted; }
+
+template <typename T>
+bool AddIfAny(ColumnBuilder& column, const std::optional<T>& value) {
+  if (value) column.Add(*value);
+  return value.has_value();
+}
+
+void NoteLostNanoseconds() {
+  static std::atomic<bool> noted = false;
+  if (!noted.load(std::memory_order_relaxed) && !noted.exchange(true)) {
+    Warn(
+        "tables hold microseconds, so timestamps lose their last three digits; declare or hint a column as varchar to "
+        "keep them");
+  }
+}
+
+bool AddTime(ColumnBuilder& column, const std::optional<ParsedTime>& time) {
+  if (!time) return false;
+  if (column.kind == TypeKind::kDate) {
+    if (time->form == ParsedTime::Form::kZoned || time->micros % kDayUs != 0) return false;
+    if (time->form == ParsedTime::Form::kLocal && column.field->fixity == Fixity::kOpen) return false;
+    column.Add(static_cast<int32_t>(time->micros / kDayUs));
+    return true;
+  }
+  const bool zoned = time->form == ParsedTime::Form::kZoned;
+  // A time without an offset is read as UTC once its column is fixed. An offset is dropped only on request.
+  if (column.kind == TypeKind::kTimestampTz ? !zoned && column.field->fixity == Fixity::kOpen
+                                            : zoned && !IsLenient(column)) {
+    return false;
+  }
+  if (time->lost_nanos) NoteLostNanoseconds();
+  column.Add(time->micros);
+  return true;
+}
+
+}  // namespace
+
+bool AddNumber(ColumnBuilder& column, std::string_view text) {
+  const auto number = Number::Parse(text);
+  if (!number) return false;
+  const Type& type = column.field->type;
+  if (type.is_text()) {
+    column.AddBytes(text);
+    return true;
+  }
+  if (type.kind == TypeKind::kDouble) return AddIfAny(column, number->ToReal<double>(!IsLenient(column)));
+  if (type.kind == TypeKind::kFloat) return AddIfAny(column, number->ToReal<float>(!IsLenient(column)));
+  if (type.kind == TypeKind::kDecimal) return AddIfAny(column, number->Scaled(type.precision, type.scale));
+  // While the type can still widen, 2.0 is a sign of doubles.
+  if (!type.is_integer() || (!number->written_as_integer && column.field->fixity == Fixity::kOpen)) return false;
+  const auto integer = number->ToInt64();
+  return integer && column.AddInteger(*integer);
+}
+
+bool AddBool(ColumnBuilder& column, bool value) {
+  if (column.field->type.is_text()) {
+    column.AddBytes(value ? "true" : "false");
+    return true;
+  }
+  if (column.kind != TypeKind::kBool) return false;
+  column.Add(value);
+  return true;
+}
+
+bool AddString(ColumnBuilder& column, std::string_view text) {
+  if (column.kind == TypeKind::kString) {
+    column.AddBytes(text);
+    return true;
+  }
+  if (column.field->type.is_temporal()) return AddTime(column, ParseIsoTime(text));
+  if (column.kind != TypeKind::kBinary) return IsLenient(column) && AddCell(column, text, {});
+  const auto bytes = Base64Decode(text);
+  if (bytes) column.AddBytes(*bytes);
+  return bytes.has_value();
+}
+
+bool AddCell(ColumnBuilder& column, std::string_view cell, const CellStyle& style) {
+  const Type& type = column.field->type;
+  if (type.is_text() || type.kind == TypeKind::kBinary) {
+    column.AddBytes(cell);
+    return true;
+  }
+  if (type.is_number()) {
+    const auto number = RespellNumber(cell, style, IsLenient(column));
+    // 0E8 is as likely a code, so it never becomes an integer unasked.
+    if (!number || (type.is_integer() && !IsLenient(column) && number->find_first_of("eE") != std::string::npos))
+      return false;
+    return AddNumber(column, *number);
+  }
+  if (type.is_temporal()) {
+    return AddTime(column, ParseTimeCell(cell, style.date_order != DateOrder::kUnknown ? style.date_order
+                                                                                       : column.field->date_order));
+  }
+  return type.kind == TypeKind::kBool && AddIfAny(column, ParseBoolCell(cell, IsLenient(column)));
+}
+
+}  // namespace lakefeed

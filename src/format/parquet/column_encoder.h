@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "base/buffer.h"
+#include "format/batch.h"
+#include "format/column_stats.h"
+#include "format/parquet/dictionary.h"
+#include "format/parquet/page_codec.h"
+
+namespace lakefeed {
+
+using Level = uint16_t;
+
+// The places that some rows have in one column: one for each value, null, or empty list above it.
+struct Slots {
+  int64_t count = 0;
+  const Level* repetition = nullptr;  // null outside lists
+  // For each slot, its index in the column's array, or -1 if it ended above, at its `definition` level.
+  // Both are null if every slot reaches the array, at consecutive indices from `first`.
+  const int32_t* index = nullptr;
+  const Level* definition = nullptr;
+  int64_t first = 0;
+
+  int64_t IndexAt(int64_t slot) const { return index == nullptr ? first + slot : index[slot]; }
+};
+
+// One column's part of a row group, as the footer needs it.
+struct ColumnChunk {
+  int64_t dictionary_bytes = 0;  // of that page, which comes first
+  int64_t stored_bytes = 0;
+  int64_t plain_bytes = 0;
+  int dictionary_coded_pages = 0;
+  int plain_pages = 0;
+  ColumnStats stats;
+};
+
+// The bytes that a decimal takes in a file.
+size_t DecimalWidth(int precision);
+// A decimal wider than eight bytes: big-endian, in `width` bytes.
+void AppendWideDecimal(Buffer& out, Int128 value, size_t width);
+
+// Encodes one leaf column into compressed pages. Values wait in plain encoding until they fill a page,
+// so a column with few of them costs little more than their bytes.
+class ColumnEncoder {
+ public:
+  ColumnEncoder(const Field& field, Level definition_max, Level repetition_max, PageCodec codec);
+
+  // The slots must cover whole rows.
+  void Append(const arrow::ArrayData& array, const Slots& slots);
+  // Writes the chunk, and starts another.
+  ColumnChunk Finish(const std::function<void(std::string_view)>& write);
+
+  size_t stored_bytes() const { return pages_.size(); }
+  // Bytes that are yet to be compressed.
+  size_t pending_bytes() const { return values_.size() + dictionary_.plain().size(); }
+  size_t memory_bytes() const;
+  // Frees what is kept for reuse. Only between chunks.
+  void ReleaseMemory();
+
+ private:
+  template <typename Indices>
+  void AppendValues(const arrow::ArrayData& array, const Indices& indices);
+  void AppendDenseValues(const arrow::ArrayData& array, int64_t first, int64_t count);
+  void FlushPage(bool is_last);
+  bool EncodeWithDictionary(bool is_last, Buffer& page);
+  void AppendLevels(const Buffer& levels, Level level_max, Buffer& page) const;
+  void NoteBounds(std::string_view plain);
+
+  TypeKind kind_;
+  size_t width_;  // in `values_`, where a boolean takes a byte; 0 for byte arrays
+  bool nullable_;
+  Level definition_max_;
+  Level repetition_max_;
+  PageCodec codec_;
+
+  // The page being filled.
+  Buffer values_;
+  Buffer definitions_;  // empty while every slot has a value
+  Buffer repetitions_;
+  size_t slot_count_ = 0;
+  size_t value_count_ = 0;
+
+  Dictionary dictionary_;
+  bool dictionary_open_;
+  Buffer pages_;
+  ColumnChunk chunk_;
+};
+
+}  // namespace lakefeed

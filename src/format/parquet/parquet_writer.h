@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "format/batch.h"
+#include "format/column_stats.h"
+#include "format/parquet/parquet_footer.h"
+
+namespace lakefeed {
+
+// Writes one Parquet file, using only the encodings that every reader has: plain and dictionary, in
+// version 1 pages. One thread at a time.
+class ParquetWriter {
+ public:
+  using Output = std::function<void(std::string_view)>;
+
+  // `schema` must outlive the writer. Its names, ids and nullability go into the file.
+  ParquetWriter(const Schema& schema, PageCodec codec, Output output);
+
+  // Appends `count` rows from row `first`. Ends the row group when that is full.
+  void Append(const RowBatch& rows, int64_t first, int64_t count);
+  void EndRowGroup();
+  // Ends the row group and frees its memory.
+  void Spill();
+  // Writes the footer, and returns the statistics of the rows as one struct.
+  ColumnStats Finish();
+
+  int64_t rows() const { return rows_; }
+  int64_t written_bytes() const { return written_bytes_; }
+  // The size that the file would have if finished now, by the compression seen so far.
+  int64_t EstimateBytes() const;
+  int64_t MemoryBytes() const;
+  // The part of MemoryBytes that Spill does not free.
+  int64_t FixedMemoryBytes() const;
+
+ private:
+  struct Node {
+    const Field* field;
+    Level definition;  // of a slot where this field is not null
+    Level repetition;
+    size_t encoder = 0;  // of a leaf
+    int64_t values = 0;  // of a list or map, as in ColumnStats
+    int64_t nulls = 0;
+    std::vector<Node> children = {};
+  };
+
+  Node MakeNode(const Field& field, Level definition, Level repetition);
+  void Shred(Node& node, const arrow::ArrayData& array, const Slots& slots);
+  void ShredStruct(Node& node, const arrow::ArrayData& array, const Slots& slots);
+  void ShredList(Node& node, const arrow::ArrayData& array, const Slots& slots);
+  ColumnStats StatsOf(const Node& node) const;
+  void Write(std::string_view bytes);
+
+  const Schema& schema_;
+  PageCodec codec_;
+  Output output_;
+  std::vector<ColumnEncoder> encoders_;
+  std::vector<Node> columns_;
+  std::vector<RowGroup> row_groups_;
+  int64_t rows_ = 0;
+  int64_t rows_in_group_ = 0;
+  int64_t written_bytes_ = 0;
+};
+
+}  // namespace lakefeed

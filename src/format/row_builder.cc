@@ -1,0 +1,347 @@
+#include "format/row_builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "format/convert.h"
+#include "format/number_scan.h"
+
+namespace lakefeed {
+namespace {
+
+// Bounds a batch of short records in a wide schema, where every absent key still takes room.
+constexpr size_t kBatchCellsMax = 2'000'000;
+constexpr size_t kRememberedKeysMax = 20'000;
+
+bool AddCommonCell(ColumnBuilder& column, std::string_view cell, const CellStyle& style) {
+  if (column.kind == TypeKind::kString) {
+    column.AddBytes(cell);
+    return true;
+  }
+  if (int64_t integer = 0; column.kind == TypeKind::kInt64 && ScanInteger(cell.data(), integer) == cell.end()) {
+    column.Add(integer);
+    return true;
+  }
+  if (double real = 0;
+      column.kind == TypeKind::kDouble && ScanDouble(cell.data(), real, style.decimal_mark) == cell.end()) {
+    column.Add(real);
+    return true;
+  }
+  return false;
+}
+
+// The members of an object, less those whose key comes again later.
+std::vector<const JsonNode*> LastOfEachKey(const JsonNode& object) {
+  std::vector<const JsonNode*> members;
+  for (const JsonNode& member : object) members.push_back(&member);
+  std::vector<const JsonNode*> by_key = members;
+  std::ranges::sort(by_key, {}, [](const JsonNode* node) { return std::tuple(node->key.size(), node->key, node); });
+  std::vector<const JsonNode*> superseded;
+  for (size_t i = 1; i < by_key.size(); ++i) {
+    if (by_key[i - 1]->key == by_key[i]->key) superseded.push_back(by_key[i - 1]);
+  }
+  std::ranges::sort(superseded);
+  std::erase_if(members, [&](const JsonNode* member) { return std::ranges::binary_search(superseded, member); });
+  return members;
+}
+
+}  // namespace
+
+std::string RowBuilder::Path::ToString() const {
+  std::string text = parent == nullptr ? "" : parent->ToString();
+  if (index >= 0) return fmt::format("{}[{}]", text, index);
+  if (parent != nullptr) text += '.';
+  if (!key.empty() && key.find_first_of(".[`") == std::string_view::npos) return text.append(key);
+  text += '`';
+  for (const char c : key) text.append(c == '`' ? 2 : 1, c);
+  return text + '`';
+}
+
+std::string RowBuilder::Value::ToJson() const {
+  std::string text;
+  if (json != nullptr) {
+    json->AppendTo(text);
+  } else {
+    AppendJsonString(text, cell);
+  }
+  return text;
+}
+
+RowBuilder::RowBuilder(const Schema& schema, RowRules rules, BatchConsumer consumer)
+    : root_field_{.type = schema},
+      rules_(rules),
+      consumer_(std::move(consumer)),
+      root_(root_field_),
+      batch_rows_max_(static_cast<uint32_t>(std::max<size_t>(kBatchCellsMax / (schema.CountLeaves() + 1), 1))) {
+  for (ColumnBuilder& column : root_.children) {
+    if (column.field->name == kRescuedColumn && column.field->fixity < Fixity::kHinted) rescue_column_ = &column;
+  }
+  fast_path_ = MakeFastPath(rules.fast_path,
+                            {.root = &root_,
+                             .find = [this](ColumnBuilder& parent, std::string_view key) { return Find(parent, key); },
+                             .skip_unknown = rules.new_columns == NewColumns::kIgnore,
+                             .depth_max = rules.depth_max});
+}
+
+RowBuilder::~RowBuilder() = default;
+
+const char* RowBuilder::TryAddJson(const char* at, const char* end, bool one_line) {
+  if (!fast_path_ || !shared_misfits_.empty()) return nullptr;
+  const uint32_t rows = root_.length;
+  const char* const next = fast_path_->AddRecord(at, end, one_line);
+  if (next == nullptr) root_.Truncate(rows);
+  if (root_.length == batch_rows_max_) Flush();
+  return next;
+}
+
+std::optional<Refusal> RowBuilder::AddJson(const JsonNode& record) {
+  BeginRow();
+  AddMembers(root_, record, nullptr);
+  return EndRow();
+}
+
+void RowBuilder::Bind(std::span<CellSlot> slots) {
+  for (CellSlot& slot : slots) slot.column = Find(root_, slot.key);
+}
+
+std::optional<Refusal> RowBuilder::AddCells(std::span<const CellSlot> slots, std::span<const std::string_view> cells) {
+  BeginRow();
+  const uint32_t row = root_.length;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (cells[i].data() == nullptr) continue;
+    const CellSlot& slot = slots[i];
+    ColumnBuilder* const column = slot.column;
+    if (column == nullptr) {
+      if (!cells[i].empty()) OnUnknownKey({nullptr, cells[i]}, {nullptr, slot.key});
+    } else if (column->length > row) {
+      OnSecondSpelling(*column->field, {nullptr, cells[i]}, {nullptr, slot.key}, false);
+    } else {
+      column->PadTo(row);
+      if (!AddCommonCell(*column, cells[i], slot.style) && !AddCell(*column, cells[i], slot.style) &&
+          !Trim(cells[i]).empty()) {
+        OnMisfit(*column->field, {nullptr, cells[i]}, {nullptr, slot.key});
+      }
+    }
+  }
+  EndStruct(root_, nullptr);
+  return EndRow();
+}
+
+void RowBuilder::Share(const std::vector<SharedValue>& values) {
+  if (values == shared_) return;
+  for (ColumnBuilder& column : root_.children) {
+    column.PadTo(root_.length);
+    column.filler = {};
+  }
+  shared_ = values;
+  shared_misfits_.clear();
+  for (const SharedValue& value : values) {
+    if (!value.cell) continue;
+    ColumnBuilder* const column = Find(root_, value.key);
+    if (column != nullptr && AddCell(*column, *value.cell, kFolderStyle)) {
+      column->filler = ScalarAt(column->View(), column->field->type, root_.length);
+      column->Truncate(root_.length);
+    } else {
+      shared_misfits_.push_back(value);
+    }
+  }
+}
+
+std::optional<std::vector<Scalar>> RowBuilder::SharedScalars() const {
+  if (!shared_misfits_.empty()) return std::nullopt;
+  std::vector<Scalar> scalars;
+  scalars.reserve(root_.children.size());
+  for (const ColumnBuilder& column : root_.children) scalars.push_back(column.filler);
+  return scalars;
+}
+
+void RowBuilder::Flush() {
+  if (root_.length == 0) return;
+  if (!needs_survey_ && !needs_rescue_column_) consumer_(root_.View());
+  rows_flushed_ += root_.length;
+  root_.Truncate(0);
+}
+
+ColumnBuilder* RowBuilder::Find(ColumnBuilder& parent, std::string_view key) {
+  StringMap<ColumnBuilder*>& remembered = found_[&parent];
+  if (const auto found = remembered.find(key); found != remembered.end()) return found->second;
+  const auto index = parent.field->type.Match(key);
+  ColumnBuilder* const column =
+      index && &parent.children[*index] != rescue_column_ ? &parent.children[*index] : nullptr;
+  if (remembered.size() < kRememberedKeysMax) remembered.emplace(key, column);
+  return column;
+}
+
+void RowBuilder::AddValue(ColumnBuilder& column, const JsonNode& value, const Path& path) {
+  if (value.kind == JsonKind::kNull) {
+    AddNull(column, path);
+  } else if (!AddContent(column, value, path)) {
+    OnMisfit(*column.field, {&value, {}}, path);
+    AddNull(column, path);
+  }
+}
+
+bool RowBuilder::AddContent(ColumnBuilder& column, const JsonNode& value, const Path& path) {
+  const bool as_text =
+      column.kind == TypeKind::kString && value.kind >= JsonKind::kArray && column.field->fixity >= Fixity::kHinted;
+  if (column.kind == TypeKind::kJson || as_text) {
+    column.AddBytes(Value{&value, {}}.ToJson());
+    return true;
+  }
+  switch (value.kind) {
+    case JsonKind::kBool: return AddBool(column, value.text == "true");
+    case JsonKind::kNumber: return AddNumber(column, value.text);
+    case JsonKind::kString: return AddString(column, value.text);
+    case JsonKind::kArray: {
+      if (column.kind != TypeKind::kList) return false;
+      int64_t index = 0;
+      for (const JsonNode& item : value) AddValue(column.children[0], item, {&path, {}, index++});
+      column.EndItems();
+      return true;
+    }
+    default:
+      if (column.kind == TypeKind::kMap) return AddEntries(column, value, path);
+      if (column.kind == TypeKind::kStruct) AddMembers(column, value, &path);
+      return column.kind == TypeKind::kStruct;
+  }
+}
+
+void RowBuilder::AddMembers(ColumnBuilder& column, const JsonNode& object, const Path* path) {
+  const uint32_t row = column.length;
+  const std::vector<const JsonNode*> members = LastOfEachKey(object);
+  std::vector<const JsonNode*> respelt;
+  const auto add = [&](ColumnBuilder& child, const JsonNode& member) {
+    child.PadTo(row);
+    AddValue(child, member, {path, member.key});
+  };
+  for (const JsonNode* member : members) {
+    ColumnBuilder* const child = Find(column, member->key);
+    if (child == nullptr) {
+      if (!member->IsHollow()) OnUnknownKey({member, {}}, {path, member->key});
+    } else if (child->field->key() == member->key) {
+      add(*child, *member);
+    } else {
+      respelt.push_back(member);
+    }
+  }
+  for (const JsonNode* member : respelt) {
+    ColumnBuilder& child = *Find(column, member->key);
+    if (child.length <= row) {
+      add(child, *member);
+    } else if (!member->IsHollow()) {
+      OnSecondSpelling(*child.field, {member, {}}, {path, member->key},
+                       std::ranges::contains(members, child.field->key(), &JsonNode::key));
+    }
+  }
+  EndStruct(column, path);
+}
+
+bool RowBuilder::AddEntries(ColumnBuilder& column, const JsonNode& object, const Path& path) {
+  const std::vector<const JsonNode*> members = LastOfEachKey(object);
+  ColumnBuilder& keys = column.children[0];
+  for (const JsonNode* member : members) {
+    if (!(keys.kind == TypeKind::kBinary ? AddString(keys, member->key) : AddCell(keys, member->key, {}))) {
+      column.Truncate(column.length);
+      return false;
+    }
+  }
+  for (const JsonNode* member : members) AddValue(column.children[1], *member, {&path, member->key});
+  column.EndItems();
+  return true;
+}
+
+void RowBuilder::AddNull(ColumnBuilder& column, const Path& path) {
+  if (!column.field->nullable)
+    Refuse(fmt::format("'{}' is NOT NULL in the target, and has no value that fits", Excerpt(path.ToString())));
+  column.AddNull();
+}
+
+void RowBuilder::EndStruct(ColumnBuilder& column, const Path* path) {
+  for (ColumnBuilder& child : column.children) {
+    if (child.length > column.length || child.field->nullable || !std::holds_alternative<std::monostate>(child.filler))
+      continue;
+    child.PadTo(column.length);
+    AddNull(child, {path, child.field->name});
+  }
+  ++column.length;
+}
+
+void RowBuilder::OnMisfit(const Field& field, const Value& value, const Path& path) {
+  if (field.fixity == Fixity::kOpen && !rules_.surveyed) {
+    needs_survey_ = true;
+  } else if (field.fixity == Fixity::kDeclared) {
+    const bool order_unknown = field.type.is_temporal() && value.json == nullptr && LooksLikeDate(value.cell);
+    Refuse(fmt::format("'{}' is declared as {}, but holds {}{}", Excerpt(path.ToString()), field.type.ToString(),
+                       Excerpt(value.ToJson()),
+                       order_unknown ? " (`date_order` says whether day or month comes first)" : ""));
+  } else {
+    Rescue(value, path);
+  }
+}
+
+void RowBuilder::OnUnknownKey(const Value& value, const Path& path) {
+  if (rules_.new_columns == NewColumns::kFail) {
+    Refuse(fmt::format("it has the new field '{}' and `new_columns` is fail; declare the field, or set `new_columns` "
+                       "to add or ignore",
+                       Excerpt(path.ToString())),
+           true);
+  } else if (rules_.new_columns == NewColumns::kAdd) {
+    if (rules_.surveyed) Rescue(value, path);
+    needs_survey_ |= !rules_.surveyed;
+  }
+}
+
+void RowBuilder::OnSecondSpelling(const Field& field, const Value& value, const Path& path, bool first_is_exact) {
+  if (rules_.new_columns != NewColumns::kIgnore || (first_is_exact && field.fixity == Fixity::kDeclared)) {
+    OnUnknownKey(value, path);
+  } else if (field.fixity == Fixity::kDeclared) {
+    Refuse(fmt::format("it spells '{}' in two ways; declare each as it is spelt", Excerpt(field.name)));
+  } else {
+    Rescue(value, path);
+  }
+}
+
+void RowBuilder::Rescue(const Value& value, const Path& path) {
+  if (!rescued_.empty()) rescued_ += ',';
+  AppendJsonString(rescued_, path.ToString());
+  rescued_.append(":").append(value.ToJson());
+}
+
+void RowBuilder::Refuse(std::string reason, bool stops_run) {
+  if (!refusal_ || (stops_run && !refusal_->stops_run)) refusal_ = Refusal{std::move(reason), stops_run};
+}
+
+void RowBuilder::BeginRow() {
+  rescued_.clear();
+  for (const auto& [key, cell] : shared_misfits_) {
+    const ColumnBuilder* const column = Find(root_, key);
+    const Value value{nullptr, cell ? *cell : std::string_view()};
+    if (column != nullptr) {
+      OnMisfit(*column->field, value, {nullptr, key});
+    } else {
+      OnUnknownKey(value, {nullptr, key});
+    }
+  }
+}
+
+std::optional<Refusal> RowBuilder::EndRow() {
+  const uint32_t row = root_.length - 1;
+  if (refusal_) {
+    root_.Truncate(row);
+    return std::exchange(refusal_, std::nullopt);
+  }
+  if (!rescued_.empty()) {
+    ++rows_rescued_;
+    needs_rescue_column_ |= rescue_column_ == nullptr;
+    if (rescue_column_ != nullptr) {
+      rescue_column_->PadTo(row);
+      rescue_column_->AddBytes("{" + rescued_ + "}");
+    }
+  }
+  if (root_.length == batch_rows_max_) Flush();
+  return std::nullopt;
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "format/batch.h"
+#include "format/cell.h"
+#include "format/column_builder.h"
+#include "format/json/fast_path.h"
+#include "format/json/json_tree.h"
+#include "format/shape.h"
+
+namespace lakefeed {
+
+enum class NewColumns : uint8_t { kAdd, kIgnore, kFail };
+
+struct RowRules {
+  NewColumns new_columns = NewColumns::kAdd;
+  // The schema was inferred from every record, so what still does not fit is rescued.
+  bool surveyed = false;
+  int depth_max = 128;
+  FastPathKind fast_path = BestFastPath();
+};
+
+// Why a record was not added.
+struct Refusal {
+  std::string reason;
+  bool stops_run = false;  // whatever `bad_data` says
+};
+
+// A value that all rows of one file share. A record's own value under that key comes first.
+struct SharedValue {
+  std::string key;
+  std::optional<std::string> cell;
+  bool operator==(const SharedValue&) const = default;
+};
+
+// One cell of a row of text, and where it goes.
+struct CellSlot {
+  std::string key;
+  CellStyle style;
+  ColumnBuilder* column = nullptr;  // set by RowBuilder::Bind
+};
+
+// Turns records into batches of one schema. This is where it is decided what becomes of a key that has
+// no column, and of a value that does not fit its column. One thread at a time.
+class RowBuilder {
+ public:
+  // `consumer` gets the rows at each Flush, and whenever they fill a batch.
+  RowBuilder(const Schema& schema, RowRules rules, BatchConsumer consumer);
+  RowBuilder(const RowBuilder&) = delete;
+  ~RowBuilder();
+
+  // Adds the JSON object at `at` if it is an ordinary one, and returns its end; otherwise adds nothing
+  // and returns null. With `one_line`, the object must fill its line, and the next line is returned.
+  // The text must be UTF-8 and end in a line break or a closing bracket, before `end`.
+  const char* TryAddJson(const char* at, const char* end, bool one_line);
+  // Takes any record, and gives the same row as TryAddJson where both apply.
+  std::optional<Refusal> AddJson(const JsonNode& record);
+
+  void Bind(std::span<CellSlot> slots);
+  // One cell for each slot; one whose data() is null has no value. Eight bytes after each must be readable.
+  std::optional<Refusal> AddCells(std::span<const CellSlot> slots, std::span<const std::string_view> cells);
+
+  // Applies to the rows added from now on.
+  void Share(const std::vector<SharedValue>& values);
+  // For rows that come as columns: the shared value of each column, or nothing if one does not fit.
+  std::optional<std::vector<Scalar>> SharedScalars() const;
+
+  void Flush();
+
+  // Once either is true the rows are incomplete, and the batch must be read again with a wider schema.
+  bool needs_survey() const { return needs_survey_; }
+  bool needs_rescue_column() const { return needs_rescue_column_; }
+  int64_t rows_added() const { return rows_flushed_ + root_.length; }
+  int64_t rows_rescued() const { return rows_rescued_; }
+
+ private:
+  // Where a value is in its record, as a chain up the stack.
+  struct Path {
+    const Path* parent;
+    std::string_view key;
+    int64_t index = -1;  // in a list
+    std::string ToString() const;
+  };
+  struct Value {
+    const JsonNode* json;  // or else a cell
+    std::string_view cell;
+    std::string ToJson() const;
+  };
+
+  ColumnBuilder* Find(ColumnBuilder& parent, std::string_view key);
+  void AddValue(ColumnBuilder& column, const JsonNode& value, const Path& path);
+  bool AddContent(ColumnBuilder& column, const JsonNode& value, const Path& path);
+  void AddMembers(ColumnBuilder& column, const JsonNode& object, const Path* path);
+  bool AddEntries(ColumnBuilder& column, const JsonNode& object, const Path& path);
+  void AddNull(ColumnBuilder& column, const Path& path);
+  void EndStruct(ColumnBuilder& column, const Path* path);
+
+  void OnMisfit(const Field& field, const Value& value, const Path& path);
+  void OnUnknownKey(const Value& value, const Path& path);
+  void OnSecondSpelling(const Field& field, const Value& value, const Path& path, bool first_is_exact);
+  void Rescue(const Value& value, const Path& path);
+  void Refuse(std::string reason, bool stops_run = false);
+
+  void BeginRow();
+  std::optional<Refusal> EndRow();
+
+  const Field root_field_;
+  const RowRules rules_;
+  BatchConsumer consumer_;
+  ColumnBuilder root_;
+  ColumnBuilder* rescue_column_ = nullptr;
+  uint32_t batch_rows_max_;
+  std::unique_ptr<FastPath> fast_path_;
+  std::unordered_map<const ColumnBuilder*, StringMap<ColumnBuilder*>> found_;
+  std::vector<SharedValue> shared_;
+  std::vector<SharedValue> shared_misfits_;
+
+  std::optional<Refusal> refusal_;  // of the row being added
+  std::string rescued_;             // its rescued members, without braces
+  bool needs_survey_ = false;
+  bool needs_rescue_column_ = false;
+  int64_t rows_flushed_ = 0;
+  int64_t rows_rescued_ = 0;
+};
+
+}  // namespace lakefeed

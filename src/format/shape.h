@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "format/cell.h"
+#include "format/types.h"
+
+namespace lakefeed {
+
+struct JsonNode;
+struct Number;
+
+// Transparent hashing, so that a string_view finds a string.
+struct StringHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+template <typename Value>
+using StringMap = std::unordered_map<std::string, Value, StringHash, std::equal_to<>>;
+
+// What was seen at one place in some records. Shapes merge, so threads can each observe a part of a
+// batch; inference.h turns the result into types.
+struct Shape {
+  enum Seen : uint32_t {
+    kBool = 1 << 0,
+    kInteger = 1 << 1,
+    kFraction = 1 << 2,  // a number with a point or an exponent, or a double
+    kFloat = 1 << 3,     // a 32-bit float
+    kDecimal = 1 << 4,   // a typed decimal
+    kDate = 1 << 5,
+    kLocalTime = 1 << 6,
+    kZonedTime = 1 << 7,
+    kText = 1 << 8,
+    kBinary = 1 << 9,
+    kArray = 1 << 10,
+    kObject = 1 << 11,
+    kMap = 1 << 12,  // an object whose keys are data
+    // Cells that are text, though they resemble something else.
+    kOddNumber = 1 << 13,
+    kOddDate = 1 << 14,
+    kNullWord = 1 << 15,
+    // Facts about the numbers and dates above.
+    kBeyondInt64 = 1 << 16,
+    kBeyondDouble = 1 << 17,
+    kNotFinite = 1 << 18,
+    kWritten = 1 << 19,   // a number came from text, so later ones may be larger
+    kCodeLike = 1 << 20,  // a cell such as 0E8
+    kDayFirst = 1 << 21,  // a date that can be read only this way
+    kMonthFirst = 1 << 22,
+    kEitherFirst = 1 << 23,
+  };
+
+  struct Member;
+
+  // The root of a record never becomes a map; it stops at one key more than `keys_max`.
+  void ObserveRecord(const JsonNode& record, size_t keys_max);
+  void ObserveCell(std::string_view cell, const CellStyle& style);
+  void ObserveType(const Type& type);
+  void Merge(const Shape& other);
+
+  // Starts another object; its members are then observed through Enter().
+  void BeginObject();
+  // The shape under `key`. The reference lasts until the next call.
+  Shape& Enter(std::string_view key);
+
+  bool Has(uint32_t any_of) const { return (seen & any_of) != 0; }
+  // True if the keys are many and each is rare.
+  bool KeysAreData() const;
+  // All the members' values, or a map's, as one shape.
+  Shape MergedValues() const;
+  // The keys at every depth.
+  size_t CountKeys() const;
+
+  uint32_t seen = 0;
+  int integer_bits = 0;
+  int integer_digits = 0;
+  int fraction_digits = 0;
+  int64_t objects = 0;
+  std::string odd_example;
+  std::vector<Member> members;  // by exact spelling, in the order first seen
+  std::vector<Shape> element;   // none or one
+  std::vector<Shape> entry;     // none, or a map's key and value
+
+ private:
+  void Observe(const JsonNode& value);
+  void ObserveNumber(const Number& number);
+  void ObserveTime(const ParsedTime& time);
+  bool ObserveTimeCell(std::string_view cell, DateOrder order);
+  size_t IndexOf(std::string_view key);
+  void BecomeMap();
+
+  StringMap<size_t> by_key_;
+  StringMap<size_t> by_folded_key_;
+};
+
+struct Shape::Member {
+  std::string key;
+  Shape shape;
+  int64_t count = 0;
+  size_t first_spelling = 0;  // the index of the first member that differs from this one only in case
+  // On a first spelling: some object held two spellings, so they are different fields.
+  bool spellings_clash = false;
+  int64_t last_object = -1;
+  size_t last_spelling = 0;
+};
+
+}  // namespace lakefeed

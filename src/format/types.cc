@@ -1,0 +1,303 @@
+#include "format/types.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace lakefeed {
+namespace {
+
+// A kind's first name is the one that is printed and stored.
+constexpr std::pair<std::string_view, TypeKind> kTypeNames[] = {
+    {"boolean", TypeKind::kBool},
+    {"bool", TypeKind::kBool},
+    {"tinyint", TypeKind::kInt8},
+    {"int1", TypeKind::kInt8},
+    {"smallint", TypeKind::kInt16},
+    {"int2", TypeKind::kInt16},
+    {"int16", TypeKind::kInt16},
+    {"short", TypeKind::kInt16},
+    {"utinyint", TypeKind::kInt16},
+    {"integer", TypeKind::kInt32},
+    {"int", TypeKind::kInt32},
+    {"int4", TypeKind::kInt32},
+    {"int32", TypeKind::kInt32},
+    {"usmallint", TypeKind::kInt32},
+    {"bigint", TypeKind::kInt64},
+    {"int8", TypeKind::kInt64},
+    {"int64", TypeKind::kInt64},
+    {"long", TypeKind::kInt64},
+    {"uinteger", TypeKind::kInt64},
+    {"float", TypeKind::kFloat},
+    {"float4", TypeKind::kFloat},
+    {"real", TypeKind::kFloat},
+    {"double", TypeKind::kDouble},
+    {"float8", TypeKind::kDouble},
+    {"double precision", TypeKind::kDouble},
+    {"decimal", TypeKind::kDecimal},
+    {"numeric", TypeKind::kDecimal},
+    {"varchar", TypeKind::kString},
+    {"text", TypeKind::kString},
+    {"string", TypeKind::kString},
+    {"char", TypeKind::kString},
+    {"uuid", TypeKind::kString},
+    {"json", TypeKind::kJson},
+    {"blob", TypeKind::kBinary},
+    {"binary", TypeKind::kBinary},
+    {"varbinary", TypeKind::kBinary},
+    {"bytea", TypeKind::kBinary},
+    {"date", TypeKind::kDate},
+    {"timestamptz", TypeKind::kTimestampTz},
+    {"timestamp with time zone", TypeKind::kTimestampTz},
+    {"timestamp", TypeKind::kTimestampNtz},
+    {"datetime", TypeKind::kTimestampNtz},
+    {"timestamp without time zone", TypeKind::kTimestampNtz},
+    {"struct", TypeKind::kStruct},
+    {"row", TypeKind::kStruct},
+    {"list", TypeKind::kList},
+    {"map", TypeKind::kMap},
+};
+
+std::string_view NameOf(TypeKind kind) {
+  return std::ranges::find_if(kTypeNames, [&](const auto& entry) { return entry.second == kind; })->first;
+}
+
+std::optional<TypeKind> KindNamed(std::string_view name) {
+  for (const auto& [known, kind] : kTypeNames) {
+    if (known == name) return kind;
+  }
+  return std::nullopt;
+}
+
+bool IsWordCharacter(char c) { return IsLetter(c) || IsDigit(c) || c == '_' || (c & 0x80) != 0; }
+
+std::string QuoteName(std::string_view name) {
+  if (!name.empty() && !IsDigit(name.front()) && std::ranges::all_of(name, IsWordCharacter)) return std::string(name);
+  std::string quoted = "\"";
+  for (const char c : name) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+class TypeParser {
+ public:
+  explicit TypeParser(std::string_view text) : text_(text), rest_(text) {}
+
+  Type ParseAll() {
+    Type type = Parse();
+    if (!Trim(rest_).empty()) Fail(fmt::format("unexpected '{}'", Trim(rest_)));
+    return type;
+  }
+
+ private:
+  Type Parse() {
+    Type type = ParseBase();
+    while (Take('[')) {
+      Expect(']');
+      type = Type::List(std::move(type));
+    }
+    return type;
+  }
+
+  Type ParseBase() {
+    std::string name = FoldCase(Word());
+    for (std::string_view word = Word(); !word.empty(); word = Word()) name += " " + FoldCase(word);
+    if (name == "ubigint") return Type::Decimal(20, 0);
+    if (name == "hugeint") return Type::Decimal(kDecimalDigitsMax, 0);
+    const auto kind = KindNamed(name);
+    if (!kind) {
+      std::vector<std::string_view> names;
+      for (const auto& entry : kTypeNames) names.push_back(entry.first);
+      Fail(fmt::format("'{}' is not a type that tables can hold; did you mean '{}'?", name, Nearest(name, names)));
+    }
+    if (kind == TypeKind::kDecimal) return ParseDecimal();
+    if (kind == TypeKind::kStruct) return ParseStruct();
+    if (kind == TypeKind::kMap) return ParseMap();
+    if (kind == TypeKind::kList) Fail("write a list as its element's type and then []");
+    if (kind == TypeKind::kString && Take('(')) {
+      Integer();
+      Expect(')');
+    }
+    return {*kind};
+  }
+
+  Type ParseDecimal() {
+    if (!Take('(')) return Type::Decimal(18, 3);
+    const int precision = Integer();
+    const int scale = Take(',') ? Integer() : 0;
+    Expect(')');
+    if (precision < 1 || precision > kDecimalDigitsMax || scale > precision) {
+      Fail("a decimal has 1 to 38 digits, and no more than that after the point");
+    }
+    return Type::Decimal(precision, scale);
+  }
+
+  Type ParseStruct() {
+    Type type;
+    Expect('(');
+    do {
+      Field field{.name = Name()};
+      field.type = Parse();
+      if (type.Named(field.name)) Fail(fmt::format("'{}' is there twice", field.name));
+      type.fields.push_back(std::move(field));
+    } while (Take(','));
+    Expect(')');
+    return type;
+  }
+
+  Type ParseMap() {
+    Expect('(');
+    Type key = Parse();
+    if (key.is_nested()) Fail("a map's key must be a scalar");
+    Expect(',');
+    Type value = Parse();
+    Expect(')');
+    return Type::Map(std::move(key), std::move(value));
+  }
+
+  std::string Name() {
+    if (!Take('"')) {
+      const std::string_view word = Word();
+      if (word.empty()) Fail("expected a field's name");
+      return std::string(word);
+    }
+    for (std::string name;; name += '"') {
+      const size_t end = rest_.find('"');
+      if (end == std::string_view::npos) Fail("a quote is not closed");
+      name += rest_.substr(0, end);
+      rest_.remove_prefix(end + 1);
+      if (!rest_.starts_with('"')) return name;
+      rest_.remove_prefix(1);
+    }
+  }
+
+  std::string_view Word() {
+    rest_ = Trim(rest_);
+    const std::string_view word(rest_.begin(), std::ranges::find_if_not(rest_, IsWordCharacter));
+    rest_.remove_prefix(word.size());
+    return word;
+  }
+
+  int Integer() {
+    const auto value = ParseInteger(Word());
+    if (!value || *value > INT32_MAX) Fail("expected a number");
+    return static_cast<int>(*value);
+  }
+
+  bool Take(char c) {
+    rest_ = Trim(rest_);
+    if (!rest_.starts_with(c)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  void Expect(char c) {
+    if (!Take(c)) Fail(fmt::format("expected '{}'", c));
+  }
+
+  [[noreturn]] void Fail(const std::string& cause) const {
+    throw Error(ErrorKind::kConfig, "cannot read the type '{}': {}", text_, cause);
+  }
+
+  std::string_view text_;
+  std::string_view rest_;
+};
+
+}  // namespace
+
+Type Type::Decimal(int precision, int scale) { return {TypeKind::kDecimal, precision, scale}; }
+
+Type Type::List(Type element) { return {.kind = TypeKind::kList, .fields = {{"element", std::move(element)}}}; }
+
+Type Type::Map(Type key, Type value) {
+  return {.kind = TypeKind::kMap, .fields = {{"key", std::move(key), false}, {"value", std::move(value)}}};
+}
+
+std::optional<size_t> Type::Match(std::string_view key) const {
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (fields[i].key() == key) return i;
+  }
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (EqualsIgnoringCase(fields[i].key(), key)) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> Type::Named(std::string_view name) const {
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (EqualsIgnoringCase(fields[i].name, name)) return i;
+  }
+  return std::nullopt;
+}
+
+Field& Type::Add(Field field) {
+  const std::string wanted = field.name;
+  for (int suffix = 2; Named(field.name); ++suffix) {
+    if (!field.origin) field.origin = wanted;
+    field.name = fmt::format("{}_{}", wanted, suffix);
+  }
+  return fields.emplace_back(std::move(field));
+}
+
+size_t Type::CountLeaves() const {
+  size_t count = is_nested() ? 0 : 1;
+  for (const Field& field : fields) count += field.type.CountLeaves();
+  return count;
+}
+
+std::string Type::ToString() const {
+  switch (kind) {
+    case TypeKind::kDecimal: return fmt::format("decimal({},{})", precision, scale);
+    case TypeKind::kList: return fields[0].type.ToString() + "[]";
+    case TypeKind::kMap: return fmt::format("map({}, {})", fields[0].type.ToString(), fields[1].type.ToString());
+    case TypeKind::kStruct: {
+      std::vector<std::string> members;
+      members.reserve(fields.size());
+      for (const Field& field : fields) members.push_back(QuoteName(field.name) + " " + field.type.ToString());
+      return fmt::format("struct({})", Join(members, ", "));
+    }
+    default: return std::string(NameOf(kind));
+  }
+}
+
+bool Type::operator==(const Type&) const = default;
+
+Type ParseType(std::string_view text) { return TypeParser(text).ParseAll(); }
+
+void SetFixity(Type& type, Fixity fixity) {
+  for (Field& field : type.fields) {
+    field.fixity = fixity;
+    SetFixity(field.type, fixity);
+  }
+}
+
+Json TypeToJson(const Type& type) {
+  Json json = {{"type", type.is_nested() ? std::string(NameOf(type.kind)) : type.ToString()}};
+  for (const Field& field : type.fields) {
+    Json member = TypeToJson(field.type);
+    member["name"] = field.name;
+    if (field.origin) member["origin"] = *field.origin;
+    if (field.date_order != DateOrder::kUnknown) member["day_first"] = field.date_order == DateOrder::kDayFirst;
+    json["fields"].push_back(std::move(member));
+  }
+  return json;
+}
+
+Type TypeFromJson(const Json& json) {
+  const auto name = json.at("type").get<std::string>();
+  Type type{KindNamed(name).value_or(TypeKind::kDecimal)};
+  if (!type.is_nested()) return ParseType(name);
+  for (const Json& member : Member(json, "fields")) {
+    Field field{.name = member.at("name"), .type = TypeFromJson(member), .fixity = Fixity::kSettled};
+    if (member.contains("origin")) field.origin = member["origin"].get<std::string>();
+    if (member.contains("day_first"))
+      field.date_order = member["day_first"] ? DateOrder::kDayFirst : DateOrder::kMonthFirst;
+    type.fields.push_back(std::move(field));
+  }
+  if (type.kind == TypeKind::kMap) type.fields.at(0).nullable = false;
+  return type;
+}
+
+}  // namespace lakefeed

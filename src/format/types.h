@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+
+// The types that rows have between a source and a target: those that every table format can hold.
+namespace lakefeed {
+
+using Int128 = __int128;
+
+enum class TypeKind : uint8_t {
+  kBool,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kFloat,
+  kDouble,
+  kDecimal,
+  kString,
+  kJson,  // any JSON value, kept as its text
+  kBinary,
+  kDate,
+  kTimestampTz,   // microseconds since the epoch, in UTC
+  kTimestampNtz,  // microseconds, with no zone
+  kStruct,
+  kList,
+  kMap,
+};
+
+inline constexpr int kDecimalDigitsMax = 38;
+
+// Holds, as JSON text, the values that did not fit their columns.
+inline constexpr std::string_view kRescuedColumn = "_rescued_data";
+
+// Where a source column's type came from, which decides what becomes of a value that does not fit.
+enum class Fixity : uint8_t {
+  kOpen,      // inferred and not yet committed: the type widens
+  kSettled,   // committed, or taken from the target: the value is rescued
+  kHinted,    // from `column_hints`: the value is converted if it can be, else rescued
+  kDeclared,  // from `columns`: the value is converted if it can be, else the record is bad
+};
+
+// How a date such as 01/02/2026 is read.
+enum class DateOrder : uint8_t { kUnknown, kDayFirst, kMonthFirst };
+
+struct Field;
+
+struct Type {
+  TypeKind kind = TypeKind::kStruct;
+  int precision = 0;
+  int scale = 0;
+  std::vector<Field> fields = {};  // a struct's members; a list's element; a map's key and value
+
+  static Type Decimal(int precision, int scale);
+  static Type List(Type element);
+  static Type Map(Type key, Type value);
+
+  bool is_nested() const { return kind >= TypeKind::kStruct; }
+  bool is_integer() const { return kind >= TypeKind::kInt8 && kind <= TypeKind::kInt64; }
+  bool is_number() const { return kind >= TypeKind::kInt8 && kind <= TypeKind::kDecimal; }
+  bool is_text() const { return kind == TypeKind::kString || kind == TypeKind::kJson; }
+  bool is_timestamp() const { return kind == TypeKind::kTimestampTz || kind == TypeKind::kTimestampNtz; }
+  bool is_temporal() const { return kind == TypeKind::kDate || is_timestamp(); }
+
+  // The index of the member that takes values named `key`: the one with exactly that key, or else
+  // the first whose key differs only in case.
+  std::optional<size_t> Match(std::string_view key) const;
+  // The index of the member with this name, in any case.
+  std::optional<size_t> Named(std::string_view name) const;
+  // Adds a member, with `_2`, `_3` and so on after its name if that is taken in any case.
+  Field& Add(Field field);
+  size_t CountLeaves() const;
+
+  // In DuckDB's spelling.
+  std::string ToString() const;
+  bool operator==(const Type&) const;
+};
+
+struct Field {
+  std::string name;
+  Type type;
+  bool nullable = true;
+  // What the values were called one step upstream, if the name had to change.
+  std::optional<std::string> origin = {};
+  int id = -1;  // the Parquet field id, if any
+  Fixity fixity = Fixity::kOpen;
+  DateOrder date_order = DateOrder::kUnknown;
+
+  const std::string& key() const { return origin ? *origin : name; }
+  bool operator==(const Field&) const = default;
+};
+
+// A struct whose members are the columns.
+using Schema = Type;
+
+// Reads DuckDB's type names and their usual aliases. Throws kConfig.
+Type ParseType(std::string_view text);
+
+// Sets the fixity of every field below `type`.
+void SetFixity(Type& type, Fixity fixity);
+
+// The form kept in stored progress. Fields come back nullable and settled.
+Json TypeToJson(const Type& type);
+Type TypeFromJson(const Json& json);
+
+}  // namespace lakefeed

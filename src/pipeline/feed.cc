@@ -1,0 +1,175 @@
+#include "pipeline/feed.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "pipeline/quarantine.h"
+#include "source/file_source.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int kOutdatedPlansMax = 20;
+
+[[noreturn]] void ThrowSuperseded(const PipelineConfig& config) {
+  throw Error(ErrorKind::kSuperseded,
+              "another run of the pipeline '{}' has committed to {}, so this one stops; no row was lost or repeated",
+              config.name, config.target.path.ToString());
+}
+
+}  // namespace
+
+Feed::Feed(const PipelineConfig& config, const Runtime& runtime)
+    : config_(config),
+      runtime_(runtime),
+      target_(OpenTarget(config.target, config.name, runtime)),
+      progress_(runtime.Open(target_->progress_path(), config.target.storage)) {}
+
+void Feed::LoadState() {
+  // Listed before the marker is read, so that a live run's newer states are not taken for a lost marker.
+  const int64_t newest = progress_.NewestAttempt().batch;
+  target_->Refresh();
+  const std::optional<Attempt> stored = target_->marker();
+  if (newest > stored.value_or(Attempt()).batch + 1) {
+    throw Error(ErrorKind::kData,
+                "the pipeline '{}' had reached batch {}, but {} {}: its log was replaced, cut back or cleaned of the "
+                "marker. `lakefeed reset` with "
+                "--accept-target goes on from the stored progress, and with --rewind loads everything again; if the "
+                "table is gone, delete {} too",
+                config_.name, newest, config_.target.path.ToString(),
+                stored ? fmt::format("names batch {}", stored->batch) : "has no marker for it",
+                progress_.root().ToString());
+  }
+  try {
+    state_ = stored ? progress_.Load(*stored) : progress_.LoadStart().value_or(State());
+  } catch (const DamagedFile& damage) {
+    ThrowDamaged(damage);
+  }
+  RequireStanding();
+}
+
+void Feed::ThrowDamaged(const DamagedFile& damage) const {
+  // A run that is ahead of us removes the states that it has left behind.
+  const std::optional<Attempt> before = target_->marker();
+  target_->Refresh();
+  if (target_->marker() != before) ThrowSuperseded(config_);
+  throw Error(ErrorKind::kData,
+              "cannot tell what the pipeline '{}' has loaded: {}. Restore that object, or run `lakefeed reset` with "
+              "--rewind (loads everything again) or "
+              "--skip-existing (takes all present files as loaded)",
+              config_.name, damage.what());
+}
+
+void Feed::RequireStanding() {
+  target_->Refresh();
+  const std::optional<Attempt> stored = target_->marker();
+  if (stored.value_or(Attempt()).batch < state_.attempt.batch) {
+    throw Error(ErrorKind::kData,
+                "the commit of batch {} is no longer in {}: another writer overwrote it, or the log was cut back. "
+                "Spark does that on S3 unless it is set "
+                "to commit conditionally. Stop that writer and run again, which loads the batch again",
+                state_.attempt.batch, config_.target.path.ToString());
+  }
+  if (stored != marker()) ThrowSuperseded(config_);
+  if (const auto undone = target_->FindUndoneCommit(state_.base_version)) {
+    throw Error(ErrorKind::kData,
+                "{} lacks rows that the pipeline '{}' had loaded: {}. Restore a version that has them, or run "
+                "`lakefeed reset` with --accept-target (goes "
+                "on without them) or --rewind (loads everything again)",
+                config_.target.path.ToString(), config_.name, *undone);
+  }
+}
+
+const SourceState* Feed::StoredSource(const State& state) const {
+  auto found = std::ranges::find(state.sources, config_.source.name, &SourceState::name);
+  if (found == state.sources.end())
+    found = std::ranges::find(state.sources, IdentityOf(config_.source), &SourceState::identity);
+  return found == state.sources.end() ? nullptr : &*found;
+}
+
+std::unique_ptr<Source> Feed::OpenSource(SourceMode mode) {
+  LoadState();
+  if (mode != SourceMode::kPreview) PublishQuarantine(state_, progress_, config_, runtime_);
+  auto source = OpenFileSource(config_.source, mode, progress_, runtime_);
+  ResumeOrStart(*source, mode);
+  return source;
+}
+
+void Feed::ResumeOrStart(Source& source, SourceMode mode) {
+  if (const SourceState* const stored = StoredSource(state_)) {
+    if (stored->identity != IdentityOf(config_.source)) {
+      throw Error(ErrorKind::kData,
+                  "the source '{}' of the pipeline '{}' was {} and is now {}. If those are the same files, run "
+                  "`lakefeed reset` with --accept-path; to "
+                  "load other files into the table, give the pipeline another name",
+                  source.name(), config_.name, stored->identity, IdentityOf(config_.source));
+    }
+    try {
+      source.Resume(*stored);
+    } catch (const DamagedFile& damage) {
+      ThrowDamaged(damage);
+    }
+    return;
+  }
+  for (const SourceState& other : state_.sources)
+    Warn("the source '{}' ({}) is no longer in the pipeline; its cursor is dropped", other.name, other.identity);
+  if (source.Start()) {
+    if (mode != SourceMode::kPreview) StoreStart(source);
+  } else if (!marker() && target_->HasRows()) {
+    Warn(
+        "{} already has rows, and the pipeline '{}' is new, so it loads every file; if some are in the table, stop it "
+        "and set `start`",
+        config_.target.path.ToString(), config_.name);
+  }
+}
+
+// There may be no table yet to commit to, so the first position is stored under a fixed name.
+void Feed::StoreStart(Source& source) {
+  const Attempt attempt = NewAttempt();
+  State next = marker() ? state_.Successor(attempt) : State();
+  next.sources = {source.Stage(attempt)};
+  if (marker()) {
+    CommitAlone(std::move(next), false);
+  } else if (progress_.Save(next)) {
+    state_ = std::move(next);
+  } else {
+    throw Error(ErrorKind::kData,
+                "{} holds a start position for another source or run; run again, or delete that folder if nothing was "
+                "loaded yet",
+                progress_.root().ToString());
+  }
+}
+
+Attempt Feed::NewAttempt() const {
+  return {state_.attempt.batch + 1, Attempt::FromNumber(static_cast<int64_t>(runtime_.random->Next() >> 1)).tag};
+}
+
+void Feed::Save(State& next) {
+  next.base_version = target_->version();
+  next.written_ms = runtime_.clock->NowMs();
+  if (!progress_.Save(next)) ThrowSuperseded(config_);
+}
+
+CommitOutcome Feed::Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files) {
+  Save(next);
+  const CommitOutcome outcome = writer.Commit(files, marker(), false);
+  if (outcome == CommitOutcome::kLanded) state_ = std::move(next);
+  return outcome;
+}
+
+void Feed::CommitAlone(State next, bool accepts_history) {
+  const std::optional<Attempt> expected = target_->marker();
+  Save(next);
+  for (int plans = 0; plans < kOutdatedPlansMax; ++plans) {
+    const CommitOutcome outcome = target_->Begin({}, next.attempt)->Commit({}, expected, accepts_history);
+    if (outcome == CommitOutcome::kLost) ThrowSuperseded(config_);
+    if (outcome == CommitOutcome::kLanded) {
+      state_ = std::move(next);
+      return;
+    }
+  }
+  throw Error(ErrorKind::kUnavailable, "cannot commit to {}: other writers keep changing it; try again later",
+              config_.target.path.ToString());
+}
+
+}  // namespace lakefeed

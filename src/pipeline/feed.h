@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "pipeline/config.h"
+#include "progress/progress_store.h"
+#include "source/file_queue.h"
+
+namespace lakefeed {
+
+// A pipeline's target and stored progress, kept in step. One thread at a time.
+class Feed {
+ public:
+  // Reads the target, and writes nothing. Both arguments must outlive it.
+  Feed(const PipelineConfig& config, const Runtime& runtime);
+
+  const PipelineConfig& config() const { return config_; }
+  Target& target() const { return *target_; }
+  ProgressStore& progress() { return progress_; }
+  // As of the last commit; batch 0 before the first.
+  const State& state() const { return state_; }
+
+  // Loads the state that the target's marker names. Throws kData, with the way out, unless it can be trusted.
+  void LoadState();
+  // The same, and opens the source where that state left it. In a preview, writes nothing.
+  std::unique_ptr<Source> OpenSource(SourceMode mode);
+  // What the state holds for the configured source, under its name or, if it was renamed, its path.
+  const SourceState* StoredSource(const State& state) const;
+
+  // Reads the target again. Throws kSuperseded or kData unless our last commit is still its last, and stands.
+  void RequireStanding();
+
+  // The next attempt, with a new tag.
+  Attempt NewAttempt() const;
+  // Stores `next`, and then commits it with the files.
+  CommitOutcome Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files);
+  // Commits a state that has no rows, over the target's present marker. Throws kSuperseded if that changes.
+  void CommitAlone(State next, bool accepts_history);
+
+ private:
+  std::optional<Attempt> marker() const {
+    return state_.attempt.batch > 0 ? std::optional(state_.attempt) : std::nullopt;
+  }
+  void Save(State& next);
+  void ResumeOrStart(Source& source, SourceMode mode);
+  void StoreStart(Source& source);
+  [[noreturn]] void ThrowDamaged(const DamagedFile& damage) const;
+
+  const PipelineConfig& config_;
+  const Runtime& runtime_;
+  std::unique_ptr<Target> target_;
+  ProgressStore progress_;
+  State state_;
+};
+
+}  // namespace lakefeed

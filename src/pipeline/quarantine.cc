@@ -1,0 +1,44 @@
+#include "pipeline/quarantine.h"
+
+#include "base/json.h"
+#include "base/text.h"
+
+namespace lakefeed {
+
+void QuarantineWriter::Add(const BadRecord& record) {
+  Json entry = {{"version", 1},    {"source", source_}, {"file", record.file},
+                {"line", nullptr}, {"raw", record.raw}, {"reason", record.reason}};
+  if (record.line) entry["line"] = *record.line;
+  if (!IsUtf8(record.raw)) entry["raw_base64"] = Base64Encode(record.raw);
+  const std::string line = DumpJson(entry) + "\n";
+  const std::scoped_lock lock(mutex_);
+  if (!upload_) upload_ = store_.StartUpload(name_);
+  upload_->Append(line);
+}
+
+std::optional<std::string> QuarantineWriter::Close() {
+  if (!upload_) return std::nullopt;
+  upload_->Finish();
+  return name_;
+}
+
+Location QuarantineFolder(const ProgressStore& progress, const PipelineConfig& config) {
+  return config.quarantine_path.value_or(progress.root().Child("quarantine"));
+}
+
+void PublishQuarantine(const State& committed, ProgressStore& progress, const PipelineConfig& config,
+                       const Runtime& runtime) {
+  ObjectStore& store = progress.attachments();
+  const auto staged = committed.quarantine ? store.Stat(*committed.quarantine) : std::nullopt;
+  if (!staged) return;
+  const auto destination = runtime.Open(QuarantineFolder(progress, config), config.target.storage);
+  try {
+    CopyObject(store, *staged, *destination,
+               fmt::format("{}-{}.json", PathName(config.name), committed.attempt.Name()));
+  } catch (const ObjectChanged&) {
+    return;  // a rival run has just published it
+  }
+  store.Delete(staged->key);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pipeline/config.h"
+
+namespace lakefeed {
+
+struct ResetRequest {
+  bool rewind = false;         // forget every loaded file
+  bool skip_existing = false;  // take every present file as loaded
+  bool accept_path = false;
+  bool accept_target = false;
+  std::vector<std::string> drop;  // sources whose cursors go
+};
+
+struct ResetResult {
+  std::vector<std::string> changes;
+  std::vector<std::string> warnings;  // of rows that will repeat or be missing
+};
+
+// Works out the change to stored progress and, with `apply`, commits it. No row is added or removed, and
+// a live run of the pipeline stops at its next commit.
+ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& request, bool apply,
+                          const Runtime& runtime);
+
+}  // namespace lakefeed

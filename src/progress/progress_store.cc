@@ -1,0 +1,123 @@
+#include "progress/progress_store.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/parallel.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr std::string_view kFolder = "state/";
+constexpr std::string_view kStateSuffix = "json";
+constexpr std::string_view kNoteSuffix = "begun";
+constexpr std::string_view kNote = "{\"version\":1}\n";
+
+// Besides the newest: a commit that another engine overwrote is made again from the state before it.
+constexpr int kOlderStatesKept = 2;
+
+std::string StateKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kStateSuffix); }
+std::string NoteKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kNoteSuffix); }
+std::optional<Attempt> WriterOf(std::string_view key) { return Attempt::FromName(BaseName(key)); }
+
+std::vector<ObjectInfo> ListObjects(ObjectStore& store) {
+  return ListSorted(store, {.folder = std::string(kFolder), .keys_only = true});
+}
+
+std::optional<State> Read(ObjectStore& store, Attempt attempt) {
+  const std::string key = StateKey(attempt);
+  const auto bytes = store.Get(key);
+  if (!bytes) return std::nullopt;
+  try {
+    State state = DecodeState(*bytes);
+    if (state.attempt != attempt) throw DamagedFile("it belongs to another batch");
+    return state;
+  } catch (const DamagedFile& damage) {
+    throw DamagedFile("{} is damaged: {}", store.Describe(key), damage.what());
+  }
+}
+
+std::set<std::string> KeysInUse(ObjectStore& store, const State& committed) {
+  std::set<std::string> keys;
+  std::optional<State> state = committed;
+  for (int age = 0; state; ++age) {
+    keys.insert(StateKey(state->attempt));
+    if (state->quarantine) keys.insert(*state->quarantine);
+    for (const SourceState& source : state->sources) keys.insert_range(source.attachments);
+    try {
+      state = state->parent && age < kOlderStatesKept ? Read(store, *state->parent) : std::nullopt;
+    } catch (const DamagedFile&) {
+      break;  // a reset has stepped over it
+    }
+  }
+  return keys;
+}
+
+}  // namespace
+
+std::string ProgressStore::AttachmentName(Attempt attempt, std::string_view suffix) {
+  return fmt::format("{}{}.{}", kFolder, attempt.Name(), suffix);
+}
+
+State ProgressStore::Load(Attempt attempt) const {
+  auto state = Read(*store_, attempt);
+  if (!state) throw DamagedFile("{} is missing", store_->Describe(StateKey(attempt)));
+  return std::move(*state);
+}
+
+std::optional<State> ProgressStore::LoadStart() const { return Read(*store_, {}); }
+
+bool ProgressStore::Save(const State& state) {
+  const std::string bytes = EncodeState(state);
+  Require(DecodeState(bytes).attempt == state.attempt, "a state can be read back");
+  return CreateObject(*store_, StateKey(state.attempt), bytes);
+}
+
+Attempt ProgressStore::NewestAttempt() const {
+  Attempt newest;
+  for (const ObjectInfo& object : ListObjects(*store_)) {
+    if (const auto writer = WriterOf(object.key); writer && object.key == StateKey(*writer)) newest = *writer;
+  }
+  return newest;
+}
+
+void ProgressStore::WriteNote(Attempt first) {
+  // A rival's clean-up may remove the note between the two puts, which proves nothing about the store.
+  for (int tries_left = 2;; --tries_left) {
+    store_->Put(NoteKey(first), kNote);
+    try {
+      RequireConditionalPuts(*store_, NoteKey(first), kNote);
+      return;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kConfig || tries_left == 0) throw;
+    }
+  }
+}
+
+void ProgressStore::RemoveNote(Attempt first) { store_->Delete(NoteKey(first)); }
+
+void ProgressStore::Tidy(const State& committed, const std::function<void(const AttemptFilter&)>& remove_files) {
+  const std::set<std::string> in_use = KeysInUse(*store_, committed);
+  std::vector<std::string> spent;
+  std::set<uint32_t> ended_tags;
+  for (ObjectInfo& object : ListObjects(*store_)) {
+    const auto writer = WriterOf(object.key);
+    if (!writer || writer->batch > committed.attempt.batch || in_use.contains(object.key)) continue;
+    if (object.key == NoteKey(*writer)) {
+      if (writer->tag == committed.attempt.tag) continue;
+      ended_tags.insert(writer->tag);
+    }
+    spent.push_back(std::move(object.key));
+  }
+  if (!ended_tags.empty()) {
+    remove_files([&](Attempt attempt) { return ended_tags.contains(attempt.tag) && committed.ProvesLost(attempt); });
+    for (const OpenUpload& upload : store_->ListUploads()) {
+      if (const auto writer = WriterOf(upload.key); writer && committed.ProvesLost(*writer))
+        store_->AbortUpload(upload);
+    }
+  }
+  ParallelFor(spent.size(), store_->root().is_local() ? 1 : kRequestConcurrency,
+              [&](size_t i) { store_->Delete(spent[i]); });
+}
+
+}  // namespace lakefeed

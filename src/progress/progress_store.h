@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "progress/state.h"
+#include "storage/object_store.h"
+
+namespace lakefeed {
+
+// One pipeline's state objects and their attachments, all named after the attempt that wrote them.
+class ProgressStore {
+ public:
+  // `store` is rooted at the pipeline's own folder.
+  explicit ProgressStore(std::shared_ptr<ObjectStore> store) : store_(std::move(store)) {}
+
+  const Location& root() const { return store_->root(); }
+
+  // Throws DamagedFile if the state is missing or damaged.
+  State Load(Attempt attempt) const;
+  // What was recorded before the first batch, if anything.
+  std::optional<State> LoadStart() const;
+  // False if another state has that name. Durable on return.
+  [[nodiscard]] bool Save(const State& state);
+  // An attempt at the highest batch that has a state object, committed or not; batch 0 if none has.
+  Attempt NewestAttempt() const;
+
+  static std::string AttachmentName(Attempt attempt, std::string_view suffix);
+  // Attachments are objects of this store, under their names.
+  ObjectStore& attachments() const { return *store_; }
+
+  // A note says that a tag may have left files behind. It is written before the tag's first file, so
+  // that the target is searched for such files only after a crash or a lost race.
+  // Writing one also proves that the store honours create-if-absent.
+  void WriteNote(Attempt first);
+  void RemoveNote(Attempt first);
+
+  // Removes what no run can need now that `committed` has landed. `remove_files` is called, if need be,
+  // to remove the data files of the attempts that it is told have lost.
+  using AttemptFilter = std::function<bool(Attempt)>;
+  void Tidy(const State& committed, const std::function<void(const AttemptFilter&)>& remove_files);
+
+ private:
+  std::shared_ptr<ObjectStore> store_;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,99 @@
+#include "progress/state.h"
+
+#include <ranges>
+
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/json.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr size_t kReignsMax = 100;
+
+std::string ChecksumOf(const Json& body) { return fmt::format("{:016x}", Hash64(DumpJson(body))); }
+
+Attempt AttemptIn(const Json& name) {
+  const auto attempt = Attempt::FromName(name.get<std::string>());
+  if (!attempt) throw DamagedFile("it names an attempt wrongly");
+  return *attempt;
+}
+
+State StateIn(const Json& body) {
+  State state{.attempt = AttemptIn(body.at("attempt")),
+              .base_version = body.at("base_version"),
+              .written_ms = body.at("written_ms"),
+              .rows = body.at("rows"),
+              .bad_records = body.at("bad_records"),
+              .rescued_rows = body.at("rescued_rows")};
+  if (body.contains("parent")) state.parent = AttemptIn(body["parent"]);
+  if (body.contains("quarantine")) state.quarantine = body["quarantine"].get<std::string>();
+  for (const Json& reign : Member(body, "reigns")) state.reigns.push_back(AttemptIn(reign));
+  for (const Json& source : Member(body, "sources")) {
+    state.sources.push_back({.name = source.at("name"),
+                             .identity = source.at("identity"),
+                             .cursor = DumpJson(source.at("cursor")),
+                             .attachments = source.at("attachments"),
+                             .schema = TypeFromJson(source.at("schema")),
+                             .counts = source.at("counts")});
+  }
+  return state;
+}
+
+}  // namespace
+
+State State::Successor(Attempt next) const {
+  Require(next.batch > attempt.batch, "batch numbers rise");
+  State successor = *this;
+  successor.attempt = next;
+  successor.parent = attempt;
+  successor.quarantine.reset();
+  // Nothing is known of the batches that a reset steps over.
+  if (next.batch > attempt.batch + 1) successor.reigns.clear();
+  if (successor.reigns.empty() || successor.reigns.back().tag != next.tag) successor.reigns.push_back(next);
+  if (successor.reigns.size() > kReignsMax) successor.reigns.erase(successor.reigns.begin());
+  return successor;
+}
+
+bool State::ProvesLost(Attempt other) const {
+  if (other.batch > attempt.batch) return false;
+  for (const Attempt& reign : reigns | std::views::reverse) {
+    if (reign.batch <= other.batch) return reign.tag != other.tag;
+  }
+  return false;
+}
+
+std::string EncodeState(const State& state) {
+  Json body = {{"attempt", state.attempt.Name()},  {"base_version", state.base_version},
+               {"written_ms", state.written_ms},   {"rows", state.rows},
+               {"bad_records", state.bad_records}, {"rescued_rows", state.rescued_rows}};
+  if (state.parent) body["parent"] = state.parent->Name();
+  if (state.quarantine) body["quarantine"] = *state.quarantine;
+  for (const Attempt& reign : state.reigns) body["reigns"].push_back(reign.Name());
+  for (const SourceState& source : state.sources) {
+    body["sources"].push_back({{"name", source.name},
+                               {"identity", source.identity},
+                               {"cursor", Json::parse(source.cursor)},
+                               {"attachments", source.attachments},
+                               {"schema", TypeToJson(source.schema)},
+                               {"counts", source.counts}});
+  }
+  return DumpJson({{"version", State::kVersion}, {"checksum", ChecksumOf(body)}, {"state", body}}) + "\n";
+}
+
+State DecodeState(std::string_view bytes) {
+  try {
+    const Json stored = Json::parse(bytes);
+    if (const int version = stored.at("version"); version > State::kVersion) {
+      throw Error(ErrorKind::kConfig,
+                  "the stored progress has format version {}, and this lakefeed reads up to {}; upgrade lakefeed",
+                  version, State::kVersion);
+    }
+    if (stored.at("checksum") != ChecksumOf(stored.at("state"))) throw DamagedFile("its checksum is wrong");
+    return StateIn(stored["state"]);
+  } catch (const Json::exception&) {
+    throw DamagedFile("it is not a state object");
+  }
+}
+
+}  // namespace lakefeed

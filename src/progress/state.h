@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/types.h"
+#include "progress/attempt.h"
+
+namespace lakefeed {
+
+struct SourceState {
+  std::string name;
+  std::string identity;  // what it reads; a cursor means nothing for anything else
+  std::string cursor;    // JSON that only the source reads
+  // Immutable objects beside the state that the cursor rests on.
+  std::vector<std::string> attachments;
+  Schema schema;
+  // Figures for people, such as the files that are loaded.
+  std::map<std::string, int64_t> counts;
+};
+
+// A pipeline's progress after one batch. It counts only once a commit's marker names its attempt.
+struct State {
+  static constexpr int kVersion = 1;
+
+  Attempt attempt;
+  std::optional<Attempt> parent;
+  // The first batch that each recent tag won, oldest first.
+  std::vector<Attempt> reigns;
+  int64_t base_version = -1;  // of the target when the batch began; its commit came later
+  int64_t written_ms = 0;
+  int64_t rows = 0;  // over all batches, as are the next two
+  int64_t bad_records = 0;
+  int64_t rescued_rows = 0;
+  std::vector<SourceState> sources;
+  // The attachment that holds this batch's bad records until it is published.
+  std::optional<std::string> quarantine;
+
+  // The state that `next` starts from: the same totals and sources.
+  State Successor(Attempt next) const;
+  // True only if this state proves that another attempt won that one's batch.
+  bool ProvesLost(Attempt other) const;
+};
+
+std::string EncodeState(const State& state);
+// Throws DamagedFile, or kConfig for a version newer than ours.
+State DecodeState(std::string_view bytes);
+
+}  // namespace lakefeed

@@ -1,0 +1,53 @@
+#include "source/after_load.h"
+
+#include "base/buffer.h"
+#include "base/checksum.h"
+#include "base/log.h"
+
+namespace lakefeed {
+namespace {
+
+uint64_t ChecksumOf(ObjectStore& store, const ObjectInfo& object) {
+  const auto stream = ReadRange(store.Open(object), {.end = object.size});
+  Buffer block;
+  uint64_t crc = 0;
+  while (const size_t count = stream->Read({block.Room(4 * kMiB), 4 * kMiB})) crc = Crc64(crc, {block.data(), count});
+  return crc;
+}
+
+}  // namespace
+
+void FileDisposer::DisposeOf(const std::vector<ObjectInfo>& loaded) {
+  if (!is_active_ || loaded.empty()) return;
+  if (config_.after_load == AfterLoad::kMove && !destination_)
+    destination_ = runtime_.Open(config_.move_to, config_.storage);
+  ParallelFor(loaded.size(), kRequestConcurrency, [&](size_t i) {
+    const ObjectInfo& object = loaded[i];
+    try {
+      if (runtime_.stop_requested) return;
+      if (destination_ && IsUnchanged(object)) CopyOut(object);
+      if (IsUnchanged(object)) store_.Delete(object.key);
+    } catch (const Error& error) {
+      WarnOnce(
+          fmt::format("`after_load` leaves {} where it is for now: {}", store_.Describe(object.key), error.what()));
+    }
+  });
+}
+
+bool FileDisposer::IsUnchanged(const ObjectInfo& object) const {
+  const auto now = store_.Stat(object.key);
+  return now && now->version == object.version && now->size == object.size;
+}
+
+// A name that is used again must not overwrite the file that was moved before.
+void FileDisposer::CopyOut(const ObjectInfo& object) const {
+  for (int number = 1;; ++number) {
+    const std::string key = number == 1 ? object.key : fmt::format("{}.{}", object.key, number);
+    const auto there = destination_->Stat(key);
+    if (!there) CopyObject(store_, object, *destination_, key);
+    if (!there || (there->size == object.size && ChecksumOf(*destination_, *there) == ChecksumOf(store_, object)))
+      return;
+  }
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+
+#include "source/file_queue.h"
+#include "source/file_reader.h"
+#include "source/source_schema.h"
+
+namespace lakefeed {
+
+// The first waiting files, cut into splits, and the schema to read them with.
+class FileBatch final : public SourceBatch {
+ public:
+  // How a batch's result gets back into its source.
+  struct Owner {
+    FileQueue& queue;
+    const FileLedger& ledger;
+    std::function<SourceState(const FileUpdates&, const Schema&, Attempt)> stage;
+    std::function<void(const FileUpdates&)> accept;
+  };
+
+  // With `patient`, a file with an unfinished end is waited for, so that types are chosen from all of it.
+  FileBatch(ReadContext context, Owner owner, SourceSchema rules, const BatchLimits& limits, bool patient,
+            const Runtime& runtime);
+
+  const Schema& schema() const override { return schema_; }
+  const std::vector<Split>& splits() const override { return splits_; }
+  int64_t files() const override { return std::ssize(files_); }
+  // There are records, and not one value to take a column from.
+  bool has_only_empty_records() const { return schema_.fields.empty() && records_.objects > 0; }
+
+  std::unique_ptr<SplitReader> NewReader(ReadSink sink) const override;
+  void Revise(const std::vector<std::string>& findings) override;
+  void Fold(const std::vector<SplitReport>& reports) override;
+  SourceState Stage(Attempt attempt) override;
+  void Accept() override;
+
+ private:
+  struct File {
+    FileQueue::Outcome outcome;
+    FileEntry entry;  // where this batch starts
+    bool is_left_out = false;
+    bool must_not_split = false;
+    std::string damage = {};
+  };
+
+  void Apply(const FileFinding& finding);
+  void CutSplits();
+  std::vector<FileSplit> Cut(size_t index, int64_t split_bytes) const;
+  void Infer();
+  std::vector<FileSplit> SampleSplits() const;
+  // False if a file turned out to be cut in the wrong places, and was marked.
+  bool Observe(const std::vector<FileSplit>& splits);
+  void ResolveSchema();
+
+  const ReadContext context_;
+  const Owner owner_;
+  const SourceSchema rules_;
+  const int64_t bytes_max_;
+  const bool patient_;
+  const Runtime& runtime_;
+
+  std::vector<File> files_;
+  std::vector<FileSplit> file_splits_;
+  std::vector<Split> splits_;  // the same, encoded
+  Shape records_;
+  bool surveyed_ = false;
+  bool with_rescue_column_ = false;
+  Schema schema_;
+  std::vector<std::string> warnings_;
+  FileUpdates updates_;
+};
+
+}  // namespace lakefeed

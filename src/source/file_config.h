@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/location.h"
+#include "format/compression.h"
+#include "format/text_parser.h"
+#include "storage/storage_options.h"
+
+namespace lakefeed {
+
+enum class FileFormat : uint8_t { kAuto, kJson, kCsv, kTsv, kParquet, kText };
+enum class BadData : uint8_t { kFail, kDrop, kQuarantine };
+enum class ChangedFiles : uint8_t { kFail, kWarn, kReload };
+enum class AfterLoad : uint8_t { kKeep, kDelete, kMove };
+
+// The files that a new pipeline takes as loaded already.
+struct StartAt {
+  bool latest = false;
+  std::optional<int64_t> modified_after_ms;
+  std::optional<std::string> after_name;
+
+  bool is_all() const { return !latest && !modified_after_ms && !after_name; }
+};
+
+// A source of files, as docs/reference.md describes its keys.
+struct FileSourceConfig {
+  std::string name;
+  Location path;  // a folder, a glob or one file
+  StorageOptions storage;
+  std::string pattern;
+  std::vector<Location> excluded;  // where the pipeline itself writes
+
+  FileFormat format = FileFormat::kAuto;
+  Compression compression = Compression::kAuto;
+  TextOptions text;
+
+  std::optional<Schema> columns;
+  std::vector<std::pair<std::string, Type>> column_hints;  // by dotted path
+  std::optional<NewColumns> new_columns;
+  std::string timestamp_column;
+  BadData bad_data = BadData::kFail;
+
+  StartAt start;
+  int64_t settle_ms = 2 * kSecondMs;
+  ChangedFiles changed_files = ChangedFiles::kFail;
+  AfterLoad after_load = AfterLoad::kKeep;
+  Location move_to;
+  bool ordered_names = false;
+  int64_t full_listing_ms = kHourMs;
+};
+
+}  // namespace lakefeed

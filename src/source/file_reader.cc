@@ -1,0 +1,269 @@
+#include "source/file_reader.h"
+
+#include <future>
+#include <map>
+
+#include "base/text.h"
+#include "format/conform.h"
+#include "format/inference.h"
+#include "format/json/json_writer.h"
+#include "format/parquet/parquet_reader.h"
+#include "table/partition.h"
+
+namespace lakefeed {
+namespace {
+
+using Kind = FileFinding::Kind;
+
+// Small remote files are fetched this many at a time, since each takes a round trip and little else.
+constexpr size_t kPrefetchedFilesMax = 16;
+constexpr int64_t kPrefetchedFileBytesMax = kMiB;
+constexpr int64_t kParquetBatchBytesMin = 2 * kMiB;
+
+// True if a file has another type for a column whose type can still change.
+bool WouldWiden(const Type& file, const Type& schema) {
+  if (!file.is_nested() || file.kind != schema.kind) return false;
+  for (size_t i = 0; i < file.fields.size(); ++i) {
+    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name) : std::optional(i);
+    if (!match) continue;
+    const Type& theirs = file.fields[i].type;
+    const Field& ours = schema.fields[*match];
+    if ((ours.fixity == Fixity::kOpen && !theirs.is_nested() && theirs != ours.type) || WouldWiden(theirs, ours.type))
+      return true;
+  }
+  return false;
+}
+
+// Bytes that go between text and binary columns must not be spelt as base64 on one side only.
+Type WithBytesAsIn(Type file, const Type& schema) {
+  if (CanConvert(file, schema) && (file.kind == TypeKind::kBinary || schema.kind == TypeKind::kBinary)) return schema;
+  for (size_t i = 0; i < file.fields.size() && file.kind == schema.kind; ++i) {
+    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name) : std::optional(i);
+    if (match) file.fields[i].type = WithBytesAsIn(file.fields[i].type, schema.fields[*match].type);
+  }
+  return file;
+}
+
+class FileReader final : public SplitReader {
+ public:
+  FileReader(const ReadContext& context, const Schema& schema, RowRules rules, ReadSink sink)
+      : context_(context), schema_(schema), rules_(rules), sink_(std::move(sink)), tree_(rules.depth_max) {
+    ResetRows();
+  }
+
+  bool Prefetch(const Split& split) override {
+    if (context_.store.root().is_local() || split.bytes > kPrefetchedFileBytesMax) return false;
+    const FileSplit part = FileSplit::Decode(split.spec);
+    if (part.begin > 0 || part.is_one_of_several || !part.damage.empty()) return false;
+    prefetched_[part.file] = std::async(std::launch::async, [this, object = part.object] {
+      return std::make_unique<InputFile>(context_.store, object, context_.config);
+    });
+    return prefetched_.size() < kPrefetchedFilesMax;
+  }
+
+  SplitReport Read(const Split& split) override {
+    split_ = FileSplit::Decode(split.spec);
+    report_ = {};
+    const int64_t rows_before = rows_->rows_added();
+    const int64_t rescued_before = rows_->rows_rescued();
+    try {
+      report_.reach = (split_.damage.empty() ? ReadFile() : Abandon(split_.damage)).Encode();
+      report_.rows += rows_->rows_added() - rows_before;
+      report_.rescued_rows = rows_->rows_rescued() - rescued_before;
+    } catch (const Found& found) {
+      Report(found.kind);
+    } catch (const ObjectChanged& change) {
+      Report(change.vanished() ? Kind::kVanished : Kind::kReplaced);
+    } catch (const DamagedFile& damage) {
+      Report(split_.settled ? Kind::kDamaged : Kind::kUnsettled, damage.what());
+    }
+    return report_;
+  }
+
+  void Flush() override {
+    rows_->Flush();
+    unflushed_bytes_ = 0;
+  }
+
+ private:
+  void ResetRows() { rows_ = std::make_unique<RowBuilder>(schema_, rules_, sink_.rows); }
+
+  void Report(Kind kind, std::string cause = {}) {
+    report_.finding = FileFinding{kind, split_.file, std::move(cause)}.Encode();
+    report_.ends_attempt = kind == Kind::kSurvey || kind == Kind::kRescue || kind == Kind::kUnsplit ||
+                           (kind == Kind::kDamaged && context_.config.bad_data == BadData::kFail);
+    ResetRows();
+  }
+
+  FileReach ReadFile() {
+    std::unique_ptr<InputFile> file = context_.cache.TakeOpenFile(split_);
+    if (auto fetching = prefetched_.extract(split_.file)) file = fetching.mapped().get();
+    if (!file) file = std::make_unique<InputFile>(context_.store, split_.object, context_.config);
+    rows_->Share(context_.SharedValuesOf(split_.object.key));
+    if (file->is_parquet()) return ReadParquet(*file);
+
+    // A range that starts inside a quoted cell finds faults that are not there.
+    const bool may_be_astray =
+        split_.begin > split_.file_offset && file->Parser(split_.settled).lines() == TextParser::Lines::kSeemRecords;
+    const auto refuse = [&](int64_t line, std::string_view raw, const Refusal& refusal) {
+      if (may_be_astray && (refusal.stops_run || context_.config.bad_data == BadData::kFail))
+        throw Found(Kind::kUnsplit);
+      Refuse(line, raw, refusal);
+    };
+    const FileReach reach =
+        ScanText(*file, split_, context_.config.text, context_.cache,
+                 {.rows = rows_.get(), .refuse = refuse, .progress = [this](int64_t bytes) { AfterChunk(bytes); }});
+    if (!reach.at_end && !reach.waits && !file->is_plain()) context_.cache.KeepOpenFile(std::move(file));
+    return reach;
+  }
+
+  FileReach ReadParquet(const InputFile& file) {
+    ParquetReader reader = OpenParquet(file);
+    const auto end = static_cast<int>(std::min<int64_t>(split_.end, reader.row_groups()));
+    int64_t row = 0;
+    for (int group = 0; group < end; ++group) {
+      if (group < split_.begin) {
+        row += reader.RowsIn(group);
+        continue;
+      }
+      reader.Read(group, std::max(sink_.batch_bytes / 2, kParquetBatchBytesMin), [&](const RowBatch& rows) {
+        AddColumns(rows, reader.schema(), row);
+        row += LengthOf(rows);
+        AfterChunk(0);
+      });
+      AfterChunk(reader.StoredBytesIn(group));
+    }
+    return {.begin = split_.begin,
+            .end = end,
+            .fingerprint = reader.fingerprint(),
+            .fingerprints_whole_file = true,
+            .at_end = end == reader.row_groups()};
+  }
+
+  ParquetReader OpenParquet(const InputFile& file) {
+    const int64_t size = file.object().size;
+    const bool prunes = rules_.new_columns == NewColumns::kIgnore;
+    ParquetReader reader(file.reader(), size, [&](std::string_view name) { return !prunes || schema_.Match(name); });
+    if (reader.schema().fields.empty()) return {file.reader(), size};  // the rows count even so
+    if (!rules_.surveyed && rules_.new_columns == NewColumns::kAdd && reader.schema() != checked_schema_) {
+      Shape shape;
+      shape.ObserveType(reader.schema());
+      if (WouldWiden(reader.schema(), schema_) || InferSchema(schema_, shape).schema != schema_)
+        throw Found(Kind::kSurvey);
+      checked_schema_ = reader.schema();
+    }
+    return reader;
+  }
+
+  // Columns that convert whole go straight on. Otherwise each row is judged as a JSON record would be.
+  void AddColumns(const RowBatch& rows, const Schema& file_schema, int64_t first_row) {
+    if (const auto shared = rows_->SharedScalars()) {
+      if (const RowBatch conformed =
+              Conform(rows, file_schema, schema_, *shared, rules_.new_columns == NewColumns::kIgnore).rows) {
+        report_.rows += LengthOf(conformed);
+        sink_.rows(conformed);
+        return;
+      }
+    }
+    const Schema written_as = WithBytesAsIn(file_schema, schema_);
+    std::string text;
+    for (int64_t row = 0; row < LengthOf(rows); ++row) {
+      text.clear();
+      AppendJson(text, rows, written_as, row);
+      const std::string_view record(text.append(Buffer::kSlack, ' ').data(), text.size() - Buffer::kSlack);
+      const auto fault = tree_.Parse(record);
+      if (const auto refusal = fault ? Refusal{*fault} : rows_->AddJson(tree_.root()))
+        Refuse(first_row + row + 1, record, *refusal);
+    }
+    Flush();
+  }
+
+  void AfterChunk(int64_t bytes) {
+    if (rows_->needs_survey()) throw Found(Kind::kSurvey);
+    if (rows_->needs_rescue_column()) throw Found(Kind::kRescue);
+    report_.bytes += bytes;
+    if ((unflushed_bytes_ += bytes) >= sink_.batch_bytes) Flush();
+    sink_.progress(bytes);
+  }
+
+  void Refuse(int64_t line, std::string_view raw, const Refusal& refusal) {
+    const BadRecord record{
+        .file = context_.store.Describe(split_.object.key), .line = line, .raw = raw, .reason = refusal.reason};
+    if (refusal.stops_run) throw Error(ErrorKind::kData, "{}: {}", record.Place(), record.reason);
+    if (context_.config.bad_data == BadData::kFail) {
+      throw Error(ErrorKind::kData,
+                  "{}: {}\n  {}\nMend the file and run again, or set `bad_data` to drop or quarantine.", record.Place(),
+                  record.reason, Excerpt(raw));
+    }
+    ++report_.bad_records;
+    sink_.bad_record(record);
+  }
+
+  FileReach Abandon(const std::string& damage) {
+    ++report_.bad_records;
+    sink_.bad_record({.file = context_.store.Describe(split_.object.key), .reason = damage});
+    return {.damaged = true};
+  }
+
+  const ReadContext& context_;
+  const Schema& schema_;
+  const RowRules rules_;
+  const ReadSink sink_;
+  std::unique_ptr<RowBuilder> rows_;
+  JsonTree tree_;
+  int64_t unflushed_bytes_ = 0;
+  Schema checked_schema_;
+  std::map<size_t, std::future<std::unique_ptr<InputFile>>> prefetched_;
+
+  FileSplit split_;  // being read
+  SplitReport report_;
+};
+
+}  // namespace
+
+std::vector<SharedValue> ReadContext::SharedValuesOf(std::string_view key) const {
+  const auto unescaped = [](std::string_view text) {
+    std::string decoded = PercentDecode(text);
+    return IsUtf8(decoded) ? decoded : PercentEncode(decoded, " -._");
+  };
+  std::vector<SharedValue> values;
+  for (const std::string_view folder : SplitText(key.substr(0, key.size() - BaseName(key).size()), '/')) {
+    const size_t equals = folder.find('=');
+    if (equals == 0 || equals == std::string_view::npos) continue;
+    const std::string_view value = folder.substr(equals + 1);
+    values.push_back({.key = unescaped(folder.substr(0, equals))});
+    if (!value.empty() && value != kNullPartition) values.back().cell = unescaped(value);
+  }
+  if (!config.timestamp_column.empty()) values.push_back({config.timestamp_column, batch_time});
+  return values;
+}
+
+std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Schema& schema, RowRules rules,
+                                           ReadSink sink) {
+  return std::make_unique<FileReader>(context, schema, rules, std::move(sink));
+}
+
+bool SurveySplit(const ReadContext& context, const FileSplit& split, Shape& shape,
+                 const std::function<void()>& after_chunk) {
+  if (!split.damage.empty()) return true;
+  try {
+    InputFile file(context.store, split.object, context.config);
+    if (file.is_parquet()) {
+      shape.ObserveType(ParquetReader(file.reader(), split.object.size).schema());
+    } else {
+      ScanText(file, split, context.config.text, context.cache,
+               {.shape = &shape, .progress = [&](int64_t) { after_chunk(); }});
+    }
+    return true;
+  } catch (const Found& found) {
+    shape = {};
+    return found.kind != Kind::kUnsplit;
+  } catch (const ObjectChanged&) {
+    shape = {};
+  } catch (const DamagedFile&) {
+    shape = {};
+  }
+  return true;
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "source/file_split.h"
+#include "source/source_schema.h"
+#include "source/split_scan.h"
+
+namespace lakefeed {
+
+// What reading any split of one batch takes. All of it must outlive the readers.
+struct ReadContext {
+  const FileSourceConfig& config;
+  ObjectStore& store;
+  ScanCache& cache;
+  std::string batch_time;  // for `timestamp_column`
+
+  // The values of a file's `key=value` folders, and the batch's time.
+  std::vector<SharedValue> SharedValuesOf(std::string_view key) const;
+};
+
+std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Schema& schema, RowRules rules,
+                                           ReadSink sink);
+
+// Observes a split's records. Bad ones are passed over, and so is a split that cannot be read: reading it
+// will say why. Returns false if the split's ranges do not fall between records.
+bool SurveySplit(const ReadContext& context, const FileSplit& split, Shape& shape,
+                 const std::function<void()>& after_chunk);
+
+}  // namespace lakefeed

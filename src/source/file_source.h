@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "source/file_config.h"
+#include "source/file_queue.h"
+#include "source/source.h"
+
+namespace lakefeed {
+
+// What SourceState::identity holds for this source.
+std::string IdentityOf(const FileSourceConfig& config);
+
+// Follows the files of a folder tree, a glob or one file. `progress` holds its attachments.
+std::unique_ptr<Source> OpenFileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress,
+                                       const Runtime& runtime);
+
+}  // namespace lakefeed

@@ -1,0 +1,32 @@
+#include "source/file_split.h"
+
+#include "base/json.h"
+#include "base/text.h"
+
+namespace lakefeed {
+
+// A file's name need not be UTF-8.
+static void to_json(Json& json, const ObjectInfo& object) {
+  json = {PercentEncode(object.key, "/.-_= "), object.size, object.modified_ms, object.version};
+}
+
+static void from_json(const Json& json, ObjectInfo& object) {
+  object = {PercentDecode(json.at(0).get<std::string>()), json.at(1), json.at(2), json.at(3)};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileSplit, file, object, settled, patient, file_offset, file_lines, parser_state,
+                                   begin, end, is_one_of_several, damage)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileReach, begin, end, fingerprint, fingerprints_whole_file, lines, parser_state,
+                                   at_end, waits, damaged)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileFinding, kind, file, cause)
+
+std::string FileSplit::Encode() const { return DumpJson(*this); }
+FileSplit FileSplit::Decode(const std::string& spec) { return Json::parse(spec); }
+
+std::string FileReach::Encode() const { return DumpJson(*this); }
+FileReach FileReach::Decode(const std::string& reach) { return Json::parse(reach); }
+
+std::string FileFinding::Encode() const { return DumpJson(*this); }
+FileFinding FileFinding::Decode(const std::string& finding) { return Json::parse(finding); }
+
+}  // namespace lakefeed

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/batch.h"
+#include "progress/progress_store.h"
+
+namespace lakefeed {
+
+struct BatchLimits {
+  int64_t bytes_max = 0;  // of input
+  int64_t files_max = 0;
+};
+
+struct Backlog {
+  int64_t files = 0;
+  int64_t bytes = 0;
+};
+
+// A piece of a batch that one worker reads alone. Splits and reports are plain values, so that they can
+// cross processes; their texts are JSON that only the source reads.
+struct Split {
+  int64_t bytes = 0;
+  std::string spec;
+};
+
+struct SplitReport {
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  int64_t bad_records = 0;
+  int64_t rescued_rows = 0;
+  std::string reach;  // how far it got
+  // If not empty, the batch must be revised and read again.
+  std::string finding;
+  // The finding concerns all splits, so there is no point in reading the others.
+  bool ends_attempt = false;
+};
+
+// A record, or the rest of a file, that the source's policy lets the run go past.
+struct BadRecord {
+  std::string file;
+  std::optional<int64_t> line;  // or row, from 1; none for a file
+  std::string_view raw;
+  std::string reason;
+
+  std::string Place() const;
+};
+
+// Where one worker's reading goes.
+struct ReadSink {
+  BatchConsumer rows;
+  int64_t batch_bytes = 0;  // of input, for each RowBatch
+  std::function<void(const BadRecord&)> bad_record;
+  // Called often, with the bytes read since the last call. May throw, to stop the reading.
+  std::function<void(int64_t)> progress;
+};
+
+// Reads splits for one worker.
+class SplitReader {
+ public:
+  virtual ~SplitReader() = default;
+  // Says that the split will be read soon. False if that is enough splits in hand.
+  virtual bool Prefetch(const Split& split) = 0;
+  // Rows may be held back, to join those of the next split.
+  virtual SplitReport Read(const Split& split) = 0;
+  virtual void Flush() = 0;
+};
+
+// The input of one batch. It changes nothing in its source until Accept.
+class SourceBatch {
+ public:
+  virtual ~SourceBatch() = default;
+
+  virtual const Schema& schema() const = 0;
+  virtual const std::vector<Split>& splits() const = 0;
+  virtual int64_t files() const = 0;
+  virtual std::unique_ptr<SplitReader> NewReader(ReadSink sink) const = 0;
+
+  // Changes the schema and the splits so that these findings do not come up again.
+  virtual void Revise(const std::vector<std::string>& findings) = 0;
+  // Takes one report for each split, none with a finding.
+  virtual void Fold(const std::vector<SplitReport>& reports) = 0;
+  // The source's state after this batch. Its new attachments are durable on return.
+  virtual SourceState Stage(Attempt attempt) = 0;
+  // Moves the source past this batch, once it is committed or has proved to hold nothing.
+  virtual void Accept() = 0;
+};
+
+// A stream of rows with a position. One thread at a time.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  virtual const std::string& name() const = 0;
+
+  // One of these two comes first. Throws DamagedFile if an attachment is missing or damaged.
+  virtual void Resume(const SourceState& state) = 0;
+  // Takes the position that `start` asks for. True if that depends on the moment, and so must be stored.
+  virtual bool Start() = 0;
+  // The present position, as SourceBatch::Stage.
+  virtual SourceState Stage(Attempt attempt) = 0;
+
+  // Null if there is nothing to read now. `target_columns` are hints for the schema.
+  virtual std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) = 0;
+  // What is known to be waiting, without looking again.
+  virtual Backlog backlog() const = 0;
+  // Looks at what is waiting, and changes nothing.
+  virtual Backlog MeasureBacklog() = 0;
+  // The least time to leave between two looks for new input.
+  virtual int64_t rest_ms() const = 0;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,199 @@
+#include "source/split_scan.h"
+
+#include "base/checksum.h"
+#include "base/text.h"
+#include "format/parquet/parquet_reader.h"
+
+namespace lakefeed {
+namespace {
+
+// An open remote file holds its read-ahead.
+constexpr size_t kOpenFilesMax = 8;
+constexpr size_t kExcerptBytes = 4 * kKiB;
+
+class TextScan {
+ public:
+  TextScan(InputFile& file, const FileSplit& split, const TextOptions& options, ScanCache& cache, const ScanSink& sink)
+      : file_(file),
+        split_(split),
+        options_(options),
+        cache_(cache),
+        sink_(sink),
+        parser_(file.Parser(split.settled)) {}
+
+  FileReach Run() {
+    if (split_.patient && file_.is_plain() && !EndsInLineBreak()) throw Found(FileFinding::Kind::kUnsettled);
+    const bool starts_inside = split_.begin > split_.file_offset;
+    file_.Seek(split_.begin - (starts_inside ? 1 : 0), split_.end);
+    if (starts_inside && !SkipLine(split_.end, [&](size_t bytes) { file_.Consume(bytes); })) return {};
+    parser_.RestoreState(split_.parser_state);
+    reach_.begin = file_.offset();
+    if (const auto preamble = static_cast<int64_t>(parser_.preamble_bytes()); file_.offset() < preamble)
+      Consume(preamble - file_.offset());
+    while (file_.offset() < split_.end && ParseWindow()) file_.Fill();
+
+    if (file_.window().empty() && !file_.is_plain()) file_.Fill();
+    reach_.end = file_.offset();
+    reach_.parser_state = parser_.SaveState();
+    reach_.at_end = file_.at_end() && file_.window().empty() && !parser_.is_inside_document();
+    reach_.waits =
+        !reach_.at_end && file_.at_end() && (file_.offset() < split_.end || file_.window().empty()) && !split_.settled;
+    if (reach_.waits && split_.patient) throw Found(FileFinding::Kind::kUnsettled);
+    return reach_;
+  }
+
+ private:
+  bool EndsInLineBreak() const {
+    char last = '\n';
+    if (file_.object().size > 0) file_.reader()->ReadAt(file_.object().size - 1, {&last, 1});
+    return last == '\n';
+  }
+
+  // Moves past the next line break, unless the content ends or `limit` is passed first.
+  template <typename Consumer>
+  bool SkipLine(int64_t limit, const Consumer& consume) {
+    for (;; file_.Fill()) {
+      const size_t found = file_.window().find('\n');
+      consume(found == std::string_view::npos ? file_.window().size() : found + 1);
+      if (found != std::string_view::npos) return true;
+      if (file_.at_end() || file_.offset() >= limit) return false;
+    }
+  }
+
+  // False when nothing more can be parsed.
+  bool ParseWindow() {
+    const std::string_view text = file_.window();
+    const TextChunk chunk{.text = text,
+                          .limit = static_cast<size_t>(split_.end - file_.offset()),
+                          .is_last = file_.at_end() && split_.settled};
+    const char* counted_to = text.data();
+    int64_t lines = 0;
+    const auto refuse = [&](std::string_view raw, const Refusal& refusal) {
+      lines += CountLineEnds({std::exchange(counted_to, raw.data()), raw.data()});
+      Refuse(lines, raw, refusal);
+    };
+    const size_t consumed = parser_.Parse(chunk, {.rows = sink_.rows, .shape = sink_.shape, .refuse = refuse});
+    // The next range takes the first line that starts in it for a record.
+    if (split_.is_one_of_several && consumed > chunk.limit &&
+        text.substr(0, consumed - 1).find('\n', chunk.limit - 1) != std::string_view::npos) {
+      throw Found(FileFinding::Kind::kUnsplit);
+    }
+    Consume(consumed);
+    if (file_.offset() >= split_.end || file_.at_end()) return false;
+    if (std::ssize(file_.window()) > options_.record_bytes_max + 1) SkipLongRecord();
+    return file_.offset() < split_.end;
+  }
+
+  void SkipLongRecord() {
+    if (parser_.lines() != TextParser::Lines::kAreRecords) throw DamagedFile("{}", TooLong(options_).reason);
+    Refuse(0, file_.window().substr(0, kExcerptBytes), TooLong(options_));
+    if (!SkipLine(INT64_MAX, [&](size_t bytes) { Consume(bytes); }) && !split_.settled)
+      throw Found(FileFinding::Kind::kUnsettled);
+  }
+
+  void Refuse(int64_t lines_into_window, std::string_view raw, const Refusal& refusal) {
+    if (!sink_.refuse) return;
+    // The layout of a file that is short and still being written may have been misjudged.
+    if (!split_.settled && file_.is_all_head()) throw Found(FileFinding::Kind::kUnsettled);
+    if (!lines_before_) lines_before_ = cache_.LinesBefore(file_, split_, reach_.begin);
+    sink_.refuse(*lines_before_ + reach_.lines + lines_into_window + 1, raw, refusal);
+  }
+
+  void Consume(size_t bytes) {
+    const std::string_view text = file_.window().substr(0, bytes);
+    reach_.fingerprint = Crc64(reach_.fingerprint, text);
+    reach_.lines += CountLineEnds(text);
+    file_.Consume(bytes);
+    sink_.progress(std::ssize(text));
+  }
+
+  InputFile& file_;
+  const FileSplit& split_;
+  const TextOptions& options_;
+  ScanCache& cache_;
+  const ScanSink& sink_;
+  TextParser& parser_;
+  FileReach reach_;
+  std::optional<int64_t> lines_before_;
+};
+
+}  // namespace
+
+std::unique_ptr<InputFile> ScanCache::TakeOpenFile(const FileSplit& split) {
+  const std::scoped_lock lock(mutex_);
+  auto kept = open_files_.extract(split.object.key);
+  const bool fits =
+      kept && kept.mapped()->object().version == split.object.version && kept.mapped()->offset() == split.begin;
+  return fits ? std::move(kept.mapped()) : nullptr;
+}
+
+void ScanCache::KeepOpenFile(std::unique_ptr<InputFile> file) {
+  const std::scoped_lock lock(mutex_);
+  const std::string key = file->object().key;
+  open_files_[key] = std::move(file);
+  // Files are read in the order of their names.
+  if (open_files_.size() > kOpenFilesMax) open_files_.erase(std::prev(open_files_.end()));
+}
+
+int64_t ScanCache::LinesBefore(const InputFile& file, const FileSplit& split, int64_t offset) {
+  if (offset == split.file_offset) return split.file_lines;
+  const std::scoped_lock lock(mutex_);
+  std::map<int64_t, int64_t>& known = lines_[split.object.key];
+  known[split.file_offset] = split.file_lines;
+  auto [from, lines] = *std::prev(known.upper_bound(offset));
+  const auto stream = ReadRange(file.reader(), {.begin = from, .end = offset});
+  Buffer block;
+  while (const size_t count = stream->Read({block.Room(4 * kMiB), 4 * kMiB}))
+    lines += CountLineEnds({block.data(), count});
+  return known[offset] = lines;
+}
+
+void ScanCache::ForgetLines() {
+  const std::scoped_lock lock(mutex_);
+  lines_.clear();
+}
+
+FileReach ScanText(InputFile& file, const FileSplit& split, const TextOptions& options, ScanCache& cache,
+                   const ScanSink& sink) {
+  return TextScan(file, split, options, cache, sink).Run();
+}
+
+std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, FileEntry entry,
+                                  const FileSourceConfig& config) {
+  const FileEntry before = entry;
+  const bool was_skipped = entry.status == FileEntry::Status::kSkipped;
+  entry.Identify(object);
+  if (was_skipped && object.size == before.size && object.modified_ms == before.modified_ms) return entry;
+  entry.status = FileEntry::Status::kUnfinished;
+  if (was_skipped) entry.offset = before.size;
+  if (entry.offset == 0) return entry;
+
+  InputFile file(store, object, config);
+  // What `start` skipped was never read. Growth of a plain local file is taken for an append.
+  if (was_skipped && (!file.is_plain() || !store.root().is_local() || object.size <= before.size)) return std::nullopt;
+  if (file.is_parquet())
+    return ParquetReader(file.reader(), object.size).fingerprint() == entry.fingerprint ? std::optional(entry)
+                                                                                        : std::nullopt;
+
+  const TextParser::Lines lines = file.Parser(true).lines();
+  file.Seek(0, entry.offset);
+  entry.fingerprint = 0;
+  entry.lines = 0;
+  char last = 0;
+  for (; file.offset() < entry.offset; file.Fill()) {
+    const std::string_view text = file.window().substr(0, entry.offset - file.offset());
+    if (text.empty()) return std::nullopt;
+    entry.fingerprint = Crc64(entry.fingerprint, text);
+    entry.lines += CountLineEnds(text);
+    last = text.back();
+    file.Consume(text.size());
+  }
+  // A last line that was loaded without its line break, and has since grown, was loaded wrongly.
+  const char next = file.window().empty() ? '\n' : file.window().front();
+  const bool is_boundary = last == '\n' || last == '\r' || next == '\n' || next == '\r' ||
+                           (last == '}' && (next == '{' || next == ' ')) ||
+                           (lines == TextParser::Lines::kAreNotRecords && (entry.parser_state != 0 || IsSpace(last)));
+  return is_boundary && (was_skipped || entry.fingerprint == before.fingerprint) ? std::optional(entry) : std::nullopt;
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,321 @@
+#include "storage/local_store.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <system_error>
+#include <unordered_set>
+
+#include "base/buffer.h"
+#include "base/units.h"
+
+namespace lakefeed {
+namespace {
+
+// An unfinished object is named ".<name>.<16 hex digits>.upload".
+constexpr std::string_view kUploadSuffix = ".upload";
+constexpr size_t kUploadTailBytes = 17 + kUploadSuffix.size();
+
+bool IsUploadName(std::string_view name) {
+  return name.starts_with('.') && name.ends_with(kUploadSuffix) && name.size() > kUploadTailBytes + 1;
+}
+
+bool IsMissing(int error) { return error == ENOENT || error == ENOTDIR; }
+
+[[noreturn]] void Fail(std::string_view action, std::string_view path, int error = errno) {
+  const bool lasting = error == EACCES || error == EPERM || error == EROFS || error == ENOTDIR || error == EISDIR ||
+                       error == ENAMETOOLONG || error == ELOOP;
+  throw Error(lasting ? ErrorKind::kConfig : ErrorKind::kUnavailable, "cannot {} {}: {}", action, path,
+              std::generic_category().message(error));
+}
+
+std::string FolderOf(const std::string& path) { return path.substr(0, std::max<size_t>(path.rfind('/'), 1)); }
+
+class File {
+ public:
+  File(const std::string& path, int flags) : fd_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() {
+    if (is_open()) close(fd_);
+  }
+
+  bool is_open() const { return fd_ >= 0; }
+  int fd() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+void SyncFolder(const std::string& path) {
+  const File folder(path, O_RDONLY | O_DIRECTORY);
+  // A folder that we may only pass through was not made by us. EINVAL: the file system has no such sync.
+  if (!folder.is_open() && errno == EACCES) return;
+  if (!folder.is_open() || (fsync(folder.fd()) != 0 && errno != EINVAL && errno != EROFS)) Fail("sync", path);
+}
+
+// Returns fewer bytes than asked for only at the end of the file.
+size_t ReadFully(const File& file, const std::string& path, int64_t offset, std::span<char> out) {
+  size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t count = pread(file.fd(), out.data() + done, out.size() - done, offset + static_cast<int64_t>(done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) Fail("read", path);
+    done += std::max<ssize_t>(count, 0);
+  }
+  return done;
+}
+
+ObjectInfo InfoOf(std::string key, const struct stat& status) {
+  // The change time shows a rewrite that put the old modification time back.
+  return {.key = std::move(key),
+          .size = status.st_size,
+          .modified_ms = status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1'000'000,
+          .version =
+              fmt::format("{:x}-{:x}", status.st_ino, status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec)};
+}
+
+class LocalReader final : public ObjectReader {
+ public:
+  LocalReader(std::string path, const ObjectInfo& listed) : path_(std::move(path)), file_(path_, O_RDONLY) {
+    if (!file_.is_open() && IsMissing(errno)) throw ObjectChanged(path_, true);
+    struct stat status{};
+    if (!file_.is_open() || fstat(file_.fd(), &status) != 0) Fail("read", path_);
+    const ObjectInfo now = InfoOf({}, status);
+    const bool same_file = listed.version.starts_with(fmt::format("{:x}-", status.st_ino));
+    const bool unchanged = now.size == listed.size && now.modified_ms == listed.modified_ms;
+    if (!same_file || (!unchanged && now.size <= listed.size)) throw ObjectChanged(path_, false);
+  }
+
+  void ReadAt(int64_t offset, std::span<char> out) override {
+    if (ReadFully(file_, path_, offset, out) < out.size()) throw ObjectChanged(path_, false);
+  }
+
+ private:
+  std::string path_;
+  File file_;
+};
+
+// Holds no descriptor between writes, so that thousands may be in progress.
+class LocalUpload final : public Upload {
+ public:
+  LocalUpload(std::string path, uint64_t id, std::function<void()> make_folder)
+      : path_(std::move(path)),
+        hidden_path_(fmt::format("{}/.{}.{:016x}{}", FolderOf(path_), BaseName(path_), id, kUploadSuffix)),
+        make_folder_(std::move(make_folder)) {}
+  ~LocalUpload() override {
+    if (created_) unlink(hidden_path_.c_str());
+  }
+
+  void Append(std::string_view bytes) override {
+    if (pending_.size() + bytes.size() < 16 * kKiB) {
+      pending_.Append(bytes);
+    } else {
+      Write(bytes, false);
+    }
+  }
+
+  void Finish() override {
+    Write({}, true);
+    if (rename(hidden_path_.c_str(), path_.c_str()) != 0) Fail("create", path_);
+    created_ = false;
+    SyncFolder(FolderOf(path_));
+  }
+
+  PutOutcome FinishIfAbsent() {
+    Write({}, true);
+    int result = renameat2(AT_FDCWD, hidden_path_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE);
+    if (result != 0 && (errno == EINVAL || errno == ENOSYS)) result = link(hidden_path_.c_str(), path_.c_str());
+    if (result != 0 && errno != EEXIST) Fail("create", path_);
+    // Also when taken: the caller builds on the winner, whose writer may have died before its own sync.
+    SyncFolder(FolderOf(path_));
+    return result == 0 ? PutOutcome::kCreated : PutOutcome::kTaken;
+  }
+
+  int64_t buffered_bytes() const override { return static_cast<int64_t>(pending_.capacity()); }
+
+ private:
+  void Write(std::string_view bytes, bool sync) {
+    if (!created_) make_folder_();
+    const File file(hidden_path_, O_WRONLY | O_APPEND | (created_ ? 0 : O_CREAT | O_EXCL));
+    if (!file.is_open()) Fail("write", path_);
+    created_ = true;
+    for (std::string_view rest : {pending_.view(), bytes}) {
+      while (!rest.empty()) {
+        const ssize_t count = write(file.fd(), rest.data(), rest.size());
+        if (count < 0 && errno != EINTR) Fail("write", path_);
+        rest.remove_prefix(std::max<ssize_t>(count, 0));
+      }
+    }
+    pending_.Release();
+    if (sync && fsync(file.fd()) != 0) Fail("sync", path_);
+    // Starts the disk now, so that the last sync has little left to wait for.
+    if (std::ssize(bytes) >= 256 * kKiB) sync_file_range(file.fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  }
+
+  std::string path_;
+  std::string hidden_path_;
+  std::function<void()> make_folder_;
+  Buffer pending_;
+  bool created_ = false;
+};
+
+class LocalStore final : public ObjectStore {
+ public:
+  LocalStore(Location root, Random& random) : root_(std::move(root)), random_(random) {}
+
+  const Location& root() const override { return root_; }
+
+  void List(const ListOptions& options, const std::function<void(ObjectInfo)>& visit) override {
+    Walk(options.folder, options, false, visit);
+  }
+
+  std::optional<ObjectInfo> Stat(std::string_view key) override {
+    struct stat status{};
+    if (stat(PathOf(key).c_str(), &status) != 0 && !IsMissing(errno)) Fail("read", PathOf(key));
+    if (!S_ISREG(status.st_mode)) return std::nullopt;
+    return InfoOf(std::string(key), status);
+  }
+
+  std::optional<std::string> Get(std::string_view key) override {
+    const std::string path = PathOf(key);
+    const File file(path, O_RDONLY);
+    if (!file.is_open() && IsMissing(errno)) return std::nullopt;
+    struct stat status{};
+    if (!file.is_open() || fstat(file.fd(), &status) != 0) Fail("read", path);
+    std::string bytes(status.st_size, '\0');
+    bytes.resize(ReadFully(file, path, 0, bytes));
+    return bytes;
+  }
+
+  std::unique_ptr<ObjectReader> Open(const ObjectInfo& object) override {
+    return std::make_unique<LocalReader>(PathOf(object.key), object);
+  }
+
+  void Put(std::string_view key, std::string_view bytes) override {
+    const auto upload = NewUpload(key);
+    upload->Append(bytes);
+    upload->Finish();
+  }
+
+  PutOutcome PutIfAbsent(std::string_view key, std::string_view bytes) override {
+    const auto upload = NewUpload(key);
+    upload->Append(bytes);
+    return upload->FinishIfAbsent();
+  }
+
+  std::unique_ptr<Upload> StartUpload(std::string_view key) override { return NewUpload(key); }
+
+  void Delete(std::string_view key) override {
+    if (unlink(PathOf(key).c_str()) != 0 && !IsMissing(errno)) Fail("delete", PathOf(key));
+  }
+
+  std::vector<OpenUpload> ListUploads() override {
+    std::vector<OpenUpload> uploads;
+    Walk("", {.keys_only = true}, true, [&](const ObjectInfo& hidden) {
+      std::string key = hidden.key.substr(0, hidden.key.size() - kUploadTailBytes);
+      key.erase(key.size() - BaseName(key).size(), 1);
+      uploads.push_back({.key = std::move(key), .id = hidden.key});
+    });
+    return uploads;
+  }
+
+  void AbortUpload(const OpenUpload& upload) override { Delete(upload.id); }
+
+ private:
+  std::string PathOf(std::string_view key) const { return Describe(key); }
+
+  std::unique_ptr<LocalUpload> NewUpload(std::string_view key) {
+    std::string path = PathOf(key);
+    return std::make_unique<LocalUpload>(path, random_.Next(), [this, folder = FolderOf(path)] { MakeFolder(folder); });
+  }
+
+  // A folder that exists may have been made by a run that died before it synced the parent.
+  void MakeFolder(const std::string& path) {
+    if (path == "/") return;
+    {
+      const std::scoped_lock lock(mutex_);
+      if (durable_folders_.contains(path) && access(path.c_str(), F_OK) == 0) return;
+    }
+    const bool exists = access(path.c_str(), F_OK) == 0;
+    if (exists && path.size() <= root_.path().size()) return;
+    MakeFolder(FolderOf(path));
+    if (!exists && mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) Fail("create the folder", path);
+    SyncFolder(FolderOf(path));
+    const std::scoped_lock lock(mutex_);
+    durable_folders_.insert(path);
+  }
+
+  // A link to a folder is followed unless it leads back to where the walk has come from.
+  bool LeadsBack(const std::string& folder, const struct stat& target) const {
+    for (std::string path = PathOf(folder);; path = FolderOf(path)) {
+      struct stat status{};
+      if (stat(path.c_str(), &status) == 0 && status.st_ino == target.st_ino && status.st_dev == target.st_dev)
+        return true;
+      if (path == "/") return false;
+    }
+  }
+
+  // Visits either the finished objects or the unfinished ones.
+  void Walk(const std::string& folder, const ListOptions& options, bool uploads,
+            const std::function<void(ObjectInfo)>& visit) {
+    std::vector<std::string> subfolders;
+    {
+      const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(PathOf(folder).c_str()), closedir);
+      if (!entries && IsMissing(errno)) return;
+      if (!entries) Fail("list", PathOf(folder));
+      for (;;) {
+        errno = 0;
+        const dirent* const entry = readdir(entries.get());
+        if (entry == nullptr && errno != 0) Fail("list", PathOf(folder));
+        if (entry == nullptr) break;
+        const std::string_view name = entry->d_name;
+        if (name == "." || name == "..") continue;
+        std::string key = folder + entry->d_name;
+        if (entry->d_type == DT_REG && key <= options.start_after) continue;
+        struct stat status{};
+        if (entry->d_type == DT_DIR || (entry->d_type == DT_REG && options.keys_only)) {
+          status.st_mode = DTTOIF(entry->d_type);
+        } else if (fstatat(dirfd(entries.get()), entry->d_name, &status, 0) != 0 && !IsMissing(errno) &&
+                   errno != ELOOP) {
+          Fail("read", PathOf(key));
+        }
+        if (S_ISDIR(status.st_mode)) {
+          if (entry->d_type == DT_DIR || !LeadsBack(folder, status)) subfolders.push_back(key + "/");
+        } else if (S_ISREG(status.st_mode) && IsUploadName(name) == uploads && key > options.start_after) {
+          visit(InfoOf(std::move(key), status));
+        }
+      }
+    }
+    for (std::string& subfolder : subfolders) {
+      if (subfolder < options.start_after && !options.start_after.starts_with(subfolder)) continue;
+      if (options.on_folder) {
+        options.on_folder(std::move(subfolder));
+      } else {
+        Walk(subfolder, options, uploads, visit);
+      }
+    }
+  }
+
+  Location root_;
+  Random& random_;
+  std::mutex mutex_;
+  std::unordered_set<std::string> durable_folders_;
+};
+
+}  // namespace
+
+std::shared_ptr<ObjectStore> OpenLocalStore(const Location& root, Random& random) {
+  return std::make_shared<LocalStore>(root, random);
+}
+
+void RequireWritableFolder(const Location& folder) {
+  std::string path = folder.ToString();
+  while (access(path.c_str(), F_OK) != 0 && errno == ENOENT) path = FolderOf(path);
+  if (access((path + "/").c_str(), W_OK | X_OK) != 0) Fail("write to", folder.ToString());
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,91 @@
+#include "storage/multipart_upload.h"
+
+#include <deque>
+#include <future>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "base/units.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr size_t kPartsInFlight = 4;
+
+class MultipartUpload final : public Upload {
+ public:
+  explicit MultipartUpload(std::unique_ptr<MultipartRequests> requests) : requests_(std::move(requests)) {}
+
+  ~MultipartUpload() override {
+    in_flight_.clear();
+    if (parts_ == 0 || finished_) return;
+    try {
+      requests_->Abort();
+    } catch (const std::exception& error) {
+      Warn("an unfinished upload is left for a later run to abort: {}", error.what());
+    }
+  }
+
+  void Append(std::string_view bytes) override {
+    size_ += std::ssize(bytes);
+    while (!bytes.empty()) {
+      const std::string_view piece = bytes.substr(0, PartBytes() - part_.size());
+      part_.Append(piece);
+      bytes.remove_prefix(piece.size());
+      if (part_.size() == PartBytes()) SendPart();
+    }
+  }
+
+  void Finish() override {
+    if (parts_ == 0) {
+      requests_->PutWhole(part_.view());
+    } else {
+      if (!part_.empty()) SendPart();
+      while (!in_flight_.empty()) AwaitOldest();
+      requests_->Complete(tags_, size_);
+    }
+    finished_ = true;
+  }
+
+  int64_t buffered_bytes() const override { return static_cast<int64_t>(part_.capacity()) + sending_bytes_; }
+
+ private:
+  // Doubling every 1,000 parts reaches S3's largest object within its 10,000 parts.
+  size_t PartBytes() const { return (8 * kMiB) << (parts_ / 1000); }
+
+  void SendPart() {
+    if (parts_ == 0) requests_->Begin();
+    if (in_flight_.size() == kPartsInFlight) AwaitOldest();
+    sending_bytes_ += static_cast<int64_t>(part_.size());
+    in_flight_.push_back(
+        std::async(std::launch::async, [this, number = ++parts_, part = std::exchange(part_, {})]() mutable {
+          std::string tag = requests_->PutPart(number, part.view());
+          sending_bytes_ -= static_cast<int64_t>(part.size());
+          part.Release();
+          return tag;
+        }));
+  }
+
+  void AwaitOldest() {
+    auto oldest = std::move(in_flight_.front());
+    in_flight_.pop_front();
+    tags_.push_back(oldest.get());
+  }
+
+  std::unique_ptr<MultipartRequests> requests_;
+  Buffer part_;
+  int parts_ = 0;
+  int64_t size_ = 0;
+  std::atomic<int64_t> sending_bytes_ = 0;
+  std::deque<std::future<std::string>> in_flight_;
+  std::vector<std::string> tags_;
+  bool finished_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Upload> StartMultipartUpload(std::unique_ptr<MultipartRequests> requests) {
+  return std::make_unique<MultipartUpload>(std::move(requests));
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,57 @@
+#include "storage/object_store.h"
+
+#include <algorithm>
+
+#include "base/buffer.h"
+#include "base/units.h"
+#include "storage/byte_stream.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int kUnknownOutcomesMax = 5;
+
+}  // namespace
+
+std::vector<ObjectInfo> ListSorted(ObjectStore& store, const ListOptions& options) {
+  std::vector<ObjectInfo> objects;
+  store.List(options, [&](ObjectInfo object) { objects.push_back(std::move(object)); });
+  std::ranges::sort(objects, {}, &ObjectInfo::key);
+  return objects;
+}
+
+bool CreateObject(ObjectStore& store, std::string_view key, std::string_view bytes) {
+  for (int attempt = 0; attempt < kUnknownOutcomesMax; ++attempt) {
+    if (store.PutIfAbsent(key, bytes) == PutOutcome::kCreated) return true;
+    if (const auto stored = store.Get(key)) return *stored == bytes;
+  }
+  throw Error(ErrorKind::kUnavailable, "cannot write {}: the store does not answer; try again later",
+              store.Describe(key));
+}
+
+void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes) {
+  for (int attempt = 0; attempt < kUnknownOutcomesMax; ++attempt) {
+    const PutOutcome outcome = store.PutIfAbsent(key, bytes);
+    if (outcome == PutOutcome::kTaken) return;
+    if (outcome == PutOutcome::kCreated) {
+      throw Error(ErrorKind::kConfig,
+                  "the store at {} ignores the create-if-absent condition (If-None-Match: *), so two writers could "
+                  "overwrite each other's commits; use a store or a version of it that supports conditional writes",
+                  store.root().ToString());
+    }
+  }
+  throw Error(ErrorKind::kUnavailable, "cannot write {}: the store does not answer; try again later",
+              store.Describe(key));
+}
+
+void CopyObject(ObjectStore& from, const ObjectInfo& object, ObjectStore& to, std::string_view key) {
+  const auto stream =
+      ReadRange(from.Open(object), {.end = object.size, .ahead_until = from.root().is_local() ? 0 : object.size});
+  const auto upload = to.StartUpload(key);
+  Buffer chunk;
+  char* const bytes = chunk.Room(kMiB);
+  while (const size_t count = stream->Read({bytes, kMiB})) upload->Append({bytes, count});
+  upload->Finish();
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/location.h"
+
+namespace lakefeed {
+
+struct ObjectInfo {
+  std::string key;
+  int64_t size = 0;
+  int64_t modified_ms = 0;
+  // Opaque. Changes whenever the bytes do, and may change when they do not.
+  std::string version;
+};
+
+struct ListOptions {
+  std::string folder = {};       // empty, or ending in '/'
+  std::string start_after = {};  // only keys that sort after this one
+  // Called with each subfolder, ending in '/'. If set, the listing does not descend.
+  std::function<void(std::string)> on_folder = {};
+  // Leave out size, time and version where they cost a request each.
+  bool keys_only = false;
+};
+
+enum class PutOutcome {
+  kCreated,
+  kTaken,    // the key exists, perhaps from an earlier attempt of ours
+  kUnknown,  // the write may have landed, or may yet land; delete nothing that it refers to
+};
+
+// An object was removed or replaced after it was listed.
+class ObjectChanged : public Error {
+ public:
+  ObjectChanged(std::string_view where, bool vanished)
+      : Error(ErrorKind::kUnavailable, "{} was {} while it was being read", where, vanished ? "removed" : "replaced"),
+        vanished_(vanished) {}
+  bool vanished() const { return vanished_; }
+
+ private:
+  bool vanished_;
+};
+
+// Ranged reads of one version of an object. Thread-safe.
+class ObjectReader {
+ public:
+  virtual ~ObjectReader() = default;
+  // Fills `out`, which must lie within the listed size. Throws ObjectChanged.
+  virtual void ReadAt(int64_t offset, std::span<char> out) = 0;
+};
+
+// An object on its way up. Nothing shows under its key until Finish(), and then all of it, durably.
+// Destroying an unfinished upload abandons it. One thread at a time.
+class Upload {
+ public:
+  virtual ~Upload() = default;
+  // May return before the bytes are sent.
+  virtual void Append(std::string_view bytes) = 0;
+  virtual void Finish() = 0;
+  // Memory held for bytes not yet sent.
+  virtual int64_t buffered_bytes() const = 0;
+};
+
+// An upload that was started, by any process, and neither finished nor abandoned.
+struct OpenUpload {
+  std::string key;
+  std::string id;
+};
+
+// The objects below one location; keys are relative to it. Thread-safe. Passing faults are retried
+// inside; what is left is thrown as kUnavailable, or as kConfig where waiting cannot help.
+class ObjectStore {
+ public:
+  virtual ~ObjectStore() = default;
+
+  virtual const Location& root() const = 0;
+  // Names an object in a message.
+  std::string Describe(std::string_view key) const { return root().Child(key).ToString(); }
+
+  // Visits objects in no fixed order, a page at a time. A folder that does not exist is empty.
+  virtual void List(const ListOptions& options, const std::function<void(ObjectInfo)>& visit) = 0;
+  virtual std::optional<ObjectInfo> Stat(std::string_view key) = 0;
+  virtual std::optional<std::string> Get(std::string_view key) = 0;
+  // Throws ObjectChanged, here or at a read, if the listed version is gone. A local file may have grown.
+  virtual std::unique_ptr<ObjectReader> Open(const ObjectInfo& object) = 0;
+
+  // Both puts are durable on return, and readers see the whole object or none of it.
+  virtual void Put(std::string_view key, std::string_view bytes) = 0;
+  [[nodiscard]] virtual PutOutcome PutIfAbsent(std::string_view key, std::string_view bytes) = 0;
+  virtual std::unique_ptr<Upload> StartUpload(std::string_view key) = 0;
+  // Deleting what does not exist succeeds.
+  virtual void Delete(std::string_view key) = 0;
+
+  virtual std::vector<OpenUpload> ListUploads() = 0;
+  virtual void AbortUpload(const OpenUpload& upload) = 0;
+};
+
+// Every object that the options select, sorted by key.
+std::vector<ObjectInfo> ListSorted(ObjectStore& store, const ListOptions& options);
+
+// Creates `key`, settling an unknown outcome by reading it back. False if it holds other bytes.
+[[nodiscard]] bool CreateObject(ObjectStore& store, std::string_view key, std::string_view bytes);
+
+// Refuses a store that ignores the create-if-absent condition. `key` must exist and hold `bytes`.
+void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes);
+
+// Streams one object into another store.
+void CopyObject(ObjectStore& from, const ObjectInfo& object, ObjectStore& to, std::string_view key);
+
+}  // namespace lakefeed

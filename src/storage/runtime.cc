@@ -1,0 +1,23 @@
+#include "storage/runtime.h"
+
+#include "storage/local_store.h"
+#include "storage/s3_store.h"
+
+namespace lakefeed {
+
+std::shared_ptr<ObjectStore> OpenStore(const Location& root, const StorageOptions& options, const Runtime& runtime) {
+  if (root.is_local()) return OpenLocalStore(root, *runtime.random);
+  if (root.scheme() == "s3") return OpenS3Store(root, options, runtime);
+  throw Error(ErrorKind::kConfig,
+              "cannot open {}: this version reads and writes local paths, file://, s3:// and s3a://", root.ToString());
+}
+
+void Runtime::Sleep(int64_t milliseconds) const {
+  constexpr int64_t kStepMs = 100;
+  for (; milliseconds > 0; milliseconds -= kStepMs) {
+    ThrowIfStopped();
+    clock->SleepMs(std::min(milliseconds, kStepMs));
+  }
+}
+
+}  // namespace lakefeed

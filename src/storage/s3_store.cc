@@ -1,0 +1,405 @@
+#include "storage/s3_store.h"
+
+#include <aws/core/Aws.h>
+#include <aws/core/auth/AWSCredentialsProviderChain.h>
+#include <aws/core/client/DefaultRetryStrategy.h>
+#include <aws/core/config/ConfigAndCredentialsCacheManager.h>
+#include <aws/core/utils/stream/PreallocatedStreamBuf.h>
+#include <aws/identity-management/auth/STSAssumeRoleCredentialsProvider.h>
+#include <aws/s3/S3Client.h>
+#include <aws/s3/model/AbortMultipartUploadRequest.h>
+#include <aws/s3/model/CompleteMultipartUploadRequest.h>
+#include <aws/s3/model/CreateMultipartUploadRequest.h>
+#include <aws/s3/model/DeleteObjectRequest.h>
+#include <aws/s3/model/GetObjectRequest.h>
+#include <aws/s3/model/HeadObjectRequest.h>
+#include <aws/s3/model/ListMultipartUploadsRequest.h>
+#include <aws/s3/model/ListObjectsV2Request.h>
+#include <aws/s3/model/PutObjectRequest.h>
+#include <aws/s3/model/UploadPartRequest.h>
+#include <aws/sts/STSClient.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/text.h"
+#include "storage/backoff.h"
+#include "storage/multipart_upload.h"
+
+namespace lakefeed {
+namespace {
+
+namespace s3 = Aws::S3::Model;
+using Aws::S3::S3Error;
+
+int StatusOf(const S3Error& error) { return static_cast<int>(error.GetResponseCode()); }
+
+bool IsPassing(const S3Error& error) {
+  const int status = StatusOf(error);
+  // Below 300: no reply, a reply cut short, or an error in the body of a 200.
+  return status < 300 || status == 408 || status == 409 || status == 429 || (status >= 500 && status != 501) ||
+         error.GetExceptionName() == "RequestTimeout" || error.GetExceptionName() == "ExpiredToken";
+}
+
+bool IsMissingKey(const S3Error& error) { return StatusOf(error) == 404 && error.GetExceptionName() != "NoSuchBucket"; }
+
+std::string Variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+// The SDK reads and writes the caller's memory through this, without a copy.
+class MemoryStream final : public Aws::IOStream {
+ public:
+  MemoryStream(const char* data, size_t size)
+      : Aws::IOStream(&bytes_), bytes_(reinterpret_cast<unsigned char*>(const_cast<char*>(data)), size) {}
+
+ private:
+  Aws::Utils::Stream::PreallocatedStreamBuf bytes_;
+};
+
+template <typename Request>
+void SetBody(Request& request, std::string_view bytes) {
+  request.SetBody(std::make_shared<MemoryStream>(bytes.data(), bytes.size()));
+  request.SetContentLength(std::ssize(bytes));
+  request.SetContentType("application/octet-stream");
+}
+
+std::shared_ptr<Aws::Auth::AWSCredentialsProvider> Credentials(const StorageOptions& options,
+                                                               const Aws::Client::ClientConfiguration& config) {
+  if (options.anonymous) return std::make_shared<Aws::Auth::AnonymousAWSCredentialsProvider>();
+  std::shared_ptr<Aws::Auth::AWSCredentialsProvider> provider;
+  if (options.profile.empty()) {
+    provider = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
+  } else {
+    // A named profile wins over keys in the environment, as it does for the AWS command line.
+    provider = std::make_shared<Aws::Auth::ProfileConfigFileAWSCredentialsProvider>(options.profile.c_str());
+    if (provider->GetAWSCredentials().IsEmpty()) {
+      if (!Aws::Config::HasCachedConfigProfile(options.profile)) {
+        throw Error(ErrorKind::kConfig, "the AWS profile '{}' is in neither the credentials file nor the config file",
+                    options.profile);
+      }
+      provider = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>(config.credentialProviderConfig);
+    }
+  }
+  if (!options.role_arn.empty()) {
+    Aws::Client::ClientConfiguration sts_config = config;
+    sts_config.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(3);
+    if (const std::string endpoint = Variable("AWS_ENDPOINT_URL_STS"); !endpoint.empty())
+      sts_config.endpointOverride = endpoint;
+    provider = std::make_shared<Aws::Auth::STSAssumeRoleCredentialsProvider>(
+        options.role_arn, "lakefeed", options.external_id, Aws::Auth::DEFAULT_CREDS_LOAD_FREQ_SECONDS,
+        std::make_shared<Aws::STS::STSClient>(provider, sts_config));
+  }
+  if (provider->GetAWSCredentials().IsEmpty()) {
+    if (!options.role_arn.empty()) {
+      throw Error(ErrorKind::kConfig, "cannot assume the role {}; check the role, external_id and your own credentials",
+                  options.role_arn);
+    }
+    throw Error(
+        ErrorKind::kConfig,
+        "no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, name a profile, or set "
+        "the storage key anonymous to true");
+  }
+  return provider;
+}
+
+std::unique_ptr<Aws::S3::S3Client> Connect(const StorageOptions& options) {
+  // Never shut down: the SDK's threads may outlive static destructors.
+  static std::once_flag started;
+  std::call_once(started, [] {
+    static Aws::SDKOptions sdk;
+    sdk.httpOptions.installSigPipeHandler = true;
+    sdk.httpOptions.compliantRfc3986Encoding = true;
+    sdk.httpOptions.preservePathSeparators = true;
+    Aws::InitAPI(sdk);
+  });
+  auto config = options.profile.empty() ? Aws::S3::S3ClientConfiguration({.shouldDisableIMDS = true})
+                                        : Aws::S3::S3ClientConfiguration(options.profile.c_str(), true);
+  for (const std::string& region : {Variable("AWS_REGION"), options.region}) {
+    if (!region.empty()) config.region = region;
+  }
+  for (const std::string& endpoint :
+       {Variable("AWS_ENDPOINT_URL"), Variable("AWS_ENDPOINT_URL_S3"), options.endpoint}) {
+    if (!endpoint.empty()) config.endpointOverride = endpoint;
+  }
+  config.caFile = Variable("AWS_CA_BUNDLE");
+  config.allowSystemProxy = true;
+  config.useVirtualAddressing = !options.path_style.value_or(!config.endpointOverride.empty());
+  config.maxConnections = 64;
+  config.connectTimeoutMs = 5'000;
+  config.requestTimeoutMs = 20'000;  // without a byte moving
+  config.disableExpectHeader = true;
+  config.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(0);
+  config.payloadSigningPolicy = Aws::Client::AWSAuthV4Signer::PayloadSigningPolicy::Never;
+  // Many S3-compatible servers refuse the trailing checksums that the SDK sends by default.
+  config.checksumConfig.requestChecksumCalculation = Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
+  config.checksumConfig.responseChecksumValidation = Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
+  return std::make_unique<Aws::S3::S3Client>(Credentials(options, config),
+                                             std::make_shared<Aws::S3::S3EndpointProvider>(), config);
+}
+
+class S3Store final : public ObjectStore {
+ public:
+  S3Store(Location root, StorageOptions options, const Runtime& runtime)
+      : root_(std::move(root)),
+        prefix_(root_.path().empty() ? "" : root_.path() + "/"),
+        options_(std::move(options)),
+        runtime_(runtime),
+        client_(Connect(options_)) {}
+
+  const Location& root() const override { return root_; }
+
+  void List(const ListOptions& options, const std::function<void(ObjectInfo)>& visit) override {
+    auto request = NewRequest<s3::ListObjectsV2Request>();
+    request.SetPrefix(prefix_ + options.folder);
+    request.SetEncodingType(s3::EncodingType::url);
+    if (options.start_after > options.folder) request.SetStartAfter(prefix_ + options.start_after);
+    if (options.on_folder) request.SetDelimiter("/");
+    for (;;) {
+      const auto page = Expect("list", options.folder, Retry([&] { return client_->ListObjectsV2(request); }));
+      const auto key_of = [&](std::string listed) {
+        if (page.GetEncodingType() != s3::EncodingType::url) return listed.substr(prefix_.size());
+        std::ranges::replace(listed, '+', ' ');
+        return PercentDecode(listed).substr(prefix_.size());
+      };
+      for (const s3::Object& object : page.GetContents()) {
+        std::string key = key_of(object.GetKey());
+        if (key.empty() || key.ends_with('/')) continue;  // a console's folder marker
+        visit({std::move(key), object.GetSize(), object.GetLastModified().Millis(), object.GetETag()});
+      }
+      for (const s3::CommonPrefix& folder : page.GetCommonPrefixes()) options.on_folder(key_of(folder.GetPrefix()));
+      if (!page.GetIsTruncated()) return;
+      request.SetContinuationToken(page.GetNextContinuationToken());
+    }
+  }
+
+  std::optional<ObjectInfo> Stat(std::string_view key) override {
+    const auto request = NewRequest<s3::HeadObjectRequest>(key);
+    auto outcome = Retry([&] { return client_->HeadObject(request); });
+    if (!outcome.IsSuccess() && IsMissingKey(outcome.GetError())) return std::nullopt;
+    const auto head = Expect("read", key, std::move(outcome));
+    return ObjectInfo{std::string(key), head.GetContentLength(), head.GetLastModified().Millis(), head.GetETag()};
+  }
+
+  std::optional<std::string> Get(std::string_view key) override {
+    const auto request = NewRequest<s3::GetObjectRequest>(key);
+    auto outcome = Retry([&] { return client_->GetObject(request); });
+    if (!outcome.IsSuccess() && IsMissingKey(outcome.GetError())) return std::nullopt;
+    const auto object = Expect("read", key, std::move(outcome));
+    return std::string(std::istreambuf_iterator<char>(object.GetBody()), {});
+  }
+
+  std::unique_ptr<ObjectReader> Open(const ObjectInfo& object) override {
+    return std::make_unique<Reader>(*this, object);
+  }
+
+  void Put(std::string_view key, std::string_view bytes) override {
+    Expect("write", key, Retry([&] { return client_->PutObject(NewPut(key, bytes)); }));
+  }
+
+  PutOutcome PutIfAbsent(std::string_view key, std::string_view bytes) override {
+    auto outcome = Retry([&] { return client_->PutObject(NewPut(key, bytes).WithIfNoneMatch("*")); });
+    if (outcome.IsSuccess()) return PutOutcome::kCreated;
+    const S3Error& error = outcome.GetError();
+    if (StatusOf(error) == 412) return PutOutcome::kTaken;
+    if (IsPassing(error)) return PutOutcome::kUnknown;
+    Fail(StatusOf(error) == 501 ? "create-if-absent (If-None-Match: *), which commits need, at" : "write", key, error);
+  }
+
+  std::unique_ptr<Upload> StartUpload(std::string_view key) override {
+    return StartMultipartUpload(std::make_unique<Multipart>(*this, key));
+  }
+
+  void Delete(std::string_view key) override {
+    const auto request = NewRequest<s3::DeleteObjectRequest>(key);
+    const auto outcome = Retry([&] { return client_->DeleteObject(request); });
+    if (!outcome.IsSuccess() && !IsMissingKey(outcome.GetError())) Fail("delete", key, outcome.GetError());
+  }
+
+  std::vector<OpenUpload> ListUploads() override {
+    std::vector<OpenUpload> uploads = ListUploadsAt(prefix_);
+    // MinIO takes the prefix for a whole key, and lists everything without one.
+    if (uploads.empty() && !prefix_.empty()) uploads = ListUploadsAt("");
+    return uploads;
+  }
+
+  void AbortUpload(const OpenUpload& upload) override {
+    auto request = NewRequest<s3::AbortMultipartUploadRequest>(upload.key);
+    request.SetUploadId(upload.id);
+    const auto outcome = Retry([&] { return client_->AbortMultipartUpload(request); });
+    if (!outcome.IsSuccess() && !IsMissingKey(outcome.GetError()))
+      Fail("abort the upload of", upload.key, outcome.GetError());
+  }
+
+ private:
+  class Reader final : public ObjectReader {
+   public:
+    Reader(S3Store& store, ObjectInfo object) : store_(store), object_(std::move(object)) {}
+
+    void ReadAt(int64_t offset, std::span<char> out) override {
+      if (out.empty()) return;
+      auto request = store_.NewRequest<s3::GetObjectRequest>(object_.key);
+      request.SetRange(fmt::format("bytes={}-{}", offset, offset + std::ssize(out) - 1));
+      request.SetIfMatch(object_.version);
+      // An error's body lands in the same stream, and may not fit a short range.
+      const bool in_place = std::ssize(out) >= 16 * kKiB;
+      if (in_place) {
+        request.SetResponseStreamFactory([out] { return Aws::New<MemoryStream>("lakefeed", out.data(), out.size()); });
+      }
+      auto outcome = store_.Retry([&] { return store_.client_->GetObject(request); });
+      const int status = outcome.IsSuccess() ? 200 : StatusOf(outcome.GetError());
+      if (status == 404 || status == 412 || status == 416)
+        throw ObjectChanged(store_.Describe(object_.key), status == 404);
+      const auto range = store_.Expect("read", object_.key, std::move(outcome));
+      if (range.GetContentLength() != std::ssize(out)) {
+        throw Error(ErrorKind::kUnavailable, "cannot read {}: asked for {} bytes and got {}",
+                    store_.Describe(object_.key), out.size(), range.GetContentLength());
+      }
+      if (!in_place) range.GetBody().read(out.data(), std::ssize(out));
+    }
+
+   private:
+    S3Store& store_;
+    ObjectInfo object_;
+  };
+
+  class Multipart final : public MultipartRequests {
+   public:
+    Multipart(S3Store& store, std::string_view key) : store_(store), key_(key) {}
+
+    void PutWhole(std::string_view bytes) override { store_.Put(key_, bytes); }
+
+    void Begin() override {
+      auto request = store_.NewRequest<s3::CreateMultipartUploadRequest>(key_);
+      store_.SetEncryption(request);
+      id_ = store_.Expect("write", key_, store_.Retry([&] { return store_.client_->CreateMultipartUpload(request); }))
+                .GetUploadId();
+    }
+
+    std::string PutPart(int number, std::string_view bytes) override {
+      const auto send = [&] {
+        auto request = store_.NewRequest<s3::UploadPartRequest>(key_);
+        request.SetUploadId(id_);
+        request.SetPartNumber(number);
+        SetBody(request, bytes);
+        return store_.client_->UploadPart(request);
+      };
+      return store_.Expect("write", key_, store_.Retry(send)).GetETag();
+    }
+
+    void Complete(const std::vector<std::string>& tags, int64_t size) override {
+      s3::CompletedMultipartUpload parts;
+      int number = 0;
+      for (const std::string& tag : tags) parts.AddParts(s3::CompletedPart().WithPartNumber(++number).WithETag(tag));
+      auto request = store_.NewRequest<s3::CompleteMultipartUploadRequest>(key_);
+      request.SetUploadId(id_);
+      request.SetMultipartUpload(std::move(parts));
+      const auto outcome = store_.Retry([&] { return store_.client_->CompleteMultipartUpload(request); });
+      if (outcome.IsSuccess()) return;
+      // A retry after a lost reply finds the upload gone and the object there.
+      if (const auto object = store_.Stat(key_); !object || object->size != size)
+        store_.Fail("write", key_, outcome.GetError());
+    }
+
+    void Abort() override { store_.AbortUpload({.key = key_, .id = id_}); }
+
+   private:
+    S3Store& store_;
+    std::string key_;
+    std::string id_;
+  };
+
+  template <typename Request>
+  Request NewRequest() const {
+    Request request;
+    request.SetBucket(root_.bucket());
+    if (options_.requester_pays) request.SetRequestPayer(s3::RequestPayer::requester);
+    return request;
+  }
+
+  template <typename Request>
+  Request NewRequest(std::string_view key) const {
+    auto request = NewRequest<Request>();
+    request.SetKey(prefix_ + std::string(key));
+    return request;
+  }
+
+  s3::PutObjectRequest NewPut(std::string_view key, std::string_view bytes) const {
+    auto request = NewRequest<s3::PutObjectRequest>(key);
+    SetBody(request, bytes);
+    SetEncryption(request);
+    return request;
+  }
+
+  template <typename Request>
+  void SetEncryption(Request& request) const {
+    if (options_.sse.empty() && options_.kms_key_id.empty()) return;
+    request.SetServerSideEncryption(s3::ServerSideEncryptionMapper::GetServerSideEncryptionForName(
+        options_.sse.empty() ? "aws:kms" : options_.sse));
+    if (!options_.kms_key_id.empty()) request.SetSSEKMSKeyId(options_.kms_key_id);
+  }
+
+  std::vector<OpenUpload> ListUploadsAt(const std::string& prefix) {
+    std::vector<OpenUpload> uploads;
+    auto request = NewRequest<s3::ListMultipartUploadsRequest>();
+    if (!prefix.empty()) request.SetPrefix(prefix);
+    for (;;) {
+      const auto outcome = Retry([&] { return client_->ListMultipartUploads(request); });
+      // Listing uploads is a permission of its own; without it they are left to a lifecycle rule.
+      if (!outcome.IsSuccess() && StatusOf(outcome.GetError()) == 403) return uploads;
+      if (!outcome.IsSuccess()) Fail("list the uploads in", "", outcome.GetError());
+      const auto& page = outcome.GetResult();
+      for (const s3::MultipartUpload& upload : page.GetUploads()) {
+        if (upload.GetKey().starts_with(prefix_))
+          uploads.push_back({upload.GetKey().substr(prefix_.size()), upload.GetUploadId()});
+      }
+      if (!page.GetIsTruncated()) return uploads;
+      request.SetKeyMarker(page.GetNextKeyMarker());
+      request.SetUploadIdMarker(page.GetNextUploadIdMarker());
+    }
+  }
+
+  // Sends a request until it succeeds, fails for good, or has had about ten seconds of waits.
+  template <typename Send>
+  std::invoke_result_t<Send> Retry(const Send& send) const {
+    for (Backoff backoff(runtime_, 9, 100, 3'000);;) {
+      auto outcome = send();
+      if (outcome.IsSuccess() || !IsPassing(outcome.GetError()) || !backoff.Wait()) return outcome;
+    }
+  }
+
+  template <typename Result>
+  Result Expect(std::string_view action, std::string_view key, Aws::Utils::Outcome<Result, S3Error> outcome) const {
+    if (!outcome.IsSuccess()) Fail(action, key, outcome.GetError());
+    return outcome.GetResultWithOwnership();
+  }
+
+  [[noreturn]] void Fail(std::string_view action, std::string_view key, const S3Error& error) const {
+    const int status = StatusOf(error);
+    const bool passing = IsPassing(error) || error.GetExceptionName() == "NoSuchUpload";
+    std::string advice = passing ? "try again later" : "check the path and the storage keys";
+    if (status == 401 || status == 403) advice = "check the credentials and their permissions";
+    if (const auto region = error.GetResponseHeaders().find("x-amz-bucket-region");
+        (status == 301 || status == 400) && region != error.GetResponseHeaders().end()) {
+      advice = fmt::format("set the storage key region to {}", region->second);
+    }
+    const std::string reply = status < 0 ? "no reply" : fmt::format("HTTP {} {}", status, error.GetExceptionName());
+    throw Error(passing ? ErrorKind::kUnavailable : ErrorKind::kConfig, "cannot {} {}: {} ({}); {}", action,
+                Describe(key), Trim(reply), error.GetMessage(), advice);
+  }
+
+  Location root_;
+  std::string prefix_;
+  StorageOptions options_;
+  const Runtime& runtime_;
+  std::unique_ptr<Aws::S3::S3Client> client_;
+};
+
+}  // namespace
+
+std::shared_ptr<ObjectStore> OpenS3Store(const Location& root, const StorageOptions& options, const Runtime& runtime) {
+  return std::make_shared<S3Store>(root, options, runtime);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,190 @@
+#include "table/delta/append_plan.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "table/delta/delta_schema.h"
+#include "table/delta/generated_column.h"
+#include "table/delta/protocol.h"
+
+namespace lakefeed::delta {
+namespace {
+
+constexpr const char* kGenerationKey = "delta.generationExpression";
+
+bool HasLocalTimes(const Type& type) {
+  return type.kind == TypeKind::kTimestampNtz || std::ranges::any_of(type.fields, HasLocalTimes, &Field::type);
+}
+
+std::vector<size_t> SourceOf(const PartitionField& field, const Schema& schema) {
+  std::vector<size_t> path = FindPath(schema, field.column);
+  if (path.empty()) {
+    std::vector<std::string_view> names;
+    for (const Field& column : schema.fields) names.push_back(column.name);
+    throw Error(ErrorKind::kConfig,
+                "cannot partition by '{}': no such column has had a value; did you mean '{}'? Otherwise give its type "
+                "in `column_hints`",
+                field.column, Nearest(field.column, names));
+  }
+  if (const Type& type = FieldAt(schema, path).type; !ResultType(field.transform, type)) {
+    throw Error(ErrorKind::kConfig, "cannot partition by {}({}): the column is {}; {}", field.TransformName(),
+                field.column, type.ToString(),
+                type.is_nested() ? "name one of its fields"
+                                 : "it must be a date or a timestamp, which `column_hints` can ask for");
+  }
+  return path;
+}
+
+bool IsPlainColumn(const PartitionField& field, const std::vector<size_t>& source) {
+  return field.transform == Transform::kIdentity && source.size() == 1;
+}
+
+// Returns the partition columns of a new table.
+Json AddPartitionColumns(DeltaSchema& schema, const std::vector<PartitionField>& fields, Random& random) {
+  Json columns = Json::array();
+  for (const PartitionField& field : fields) {
+    Schema logical = schema.Logical();
+    const std::vector<size_t> source = SourceOf(field, logical);
+    std::string name = logical.fields[source.front()].name;
+    if (!IsPlainColumn(field, source)) {
+      for (size_t depth = 2; depth <= source.size(); ++depth)
+        name += "_" + FieldAt(logical, {source.begin(), source.begin() + static_cast<int>(depth)}).name;
+      if (field.transform != Transform::kIdentity) name += fmt::format("_{}", field.TransformName());
+      const std::string expression = GenerationExpression(field.transform, logical, source);
+      const Field& added =
+          logical.Add({name, ResultType(field.transform, FieldAt(logical, source).type).value_or(Type())});
+      name = added.name;
+      schema.AddGeneratedColumn(name, added.type, expression, random);
+    }
+    if (std::ranges::contains(columns, Json(name)))
+      throw Error(ErrorKind::kConfig, "`partition_by` names '{}' twice", name);
+    columns.push_back(name);
+  }
+  return columns;
+}
+
+void RequireSamePartitions(const WriteLayout& layout, const std::vector<PartitionField>& wanted) {
+  const auto matches = [&](const PartitionField& field, size_t column) {
+    const std::vector<size_t> source = SourceOf(field, layout.schema);
+    if (IsPlainColumn(field, source)) return source.front() == column;
+    const auto derived = std::ranges::find(layout.derived, column, &DerivedColumn::column);
+    return derived != layout.derived.end() && derived->transform == field.transform && derived->source == source;
+  };
+  if (wanted.empty() || std::ranges::equal(wanted, layout.partition_columns, matches)) return;
+  std::vector<std::string> names;
+  names.reserve(layout.partition_columns.size());
+  for (const size_t column : layout.partition_columns) names.push_back(layout.schema.fields[column].name);
+  throw Error(
+      ErrorKind::kConfig,
+      "`partition_by` differs from the table, which is partitioned by [{}]; leave it out, or write to another table",
+      Join(names, ", "));
+}
+
+void FindDerivedColumns(const DeltaSchema& schema, const Schema& incoming, WriteLayout& layout) {
+  std::vector<bool> supplied(layout.schema.fields.size(), incoming.fields.empty());
+  for (const Field& field : incoming.fields) supplied[layout.schema.Match(field.name).value_or(0)] = true;
+  for (size_t column = 0; column < supplied.size(); ++column) {
+    const Field& field = layout.schema.fields[column];
+    if (const Json& expression = schema.ColumnMetadata(field.name, kGenerationKey); expression.is_string()) {
+      auto derived = ParseGenerationExpression(expression.get<std::string>(), layout.schema, column);
+      if (!derived) {
+        throw Error(ErrorKind::kConfig,
+                    "cannot write to the table: its column '{}' is generated as {} (the Delta feature "
+                    "generatedColumns), and lakefeed computes only "
+                    "the date, year, month, day or hour of a column",
+                    field.name, expression.get<std::string>());
+      }
+      layout.derived.push_back(std::move(*derived));
+    } else if (!supplied[column] && !schema.ColumnMetadata(field.name, "CURRENT_DEFAULT").is_null()) {
+      throw Error(ErrorKind::kConfig,
+                  "the table's column '{}' has a default (the Delta feature allowColumnDefaults), which lakefeed "
+                  "cannot compute; add it to the source's "
+                  "`columns` or `column_hints`",
+                  field.name);
+    } else if (!supplied[column] && !field.nullable) {
+      throw Error(ErrorKind::kConfig,
+                  "the table's column '{}' is NOT NULL, and the source has no such column; add it to `columns`",
+                  field.name);
+    }
+  }
+}
+
+void LayOutFiles(const DeltaSchema& schema, AppendPlan& plan) {
+  WriteLayout& layout = plan.layout;
+  const Schema physical = schema.Physical();
+  for (const Json& name : Member(plan.table.metadata, "partitionColumns")) {
+    const auto column = layout.schema.Named(name.get<std::string>());
+    if (!column || layout.schema.fields[*column].type.is_nested() ||
+        layout.schema.fields[*column].type.kind == TypeKind::kBinary) {
+      throw Error(ErrorKind::kConfig, "cannot partition by {}: engines do not agree on partition values of its type",
+                  DumpJson(name));
+    }
+    layout.partition_columns.push_back(*column);
+    plan.partition_keys.push_back(physical.fields[*column].name);
+  }
+  for (size_t column = 0; column < physical.fields.size(); ++column) {
+    if (std::ranges::contains(layout.partition_columns, column)) continue;
+    layout.stored_columns.push_back(column);
+    layout.file_schema.fields.push_back(physical.fields[column]);
+  }
+  if (layout.stored_columns.empty())
+    throw Error(ErrorKind::kConfig, "a Delta table needs one column that is not in `partition_by`");
+}
+
+Snapshot NewTable(const TableSettings& settings, const Runtime& runtime) {
+  return {.protocol = NewProtocol(settings.properties, false, false),
+          .metadata = {{"id", runtime.random->NextUuid()},
+                       {"format", {{"provider", "parquet"}, {"options", Json::object()}}},
+                       {"configuration", settings.properties},
+                       {"createdTime", runtime.clock->NowMs()}}};
+}
+
+}  // namespace
+
+AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, const TableSettings& settings,
+                          const Runtime& runtime) {
+  AppendPlan plan{.table = snapshot.version < 0 ? NewTable(settings, runtime) : snapshot,
+                  .is_new_table = snapshot.version < 0};
+  DeltaSchema schema(plan.table);
+  // An existing table's protocol is never raised: its other readers might not follow.
+  schema.Accommodate(incoming, plan.is_new_table || Supports(snapshot, "timestampNtz"), *runtime.random);
+  if (plan.is_new_table)
+    plan.table.metadata["partitionColumns"] = AddPartitionColumns(schema, settings.partition_by, *runtime.random);
+  plan.changes_metadata = schema.StoreIn(plan.table.metadata);
+  plan.layout.schema = schema.Logical();
+  FindDerivedColumns(schema, incoming, plan.layout);
+  LayOutFiles(schema, plan);
+  if (plan.is_new_table) {
+    plan.table.protocol =
+        NewProtocol(settings.properties, !plan.layout.derived.empty(), HasLocalTimes(plan.layout.schema));
+    for (const char* key : {"delta.logRetentionDuration", "delta.deletedFileRetentionDuration"})
+      plan.table.DurationMs(key, 0);
+  } else {
+    RequireSamePartitions(plan.layout, settings.partition_by);
+  }
+  const int64_t indexed =
+      ParseInteger(plan.table.Property("delta.dataSkippingNumIndexedCols").value_or("")).value_or(-1);
+  if (indexed >= 0 && !Supports(plan.table, "clustering") && !plan.table.Property("delta.dataSkippingStatsColumns"))
+    plan.stats_columns_max = indexed;
+  return plan;
+}
+
+Schema InputSchemaOf(const Snapshot& snapshot) {
+  const DeltaSchema schema(snapshot);
+  Schema input = schema.Logical();
+  // A writer that was handed these would fill them with nulls.
+  std::erase_if(input.fields, [&](const Field& field) {
+    return !schema.ColumnMetadata(field.name, kGenerationKey).is_null() ||
+           !schema.ColumnMetadata(field.name, "CURRENT_DEFAULT").is_null();
+  });
+  const auto use_incoming_names = [](this const auto& self, Type& type) -> void {
+    for (Field& field : type.fields) {
+      field.name = std::exchange(field.origin, std::nullopt).value_or(field.name);
+      self(field.type);
+    }
+  };
+  use_incoming_names(input);
+  return input;
+}
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,137 @@
+#include "table/delta/checkpointer.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "format/parquet/parquet_writer.h"
+#include "format/row_builder.h"
+
+namespace lakefeed::delta {
+namespace {
+
+// A checkpoint costs time for each live file, so without delta.checkpointInterval they grow rarer with the table.
+constexpr int64_t kIntervalMin = 10;
+constexpr int64_t kIntervalMax = 100;
+constexpr int64_t kActionsPerCommit = 20;
+
+// Deletes go one by one, and must not hold up the next batch for long.
+constexpr int kDeletesMax = 2000;
+
+// Streams actions into a Parquet file.
+class CheckpointFile {
+ public:
+  explicit CheckpointFile(std::unique_ptr<Upload> upload)
+      : upload_(std::move(upload)),
+        writer_(CheckpointSchema(), {PageCodec::Kind::kSnappy},
+                [this](std::string_view bytes) { upload_->Append(bytes); }),
+        rows_(CheckpointSchema(), {.new_columns = NewColumns::kIgnore},
+              [this](const RowBatch& rows) { writer_.Append(rows, 0, LengthOf(rows)); }) {}
+
+  void Add(std::string_view name, const Json& body) {
+    std::string text = fmt::format(R"({{"{}":{}}})", name, DumpJson(body));
+    const size_t size = text.size();
+    text.append(Buffer::kSlack, '\n');
+    // Whatever our own serialiser wrote and the schema can hold is an ordinary record.
+    if (rows_.TryAddJson(text.data(), text.data() + size + 1, true) == nullptr) {
+      throw Error(ErrorKind::kData, "an action in the log has a field of the wrong type: {}", Excerpt(text));
+    }
+    if ((pending_bytes_ += size) >= 4 * kMiB) {
+      rows_.Flush();
+      pending_bytes_ = 0;
+    }
+  }
+
+  Json Finish(int64_t version) {
+    rows_.Flush();
+    writer_.Finish();
+    upload_->Finish();
+    return {{"version", version}, {"size", writer_.rows()}, {"sizeInBytes", writer_.written_bytes()}};
+  }
+
+ private:
+  std::unique_ptr<Upload> upload_;
+  ParquetWriter writer_;
+  RowBuilder rows_;
+  size_t pending_bytes_ = 0;
+};
+
+}  // namespace
+
+void Checkpointer::Tend() {
+  if (!IsDue()) return;
+  const Snapshot& snapshot = log_.snapshot();
+  if (snapshot.IsTrue("delta.checkpoint.writeStatsAsStruct") ||
+      EqualsIgnoringCase(snapshot.Property("delta.checkpoint.writeStatsAsJson").value_or(""), "false")) {
+    WarnOnce(
+        "the table's delta.checkpoint.writeStatsAs properties ask for checkpoints that lakefeed does not write; "
+        "another engine must write them");
+    return;
+  }
+  // Another writer may have made one, and the checkpoint must hold what the store holds now.
+  log_.Load();
+  if (!IsDue() || !snapshot.broken_chains.empty()) return;
+  tried_version_ = snapshot.version;
+  WriteCheckpoint();
+  CleanLog();
+}
+
+bool Checkpointer::IsDue() const {
+  const int64_t interval =
+      ParseInteger(log_.snapshot().Property("delta.checkpointInterval").value_or(""))
+          .value_or(std::clamp(log_.checkpoint_actions() / kActionsPerCommit, kIntervalMin, kIntervalMax));
+  return log_.snapshot().version - std::max({log_.checkpoint().version, tried_version_, int64_t{0}}) >=
+         std::max<int64_t>(interval, 1);
+}
+
+void Checkpointer::WriteCheckpoint() {
+  const Snapshot& snapshot = log_.snapshot();
+  ObjectStore& store = log_.store();
+  const std::string key = CheckpointKey(snapshot.version);
+  const int64_t tombstones_from_ms =
+      runtime_.clock->NowMs() - snapshot.DurationMs("delta.deletedFileRetentionDuration", 7 * kDayMs);
+  CheckpointFile file(store.StartUpload(key));
+  file.Add("protocol", snapshot.protocol);
+  file.Add("metaData", snapshot.metadata);
+  for (const auto& [app_id, transaction] : snapshot.transactions) file.Add("txn", transaction);
+  for (const auto& [name, domain] : snapshot.domains) file.Add("domainMetadata", domain);
+  log_.VisitFileActions([&](const std::string& name, Json& action) {
+    runtime_.ThrowIfStopped();
+    action["dataChange"] = false;
+    if (name == "add" || (name == "remove" && MemberOr<int64_t>(action, "deletionTimestamp", 0) > tombstones_from_ms))
+      file.Add(name, action);
+  });
+  const Json hint = file.Finish(snapshot.version);
+  log_.NoteCheckpoint({snapshot.version, {key}}, hint["size"]);
+  if (ReadCheckpointHint(store).version <= snapshot.version) store.Put(kLastCheckpointKey, DumpJson(hint));
+}
+
+void Checkpointer::CleanLog() {
+  const Snapshot& snapshot = log_.snapshot();
+  const int64_t now_ms = runtime_.clock->NowMs();
+  if (now_ms < next_cleaning_ms_ ||
+      EqualsIgnoringCase(snapshot.Property("delta.enableExpiredLogCleanup").value_or(""), "false"))
+    return;
+  const int64_t retention_ms = snapshot.DurationMs("delta.logRetentionDuration", 30 * kDayMs);
+  const std::vector<ObjectInfo> listing = ListLog(log_.store(), 0, false);
+  int64_t expired = -1;
+  for (const ObjectInfo& file : listing) {
+    const int64_t version = VersionOf(file.key).value_or(-1);
+    if (file.key != CommitKey(version)) continue;
+    if (file.modified_ms > now_ms - retention_ms) break;
+    expired = version;
+  }
+  // Every version within retention must stay readable, so a checkpoint at or before them stays.
+  const int64_t first_kept = NewestCheckpoint(listing, expired).version;
+  int deleted = 0;
+  // Oldest first: a late writer relies on that order to notice that its version was freed.
+  for (const ObjectInfo& file : listing) {
+    if (VersionOf(file.key) >= first_kept) break;
+    if (++deleted > kDeletesMax) return;
+    runtime_.ThrowIfStopped();
+    log_.store().Delete(file.key);
+  }
+  next_cleaning_ms_ = now_ms + std::min(retention_ms / 24, kHourMs);
+}
+
+}  // namespace lakefeed::delta

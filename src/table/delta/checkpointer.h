@@ -1,0 +1,26 @@
+#pragma once
+
+#include "storage/runtime.h"
+#include "table/delta/delta_log.h"
+
+namespace lakefeed::delta {
+
+// Writes classic checkpoints as they fall due, and removes the log files that are past retention.
+class Checkpointer {
+ public:
+  Checkpointer(DeltaLog& log, const Runtime& runtime) : log_(log), runtime_(runtime) {}
+
+  void Tend();
+
+ private:
+  bool IsDue() const;
+  void WriteCheckpoint();
+  void CleanLog();
+
+  DeltaLog& log_;
+  const Runtime& runtime_;
+  int64_t tried_version_ = -1;
+  int64_t next_cleaning_ms_ = 0;
+};
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,209 @@
+#include "table/delta/delta_log.h"
+
+#include <unordered_set>
+
+#include "base/checksum.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace lakefeed::delta {
+namespace {
+
+// A clean-up that runs meanwhile can take away what a listing showed.
+constexpr int kLoadAttempts = 4;
+
+}  // namespace
+
+std::optional<int64_t> Snapshot::TransactionVersion(const std::string& app_id) const {
+  const auto found = transactions.find(app_id);
+  if (found == transactions.end()) return std::nullopt;
+  return MemberOr<int64_t>(found->second, "version", 0);
+}
+
+std::optional<std::string> Snapshot::Property(std::string_view key) const {
+  for (const auto& [name, value] : Member(metadata, "configuration").items()) {
+    if (value.is_string() && EqualsIgnoringCase(name, key)) return value.get<std::string>();
+  }
+  return std::nullopt;
+}
+
+bool Snapshot::IsTrue(std::string_view key) const { return EqualsIgnoringCase(Property(key).value_or(""), "true"); }
+
+int64_t Snapshot::DurationMs(std::string_view key, int64_t fallback_ms) const {
+  const auto value = Property(key);
+  if (!value) return fallback_ms;
+  const std::string text = FoldCase(Trim(*value));
+  const auto duration = ParseDurationMs(std::string_view(text).substr(text.starts_with("interval") ? 8 : 0));
+  if (!duration)
+    throw Error(ErrorKind::kConfig, "the table property {} is '{}'; write it like 'interval 30 days'", key, *value);
+  return *duration;
+}
+
+void DeltaLog::Load() {
+  for (int attempt = 1;; ++attempt) {
+    const auto fault = TryLoad();
+    if (!fault) return;
+    snapshot_ = {};
+    last_commit_hash_.reset();
+    if (attempt == kLoadAttempts) {
+      throw Error(ErrorKind::kData, "the Delta log of {} is damaged: {}; restore the missing files",
+                  store_.root().ToString(), *fault);
+    }
+  }
+}
+
+std::optional<std::string> DeltaLog::TryLoad() {
+  ++possible_vacuums_;
+  const CheckpointHint hint = ReadCheckpointHint(store_);
+  std::vector<ObjectInfo> listing = ListLog(store_, hint.version, true);
+  if (NewestCheckpoint(listing).version < 0 && hint.version > 0) listing = ListLog(store_, 0, true);
+  checkpoint_ = NewestCheckpoint(listing);
+  checkpoint_actions_ = hint.actions;
+  snapshot_ = {.version = checkpoint_.version};
+  last_commit_hash_.reset();
+  try {
+    VisitCheckpoint(store_, checkpoint_, Actions::kOfTable,
+                    [this](const std::string& name, Json& body) { Apply(name, body); });
+  } catch (const ObjectChanged& change) {
+    return change.what();
+  }
+  if (const auto text = checkpoint_.version < 0 ? std::nullopt : store_.Get(CommitKey(checkpoint_.version))) {
+    last_commit_hash_ = Hash64(*text);
+    VisitCommit(*text, store_.Describe(CommitKey(checkpoint_.version)), Actions::kOfTable,
+                [this](const std::string& name, Json& body) {
+                  if (name == "commitInfo") Apply(name, body);
+                });
+  }
+
+  int64_t newest = -1;
+  for (const ObjectInfo& file : listing) {
+    if (const int64_t version = VersionOf(file.key).value_or(-1); file.key == CommitKey(version)) newest = version;
+  }
+  const int concurrency = store_.root().is_local() ? 1 : kRequestConcurrency;
+  while (snapshot_.version < newest) {
+    std::vector<std::optional<std::string>> commits(std::min<int64_t>(newest - snapshot_.version, concurrency));
+    ParallelFor(commits.size(), concurrency,
+                [&](size_t i) { commits[i] = store_.Get(CommitKey(snapshot_.version + 1 + static_cast<int64_t>(i))); });
+    for (const auto& text : commits) {
+      if (!text) return fmt::format("version {} is missing", snapshot_.version + 1);
+      ApplyCommit(*text);
+    }
+  }
+  if (snapshot_.version >= 0 && (snapshot_.protocol.is_null() || snapshot_.metadata.is_null()))
+    return "it has no protocol or no metaData action";
+  return std::nullopt;
+}
+
+void DeltaLog::Update() {
+  const auto anchor = last_commit_hash_ ? store_.Get(CommitKey(snapshot_.version)) : std::nullopt;
+  if (anchor && Hash64(*anchor) == last_commit_hash_) {
+    ReadNewCommits();
+  } else {
+    Load();
+  }
+}
+
+void DeltaLog::ReadNewCommits() {
+  while (const auto text = store_.Get(CommitKey(snapshot_.version + 1))) ApplyCommit(*text);
+}
+
+bool DeltaLog::TryCommit(std::string_view text) {
+  const int64_t version = snapshot_.version + 1;
+  const bool created = store_.PutIfAbsent(CommitKey(version), text) == PutOutcome::kCreated;
+  // A writer that slept can win a name that a clean-up has freed, where no reader will look. Clean-ups
+  // go from the oldest version up and stop at a checkpoint, so either sign gives that away.
+  const bool follows_on =
+      version > 0 && store_.Stat(CommitKey(version - 1)) && ReadCheckpointHint(store_).version < version;
+  if (!follows_on) {
+    Load();
+  } else if (created) {
+    ApplyCommit(text);
+  } else {
+    Update();
+  }
+  return created && follows_on;
+}
+
+void DeltaLog::NoteCheckpoint(Checkpoint checkpoint, int64_t actions) {
+  checkpoint_ = std::move(checkpoint);
+  checkpoint_actions_ = actions;
+}
+
+void DeltaLog::ApplyCommit(std::string_view text) {
+  const int64_t version = snapshot_.version + 1;
+  const std::string where = store_.Describe(CommitKey(version));
+  std::vector<std::pair<std::string, Json>> actions;
+  VisitCommit(text, where, Actions::kOfTable, [&](const std::string& name, Json& body) {
+    if (const Json& ours = Member(body, "lakefeed"); name == "commitInfo" && ours.is_object()) {
+      const std::string app_id = ours.at("appId");
+      if (MemberOr(ours, "acceptsHistory", false)) {
+        snapshot_.broken_chains.erase(app_id);
+      } else if (MemberOr<int64_t>(ours, "follows", -1) != snapshot_.TransactionVersion(app_id).value_or(-1)) {
+        snapshot_.broken_chains.emplace(app_id, version);
+      }
+    }
+    actions.emplace_back(name, std::move(body));
+  });
+  for (auto& [name, body] : actions) Apply(name, body);
+  snapshot_.version = version;
+  last_commit_hash_ = Hash64(text);
+}
+
+void DeltaLog::Apply(const std::string& name, Json& body) {
+  if (name == "protocol") {
+    snapshot_.protocol = std::move(body);
+  } else if (name == "metaData") {
+    snapshot_.metadata = std::move(body);
+  } else if (name == "txn") {
+    snapshot_.transactions[MemberOr<std::string>(body, "appId", "")] = body;
+  } else if (name == "domainMetadata") {
+    const auto domain = MemberOr<std::string>(body, "domain", "");
+    snapshot_.domains[domain] = body;
+    if (Member(body, "removed") == true) snapshot_.domains.erase(domain);
+  } else if (name == "commitInfo") {
+    if (Member(body, "inCommitTimestamp").is_number_integer()) snapshot_.commit_timestamp = body["inCommitTimestamp"];
+    if (Member(body, "operation") == "VACUUM START" || Member(body, "operation") == "VACUUM END") ++possible_vacuums_;
+  }
+}
+
+void DeltaLog::VisitFileActions(const ActionVisitor& visit) const {
+  const auto identity = [this](const Json& action) {
+    const Json& vector = Member(action, "deletionVector");
+    std::string id = KeyOfPath(action.at("path").get<std::string>());
+    if (vector.is_null()) return id;
+    return fmt::format("{}\n{}{}@{}", id, DumpJson(Member(vector, "storageType")),
+                       DumpJson(Member(vector, "pathOrInlineDv")), DumpJson(Member(vector, "offset")));
+  };
+  std::unordered_set<std::string> seen;
+  for (int64_t version = snapshot_.version; version > checkpoint_.version; --version) {
+    const auto text = store_.Get(CommitKey(version));
+    if (!text) throw ObjectChanged(store_.Describe(CommitKey(version)), true);
+    // Order within a commit means nothing; where a file is both removed and added, it stays.
+    std::vector<Json> removes;
+    VisitCommit(*text, store_.Describe(CommitKey(version)), Actions::kOfFiles,
+                [&](const std::string& name, Json& body) {
+                  if (name == "remove") removes.push_back(std::move(body));
+                  if (name == "add" && seen.insert(identity(body)).second) visit(name, body);
+                });
+    for (Json& remove : removes) {
+      if (seen.insert(identity(remove)).second) visit("remove", remove);
+    }
+  }
+  VisitCheckpoint(store_, checkpoint_, Actions::kOfFiles, [&](const std::string& name, Json& body) {
+    if (!seen.contains(identity(body))) visit(name, body);
+  });
+}
+
+std::string DeltaLog::KeyOfPath(std::string_view path) const {
+  std::string decoded = PercentDecode(path);
+  if (path.starts_with("file:")) {
+    decoded.erase(0, 5);
+  } else if (!path.starts_with('/') && !path.contains("://")) {
+    return decoded;
+  }
+  const Location location = Location::Parse(decoded);
+  return store_.root().Contains(location) ? store_.root().RelativePath(location) : location.ToString();
+}
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "storage/object_store.h"
+#include "table/delta/log_files.h"
+
+namespace lakefeed::delta {
+
+// A table at one version, less its files: all that an appender keeps in memory.
+struct Snapshot {
+  int64_t version = -1;
+  Json protocol;
+  Json metadata;
+  std::map<std::string, Json> transactions;  // by appId
+  std::map<std::string, Json> domains;       // live ones, by name
+  int64_t commit_timestamp = 0;              // the newest in-commit timestamp
+  // Our commits say which marker they follow. For each appId where the log shows another: that commit's version.
+  std::map<std::string, int64_t> broken_chains;
+
+  std::optional<int64_t> TransactionVersion(const std::string& app_id) const;
+  std::optional<std::string> Property(std::string_view key) const;
+  bool IsTrue(std::string_view key) const;
+  // A property such as "interval 30 days". Throws kConfig.
+  int64_t DurationMs(std::string_view key, int64_t fallback_ms) const;
+};
+
+// Follows a table's log. One thread at a time.
+class DeltaLog {
+ public:
+  explicit DeltaLog(ObjectStore& store) : store_(store) {}
+
+  ObjectStore& store() const { return store_; }
+  const Snapshot& snapshot() const { return snapshot_; }
+  // The one that the last Load started from, or a later one of ours.
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  int64_t checkpoint_actions() const { return checkpoint_actions_; }
+  // Counts the VACUUM commits seen, and the Loads, which may have passed over some.
+  int64_t possible_vacuums() const { return possible_vacuums_; }
+
+  // Reads the newest checkpoint and the commits after it.
+  void Load();
+  // Reads new commits. Loads afresh if the commit that it last read was cleaned away or overwritten.
+  void Update();
+  // Tries to make `text` the next commit, and updates the snapshot whatever comes of it. True if it is
+  // surely in the log; otherwise the snapshot tells.
+  bool TryCommit(std::string_view text);
+  void NoteCheckpoint(Checkpoint checkpoint, int64_t actions);
+
+  // Visits the newest `add` or `remove` of each file. Call Load first.
+  void VisitFileActions(const ActionVisitor& visit) const;
+  // The key of the file that an action's path names, or its whole location if it lies outside the table.
+  std::string KeyOfPath(std::string_view path) const;
+
+ private:
+  std::optional<std::string> TryLoad();
+  void ReadNewCommits();
+  void ApplyCommit(std::string_view text);
+  void Apply(const std::string& name, Json& body);
+
+  ObjectStore& store_;
+  Snapshot snapshot_;
+  Checkpoint checkpoint_;
+  int64_t checkpoint_actions_ = 0;
+  int64_t possible_vacuums_ = 0;
+  std::optional<uint64_t> last_commit_hash_;
+};
+
+}  // namespace lakefeed::delta

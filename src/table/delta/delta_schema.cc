@@ -1,0 +1,222 @@
+#include "table/delta/delta_schema.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "format/conform.h"
+#include "table/delta/protocol.h"
+
+namespace lakefeed::delta {
+namespace {
+
+constexpr const char* kIdKey = "delta.columnMapping.id";
+constexpr const char* kPhysicalNameKey = "delta.columnMapping.physicalName";
+constexpr const char* kMaxIdProperty = "delta.columnMapping.maxColumnId";
+// The incoming name of a column that had to be renamed.
+constexpr const char* kOriginKey = "lakefeed.origin";
+
+constexpr std::pair<std::string_view, TypeKind> kTypeNames[] = {
+    {"boolean", TypeKind::kBool},
+    {"byte", TypeKind::kInt8},
+    {"short", TypeKind::kInt16},
+    {"integer", TypeKind::kInt32},
+    {"long", TypeKind::kInt64},
+    {"float", TypeKind::kFloat},
+    {"double", TypeKind::kDouble},
+    {"string", TypeKind::kString},
+    {"binary", TypeKind::kBinary},
+    {"date", TypeKind::kDate},
+    {"timestamp", TypeKind::kTimestampTz},
+    {"timestamp_ntz", TypeKind::kTimestampNtz},
+};
+
+[[noreturn]] void Refuse(const std::string& column, std::string_view what) {
+  throw Error(ErrorKind::kConfig,
+              "cannot write to the table: its column '{}' {}, which lakefeed cannot honour; change the column, or "
+              "write to another table",
+              column, what);
+}
+
+bool IsVoid(const Json& field) { return field.at("type") == "void"; }
+
+Type ReadType(const Json& stored, const std::string& column, bool physical);
+
+Field ReadField(const Json& stored, bool physical) {
+  Field field{.name = stored.at("name"), .nullable = MemberOr(stored, "nullable", true)};
+  field.type = ReadType(stored.at("type"), field.name, physical);
+  const Json& metadata = Member(stored, "metadata");
+  if (metadata.contains("delta.invariants")) Refuse(field.name, "has an invariant (the Delta feature invariants)");
+  if (metadata.contains("delta.identity.start"))
+    Refuse(field.name, "is an identity column (the Delta feature identityColumns)");
+  if (physical) {
+    field.name = metadata.at(kPhysicalNameKey);
+    field.id = metadata.at(kIdKey);
+  } else if (metadata.contains(kOriginKey)) {
+    field.origin = metadata[kOriginKey].get<std::string>();
+  }
+  return field;
+}
+
+Type ReadType(const Json& stored, const std::string& column, bool physical) {
+  const std::string name = stored.is_string() ? stored : stored.at("type");
+  for (const auto& [known, kind] : kTypeNames) {
+    if (known == name) return {kind};
+  }
+  if (name.starts_with("decimal(")) return ParseType(name);
+  Type type;
+  if (name == "array") {
+    type = Type::List(ReadType(stored.at("elementType"), column, physical));
+    type.fields[0].nullable = MemberOr(stored, "containsNull", true);
+  } else if (name == "map") {
+    type =
+        Type::Map(ReadType(stored.at("keyType"), column, physical), ReadType(stored.at("valueType"), column, physical));
+    type.fields[1].nullable = MemberOr(stored, "valueContainsNull", true);
+  } else if (name == "struct") {
+    for (const Json& field : stored.at("fields")) {
+      if (!IsVoid(field)) type.fields.push_back(ReadField(field, physical));
+    }
+  } else {
+    Refuse(column, name == "variant" ? "is a variant (the Delta feature variantType)" : "has the type " + name);
+  }
+  return type;
+}
+
+int64_t HighestId(const Json& stored) {
+  int64_t highest = MemberOr<int64_t>(stored, kIdKey, 0);
+  if (stored.is_structured()) {
+    for (const Json& part : stored) highest = std::max(highest, HighestId(part));
+  }
+  return highest;
+}
+
+Json EmptyStruct() { return {{"type", "struct"}, {"fields", Json::array()}}; }
+
+}  // namespace
+
+DeltaSchema::DeltaSchema(const Snapshot& snapshot) : maps_columns_(MapsColumns(snapshot)) {
+  try {
+    const Json& text = Member(snapshot.metadata, "schemaString");
+    root_ = text.is_null() ? EmptyStruct() : Json::parse(text.get<std::string>());
+    max_column_id_ =
+        std::max(HighestId(root_), ParseInteger(snapshot.Property(kMaxIdProperty).value_or("")).value_or(0));
+    Physical();
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::kData,
+                "the schema in the Delta log is damaged ({}); restore an earlier version of the table",
+                Excerpt(error.what()));
+  }
+}
+
+Schema DeltaSchema::Logical() const { return ReadType(root_, "", false); }
+
+Schema DeltaSchema::Physical() const { return ReadType(root_, "", maps_columns_); }
+
+const Json& DeltaSchema::ColumnMetadata(std::string_view column, std::string_view key) const {
+  const Json& fields = root_["fields"];
+  return Member(
+      Member(*std::ranges::find_if(fields, [&](const Json& field) { return field["name"] == column; }), "metadata"),
+      key);
+}
+
+void DeltaSchema::Accommodate(const Schema& incoming, bool keep_local_times, Random& random) {
+  GrowStruct(root_, incoming, "", {keep_local_times, random});
+}
+
+void DeltaSchema::AddGeneratedColumn(const std::string& name, const Type& type, const std::string& expression,
+                                     Random& random) {
+  Json field = NewField(name, type, {true, random});
+  field["metadata"]["delta.generationExpression"] = expression;
+  root_["fields"].push_back(std::move(field));
+}
+
+bool DeltaSchema::StoreIn(Json& metadata) const {
+  if (!changed_) return false;
+  metadata["schemaString"] = DumpJson(root_);
+  if (maps_columns_) metadata["configuration"][kMaxIdProperty] = std::to_string(max_column_id_);
+  return true;
+}
+
+void DeltaSchema::Grow(Json& stored, const Type& incoming, const std::string& path, const Growth& growth) {
+  const Json& kind = Member(stored, "type");
+  if (incoming.kind == TypeKind::kStruct && kind == "struct") {
+    GrowStruct(stored, incoming, path + ".", growth);
+  } else if (incoming.kind == TypeKind::kList && kind == "array") {
+    Grow(stored["elementType"], incoming.fields[0].type, path, growth);
+  } else if (incoming.kind == TypeKind::kMap && kind == "map") {
+    Grow(stored["keyType"], incoming.fields[0].type, path, growth);
+    Grow(stored["valueType"], incoming.fields[1].type, path, growth);
+  } else if (const Type type = ReadType(stored, path, false); !CanConvert(incoming, type)) {
+    throw Error(ErrorKind::kConfig,
+                "the column '{}' is {} in the source and {} in the table; give it the table's type in `columns` or "
+                "`column_hints`",
+                path, incoming.ToString(), type.ToString());
+  }
+}
+
+void DeltaSchema::GrowStruct(Json& stored, const Type& incoming, const std::string& path, const Growth& growth) {
+  const Type known = ReadType(stored, path, false);
+  Json& fields = stored["fields"];
+  std::vector<size_t> positions;  // of the known fields, which leave out void ones
+  std::unordered_set<std::string> taken;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (!IsVoid(fields[i])) positions.push_back(i);
+    taken.insert(FoldCase(fields[i]["name"].get<std::string>()));
+  }
+  // Names that can stay are claimed first, so that a renamed column never displaces one.
+  std::vector<std::pair<const Field*, bool>> added;
+  for (const Field& field : incoming.fields) {
+    if (const auto match = known.Match(field.name)) {
+      Grow(fields[positions[*match]]["type"], field.type, path + field.name, growth);
+    } else {
+      added.emplace_back(&field, StorableName(field.name) == field.name && taken.insert(FoldCase(field.name)).second);
+    }
+  }
+  for (const auto& [field, keeps_name] : added) {
+    const std::string wanted = StorableName(field->name);
+    std::string name = wanted;
+    for (int suffix = 2; !keeps_name && !taken.insert(FoldCase(name)).second; ++suffix)
+      name = fmt::format("{}_{}", wanted, suffix);
+    fields.push_back(NewField(name, field->type, growth));
+    if (name != field->name) fields.back()["metadata"][kOriginKey] = field->name;
+  }
+}
+
+Json DeltaSchema::NewType(const Type& type, const Growth& growth) {
+  TypeKind kind = type.is_text() ? TypeKind::kString : type.kind;
+  if (kind == TypeKind::kTimestampNtz && !growth.keep_local_times) kind = TypeKind::kTimestampTz;
+  for (const auto& [name, known] : kTypeNames) {
+    if (known == kind) return name;
+  }
+  if (kind == TypeKind::kDecimal) return type.ToString();
+  if (kind == TypeKind::kList)
+    return {{"type", "array"}, {"elementType", NewType(type.fields[0].type, growth)}, {"containsNull", true}};
+  if (kind == TypeKind::kMap) {
+    return {{"type", "map"},
+            {"keyType", NewType(type.fields[0].type, growth)},
+            {"valueType", NewType(type.fields[1].type, growth)},
+            {"valueContainsNull", true}};
+  }
+  Json stored = EmptyStruct();
+  GrowStruct(stored, type, "", growth);
+  return stored;
+}
+
+Json DeltaSchema::NewField(const std::string& name, const Type& type, const Growth& growth) {
+  changed_ = true;
+  Json metadata = Json::object();
+  if (maps_columns_) metadata = {{kIdKey, ++max_column_id_}, {kPhysicalNameKey, "col-" + growth.random.NextUuid()}};
+  return {{"name", name}, {"type", NewType(type, growth)}, {"nullable", true}, {"metadata", std::move(metadata)}};
+}
+
+// Without column mapping, Spark refuses these characters in a name.
+std::string DeltaSchema::StorableName(std::string_view name) const {
+  std::string storable(name.empty() ? "_" : name);
+  for (char& c : storable) {
+    if (static_cast<unsigned char>(c) < 0x20 || (!maps_columns_ && std::string_view(" ,;{}()=").contains(c))) c = '_';
+  }
+  return storable;
+}
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "format/types.h"
+#include "table/delta/delta_log.h"
+
+namespace lakefeed::delta {
+
+// A table's schema. It is kept as its JSON, so that changing it keeps whatever we do not understand.
+class DeltaSchema {
+ public:
+  // Empty if the snapshot has no schema yet. Throws kConfig for a column that we cannot write.
+  explicit DeltaSchema(const Snapshot& snapshot);
+
+  // Under the names that users see; a renamed field's key() is its incoming name. Void columns are left out.
+  Schema Logical() const;
+  // The same fields under the names and ids that data files, statistics and partition values use.
+  Schema Physical() const;
+  // A key of a top-level column's metadata; null if absent.
+  const Json& ColumnMetadata(std::string_view column, std::string_view key) const;
+
+  // Adds each field of `incoming`, at any depth, that is missing. Throws kConfig where a type does not
+  // convert to the table's. Times without a zone are stored as UTC unless `keep_local_times`.
+  void Accommodate(const Schema& incoming, bool keep_local_times, Random& random);
+  void AddGeneratedColumn(const std::string& name, const Type& type, const std::string& expression, Random& random);
+
+  // Writes the schema, and the highest column id, into a metaData action. False if that changed nothing.
+  bool StoreIn(Json& metadata) const;
+
+ private:
+  struct Growth {
+    bool keep_local_times;
+    Random& random;
+  };
+
+  void Grow(Json& stored, const Type& incoming, const std::string& path, const Growth& growth);
+  void GrowStruct(Json& stored, const Type& incoming, const std::string& path, const Growth& growth);
+  Json NewType(const Type& type, const Growth& growth);
+  Json NewField(const std::string& name, const Type& type, const Growth& growth);
+  std::string StorableName(std::string_view name) const;
+
+  Json root_;
+  bool maps_columns_;
+  int64_t max_column_id_ = 0;
+  bool changed_ = false;
+};
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,262 @@
+#include "table/delta/delta_table.h"
+
+#include "base/calendar.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "storage/backoff.h"
+#include "table/delta/append_plan.h"
+#include "table/delta/checkpointer.h"
+#include "table/delta/file_stats.h"
+#include "table/delta/protocol.h"
+#include "table/delta/restore_watch.h"
+
+namespace lakefeed::delta {
+namespace {
+
+constexpr int kRacesMax = 200;
+constexpr int kSilencesMax = 3;
+// Files older than this are checked before they are committed: a vacuum may have taken them for orphans.
+constexpr int64_t kFreshFileMs = 10 * kMinuteMs;
+constexpr const char* kRowTrackingDomain = "delta.rowTracking";
+
+class DeltaTable final : public Table {
+ public:
+  DeltaTable(std::shared_ptr<ObjectStore> store, const Runtime& runtime)
+      : store_(std::move(store)), runtime_(runtime), log_(*store_), checkpointer_(log_, runtime) {}
+
+  void Refresh() override { log_.Update(); }
+  int64_t version() const override { return log_.snapshot().version; }
+  Schema InputSchema() const override {
+    RequireWritable(log_.snapshot(), store_->root().ToString());
+    return InputSchemaOf(log_.snapshot());
+  }
+  std::optional<int64_t> MarkerOf(const std::string& writer) const override {
+    return log_.snapshot().TransactionVersion(writer);
+  }
+
+  std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) override {
+    const auto marker = MarkerOf(writer);
+    if (!marker) return std::nullopt;
+    if (const auto broken = log_.snapshot().broken_chains.find(writer); broken != log_.snapshot().broken_chains.end()) {
+      return fmt::format("its commit before version {} was overwritten by a writer that does not commit conditionally",
+                         broken->second);
+    }
+    if (!watch_ || !watch_->Watches(writer, *marker)) watch_.emplace(writer, *marker, base_version);
+    return watch_->Check(log_).transform([](int64_t restore) {
+      return fmt::format("version {} restored the table to before its last commit", restore);
+    });
+  }
+
+  std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
+  bool HasRows() override {
+    if (version() < 0) return false;
+    bool any = false;
+    log_.Load();
+    log_.VisitFileActions([&](const std::string& name, Json&) { any |= name == "add"; });
+    return any;
+  }
+
+  void TendMetadata() override { checkpointer_.Tend(); }
+
+  void VisitFiles(const std::function<void(std::string_view)>& visit) override {
+    log_.Load();
+    log_.VisitFileActions(
+        [&](const std::string&, Json& action) { visit(log_.KeyOfPath(action.at("path").get<std::string>())); });
+  }
+
+ private:
+  class Append;
+
+  std::shared_ptr<ObjectStore> store_;
+  const Runtime& runtime_;
+  DeltaLog log_;
+  Checkpointer checkpointer_;
+  std::optional<RestoreWatch> watch_;
+};
+
+class DeltaTable::Append final : public TableAppend {
+ public:
+  Append(DeltaTable& table, AppendPlan plan)
+      : table_(table),
+        plan_(std::move(plan)),
+        base_(table.log_.snapshot()),
+        files_checked_ms_(table.runtime_.clock->NowMs()),
+        vacuums_checked_(table.log_.possible_vacuums()) {}
+
+  const WriteLayout& layout() const override { return plan_.layout; }
+
+  std::string FolderOf(const std::vector<Scalar>& partition) const override {
+    std::string folder;
+    for (size_t i = 0; i < partition.size(); ++i)
+      folder += PartitionFolder(plan_.partition_keys[i], PartitionText(partition, i)) + "/";
+    return folder;
+  }
+
+  // The entry is the `add` action's members, without braces, so that a commit can put more after them.
+  PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
+                       const ColumnStats& stats) const override {
+    Json values = Json::object();
+    for (size_t i = 0; i < partition.size(); ++i) {
+      const auto text = PartitionText(partition, i);
+      values[plan_.partition_keys[i]] = text ? Json(*text) : Json();
+    }
+    const std::string add = DumpJson({{"path", PercentEncode(key, "-._~/=")},
+                                      {"partitionValues", std::move(values)},
+                                      {"size", bytes},
+                                      {"modificationTime", table_.runtime_.clock->NowMs()},
+                                      {"dataChange", true},
+                                      {"stats", StatsJson(plan_.layout.file_schema, stats, plan_.stats_columns_max)}});
+    return {.key = std::move(key), .bytes = bytes, .rows = stats.values, .entry = add.substr(1, add.size() - 2)};
+  }
+
+  CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
+    DeltaLog& log = table_.log_;
+    log.Update();
+    int silences = 0;
+    for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; log.Update()) {
+      if (const auto outcome = Decided(files, marker)) return *outcome;
+      const int64_t version = log.snapshot().version + 1;
+      const std::string text = CommitText(files, marker);
+      if (log.TryCommit(text)) {
+        table_.watch_.emplace(marker.writer, marker.next, version - 1).Note(log, version, text);
+        return CommitOutcome::kLanded;
+      }
+      if (table_.MarkerOf(marker.writer) == marker.next) return CommitOutcome::kLanded;
+      // If the version is still free the put may yet land, so only the same version is tried again.
+      if ((log.snapshot().version < version && ++silences == kSilencesMax) || !backoff.Wait()) {
+        throw Error(ErrorKind::kUnavailable,
+                    "cannot commit version {} of {}: {}; the next run finds out whether it landed", version,
+                    table_.store_->root().ToString(),
+                    silences == kSilencesMax ? "the store does not answer" : "other writers keep getting ahead");
+      }
+    }
+  }
+
+ private:
+  std::optional<std::string> PartitionText(const std::vector<Scalar>& partition, size_t index) const {
+    const Field& field = plan_.layout.schema.fields[plan_.layout.partition_columns[index]];
+    std::string text = ScalarText(partition[index], field.type);
+    if (field.type.kind == TypeKind::kTimestampNtz && !text.empty()) text[text.find('T')] = ' ';
+    if (!IsUtf8(text))
+      throw Error(ErrorKind::kData, "the partition column '{}' holds '{}', which is not UTF-8; mend the input",
+                  field.name, Excerpt(text));
+    // Delta reads an empty partition value as null.
+    if (!text.empty()) return text;
+    if (field.nullable) return std::nullopt;
+    throw Error(ErrorKind::kData, "the partition column '{}' is NOT NULL, and a row's value is empty; mend the input",
+                field.name);
+  }
+
+  // The outcome, if the log as last read settles it without another put.
+  std::optional<CommitOutcome> Decided(const std::vector<PendingFile>& files, const MarkerChange& marker) {
+    const auto stored = table_.MarkerOf(marker.writer);
+    if (stored == marker.next) return CommitOutcome::kLanded;
+    if (stored != marker.expected) return CommitOutcome::kLost;
+    const Snapshot& now = table_.log_.snapshot();
+    const bool same_rules = Essence(now) == Essence(base_);
+    if (!same_rules || (!marker.accepts_history && table_.FindUndoneCommit(marker.writer, base_.version)) ||
+        !FilesRemain(files)) {
+      return CommitOutcome::kOutdated;
+    }
+    return std::nullopt;
+  }
+
+  // A commit and a checkpoint spell the same action differently: one leaves out what the other has as null.
+  static Json Essence(const Snapshot& snapshot) {
+    Json essence = Json::array();
+    for (const Json* action : {&snapshot.protocol, &snapshot.metadata}) {
+      for (const auto& [key, value] : action->items()) {
+        if (!value.empty() && key != "format") essence.push_back({key, value});
+      }
+    }
+    return essence;
+  }
+
+  bool FilesRemain(const std::vector<PendingFile>& files) {
+    const int64_t now_ms = table_.runtime_.clock->NowMs();
+    if (now_ms - files_checked_ms_ < kFreshFileMs && table_.log_.possible_vacuums() == vacuums_checked_) return true;
+    files_checked_ms_ = now_ms;
+    vacuums_checked_ = table_.log_.possible_vacuums();
+    std::atomic<bool> all_there = true;
+    ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) {
+      if (!table_.store_->Stat(files[i].key)) all_there = false;
+    });
+    return all_there;
+  }
+
+  Json CommitInfo(const std::vector<PendingFile>& files, const MarkerChange& marker, int64_t now_ms) const {
+    int64_t rows = 0;
+    int64_t bytes = 0;
+    for (const PendingFile& file : files) {
+      rows += file.rows;
+      bytes += file.bytes;
+    }
+    Json info = {{"timestamp", now_ms},
+                 {"operation", "STREAMING UPDATE"},
+                 {"operationParameters", {{"outputMode", "Append"}, {"queryId", marker.writer}}},
+                 {"operationMetrics",
+                  {{"numAddedFiles", std::to_string(files.size())},
+                   {"numOutputRows", std::to_string(rows)},
+                   {"numOutputBytes", std::to_string(bytes)}}},
+                 {"isBlindAppend", true},
+                 {"engineInfo", fmt::format("lakefeed/{}", kVersion)},
+                 {"lakefeed", {{"appId", marker.writer}}}};
+    if (marker.expected) info["lakefeed"]["follows"] = *marker.expected;
+    if (marker.accepts_history) info["lakefeed"]["acceptsHistory"] = true;
+    if (Supports(plan_.table, "inCommitTimestamp") && plan_.table.IsTrue("delta.enableInCommitTimestamps")) {
+      info["inCommitTimestamp"] = std::max(now_ms, table_.log_.snapshot().commit_timestamp + 1);
+    }
+    return info;
+  }
+
+  std::string CommitText(const std::vector<PendingFile>& files, const MarkerChange& marker) const {
+    const Snapshot& now = table_.log_.snapshot();
+    const int64_t now_ms = table_.runtime_.clock->NowMs();
+    std::string text;
+    const auto add_action = [&](const char* name, const Json& body) {
+      text += fmt::format("{{\"{}\":{}}}\n", name, DumpJson(body));
+    };
+    add_action("commitInfo", CommitInfo(files, marker, now_ms));
+    if (plan_.is_new_table) add_action("protocol", plan_.table.protocol);
+    if (plan_.changes_metadata) add_action("metaData", plan_.table.metadata);
+    add_action("txn", {{"appId", marker.writer}, {"version", marker.next}, {"lastUpdated", now_ms}});
+
+    const bool tracks_rows = Supports(plan_.table, "rowTracking") && !plan_.table.IsTrue("delta.rowTrackingSuspended");
+    int64_t last_row_id = -1;
+    if (const auto domain = now.domains.find(kRowTrackingDomain); domain != now.domains.end()) {
+      last_row_id = Json::parse(domain->second.at("configuration").get<std::string>()).at("rowIdHighWaterMark");
+    }
+    for (const PendingFile& file : files) {
+      const std::string ids =
+          tracks_rows ? fmt::format(R"(,"baseRowId":{},"defaultRowCommitVersion":{})", last_row_id + 1, now.version + 1)
+                      : "";
+      text += fmt::format("{{\"add\":{{{}{}}}}}\n", file.entry, ids);
+      last_row_id += file.rows;
+    }
+    if (tracks_rows && !files.empty()) {
+      add_action("domainMetadata", {{"domain", kRowTrackingDomain},
+                                    {"configuration", DumpJson({{"rowIdHighWaterMark", last_row_id}})},
+                                    {"removed", false}});
+    }
+    return text;
+  }
+
+  DeltaTable& table_;
+  AppendPlan plan_;
+  Snapshot base_;
+  int64_t files_checked_ms_;
+  int64_t vacuums_checked_;
+};
+
+std::unique_ptr<TableAppend> DeltaTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
+  RequireWritable(log_.snapshot(), store_->root().ToString());
+  return std::make_unique<Append>(*this, MakeAppendPlan(log_.snapshot(), incoming, settings, runtime_));
+}
+
+}  // namespace
+
+std::unique_ptr<Table> Open(std::shared_ptr<ObjectStore> store, const Runtime& runtime) {
+  return std::make_unique<DeltaTable>(std::move(store), runtime);
+}
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,78 @@
+#include "table/delta/file_stats.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/calendar.h"
+#include "base/text.h"
+
+namespace lakefeed::delta {
+namespace {
+
+constexpr size_t kTextCharactersMax = 32;
+// The days of 0001-01-01 and 9999-12-31: readers parse no others.
+constexpr int64_t kFirstDay = -719'162;
+constexpr int64_t kLastDay = 2'932'896;
+
+enum class Part { kMin, kMax, kNulls };
+
+std::string Quoted(std::string_view text) {
+  std::string quoted;
+  AppendJsonString(quoted, text);
+  return quoted;
+}
+
+// Empty if there is no safe bound.
+std::string BoundJson(const Type& type, const ColumnStats& stats, bool is_max) {
+  const Scalar& value = is_max ? stats.max : stats.min;
+  if (value.index() == 0 || stats.nans > 0 || type.kind == TypeKind::kBinary) return "";
+  if (const auto* const text = std::get_if<std::string>(&value)) {
+    if (!IsUtf8(*text)) return "";
+    if (!is_max) return Quoted(Utf8Prefix(*text, kTextCharactersMax));
+    return Utf8UpperBound(*text, kTextCharactersMax).transform(Quoted).value_or("");
+  }
+  // A float is printed as the double that equals it, so that it bounds however it is parsed.
+  if (const auto* const real = std::get_if<double>(&value))
+    return std::isinf(*real) ? "" : ScalarText(value, {TypeKind::kDouble});
+  if (!type.is_temporal()) return ScalarText(value, type);
+  const auto number = static_cast<int64_t>(std::get<Int128>(value));
+  if (type.kind == TypeKind::kDate) return number < kFirstDay || number > kLastDay ? "" : Quoted(FormatDate(number));
+  // Bounds hold milliseconds. Not every reader allows for a maximum that was rounded down, so it is rounded up.
+  const int64_t milliseconds = FloorDiv(number, 1000) + (is_max && number % 1000 != 0 ? 1 : 0);
+  if (const int64_t day = FloorDiv(milliseconds, kDayUs / 1000); day < kFirstDay || day > kLastDay) return "";
+  return Quoted(FormatTimestamp(milliseconds * 1000, 3) + (type.kind == TypeKind::kTimestampTz ? "Z" : ""));
+}
+
+// The members of one part's object, without its braces.
+std::string PartJson(const Type& type, const ColumnStats& stats, Part part, int64_t& columns_left) {
+  std::string members;
+  for (size_t i = 0; i < type.fields.size() && columns_left > 0; ++i) {
+    const Type& member = type.fields[i].type;
+    std::string value;
+    if (member.kind == TypeKind::kStruct) {
+      value = PartJson(member, stats.children[i], part, columns_left);
+      if (!value.empty()) value = fmt::format("{{{}}}", value);
+    } else {
+      --columns_left;
+      value = part == Part::kNulls ? std::to_string(stats.children[i].nulls)
+                                   : BoundJson(member, stats.children[i], part == Part::kMax);
+    }
+    if (!value.empty())
+      members += fmt::format("{}{}:{}", members.empty() ? "" : ",", Quoted(type.fields[i].name), value);
+  }
+  return members;
+}
+
+}  // namespace
+
+std::string StatsJson(const Schema& file_schema, const ColumnStats& stats, int64_t columns_max) {
+  const auto json = [&](Part part) {
+    int64_t columns_left = columns_max;
+    return PartJson(file_schema, stats, part, columns_left);
+  };
+  return fmt::format(R"({{"numRecords":{},"minValues":{{{}}},"maxValues":{{{}}},"nullCount":{{{}}}}})", stats.values,
+                     json(Part::kMin), json(Part::kMax), json(Part::kNulls));
+}
+
+}  // namespace lakefeed::delta

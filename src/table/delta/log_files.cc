@@ -1,0 +1,175 @@
+#include "table/delta/log_files.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "format/arrow_util.h"
+#include "format/conform.h"
+#include "format/json/json_writer.h"
+#include "format/parquet/parquet_reader.h"
+
+namespace lakefeed::delta {
+namespace {
+
+constexpr size_t kVersionDigits = 20;
+
+bool IsSelected(std::string_view action, Actions which) {
+  const bool of_files = action == "add" || action == "remove" || action == "cdc" || action == "sidecar";
+  return which == Actions::kAll || of_files == (which == Actions::kOfFiles);
+}
+
+void VisitParquet(ObjectStore& store, const ObjectInfo& object, Actions which, const ActionVisitor& visit) {
+  Schema known = CheckpointSchema();
+  known.fields.push_back({"sidecar", ParseType("struct(path varchar)")});
+  std::erase_if(known.fields, [&](const Field& action) { return !IsSelected(action.name, which); });
+  ParquetReader reader(store.Open(object), object.size,
+                       [&](std::string_view name) { return known.Match(name).has_value(); });
+  if (reader.schema().fields.empty()) return;
+  std::string text;
+  for (int group = 0; group < reader.row_groups(); ++group) {
+    reader.Read(group, 4 * kMiB, [&](const RowBatch& read) {
+      const auto [rows, cause] = Conform(read, reader.schema(), known, {}, true);
+      if (!rows) throw DamagedFile("{}", cause);
+      for (size_t i = 0; i < known.fields.size(); ++i) {
+        const Array column = ChildOf(rows, i);
+        for (int64_t row = 0; row < column->length; ++row) {
+          if (IsNullAt(*column, row)) continue;
+          text.clear();
+          AppendJson(text, column, known.fields[i].type, row);
+          Json body = Json::parse(text);
+          // Some writers fill the other actions' structs with nulls, or with empty names.
+          const auto is_set = [&](const char* key) {
+            return !Member(body, key).is_null() && body[key] != "" && body[key] != 0;
+          };
+          if (std::ranges::any_of(std::array{"path", "appId", "schemaString", "minReaderVersion", "domain"}, is_set))
+            visit(known.fields[i].name, body);
+        }
+      }
+    });
+  }
+}
+
+}  // namespace
+
+std::string CommitKey(int64_t version) { return fmt::format("{}{:020}.json", kLogFolder, version); }
+
+std::string CheckpointKey(int64_t version) { return fmt::format("{}{:020}.checkpoint.parquet", kLogFolder, version); }
+
+std::optional<int64_t> VersionOf(std::string_view key) {
+  const std::string_view name = BaseName(key);
+  if (name.find('.') != kVersionDigits || !IsDigit(name.front())) return std::nullopt;
+  return ParseInteger(name.substr(0, kVersionDigits));
+}
+
+std::vector<ObjectInfo> ListLog(ObjectStore& store, int64_t from_version, bool keys_only) {
+  std::vector<ObjectInfo> files =
+      ListSorted(store, {.folder = std::string(kLogFolder),
+                         .start_after = from_version > 0 ? fmt::format("{}{:020}", kLogFolder, from_version) : "",
+                         .on_folder = [](const std::string&) {},
+                         .keys_only = keys_only});
+  std::erase_if(files, [](const ObjectInfo& file) { return !VersionOf(file.key); });
+  return files;
+}
+
+Checkpoint NewestCheckpoint(const std::vector<ObjectInfo>& listing, int64_t version_max) {
+  Checkpoint newest;
+  std::map<std::pair<int64_t, int64_t>, std::vector<std::string>> parts;  // by version and count
+  for (const ObjectInfo& file : listing) {
+    const std::vector<std::string_view> words = SplitText(BaseName(file.key), '.');
+    const int64_t version = VersionOf(file.key).value_or(-1);
+    if (version > version_max || words[1] != "checkpoint" || (words.back() != "parquet" && words.back() != "json"))
+      continue;
+    if (words.size() != 5) {
+      newest = {version, {file.key}};
+      continue;
+    }
+    const int64_t count = ParseInteger(words[3]).value_or(0);
+    std::vector<std::string>& keys = parts[{version, count}];
+    keys.push_back(file.key);
+    if (std::ssize(keys) == count) newest = {version, keys};
+  }
+  return newest;
+}
+
+CheckpointHint ReadCheckpointHint(ObjectStore& store) {
+  const Json hint = Json::parse(store.Get(kLastCheckpointKey).value_or(""), nullptr, false);
+  if (!Member(hint, "version").is_number_integer()) return {};
+  return {hint["version"], Member(hint, "size").is_number_integer() ? hint["size"].get<int64_t>() : 0};
+}
+
+void VisitCommit(std::string_view text, std::string_view where, Actions which, const ActionVisitor& visit) {
+  try {
+    for (const std::string_view line : SplitText(text, '\n')) {
+      if (Trim(line).empty()) continue;
+      if (which == Actions::kOfTable && (line.starts_with(R"({"add":{)") || line.starts_with(R"({"remove":{)")) &&
+          line.ends_with("}}"))
+        continue;
+      Json actions = Json::parse(line);
+      for (const auto& [name, body] : actions.items()) {
+        if (body.is_object() && IsSelected(name, which)) visit(name, body);
+      }
+    }
+  } catch (const Json::exception& error) {
+    throw Error(ErrorKind::kData, "the Delta log file {} is damaged ({}); restore it from a backup", where,
+                Excerpt(error.what()));
+  }
+}
+
+void VisitCheckpoint(ObjectStore& store, const Checkpoint& checkpoint, Actions which, const ActionVisitor& visit) {
+  std::vector<std::string> keys = checkpoint.keys;
+  const ActionVisitor follow = [&](const std::string& name, Json& body) {
+    if (name != "sidecar") return visit(name, body);
+    keys.push_back(
+        fmt::format("{}_sidecars/{}", kLogFolder, PercentDecode(BaseName(body.at("path").get<std::string>()))));
+  };
+  while (!keys.empty()) {
+    const std::string key = std::move(keys.back());
+    keys.pop_back();
+    const auto object = store.Stat(key);
+    if (!object) throw ObjectChanged(store.Describe(key), true);
+    try {
+      if (key.ends_with(".json")) {
+        std::string text(object->size, '\0');
+        store.Open(*object)->ReadAt(0, text);
+        VisitCommit(text, store.Describe(key), which, follow);
+      } else {
+        VisitParquet(store, *object, which, follow);
+      }
+    } catch (const DamagedFile& damage) {
+      throw Error(
+          ErrorKind::kData,
+          "the Delta checkpoint {} is damaged: {}; restore it, or delete it if the commits before it are still there",
+          store.Describe(key), damage.what());
+    }
+  }
+}
+
+const Schema& CheckpointSchema() {
+  static const Schema kSchema = [] {
+    constexpr std::string_view kOfFile =
+        "path varchar, partitionValues map(varchar, varchar), size bigint, dataChange boolean, tags map(varchar, "
+        "varchar), "
+        "deletionVector struct(storageType varchar, pathOrInlineDv varchar, offset int, sizeInBytes int, cardinality "
+        "bigint), "
+        "baseRowId bigint, defaultRowCommitVersion bigint";
+    Schema schema = ParseType(fmt::format(
+        "struct(txn struct(appId varchar, version bigint, lastUpdated bigint),"
+        "add struct({0}, modificationTime bigint, stats varchar, clusteringProvider varchar),"
+        "remove struct({0}, deletionTimestamp bigint, extendedFileMetadata boolean),"
+        "metaData struct(id varchar, name varchar, description varchar, format struct(provider varchar, options "
+        "map(varchar, varchar)),"
+        "  schemaString varchar, partitionColumns varchar[], configuration map(varchar, varchar), createdTime bigint),"
+        "protocol struct(minReaderVersion int, minWriterVersion int, readerFeatures varchar[], writerFeatures "
+        "varchar[]),"
+        "domainMetadata struct(domain varchar, configuration varchar, removed boolean))",
+        kOfFile));
+    SetFixity(schema, Fixity::kDeclared);
+    return schema;
+  }();
+  return kSchema;
+}
+
+}  // namespace lakefeed::delta

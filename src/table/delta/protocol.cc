@@ -1,0 +1,142 @@
+#include "table/delta/protocol.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace lakefeed::delta {
+namespace {
+
+constexpr int kListedReader = 3;
+constexpr int kListedWriter = 7;
+
+struct Feature {
+  std::string_view name;
+  int reader;  // the least versions that have it
+  int writer;
+  std::string_view switched_on_by = {};  // a property that may be set on a new table
+};
+
+// What an appender can honour. Those that bind through the schema are checked there.
+constexpr Feature kFeatures[] = {
+    {"appendOnly", 1, 2},
+    {"invariants", 1, 2},
+    {"checkConstraints", 1, 3},
+    {"changeDataFeed", 1, 4, "delta.enableChangeDataFeed"},
+    {"generatedColumns", 1, 4},
+    {"columnMapping", 2, 5, "delta.columnMapping.mode"},
+    {"identityColumns", 1, 6},
+    {"allowColumnDefaults", 1, kListedWriter},
+    {"clustering", 1, kListedWriter},
+    {"domainMetadata", 1, kListedWriter},
+    {"rowTracking", 1, kListedWriter},
+    {"inCommitTimestamp", 1, kListedWriter, "delta.enableInCommitTimestamps"},
+    {"deletionVectors", kListedReader, kListedWriter, "delta.enableDeletionVectors"},
+    {"timestampNtz", kListedReader, kListedWriter},
+    {"typeWidening", kListedReader, kListedWriter, "delta.enableTypeWidening"},
+    {"typeWidening-preview", kListedReader, kListedWriter},
+    {"v2Checkpoint", kListedReader, kListedWriter},
+    {"vacuumProtocolCheck", kListedReader, kListedWriter},
+    {"variantType", kListedReader, kListedWriter},
+    {"variantType-preview", kListedReader, kListedWriter},
+};
+
+// Properties that need no feature.
+constexpr std::string_view kPlainProperties[] = {"delta.appendOnly",
+                                                 "delta.autoOptimize.autoCompact",
+                                                 "delta.autoOptimize.optimizeWrite",
+                                                 "delta.checkpoint.writeStatsAsJson",
+                                                 "delta.checkpoint.writeStatsAsStruct",
+                                                 "delta.checkpointInterval",
+                                                 "delta.checkpointRetentionDuration",
+                                                 "delta.dataSkippingNumIndexedCols",
+                                                 "delta.dataSkippingStatsColumns",
+                                                 "delta.deletedFileRetentionDuration",
+                                                 "delta.enableExpiredLogCleanup",
+                                                 "delta.isolationLevel",
+                                                 "delta.logRetentionDuration",
+                                                 "delta.setTransactionRetentionDuration",
+                                                 "delta.targetFileSize",
+                                                 "delta.tuneFileSizesForRewrites"};
+
+const Feature* FindFeature(std::string_view name) {
+  const auto* const found = std::ranges::find(kFeatures, name, &Feature::name);
+  return found == std::end(kFeatures) ? nullptr : found;
+}
+
+// The feature that a property of a new table switches on, if any.
+const Feature* FeatureFor(const std::string& key, const std::string& value) {
+  if (!FoldCase(key).starts_with("delta.") || std::ranges::contains(kPlainProperties, key)) return nullptr;
+  const auto* const feature = std::ranges::find(kFeatures, key, &Feature::switched_on_by);
+  if (feature == std::end(kFeatures)) {
+    std::vector<std::string_view> known(std::from_range, kPlainProperties);
+    for (const Feature& each : kFeatures)
+      known.push_back(each.switched_on_by.empty() ? known.front() : each.switched_on_by);
+    throw Error(ErrorKind::kConfig,
+                "lakefeed cannot create a table with the property {}; the nearest that it can is {}", key,
+                Nearest(key, known));
+  }
+  const bool is_mode = feature->name == "columnMapping";
+  if (value == (is_mode ? "none" : "false")) return nullptr;
+  if (is_mode ? value != "name" && value != "id" : value != "true") {
+    throw Error(ErrorKind::kConfig, "the table property {} takes {}", key,
+                is_mode ? "none, name or id" : "true or false");
+  }
+  return feature;
+}
+
+}  // namespace
+
+bool Supports(const Snapshot& snapshot, std::string_view feature) {
+  const int writer = MemberOr(snapshot.protocol, "minWriterVersion", 0);
+  if (writer < kListedWriter) return writer >= FindFeature(feature)->writer;
+  return std::ranges::contains(Member(snapshot.protocol, "writerFeatures"), Json(feature));
+}
+
+bool MapsColumns(const Snapshot& snapshot) {
+  return Supports(snapshot, "columnMapping") &&
+         !EqualsIgnoringCase(snapshot.Property("delta.columnMapping.mode").value_or("none"), "none");
+}
+
+void RequireWritable(const Snapshot& snapshot, std::string_view table) {
+  const auto refuse = [&](const std::string& what) {
+    throw Error(
+        ErrorKind::kConfig,
+        "cannot write to {}: it {}, which lakefeed cannot honour; drop that from the table, or write to another", table,
+        what);
+  };
+  if (const int reader = MemberOr(snapshot.protocol, "minReaderVersion", 1); reader > kListedReader)
+    refuse(fmt::format("needs reader version {}", reader));
+  if (const int writer = MemberOr(snapshot.protocol, "minWriterVersion", 1); writer > kListedWriter)
+    refuse(fmt::format("needs writer version {}", writer));
+  for (const char* list : {"writerFeatures", "readerFeatures"}) {
+    for (const Json& name : Member(snapshot.protocol, list)) {
+      if (FindFeature(name.get<std::string>()) == nullptr)
+        refuse(fmt::format("has the Delta feature {}", name.get<std::string>()));
+    }
+  }
+  for (const auto& [key, value] : Member(snapshot.metadata, "configuration").items()) {
+    if (FoldCase(key).starts_with("delta.constraints."))
+      refuse(fmt::format("has the CHECK constraint {} (the Delta feature checkConstraints)", key));
+  }
+}
+
+Json NewProtocol(const std::map<std::string, std::string>& properties, bool has_generated_columns,
+                 bool has_local_timestamps) {
+  std::vector<const Feature*> needed = {FindFeature("appendOnly"), FindFeature("invariants")};
+  if (has_generated_columns) needed.push_back(FindFeature("generatedColumns"));
+  if (has_local_timestamps) needed.push_back(FindFeature("timestampNtz"));
+  for (const auto& [key, value] : properties) {
+    if (const Feature* const feature = FeatureFor(key, value)) needed.push_back(feature);
+  }
+  const int reader = std::ranges::max(needed, {}, &Feature::reader)->reader;
+  const int writer = std::ranges::max(needed, {}, &Feature::writer)->writer;
+  Json protocol = {{"minReaderVersion", reader}, {"minWriterVersion", writer}};
+  for (const Feature* feature : needed) {
+    if (writer == kListedWriter) protocol["writerFeatures"].push_back(feature->name);
+    if (reader == kListedReader && feature->reader > 1) protocol["readerFeatures"].push_back(feature->name);
+  }
+  return protocol;
+}
+
+}  // namespace lakefeed::delta

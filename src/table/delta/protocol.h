@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "table/delta/delta_log.h"
+
+namespace lakefeed::delta {
+
+// Whether the protocol lists the feature, or implies it by an older version number.
+bool Supports(const Snapshot& snapshot, std::string_view feature);
+bool MapsColumns(const Snapshot& snapshot);
+
+// Throws kConfig, naming it, if the table's protocol or properties ask a writer for what we cannot do.
+void RequireWritable(const Snapshot& snapshot, std::string_view table);
+
+// The lowest protocol that a new table needs. Throws kConfig for a `delta.` property that we cannot honour.
+Json NewProtocol(const std::map<std::string, std::string>& properties, bool has_generated_columns,
+                 bool has_local_timestamps);
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,235 @@
+#include "target/partitioned_writer.h"
+
+#include <algorithm>
+
+#include "format/parquet/parquet_writer.h"
+
+namespace lakefeed {
+namespace {
+
+// Runs a function on leaving a scope, also by an exception.
+template <typename Function>
+struct Finally {
+  Function function;
+  ~Finally() { function(); }
+};
+
+void AppendKey(std::string& key, const Scalar& value) {
+  const auto append = [&](const auto& fixed) { key.append(reinterpret_cast<const char*>(&fixed), sizeof(fixed)); };
+  key += static_cast<char>(value.index());
+  if (const auto* const bytes = std::get_if<std::string>(&value)) {
+    append(bytes->size());
+    key += *bytes;
+  } else if (const auto* const integer = std::get_if<Int128>(&value)) {
+    append(*integer);
+  } else if (const auto* const real = std::get_if<double>(&value)) {
+    append(*real);
+  }
+}
+
+}  // namespace
+
+struct PartitionedWriter::Partition {
+  std::vector<Scalar> values;
+  std::string folder;
+  Files idle;
+  int taken = 0;
+};
+
+struct PartitionedWriter::OpenFile {
+  OpenFile(PartitionedWriter& owner, Partition& in, std::string file_key)
+      : partition(in),
+        key(std::move(file_key)),
+        upload(owner.store_.StartUpload(key)),
+        writer(owner.append_.layout().file_schema, owner.options_.codec,
+               [this](std::string_view bytes) { upload->Append(bytes); }) {}
+
+  Partition& partition;
+  std::string key;
+  std::unique_ptr<Upload> upload;
+  ParquetWriter writer;
+  int worker = -1;  // the last to use it, whose cache holds its buffers
+  int64_t memory_bytes = 0;
+};
+
+PartitionedWriter::PartitionedWriter(ObjectStore& store, const TableAppend& append, Options options)
+    : store_(store), append_(append), options_(std::move(options)) {}
+
+PartitionedWriter::~PartitionedWriter() = default;
+
+void PartitionedWriter::Write(int worker, const RowBatch& rows) {
+  const int64_t count = LengthOf(rows);
+  if (count == 0) return;
+  std::vector<Array> columns;
+  for (const size_t column : append_.layout().stored_columns) columns.push_back(ChildOf(rows, column));
+  RowBatch stored = MakeBatch(std::move(columns), count);
+  std::vector<int32_t> order;
+  const std::vector<Group> groups = GroupRows(rows, order);
+  if (!order.empty()) stored = TakeRows(stored, order);
+  for (const Group& group : groups) {
+    WriteGroup(worker, stored, group, group.count * 8 < count);
+    RelieveMemory();
+  }
+}
+
+std::vector<PartitionedWriter::Group> PartitionedWriter::GroupRows(const RowBatch& rows, std::vector<int32_t>& order) {
+  const WriteLayout& layout = append_.layout();
+  std::vector<Array> columns;
+  columns.reserve(layout.partition_columns.size());
+  for (const size_t column : layout.partition_columns) columns.push_back(ChildOf(rows, column));
+  if (columns.empty()) return {{.partition = &PartitionOf("", columns, 0), .count = LengthOf(rows)}};
+
+  std::vector<Group> groups;
+  std::unordered_map<std::string, size_t> by_key;
+  std::vector<size_t> group_of(LengthOf(rows));
+  std::string key;
+  for (int64_t row = 0; row < LengthOf(rows); ++row) {
+    key.clear();
+    for (size_t i = 0; i < columns.size(); ++i)
+      AppendKey(key, ScalarAt(columns[i], layout.schema.fields[layout.partition_columns[i]].type, row));
+    const auto [found, is_new] = by_key.try_emplace(key, groups.size());
+    if (is_new) groups.push_back({.partition = &PartitionOf(key, columns, row)});
+    group_of[row] = found->second;
+    ++groups[found->second].count;
+  }
+  if (groups.size() == 1) return groups;
+  std::vector<int64_t> next(groups.size());
+  for (size_t i = 1; i < groups.size(); ++i) next[i] = groups[i].first = groups[i - 1].first + groups[i - 1].count;
+  order.resize(group_of.size());
+  for (size_t row = 0; row < group_of.size(); ++row) order[next[group_of[row]]++] = static_cast<int32_t>(row);
+  return groups;
+}
+
+PartitionedWriter::Partition& PartitionedWriter::PartitionOf(const std::string& key, const std::vector<Array>& columns,
+                                                             int64_t row) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = partitions_.find(key); found != partitions_.end()) return *found->second;
+  const WriteLayout& layout = append_.layout();
+  auto partition = std::make_unique<Partition>();
+  for (size_t i = 0; i < columns.size(); ++i)
+    partition->values.push_back(ScalarAt(columns[i], layout.schema.fields[layout.partition_columns[i]].type, row));
+  partition->folder = append_.FolderOf(partition->values);
+  return *partitions_.emplace(key, std::move(partition)).first->second;
+}
+
+void PartitionedWriter::WriteGroup(int worker, const RowBatch& stored, Group group, bool may_wait) {
+  while (group.count > 0) {
+    std::unique_ptr<OpenFile> file = Take(*group.partition, worker, may_wait);
+    std::unique_ptr<OpenFile> intact;  // a file whose write failed is dropped, so that no other worker gets it
+    const Finally put_back{[&] { PutBack(*group.partition, std::move(intact)); }};
+    ParquetWriter& writer = file->writer;
+    bool is_full = false;
+    while (group.count > 0 && !is_full) {
+      // No more rows than should fit; a new file first learns how large rows are.
+      const int64_t fitting = writer.rows() == 0 ? 64
+                                                 : (options_.rolling_bytes - writer.EstimateBytes()) /
+                                                       (writer.EstimateBytes() / writer.rows() + 1);
+      const int64_t count = std::clamp<int64_t>(fitting, 1, group.count);
+      writer.Append(stored, group.first, count);
+      group.first += count;
+      group.count -= count;
+      if (writer.EstimateBytes() < options_.rolling_bytes) continue;
+      writer.EndRowGroup();
+      is_full = writer.written_bytes() >= options_.rolling_bytes - options_.rolling_bytes / 10;
+    }
+    if (is_full) {
+      CloseFile(std::move(file));
+    } else {
+      intact = std::move(file);
+    }
+  }
+}
+
+std::unique_ptr<PartitionedWriter::OpenFile> PartitionedWriter::Take(Partition& partition, int worker, bool may_wait) {
+  std::unique_lock lock(mutex_);
+  if (may_wait) file_put_back_.wait(lock, [&] { return !partition.idle.empty() || partition.taken == 0; });
+  std::unique_ptr<OpenFile> file;
+  if (partition.idle.empty()) {
+    file = std::make_unique<OpenFile>(
+        *this, partition, fmt::format("{}{}{:05}.parquet", partition.folder, options_.name_prefix, files_started_++));
+  } else {
+    auto chosen = std::ranges::find(partition.idle, worker, &OpenFile::worker);
+    if (chosen == partition.idle.end()) --chosen;
+    file = std::move(*chosen);
+    partition.idle.erase(chosen);
+    idle_bytes_ -= file->memory_bytes;
+  }
+  ++partition.taken;
+  file->worker = worker;
+  return file;
+}
+
+void PartitionedWriter::PutBack(Partition& partition, std::unique_ptr<OpenFile> file) {
+  if (file) file->memory_bytes = file->writer.MemoryBytes() + file->upload->buffered_bytes();
+  const std::scoped_lock lock(mutex_);
+  --partition.taken;
+  if (file) {
+    idle_bytes_ += file->memory_bytes;
+    partition.idle.push_back(std::move(file));
+  }
+  file_put_back_.notify_all();
+}
+
+void PartitionedWriter::CloseFile(std::unique_ptr<OpenFile> file) {
+  const ColumnStats stats = file->writer.Finish();
+  PendingFile pending = append_.Describe(file->key, file->writer.written_bytes(), file->partition.values, stats);
+  {
+    const std::scoped_lock lock(mutex_);
+    keys_to_discard_.push_back(file->key);
+  }
+  file->upload->Finish();
+  const std::scoped_lock lock(mutex_);
+  closed_.push_back(std::move(pending));
+}
+
+void PartitionedWriter::RelieveMemory() {
+  std::vector<std::pair<int64_t, Partition*>> largest;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (idle_bytes_ <= options_.memory_bytes) return;
+    for (const auto& [key, partition] : partitions_) {
+      for (const auto& file : partition->idle) largest.emplace_back(file->memory_bytes, partition.get());
+    }
+  }
+  std::ranges::sort(largest, std::greater());
+  for (const auto& [bytes, partition] : largest) {
+    std::unique_ptr<OpenFile> file;
+    {
+      const std::scoped_lock lock(mutex_);
+      if (idle_bytes_ <= options_.memory_bytes / 4 * 3) return;
+      // Another worker may have seen to it meanwhile.
+      const auto found =
+          std::ranges::find_if(partition->idle, [&](const auto& idle) { return idle->memory_bytes >= bytes; });
+      if (found == partition->idle.end()) continue;
+      file = std::move(*found);
+      partition->idle.erase(found);
+      idle_bytes_ -= file->memory_bytes;
+      ++partition->taken;
+    }
+    std::unique_ptr<OpenFile> intact;
+    const Finally put_back{[&] { PutBack(*partition, std::move(intact)); }};
+    if (2 * (file->writer.FixedMemoryBytes() + file->upload->buffered_bytes()) > file->memory_bytes) {
+      CloseFile(std::move(file));
+    } else {
+      file->writer.Spill();
+      intact = std::move(file);
+    }
+  }
+}
+
+std::vector<PendingFile> PartitionedWriter::Close() {
+  Files open;
+  for (const auto& [key, partition] : partitions_)
+    std::ranges::move(std::exchange(partition->idle, {}), std::back_inserter(open));
+  ParallelFor(open.size(), std::max(kRequestConcurrency, AvailableCores()),
+              [&](size_t i) { CloseFile(std::move(open[i])); });
+  std::ranges::sort(closed_, {}, &PendingFile::key);
+  return std::move(closed_);
+}
+
+void PartitionedWriter::Discard() {
+  partitions_.clear();
+  ParallelFor(keys_to_discard_.size(), kRequestConcurrency, [&](size_t i) { store_.Delete(keys_to_discard_[i]); });
+}
+
+}  // namespace lakefeed

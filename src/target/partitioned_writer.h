@@ -1,0 +1,72 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "format/parquet/page_codec.h"
+#include "table/table.h"
+
+namespace lakefeed {
+
+// Sorts rows into one Parquet file for each partition, and rolls the files by size.
+//
+// Workers share the open files, so a partition gets a second one only when it is busy enough to keep
+// a worker waiting. Past the memory limit the largest files end their row groups early; a file is closed
+// early only when that no longer frees much.
+class PartitionedWriter {
+ public:
+  struct Options {
+    std::string name_prefix;  // a file's name is this, a serial number and ".parquet"
+    PageCodec codec;
+    int64_t rolling_bytes;
+    int64_t memory_bytes;
+  };
+
+  PartitionedWriter(ObjectStore& store, const TableAppend& append, Options options);
+  ~PartitionedWriter();
+
+  // Thread-safe. The rows have the layout's schema.
+  void Write(int worker, const RowBatch& rows);
+  std::vector<PendingFile> Close();
+  // Abandons the open files and deletes the closed ones.
+  void Discard();
+
+ private:
+  struct OpenFile;
+  struct Partition;
+  struct Group {
+    Partition* partition;
+    int64_t first = 0;
+    int64_t count = 0;
+  };
+  using Files = std::vector<std::unique_ptr<OpenFile>>;
+
+  // Fills `order` with the rows, group by group, unless there is only one group.
+  std::vector<Group> GroupRows(const RowBatch& rows, std::vector<int32_t>& order);
+  Partition& PartitionOf(const std::string& key, const std::vector<Array>& columns, int64_t row);
+  void WriteGroup(int worker, const RowBatch& stored, Group group, bool may_wait);
+
+  // A file that is taken belongs to one thread until it is put back, as null if it was closed.
+  std::unique_ptr<OpenFile> Take(Partition& partition, int worker, bool may_wait);
+  void PutBack(Partition& partition, std::unique_ptr<OpenFile> file);
+  void CloseFile(std::unique_ptr<OpenFile> file);
+  void RelieveMemory();
+
+  ObjectStore& store_;
+  const TableAppend& append_;
+  const Options options_;
+
+  std::mutex mutex_;
+  std::condition_variable file_put_back_;
+  std::unordered_map<std::string, std::unique_ptr<Partition>> partitions_;
+  int64_t idle_bytes_ = 0;  // the memory of files that are not taken
+  int files_started_ = 0;
+  std::vector<PendingFile> closed_;
+  std::vector<std::string> keys_to_discard_;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/parquet/page_codec.h"
+#include "progress/attempt.h"
+#include "storage/runtime.h"
+#include "table/table.h"
+
+namespace lakefeed {
+
+struct TargetConfig {
+  Location path;
+  StorageOptions storage;
+  std::string format;  // empty: what is there, else delta
+  TableSettings table;
+  PageCodec codec;
+  int64_t rolling_bytes = 256 * kMiB;
+};
+
+// Writes one attempt's rows to files, and commits them.
+class AttemptWriter {
+ public:
+  virtual ~AttemptWriter() = default;
+
+  // The columns as the target will have them.
+  virtual const Schema& schema() const = 0;
+  // How much input should go into one RowBatch.
+  virtual int64_t batch_bytes() const = 0;
+
+  // Thread-safe. Each thread gives its own `worker`, a small number.
+  virtual void Write(int worker, const RowBatch& rows) = 0;
+  // Makes all files durable.
+  virtual std::vector<PendingFile> Close() = 0;
+  // Removes what was written. Only for an attempt that never came to Commit.
+  virtual void Discard() = 0;
+
+  // Makes the files and this attempt's marker visible at once, if `previous` is still the marker.
+  // With `accepts_history`, whatever became of earlier commits is accepted.
+  virtual CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous,
+                               bool accepts_history) = 0;
+};
+
+// Where one pipeline's rows and progress go. One thread at a time.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  // The other methods answer as of opening, or of the last Refresh or commit.
+  virtual void Refresh() = 0;
+  // Rises with every commit, whoever made it; -1 before the first.
+  virtual int64_t version() const = 0;
+  // The attempt that the pipeline's last commit names.
+  virtual std::optional<Attempt> marker() const = 0;
+  // As Table::FindUndoneCommit.
+  virtual std::optional<std::string> FindUndoneCommit(int64_t base_version) = 0;
+  // The columns that it has already; empty if it has none or does not mind.
+  virtual Schema InputSchema() const = 0;
+  // From any writer. May take as long as listing its files.
+  virtual bool HasRows() = 0;
+  // The pipeline's own folder, for progress and quarantine.
+  virtual Location progress_path() const = 0;
+
+  // An empty schema is for a commit without rows. Writes nothing until rows come. Throws kConfig if rows of this schema
+  // cannot be written.
+  virtual std::unique_ptr<AttemptWriter> Begin(const Schema& schema, Attempt attempt) = 0;
+
+  // Upkeep between batches, which may fail without harm.
+  virtual void Tend() = 0;
+  // Removes this pipeline's files and uploads of the attempts that `has_lost`.
+  virtual void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) = 0;
+};
+
+std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime);
+
+// The pipelines that have a folder of progress in a target.
+std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime);
+
+}  // namespace lakefeed
