@@ -58,6 +58,13 @@ Location Location::Parent() const {
   return parent;
 }
 
+Location Location::Resolved() const {
+  if (!is_local()) return *this;
+  std::error_code error;
+  const auto resolved = std::filesystem::weakly_canonical(ToString(), error);
+  return error ? *this : Parse(resolved.native());
+}
+
 std::string_view Location::Name() const { return BaseName(path_); }
 
 bool Location::Contains(const Location& other) const {

@@ -22,6 +22,8 @@ class Location {
   Location Child(std::string_view relative) const;
   Location Parent() const;
   std::string_view Name() const;
+  // With local symbolic links followed, as far as the path exists.
+  Location Resolved() const;
   // True for this place itself and for all below it.
   bool Contains(const Location& other) const;
   // The path of `other`, which this place contains, from here.

@@ -63,6 +63,9 @@ std::optional<DateParts> SplitDate(std::string_view text) {
   }
   const bool named = !IsDigit(date.parts[0][0]) || !IsDigit(date.parts[1][0]);
   if (!named && (gaps[0] != gaps[1] || gaps[0].size() != 1 || gaps[0] == "," || gaps[0] == " ")) return std::nullopt;
+  // 2024.1.5 is a version.
+  if (gaps[0] == "." && date.parts[0].size() == 4 && date.parts[1].size() + date.parts[2].size() < 4)
+    return std::nullopt;
   date.rest = text;
   return date;
 }
@@ -128,7 +131,8 @@ std::optional<std::string> RespellNumber(std::string_view cell, const CellStyle&
   if (guessed_comma || cell.starts_with(style.decimal_mark)) {
     cell.remove_prefix(1);
     const std::string_view fraction = TakeWhile(cell, IsDigit);
-    if (fraction.empty() || (guessed_comma && fraction.size() == 3 && whole.size() <= 3 && whole != "0"))
+    if (fraction.empty() || ((guessed_comma || style.point_may_group) && fraction.size() == 3 && !whole.empty() &&
+                             whole.size() <= 3 && whole != "0"))
       return std::nullopt;
     number.append(whole.empty() ? "0." : ".").append(fraction);
   } else if (whole.empty()) {

@@ -13,10 +13,12 @@ namespace lakefeed {
 // How one column of one file spells its values.
 struct CellStyle {
   char decimal_mark = '.';
-  bool grouped = false;         // thousands are set apart by the other mark, a space or an apostrophe
-  bool comma_if_plain = false;  // the mark is not known, so "1,5" is read with a comma, but not "1,500"
-  bool pads_to_two = false;     // "01" is a number, as in a folder for a month or an hour
-  DateOrder date_order = DateOrder::kUnknown;
+  bool grouped = false;                        // thousands are set apart by the other mark, a space or an apostrophe
+  bool comma_if_plain = false;                 // the mark is not known, so "1,5" is read with a comma, but not "1,500"
+  bool point_may_group = false;                // nor is "1.500" then read
+  bool pads_to_two = false;                    // "01" is a number, as in a folder for a month or an hour
+  DateOrder date_order = DateOrder::kUnknown;  // as the user says
+  DateOrder proven_order = DateOrder::kUnknown;  // as the start of the file shows
 };
 
 inline constexpr CellStyle kFolderStyle = {.pads_to_two = true};

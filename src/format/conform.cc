@@ -103,7 +103,7 @@ bool CanConvert(const Type& from, const Type& to) {
   if (from.is_nested() || to.is_nested()) return false;
   if (from.kind == to.kind) return true;
   if (from.is_integer()) return to.is_number();
-  if (from.is_text()) return to.kind == TypeKind::kString || to.kind == TypeKind::kBinary;
+  if (from.is_text()) return to.is_text() || to.kind == TypeKind::kBinary;
   if (from.kind == TypeKind::kBinary) return to.kind == TypeKind::kString;
   if (from.kind == TypeKind::kFloat) return to.kind == TypeKind::kDouble;
   // A time without a zone is read as UTC.

@@ -55,8 +55,10 @@ bool AddNumber(ColumnBuilder& column, std::string_view text) {
     column.AddBytes(text);
     return true;
   }
-  if (type.kind == TypeKind::kDouble) return AddIfAny(column, number->ToReal<double>(!IsLenient(column)));
-  if (type.kind == TypeKind::kFloat) return AddIfAny(column, number->ToReal<float>(!IsLenient(column)));
+  // A hinted type may come from the target and not from the user, so it never changes an identifier.
+  const bool exact = column.field->fixity < (number->written_as_integer ? Fixity::kDeclared : Fixity::kHinted);
+  if (type.kind == TypeKind::kDouble) return AddIfAny(column, number->ToReal<double>(exact));
+  if (type.kind == TypeKind::kFloat) return AddIfAny(column, number->ToReal<float>(exact));
   if (type.kind == TypeKind::kDecimal) return AddIfAny(column, number->Scaled(type.precision, type.scale));
   // While the type can still widen, 2.0 is a sign of doubles.
   if (!type.is_integer() || (!number->written_as_integer && column.field->fixity == Fixity::kOpen)) return false;
@@ -100,8 +102,9 @@ bool AddCell(ColumnBuilder& column, std::string_view cell, const CellStyle& styl
     return AddNumber(column, *number);
   }
   if (type.is_temporal()) {
-    return AddTime(column, ParseTimeCell(cell, style.date_order != DateOrder::kUnknown ? style.date_order
-                                                                                       : column.field->date_order));
+    DateOrder order = style.date_order != DateOrder::kUnknown ? style.date_order : style.proven_order;
+    if (order == DateOrder::kUnknown) order = column.field->date_order;
+    return AddTime(column, ParseTimeCell(cell, order));
   }
   return type.kind == TypeKind::kBool && AddIfAny(column, ParseBoolCell(cell, IsLenient(column)));
 }

@@ -88,7 +88,12 @@ class Inferrer {
       const auto& group = spellings[member.first_spelling];
       const bool clash = group.front()->spellings_clash;
       const auto match = type.Match(member.key);
-      if (match && *match < known && (!clash || type.fields[*match].key() == member.key)) {
+      // Of spellings that clash, the column goes to its own, or else to the first.
+      const auto keeps = [&](const Field& field) {
+        return field.key() == member.key ||
+               (&member == group.front() && !std::ranges::contains(group, field.key(), &Shape::Member::key));
+      };
+      if (match && *match < known && (!clash || keeps(type.fields[*match]))) {
         Grow(type.fields[*match], member.shape, path + member.key, depth);
       } else if (clash || group.size() == 1) {
         AddMember(type, member.key, member.shape, path, depth);
@@ -115,8 +120,15 @@ class Inferrer {
   // Adds to the structs inside a field whose own type is fixed.
   void Grow(Field& field, const Shape& shape, const std::string& path, int depth) {
     Type& type = field.type;
-    if (type.kind == TypeKind::kStruct && !shape.KeysAreData()) {
-      AddMembers(type, shape, path + ".", depth + 1);
+    if (type.kind == TypeKind::kStruct) {
+      Type grown = type;
+      if (!shape.KeysAreData()) AddMembers(grown, shape, path + ".", depth + 1);
+      const bool is_swelling = grown.fields.size() > std::max(type.fields.size(), Shape::kStructKeysMax);
+      if (shape.KeysAreData() || is_swelling) {
+        doubts_[path] = "has keys that seem to be data, so new ones are rescued; in a new table, hint it as a map";
+      } else {
+        type = std::move(grown);
+      }
     } else if (type.kind == TypeKind::kList && !shape.element.empty()) {
       Grow(type.fields[0], shape.element[0], path, depth + 1);
     } else if (type.kind == TypeKind::kMap) {
@@ -132,7 +144,7 @@ class Inferrer {
     if (shape.Has(kScalars) && families == 1) {
       Field field{.type = ScalarType(shape)};
       if (field.type.is_temporal()) field.date_order = OrderOf(shape).value_or(DateOrder::kUnknown);
-      if (const auto why = field.type.is_text() ? WhyText(shape) : std::nullopt) doubts_[path] = *why;
+      if (const auto why = field.type.is_text() ? WhyText(shape) : std::nullopt) doubts_[path] = "stays text: " + *why;
       return field;
     }
     if (families > 1 || depth == kTypedDepthMax) {

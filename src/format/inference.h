@@ -10,7 +10,7 @@ namespace lakefeed {
 
 struct Inference {
   Schema schema;
-  // By dotted path: why a column stays text although it resembles numbers or dates, and what settles it.
+  // By dotted path: what a column does that its user may not expect, and what settles it.
   std::map<std::string, std::string> doubts;
 };
 

@@ -24,8 +24,8 @@ bool AddCommonCell(ColumnBuilder& column, std::string_view cell, const CellStyle
     column.Add(integer);
     return true;
   }
-  if (double real = 0;
-      column.kind == TypeKind::kDouble && ScanDouble(cell.data(), real, style.decimal_mark) == cell.end()) {
+  if (double real = 0; column.kind == TypeKind::kDouble && !style.point_may_group &&
+                       ScanDouble(cell.data(), real, style.decimal_mark) == cell.end()) {
     column.Add(real);
     return true;
   }
@@ -103,7 +103,17 @@ std::optional<Refusal> RowBuilder::AddJson(const JsonNode& record) {
 }
 
 void RowBuilder::Bind(std::span<CellSlot> slots) {
-  for (CellSlot& slot : slots) slot.column = Find(root_, slot.key);
+  std::vector<bool> named_exactly(root_.children.size());
+  for (CellSlot& slot : slots) {
+    slot.column = Find(root_, slot.key);
+    if (slot.column != nullptr && slot.column->field->key() == slot.key)
+      named_exactly[slot.column - root_.children.data()] = true;
+  }
+  for (CellSlot& slot : slots) {
+    if (slot.column != nullptr && slot.column->field->key() != slot.key &&
+        named_exactly[slot.column - root_.children.data()])
+      slot.column = nullptr;
+  }
 }
 
 std::optional<Refusal> RowBuilder::AddCells(std::span<const CellSlot> slots, std::span<const std::string_view> cells) {

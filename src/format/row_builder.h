@@ -73,6 +73,8 @@ class RowBuilder {
 
   void Flush();
 
+  bool skips_unknown_keys() const { return rules_.new_columns == NewColumns::kIgnore; }
+
   // Once either is true the rows are incomplete, and the batch must be read again with a wider schema.
   bool needs_survey() const { return needs_survey_; }
   bool needs_rescue_column() const { return needs_rescue_column_; }

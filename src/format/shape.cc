@@ -9,9 +9,7 @@
 namespace lakefeed {
 namespace {
 
-// An object with more distinct keys than this is a map. With more than kRareKeysMin it is one if
-// the average key is in fewer than a tenth of the objects.
-constexpr size_t kStructKeysMax = 1000;
+// With more keys than this, an object is a map if the average key is in fewer than a tenth of them.
 constexpr size_t kRareKeysMin = 200;
 
 bool IsCodeLike(std::string_view cell) {
@@ -21,10 +19,22 @@ bool IsCodeLike(std::string_view cell) {
 
 }  // namespace
 
-void Shape::ObserveRecord(const JsonNode& record, size_t keys_max) {
+void Shape::ObserveMembers(const JsonNode& object, size_t keys_max) {
   BeginObject();
-  for (const JsonNode& member : record) {
-    if (members.size() <= keys_max) Enter(member.key).Observe(member);
+  // Of a repeated key only the last value counts.
+  std::vector<size_t> indices;
+  for (const JsonNode& member : object) {
+    if (members.size() > keys_max) BecomeMap();
+    if (Has(kMap)) break;
+    members[indices.emplace_back(IndexOf(member.key))].last_value = &member;
+  }
+  size_t position = 0;
+  for (const JsonNode& member : object) {
+    if (Has(kMap)) {
+      entry[1].Observe(member);
+    } else if (const size_t index = indices[position++]; members[index].last_value == &member) {
+      EnterAt(index).Observe(member);
+    }
   }
 }
 
@@ -47,13 +57,7 @@ void Shape::Observe(const JsonNode& value) {
       element.resize(1);
       for (const JsonNode& item : value) element[0].Observe(item);
       return;
-    case JsonKind::kObject:
-      BeginObject();
-      for (const JsonNode& member : value) {
-        if (members.size() > kStructKeysMax) BecomeMap();
-        (Has(kMap) ? entry[1] : Enter(member.key)).Observe(member);
-      }
-      return;
+    case JsonKind::kObject: ObserveMembers(value, kStructKeysMax); return;
   }
 }
 
@@ -177,8 +181,9 @@ void Shape::BeginObject() {
   ++objects;
 }
 
-Shape& Shape::Enter(std::string_view key) {
-  const size_t index = IndexOf(key);
+Shape& Shape::Enter(std::string_view key) { return EnterAt(IndexOf(key)); }
+
+Shape& Shape::EnterAt(size_t index) {
   Member& first = members[members[index].first_spelling];
   first.spellings_clash |= first.last_object == objects && first.last_spelling != index;
   first.last_object = objects;

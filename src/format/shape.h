@@ -53,10 +53,13 @@ struct Shape {
     kEitherFirst = 1 << 23,
   };
 
+  // An object with more distinct keys than this is a map.
+  static constexpr size_t kStructKeysMax = 1000;
+
   struct Member;
 
-  // The root of a record never becomes a map; it stops at one key more than `keys_max`.
-  void ObserveRecord(const JsonNode& record, size_t keys_max);
+  // The root of a record never becomes a map.
+  void ObserveRecord(const JsonNode& record) { ObserveMembers(record, SIZE_MAX); }
   void ObserveCell(std::string_view cell, const CellStyle& style);
   void ObserveType(const Type& type);
   void Merge(const Shape& other);
@@ -86,10 +89,12 @@ struct Shape {
 
  private:
   void Observe(const JsonNode& value);
+  void ObserveMembers(const JsonNode& object, size_t keys_max);
   void ObserveNumber(const Number& number);
   void ObserveTime(const ParsedTime& time);
   bool ObserveTimeCell(std::string_view cell, DateOrder order);
   size_t IndexOf(std::string_view key);
+  Shape& EnterAt(size_t index);
   void BecomeMap();
 
   StringMap<size_t> by_key_;
@@ -105,6 +110,7 @@ struct Shape::Member {
   bool spellings_clash = false;
   int64_t last_object = -1;
   size_t last_spelling = 0;
+  const JsonNode* last_value = nullptr;  // in the object being observed
 };
 
 }  // namespace lakefeed

@@ -15,7 +15,11 @@ class LineParser final : public TextParser {
     const std::string_view lines = WholeLines(chunk);
     CellSlot slot{.key = "line"};
     if (sink.rows != nullptr) sink.rows->Bind({&slot, 1});
-    for (std::string_view rest = lines; !rest.empty();) {
+    std::string_view rest = lines;
+    // The line break of a line that was loaded without it.
+    if (owes_line_break_) rest.remove_prefix(std::min(rest.find('\n') + 1, rest.size()));
+    if (!lines.empty()) owes_line_break_ = !lines.ends_with('\n');
+    while (!rest.empty()) {
       std::string_view line = rest.substr(0, rest.find('\n'));
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
       if (line.ends_with('\r')) line.remove_suffix(1);
@@ -26,6 +30,8 @@ class LineParser final : public TextParser {
   }
 
   Lines lines() const override { return Lines::kAreRecords; }
+  uint32_t SaveState() const override { return owes_line_break_ ? 1 : 0; }
+  void RestoreState(uint32_t state) override { owes_line_break_ = state != 0; }
 
  private:
   std::optional<Refusal> Add(std::string_view line, const CellSlot& slot, const RecordSink& sink) const {
@@ -39,6 +45,7 @@ class LineParser final : public TextParser {
   }
 
   const TextOptions& options_;
+  bool owes_line_break_ = false;
 };
 
 }  // namespace

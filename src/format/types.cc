@@ -278,6 +278,7 @@ Json TypeToJson(const Type& type) {
   for (const Field& field : type.fields) {
     Json member = TypeToJson(field.type);
     member["name"] = field.name;
+    if (field.fixity == Fixity::kHinted) member["hinted"] = true;
     if (field.origin) member["origin"] = *field.origin;
     if (field.date_order != DateOrder::kUnknown) member["day_first"] = field.date_order == DateOrder::kDayFirst;
     json["fields"].push_back(std::move(member));
@@ -291,6 +292,7 @@ Type TypeFromJson(const Json& json) {
   if (!type.is_nested()) return ParseType(name);
   for (const Json& member : Member(json, "fields")) {
     Field field{.name = member.at("name"), .type = TypeFromJson(member), .fixity = Fixity::kSettled};
+    if (member.contains("hinted")) field.fixity = Fixity::kHinted;
     if (member.contains("origin")) field.origin = member["origin"].get<std::string>();
     if (member.contains("day_first"))
       field.date_order = member["day_first"] ? DateOrder::kDayFirst : DateOrder::kMonthFirst;

@@ -41,8 +41,8 @@ inline constexpr std::string_view kRescuedColumn = "_rescued_data";
 // Where a source column's type came from, which decides what becomes of a value that does not fit.
 enum class Fixity : uint8_t {
   kOpen,      // inferred and not yet committed: the type widens
-  kSettled,   // committed, or taken from the target: the value is rescued
-  kHinted,    // from `column_hints`: the value is converted if it can be, else rescued
+  kSettled,   // inferred and committed: the value is rescued
+  kHinted,    // from `column_hints` or the target: the value is converted if it can be, else rescued
   kDeclared,  // from `columns`: the value is converted if it can be, else the record is bad
 };
 
@@ -105,7 +105,7 @@ Type ParseType(std::string_view text);
 // Sets the fixity of every field below `type`.
 void SetFixity(Type& type, Fixity fixity);
 
-// The form kept in stored progress. Fields come back nullable and settled.
+// The form kept in stored progress. Fields come back nullable, and settled unless hinted.
 Json TypeToJson(const Type& type);
 Type TypeFromJson(const Json& json);
 

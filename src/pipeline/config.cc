@@ -219,7 +219,7 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
 }
 
 void RequireApart(const Location& source, const Location& written, std::string_view key) {
-  if (written.Contains(source))
+  if (written.Resolved().Contains(source.Resolved()))
     throw Error(ErrorKind::kConfig,
                 "the source {} lies in {}, which the pipeline writes to; give {} a folder of its own",
                 source.ToString(), written.ToString(), key);

@@ -27,16 +27,18 @@ Feed::Feed(const PipelineConfig& config, const Runtime& runtime)
 
 void Feed::LoadState() {
   // Listed before the marker is read, so that a live run's newer states are not taken for a lost marker.
-  const int64_t newest = progress_.NewestAttempt().batch;
+  const Attempt newest = progress_.NewestAttempt();
   target_->Refresh();
+  // With no marker, the first batch's state is only an attempt, unless the table has its files.
+  const bool first_was_committed = !target_->marker() && newest.batch == 1 && target_->HasRows(newest);
   const std::optional<Attempt> stored = target_->marker();
-  if (newest > stored.value_or(Attempt()).batch + 1) {
+  if (newest.batch > stored.value_or(Attempt()).batch + 1 || (first_was_committed && !stored)) {
     throw Error(ErrorKind::kData,
                 "the pipeline '{}' had reached batch {}, but {} {}: its log was replaced, cut back or cleaned of the "
                 "marker. `lakefeed reset` with "
                 "--accept-target goes on from the stored progress, and with --rewind loads everything again; if the "
                 "table is gone, delete {} too",
-                config_.name, newest, config_.target.path.ToString(),
+                config_.name, newest.batch, config_.target.path.ToString(),
                 stored ? fmt::format("names batch {}", stored->batch) : "has no marker for it",
                 progress_.root().ToString());
   }
@@ -58,6 +60,16 @@ void Feed::ThrowDamaged(const DamagedFile& damage) const {
               "--rewind (loads everything again) or "
               "--skip-existing (takes all present files as loaded)",
               config_.name, damage.what());
+}
+
+void Feed::ThrowIfSuperseded() {
+  try {
+    target_->Refresh();
+  } catch (const Error&) {
+    return;
+  }
+  const Attempt stored = target_->marker().value_or(Attempt());
+  if (stored.batch > state_.attempt.batch && stored != offered_) ThrowSuperseded(config_);
 }
 
 void Feed::RequireStanding() {
@@ -82,8 +94,8 @@ void Feed::RequireStanding() {
 
 const SourceState* Feed::StoredSource(const State& state) const {
   auto found = std::ranges::find(state.sources, config_.source.name, &SourceState::name);
-  if (found == state.sources.end())
-    found = std::ranges::find(state.sources, IdentityOf(config_.source), &SourceState::identity);
+  // A pipeline has one source, so a stranger in its place is that source, renamed and moved.
+  if (found == state.sources.end()) found = state.sources.begin();
   return found == state.sources.end() ? nullptr : &*found;
 }
 
@@ -111,11 +123,9 @@ void Feed::ResumeOrStart(Source& source, SourceMode mode) {
     }
     return;
   }
-  for (const SourceState& other : state_.sources)
-    Warn("the source '{}' ({}) is no longer in the pipeline; its cursor is dropped", other.name, other.identity);
   if (source.Start()) {
     if (mode != SourceMode::kPreview) StoreStart(source);
-  } else if (!marker() && target_->HasRows()) {
+  } else if (!marker() && target_->HasRows(std::nullopt)) {
     Warn(
         "{} already has rows, and the pipeline '{}' is new, so it loads every file; if some are in the table, stop it "
         "and set `start`",
@@ -145,12 +155,15 @@ Attempt Feed::NewAttempt() const {
 }
 
 void Feed::Save(State& next) {
+  offered_ = next.attempt;
   next.base_version = target_->version();
   next.written_ms = runtime_.clock->NowMs();
   if (!progress_.Save(next)) ThrowSuperseded(config_);
 }
 
 CommitOutcome Feed::Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files) {
+  target_->Refresh();
+  if (target_->marker() != marker()) return CommitOutcome::kLost;
   Save(next);
   const CommitOutcome outcome = writer.Commit(files, marker(), false);
   if (outcome == CommitOutcome::kLanded) state_ = std::move(next);

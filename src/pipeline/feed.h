@@ -25,11 +25,14 @@ class Feed {
   void LoadState();
   // The same, and opens the source where that state left it. In a preview, writes nothing.
   std::unique_ptr<Source> OpenSource(SourceMode mode);
-  // What the state holds for the configured source, under its name or, if it was renamed, its path.
+  // What the state holds for the configured source, which may have been renamed.
   const SourceState* StoredSource(const State& state) const;
 
   // Reads the target again. Throws kSuperseded or kData unless our last commit is still its last, and stands.
   void RequireStanding();
+
+  // For after a failure, which a rival may have caused by cleaning up. Says nothing if the target cannot be read.
+  void ThrowIfSuperseded();
 
   // The next attempt, with a new tag.
   Attempt NewAttempt() const;
@@ -52,6 +55,7 @@ class Feed {
   std::unique_ptr<Target> target_;
   ProgressStore progress_;
   State state_;
+  Attempt offered_;  // the last that may have been committed
 };
 
 }  // namespace lakefeed

@@ -50,7 +50,15 @@ class Run {
       if (unconfirmed_) feed_.RequireStanding();
       if (total_.batches > 0) Tidy();
     } catch (const Stopped&) {
-      if (is_committing_) return total_;
+      if (is_committing_) {
+        throw Error(ErrorKind::kUnavailable,
+                    "stopped while storage was holding up batch {}; the next run finds out whether it was committed",
+                    attempt_.batch);
+      }
+    } catch (const Error& error) {
+      // The winner of a race aborts the loser's uploads.
+      if (error.kind() == ErrorKind::kUnavailable) feed_.ThrowIfSuperseded();
+      throw;
     }
     DropNote();
     return total_;
@@ -85,7 +93,8 @@ class Run {
       batch.Accept();  // stored with the next commit
     } else if (!written.writer) {
       throw Error(ErrorKind::kData,
-                  "no record in {} has a value to take a column from{}; declare `columns`, or mend the files",
+                  "no record in {} has a value to take a column from, and a table cannot hold the type null{}; declare "
+                  "`columns`, or mend the files",
                   config_.source.path.ToString(),
                   written.first_bad_record.empty() ? "" : " (" + written.first_bad_record + ")");
     } else {

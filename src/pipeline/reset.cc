@@ -17,12 +17,14 @@ State BaseState(Feed& feed, const ResetRequest& request, ResetResult& result) {
     return feed.state();
   }
   const std::optional<Attempt> marker = feed.target().marker();
-  const Attempt base = marker.value_or(feed.progress().NewestAttempt());
+  Attempt base = feed.progress().NewestAttempt();
+  // A log that was cut back names a state that may be gone by now.
+  if (marker && (base.batch <= marker->batch + 1 || feed.progress().Has(*marker))) base = *marker;
   try {
     State state = feed.progress().Load(base);
-    if (!marker && !replaces_cursor) {
+    if (marker != base && !replaces_cursor) {
       result.warnings.push_back(fmt::format(
-          "the table no longer says whether batch {} was committed; if it was not, its rows will be missing",
+          "the table does not show that the batches up to {} are in it; rows of any that is not will be missing",
           base.batch));
     }
     return state;

@@ -65,6 +65,8 @@ State ProgressStore::Load(Attempt attempt) const {
   return std::move(*state);
 }
 
+bool ProgressStore::Has(Attempt attempt) const { return store_->Stat(StateKey(attempt)).has_value(); }
+
 std::optional<State> ProgressStore::LoadStart() const { return Read(*store_, {}); }
 
 bool ProgressStore::Save(const State& state) {

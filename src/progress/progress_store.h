@@ -21,6 +21,7 @@ class ProgressStore {
 
   // Throws DamagedFile if the state is missing or damaged.
   State Load(Attempt attempt) const;
+  bool Has(Attempt attempt) const;
   // What was recorded before the first batch, if anything.
   std::optional<State> LoadStart() const;
   // False if another state has that name. Durable on return.

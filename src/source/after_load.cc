@@ -1,21 +1,8 @@
 #include "source/after_load.h"
 
-#include "base/buffer.h"
-#include "base/checksum.h"
 #include "base/log.h"
 
 namespace lakefeed {
-namespace {
-
-uint64_t ChecksumOf(ObjectStore& store, const ObjectInfo& object) {
-  const auto stream = ReadRange(store.Open(object), {.end = object.size});
-  Buffer block;
-  uint64_t crc = 0;
-  while (const size_t count = stream->Read({block.Room(4 * kMiB), 4 * kMiB})) crc = Crc64(crc, {block.data(), count});
-  return crc;
-}
-
-}  // namespace
 
 void FileDisposer::DisposeOf(const std::vector<ObjectInfo>& loaded) {
   if (!is_active_ || loaded.empty()) return;
@@ -36,7 +23,7 @@ void FileDisposer::DisposeOf(const std::vector<ObjectInfo>& loaded) {
 
 bool FileDisposer::IsUnchanged(const ObjectInfo& object) const {
   const auto now = store_.Stat(object.key);
-  return now && now->version == object.version && now->size == object.size;
+  return now && now->IsSameAs(object);
 }
 
 // A name that is used again must not overwrite the file that was moved before.
@@ -45,7 +32,8 @@ void FileDisposer::CopyOut(const ObjectInfo& object) const {
     const std::string key = number == 1 ? object.key : fmt::format("{}.{}", object.key, number);
     const auto there = destination_->Stat(key);
     if (!there) CopyObject(store_, object, *destination_, key);
-    if (!there || (there->size == object.size && ChecksumOf(*destination_, *there) == ChecksumOf(store_, object)))
+    if (!there || (there->size == object.size &&
+                   ChecksumOf(destination_->Open(*there), object.size) == ChecksumOf(store_.Open(object), object.size)))
       return;
   }
 }

@@ -46,6 +46,11 @@ FileBatch::FileBatch(ReadContext context, Owner owner, SourceSchema rules, const
   Infer();
 }
 
+bool FileBatch::lacks_columns() const {
+  const bool has_bytes = std::ranges::any_of(splits_, [](const Split& split) { return split.bytes > 0; });
+  return schema_.fields.empty() && (records_.objects > 0 || (has_bytes && context_.config.bad_data != BadData::kFail));
+}
+
 void FileBatch::CutSplits() {
   int64_t bytes = 0;
   for (const File& file : files_) bytes += file.outcome.file.unread_bytes;
@@ -240,9 +245,8 @@ void FileBatch::Fold(const std::vector<SplitReport>& reports) {
     file.outcome.look_again |= reach.waits;
     if (reach.end > reach.begin) {
       Require(reach.begin == entry.offset, "the splits of a file follow one another");
-      entry.fingerprint = reach.fingerprints_whole_file
-                              ? reach.fingerprint
-                              : Crc64Combine(entry.fingerprint, reach.fingerprint, reach.end - reach.begin);
+      entry.fingerprint =
+          Crc64Combine(entry.fingerprint, reach.fingerprint, reach.counts_row_groups ? 0 : reach.end - reach.begin);
       entry.offset = reach.end;
       entry.lines += reach.lines;
       entry.parser_state = reach.parser_state;

@@ -26,8 +26,8 @@ class FileBatch final : public SourceBatch {
   const Schema& schema() const override { return schema_; }
   const std::vector<Split>& splits() const override { return splits_; }
   int64_t files() const override { return std::ssize(files_); }
-  // There are records, and not one value to take a column from.
-  bool has_only_empty_records() const { return schema_.fields.empty() && records_.objects > 0; }
+  // There may be rows or bad records to commit, and not one value to take a column from.
+  bool lacks_columns() const;
 
   std::unique_ptr<SplitReader> NewReader(ReadSink sink) const override;
   void Revise(const std::vector<std::string>& findings) override;

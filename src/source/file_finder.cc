@@ -93,6 +93,7 @@ FileFinder::FileFinder(const FileSourceConfig& config, const Runtime& runtime) :
   if (only_file_.empty()) store_ = runtime.Open(root, config.storage);
   if (!config.pattern.empty()) pattern_ = Compile(config.pattern, "regular expression", config.pattern);
   for (const Location& place : config.excluded) {
+    own_places_.push_back(place.Resolved());
     if (root.Contains(place)) excluded_folders_.push_back(root.RelativePath(place) + "/");
   }
 }
@@ -118,6 +119,12 @@ bool FileFinder::IsExcluded(std::string_view key) const {
   return IsHidden(key);
 }
 
+// A symbolic link on either side gives one folder two names.
+bool FileFinder::LeadsToOurOwn(std::string_view folder) const {
+  const Location resolved = store_->root().Child(folder).Resolved();
+  return std::ranges::any_of(own_places_, [&](const Location& place) { return place.Contains(resolved); });
+}
+
 bool FileFinder::Selects(std::string_view key) const {
   return (!glob_ || RE2::FullMatch(key, *glob_)) && (!pattern_ || RE2::PartialMatch(key, *pattern_));
 }
@@ -134,7 +141,7 @@ void FileFinder::Find(const std::string& start_after, const std::function<void(O
     std::mutex mutex;
     std::vector<std::string> below;
     const auto note_folder = [&](std::string folder) {
-      if (IsExcluded(folder)) return;
+      if (IsExcluded(folder) || (is_local && LeadsToOurOwn(folder))) return;
       const std::scoped_lock lock(mutex);
       below.push_back(std::move(folder));
     };

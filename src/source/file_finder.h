@@ -33,6 +33,7 @@ class FileFinder {
 
  private:
   bool IsExcluded(std::string_view key) const;
+  bool LeadsToOurOwn(std::string_view folder) const;
   bool Selects(std::string_view key) const;
 
   const FileSourceConfig& config_;
@@ -42,6 +43,7 @@ class FileFinder {
   std::unique_ptr<re2::RE2> glob_;
   std::unique_ptr<re2::RE2> pattern_;
   std::vector<std::string> excluded_folders_;
+  std::vector<Location> own_places_;
 };
 
 }  // namespace lakefeed

@@ -18,6 +18,7 @@ void AppendRecord(Buffer& out, std::string_view key, const FileEntry& entry) {
     out.PushVarint(number);
   }
   out.Push(entry.version);
+  out.Push(entry.birth);
   out.Push(entry.fingerprint);
 }
 
@@ -54,6 +55,7 @@ class RecordReader {
     entry.lines = Number();
     entry.rows = Number();
     entry.version = Load<uint64_t>(Bytes(8).data());
+    entry.birth = Load<uint64_t>(Bytes(8).data());
     entry.fingerprint = Load<uint64_t>(Bytes(8).data());
     return entry;
   }
@@ -68,10 +70,11 @@ void FileEntry::Identify(const ObjectInfo& object) {
   size = object.size;
   modified_ms = object.modified_ms;
   version = Hash64(object.version);
+  birth = object.birth;
 }
 
 bool FileEntry::Identifies(const ObjectInfo& object) const {
-  return size == object.size && version == Hash64(object.version);
+  return size == object.size && birth == object.birth && version == Hash64(object.version);
 }
 
 void FileLedger::LoadSegment(std::string name, std::string bytes) {

@@ -19,7 +19,7 @@ struct FileEntry {
   enum class Status : uint8_t {
     kUnfinished,
     kLoaded,
-    kSkipped,    // by `start`; `offset` and what follows it are not known
+    kSkipped,    // by `start`; what it held is known only if `offset` is not 0
     kAbandoned,  // damaged, replaced or gone, after `offset`
   };
 
@@ -30,6 +30,7 @@ struct FileEntry {
   int64_t size = 0;
   int64_t modified_ms = 0;
   uint64_t version = 0;  // a hash of the store's
+  uint64_t birth = 0;
   Status status = Status::kUnfinished;
   uint32_t parser_state = 0;
   int64_t offset = 0;        // bytes of text once inflated and in UTF-8, or row groups

@@ -61,15 +61,14 @@ int64_t FileQueue::SettlesAt(const ObjectInfo& object) const {
   if (!finder_.store().root().is_local() || config_.settle_ms == 0) return INT64_MIN;
   // The file's time may come from a clock that is ahead of ours.
   const auto known = unsettled_.find(object.key);
-  const bool is_known = known != unsettled_.end() && known->second.object.version == object.version &&
-                        known->second.object.size == object.size;
+  const bool is_known = known != unsettled_.end() && known->second.object.IsSameAs(object);
   return std::min(object.modified_ms, is_known ? known->second.seen_ms : runtime_.clock->NowMs()) + config_.settle_ms;
 }
 
 bool FileQueue::AwaitSettling(const ObjectInfo& object) const {
   runtime_.Sleep(SettlesAt(object) - runtime_.clock->NowMs());
   const auto now = finder_.store().Stat(object.key);
-  return now && now->version == object.version && now->size == object.size;
+  return now && now->IsSameAs(object);
 }
 
 void FileQueue::Refill() {
@@ -128,8 +127,7 @@ void FileQueue::Sort(ObjectInfo object, Sorting& sorting) const {
 
   const auto known = unsettled_.find(object.key);
   const bool settled = SettlesAt(object) <= sorting.started_ms;
-  const bool seen_as_it_is = known != unsettled_.end() && known->second.object.version == object.version &&
-                             known->second.object.size == object.size;
+  const bool seen_as_it_is = known != unsettled_.end() && known->second.object.IsSameAs(object);
   QueuedFile file{
       .object = std::move(object), .settled = settled, .looks = known == unsettled_.end() ? 0 : known->second.looks};
   const std::scoped_lock lock(sorting.mutex);
@@ -150,8 +148,14 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
   ParallelFor(verified.size(), runtime_.threads, [&](size_t i) {
     runtime_.ThrowIfStopped();
     QueuedFile& file = sorting.changed[i];
+    const FileEntry& entry = *ledger_.Find(file.object.key);
+    // Where loaded files are taken away, a name that comes back is another file.
+    if (config_.after_load != AfterLoad::kKeep && entry.status == Status::kLoaded && entry.birth != file.object.birth) {
+      verified[i].emplace().Identify(file.object);
+      return;
+    }
     try {
-      verified[i] = Reverify(finder_.store(), file.object, *ledger_.Find(file.object.key), config_);
+      verified[i] = Reverify(finder_.store(), file.object, entry, config_);
     } catch (const ObjectChanged&) {
       file.settled = false;
     } catch (const DamagedFile&) {
@@ -174,9 +178,7 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
 void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
   FileEntry entry = *ledger_.Find(file.object.key);
   const std::string where = finder_.store().Describe(file.object.key);
-  // Where loaded files are taken away, a name that comes back is another file.
-  const bool is_new = config_.after_load != AfterLoad::kKeep && entry.status == Status::kLoaded;
-  if (!is_new && config_.changed_files == ChangedFiles::kFail) {
+  if (config_.changed_files == ChangedFiles::kFail) {
     throw Error(ErrorKind::kData,
                 "{} was replaced by other bytes after {}; put the old file back, or set `changed_files` to warn (keep "
                 "the table as it is) or reload (add "
@@ -185,10 +187,9 @@ void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
                 entry.status == Status::kSkipped ? "`start` skipped it"
                                                  : CountOf(entry.rows, "row") + " from it had been loaded");
   }
-  if (is_new || config_.changed_files == ChangedFiles::kReload) {
-    if (!is_new)
-      Warn("{} was replaced by other bytes, and is loaded again; the {} from before stay in the table", where,
-           CountOf(entry.rows, "row"));
+  if (config_.changed_files == ChangedFiles::kReload) {
+    Warn("{} was replaced by other bytes, and is loaded again; the {} from before stay in the table", where,
+         CountOf(entry.rows, "row"));
     entry = {};
     sorting.unread.push_back(file);
   } else {
@@ -208,8 +209,7 @@ void FileQueue::Hold(const QueuedFile& file) {
     return;
   }
   Unsettled& known = unsettled_[file.object.key];
-  if (known.object.version != file.object.version || known.object.size != file.object.size)
-    known = {file.object, runtime_.clock->NowMs()};
+  if (!known.object.IsSameAs(file.object)) known = {file.object, runtime_.clock->NowMs()};
   known.looks = file.looks + 1;
 }
 

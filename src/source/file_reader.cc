@@ -64,6 +64,7 @@ class FileReader final : public SplitReader {
   SplitReport Read(const Split& split) override {
     split_ = FileSplit::Decode(split.spec);
     report_ = {};
+    may_be_astray_ = false;
     const int64_t rows_before = rows_->rows_added();
     const int64_t rescued_before = rows_->rows_rescued();
     try {
@@ -75,7 +76,7 @@ class FileReader final : public SplitReader {
     } catch (const ObjectChanged& change) {
       Report(change.vanished() ? Kind::kVanished : Kind::kReplaced);
     } catch (const DamagedFile& damage) {
-      Report(split_.settled ? Kind::kDamaged : Kind::kUnsettled, damage.what());
+      Report(may_be_astray_ ? Kind::kUnsplit : (split_.settled ? Kind::kDamaged : Kind::kUnsettled), damage.what());
     }
     return report_;
   }
@@ -99,14 +100,15 @@ class FileReader final : public SplitReader {
     std::unique_ptr<InputFile> file = context_.cache.TakeOpenFile(split_);
     if (auto fetching = prefetched_.extract(split_.file)) file = fetching.mapped().get();
     if (!file) file = std::make_unique<InputFile>(context_.store, split_.object, context_.config);
+    // Its listed size is no longer its end, so what seems its last record may be the start of one.
+    if (split_.settled && file->reader()->has_grown()) throw Found(Kind::kReplaced);
     rows_->Share(context_.SharedValuesOf(split_.object.key));
     if (file->is_parquet()) return ReadParquet(*file);
 
-    // A range that starts inside a quoted cell finds faults that are not there.
-    const bool may_be_astray =
+    may_be_astray_ =
         split_.begin > split_.file_offset && file->Parser(split_.settled).lines() == TextParser::Lines::kSeemRecords;
     const auto refuse = [&](int64_t line, std::string_view raw, const Refusal& refusal) {
-      if (may_be_astray && (refusal.stops_run || context_.config.bad_data == BadData::kFail))
+      if (may_be_astray_ && (refusal.stops_run || context_.config.bad_data == BadData::kFail))
         throw Found(Kind::kUnsplit);
       Refuse(line, raw, refusal);
     };
@@ -135,8 +137,8 @@ class FileReader final : public SplitReader {
     }
     return {.begin = split_.begin,
             .end = end,
-            .fingerprint = reader.fingerprint(),
-            .fingerprints_whole_file = true,
+            .fingerprint = split_.begin == 0 ? FingerprintParquet(file, reader) : 0,
+            .counts_row_groups = true,
             .at_end = end == reader.row_groups()};
   }
 
@@ -170,7 +172,8 @@ class FileReader final : public SplitReader {
     for (int64_t row = 0; row < LengthOf(rows); ++row) {
       text.clear();
       AppendJson(text, rows, written_as, row);
-      const std::string_view record(text.append(Buffer::kSlack, ' ').data(), text.size() - Buffer::kSlack);
+      const size_t size = text.size();
+      const std::string_view record(text.append(Buffer::kSlack, ' ').data(), size);
       const auto fault = tree_.Parse(record);
       if (const auto refusal = fault ? Refusal{*fault} : rows_->AddJson(tree_.root()))
         Refuse(first_row + row + 1, record, *refusal);
@@ -217,6 +220,7 @@ class FileReader final : public SplitReader {
 
   FileSplit split_;  // being read
   SplitReport report_;
+  bool may_be_astray_ = false;  // a range that starts inside a quoted cell finds faults that are not there
 };
 
 }  // namespace

@@ -64,8 +64,7 @@ class FileSource final : public Source {
       if (!start.latest && object.modified_ms > start.modified_after_ms.value_or(INT64_MIN) &&
           object.key > start.after_name.value_or(""))
         return;
-      FileEntry entry{.status = Status::kSkipped};
-      entry.Identify(object);
+      const FileEntry entry = SkipFile(finder_.store(), object, config_, runtime_.clock->NowMs());
       const std::scoped_lock lock(mutex);
       ledger_.Put(object.key, entry);
     });
@@ -79,21 +78,17 @@ class FileSource final : public Source {
     staged_.reset();
     queue_.Refill();
     if (queue_.waiting().empty()) return nullptr;
-    auto batch = std::make_unique<FileBatch>(
-        ReadContext{config_, finder_.store(), cache_, FormatInstantMs(runtime_.clock->NowMs())},
-        FileBatch::Owner{.queue = queue_,
-                         .ledger = ledger_,
-                         .stage = [this](const FileUpdates& updates, const Schema& schema,
-                                         Attempt attempt) { return Stage(updates, schema, attempt); },
-                         .accept = [this](const FileUpdates& updates) { Accept(updates); }},
-        SourceSchema(config_, schema_, target_columns), limits, mode_ != SourceMode::kFollow, runtime_);
-    if (!batch->has_only_empty_records() || mode_ != SourceMode::kFollow ||
-        batch->files() < std::ssize(queue_.waiting()))
-      return batch;
-    WarnOnce(
-        fmt::format("the records in {} hold no value to take a column from; waiting for one", config_.path.ToString()));
-    queue_.Clear();
-    return nullptr;
+    // Nothing can be committed before there is a column, so such a batch takes in more files until there is.
+    for (BatchLimits wider = limits;; wider = {4 * wider.bytes_max, 4 * wider.files_max}) {
+      auto batch = NewBatch(wider, target_columns);
+      if (!batch->lacks_columns()) return batch;
+      if (batch->files() < std::ssize(queue_.waiting())) continue;
+      if (mode_ != SourceMode::kFollow) return batch;
+      WarnOnce(fmt::format("no record in {} has a value to take a column from yet; waiting for one",
+                           config_.path.ToString()));
+      queue_.Clear();
+      return nullptr;
+    }
   }
 
   Backlog backlog() const override { return queue_.backlog(); }
@@ -114,6 +109,17 @@ class FileSource final : public Source {
   int64_t rest_ms() const override { return kRestsPerListing * queue_.listing_ms(); }
 
  private:
+  std::unique_ptr<FileBatch> NewBatch(const BatchLimits& limits, const Schema& target_columns) {
+    const FileBatch::Owner owner{.queue = queue_,
+                                 .ledger = ledger_,
+                                 .stage = [this](const FileUpdates& updates, const Schema& schema,
+                                                 Attempt attempt) { return Stage(updates, schema, attempt); },
+                                 .accept = [this](const FileUpdates& updates) { Accept(updates); }};
+    return std::make_unique<FileBatch>(
+        ReadContext{config_, finder_.store(), cache_, FormatInstantMs(runtime_.clock->NowMs())}, owner,
+        SourceSchema(config_, schema_, target_columns), limits, mode_ != SourceMode::kFollow, runtime_);
+  }
+
   SourceState Stage(const FileUpdates& updates, const Schema& schema, Attempt attempt) {
     const std::string segment =
         ProgressStore::AttachmentName(attempt, fmt::format("{:08x}.files", Hash64(config_.name) >> 32));

@@ -34,7 +34,7 @@ struct FileReach {
   int64_t begin = 0;
   int64_t end = 0;
   uint64_t fingerprint = 0;
-  bool fingerprints_whole_file = false;  // as for Parquet, and not just this part
+  bool counts_row_groups = false;  // and the first of them comes with the whole file's fingerprint
   int64_t lines = 0;
   uint32_t parser_state = 0;
   bool at_end = false;

@@ -33,9 +33,10 @@ FileFormat FormatByName(std::string_view key) {
 
 }  // namespace
 
-InputFile::InputFile(ObjectStore& store, ObjectInfo object, const FileSourceConfig& config)
+InputFile::InputFile(ObjectStore& store, ObjectInfo object, const FileSourceConfig& config, OnDamage on_damage)
     : object_(std::move(object)),
       config_(config),
+      on_damage_(on_damage),
       is_remote_(!store.root().is_local()),
       reader_(store.Open(object_)),
       format_(config.format == FileFormat::kAuto ? FormatByName(object_.key) : config.format) {
@@ -120,7 +121,12 @@ void InputFile::FillTo(size_t window_bytes) {
   if (is_plain_) window_bytes = std::min<size_t>(window_bytes, object_.size - offset_);
   while (!at_end_ && buffer_.size() < window_bytes) {
     const size_t wanted = window_bytes - buffer_.size();
-    const size_t count = stream_->Read({buffer_.Room(wanted), wanted});
+    size_t count = 0;
+    try {
+      count = stream_->Read({buffer_.Room(wanted), wanted});
+    } catch (const DamagedFile&) {
+      if (on_damage_ == OnDamage::kThrow) throw;
+    }
     buffer_.Advance(count);
     at_end_ = count == 0;
   }

@@ -13,11 +13,16 @@ namespace lakefeed {
 // the bytes once inflated and in UTF-8. Throws DamagedFile, ObjectChanged and what the store throws.
 class InputFile {
  public:
+  // What damage in a compressed stream does: throw, or end the content there.
+  enum class OnDamage : uint8_t { kThrow, kEnd };
+
   // `config` must outlive it.
-  InputFile(ObjectStore& store, ObjectInfo object, const FileSourceConfig& config);
+  InputFile(ObjectStore& store, ObjectInfo object, const FileSourceConfig& config,
+            OnDamage on_damage = OnDamage::kThrow);
 
   const ObjectInfo& object() const { return object_; }
   const std::shared_ptr<ObjectReader>& reader() const { return reader_; }
+  bool is_remote() const { return is_remote_; }
   bool is_parquet() const { return format_ == FileFormat::kParquet; }
   // Its content is its bytes, so reading can start anywhere.
   bool is_plain() const { return is_plain_; }
@@ -47,6 +52,7 @@ class InputFile {
 
   ObjectInfo object_;
   const FileSourceConfig& config_;
+  OnDamage on_damage_;
   bool is_remote_;
   std::shared_ptr<ObjectReader> reader_;
   FileFormat format_;

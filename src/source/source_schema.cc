@@ -1,5 +1,7 @@
 #include "source/source_schema.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "format/inference.h"
 
@@ -69,19 +71,27 @@ SourceSchema::SourceSchema(const FileSourceConfig& config, const Schema& committ
       known_(config.columns.value_or(Schema())) {
   SetFixity(known_, Fixity::kDeclared);
   const Merge merge = config.columns && new_columns_ != NewColumns::kAdd ? Merge::kNullabilityOnly : Merge::kAddMissing;
-  Schema settled = target_columns;
-  SetFixity(settled, Fixity::kSettled);
+  Schema hints = target_columns;
+  SetFixity(hints, Fixity::kHinted);
+  if (const auto rescued = hints.Named(kRescuedColumn)) hints.fields[*rescued].fixity = Fixity::kSettled;
   MergeInto(known_, committed, merge);
-  MergeInto(known_, settled, merge);
+  MergeInto(known_, hints, merge);
   if (known_.fields.empty()) new_columns_ = NewColumns::kAdd;
   // Columns that come from folders are not declared, and keep their committed types all the same.
   if (merge == Merge::kNullabilityOnly) {
     undeclared_ = committed;
-    MergeInto(undeclared_, settled, Merge::kAddMissing);
+    MergeInto(undeclared_, hints, Merge::kAddMissing);
   }
 }
 
 SourceSchema::Resolved SourceSchema::Resolve(Shape records, const Shape& shared, bool with_rescue_column) const {
+  const bool shadows_time =
+      !config_.timestamp_column.empty() && std::ranges::any_of(records.members, [&](const Shape::Member& member) {
+        return EqualsIgnoringCase(member.key, config_.timestamp_column);
+      });
+  if (shadows_time)
+    throw Error(ErrorKind::kConfig, "the records have a field '{}' of their own; give `timestamp_column` another name",
+                config_.timestamp_column);
   if (new_columns_ != NewColumns::kAdd) records = {};
   records.Merge(shared);
   Schema known = known_;
@@ -99,7 +109,7 @@ SourceSchema::Resolved SourceSchema::Resolve(Shape records, const Shape& shared,
     }
   }
   for (const auto& [path, why] : inference.doubts)
-    resolved.warnings.push_back(fmt::format("the column '{}' stays text: {}", Excerpt(path), why));
+    resolved.warnings.push_back(fmt::format("the column '{}' {}", Excerpt(path), why));
   if (with_rescue_column) {
     const auto named = resolved.schema.Named(kRescuedColumn);
     if (named)

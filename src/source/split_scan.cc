@@ -11,6 +11,17 @@ namespace {
 constexpr size_t kOpenFilesMax = 8;
 constexpr size_t kExcerptBytes = 4 * kKiB;
 
+// A skipped local file that was written this lately is read, so that what is appended to it can be told apart.
+constexpr int64_t kMayGrowMs = kHourMs;
+
+// Consumes `text`, which starts the window, into a FileEntry or FileReach.
+template <typename Position>
+void Absorb(InputFile& file, std::string_view text, Position& position) {
+  position.fingerprint = Crc64(position.fingerprint, text);
+  position.lines += CountLineEnds(text);
+  file.Consume(text.size());
+}
+
 class TextScan {
  public:
   TextScan(InputFile& file, const FileSplit& split, const TextOptions& options, ScanCache& cache, const ScanSink& sink)
@@ -26,7 +37,7 @@ class TextScan {
     const bool starts_inside = split_.begin > split_.file_offset;
     file_.Seek(split_.begin - (starts_inside ? 1 : 0), split_.end);
     if (starts_inside && !SkipLine(split_.end, [&](size_t bytes) { file_.Consume(bytes); })) return {};
-    parser_.RestoreState(split_.parser_state);
+    parser_.RestoreState(starts_inside ? 0 : split_.parser_state);
     reach_.begin = file_.offset();
     if (const auto preamble = static_cast<int64_t>(parser_.preamble_bytes()); file_.offset() < preamble)
       Consume(preamble - file_.offset());
@@ -35,7 +46,7 @@ class TextScan {
     if (file_.window().empty() && !file_.is_plain()) file_.Fill();
     reach_.end = file_.offset();
     reach_.parser_state = parser_.SaveState();
-    reach_.at_end = file_.at_end() && file_.window().empty() && !parser_.is_inside_document();
+    reach_.at_end = ends_in_bad_line_ || (file_.at_end() && file_.window().empty() && !parser_.is_inside_document());
     reach_.waits =
         !reach_.at_end && file_.at_end() && (file_.offset() < split_.end || file_.window().empty()) && !split_.settled;
     if (reach_.waits && split_.patient) throw Found(FileFinding::Kind::kUnsettled);
@@ -71,6 +82,9 @@ class TextScan {
     const auto refuse = [&](std::string_view raw, const Refusal& refusal) {
       lines += CountLineEnds({std::exchange(counted_to, raw.data()), raw.data()});
       Refuse(lines, raw, refusal);
+      const size_t line_start = text.rfind('\n') + 1;
+      ends_in_bad_line_ = chunk.is_last && parser_.lines() != TextParser::Lines::kAreNotRecords &&
+                          raw.data() >= text.data() + line_start && raw.size() == Trim(text.substr(line_start)).size();
     };
     const size_t consumed = parser_.Parse(chunk, {.rows = sink_.rows, .shape = sink_.shape, .refuse = refuse});
     // The next range takes the first line that starts in it for a record.
@@ -78,7 +92,8 @@ class TextScan {
         text.substr(0, consumed - 1).find('\n', chunk.limit - 1) != std::string_view::npos) {
       throw Found(FileFinding::Kind::kUnsplit);
     }
-    Consume(consumed);
+    // A slow writer may yet finish that line, so the position stays before it.
+    Consume(ends_in_bad_line_ ? text.rfind('\n') + 1 : consumed);
     if (file_.offset() >= split_.end || file_.at_end()) return false;
     if (std::ssize(file_.window()) > options_.record_bytes_max + 1) SkipLongRecord();
     return file_.offset() < split_.end;
@@ -100,11 +115,8 @@ class TextScan {
   }
 
   void Consume(size_t bytes) {
-    const std::string_view text = file_.window().substr(0, bytes);
-    reach_.fingerprint = Crc64(reach_.fingerprint, text);
-    reach_.lines += CountLineEnds(text);
-    file_.Consume(bytes);
-    sink_.progress(std::ssize(text));
+    Absorb(file_, file_.window().substr(0, bytes), reach_);
+    sink_.progress(static_cast<int64_t>(bytes));
   }
 
   InputFile& file_;
@@ -114,6 +126,7 @@ class TextScan {
   const ScanSink& sink_;
   TextParser& parser_;
   FileReach reach_;
+  bool ends_in_bad_line_ = false;
   std::optional<int64_t> lines_before_;
 };
 
@@ -158,6 +171,37 @@ FileReach ScanText(InputFile& file, const FileSplit& split, const TextOptions& o
   return TextScan(file, split, options, cache, sink).Run();
 }
 
+uint64_t FingerprintParquet(const InputFile& file, const ParquetReader& reader) {
+  const int64_t before_tail = file.object().size - std::ssize(reader.tail());
+  // A remote object's tag follows its bytes, and spares reading them twice.
+  const uint64_t start =
+      before_tail == 0 ? 0
+                       : (file.is_remote() ? Hash64(file.object().version) : ChecksumOf(file.reader(), before_tail));
+  return Crc64(start, reader.tail());
+}
+
+FileEntry SkipFile(ObjectStore& store, const ObjectInfo& object, const FileSourceConfig& config, int64_t now_ms) {
+  FileEntry entry{.status = FileEntry::Status::kSkipped};
+  entry.Identify(object);
+  if (!store.root().is_local() || now_ms - object.modified_ms > kMayGrowMs) return entry;
+  FileEntry read = entry;
+  try {
+    InputFile file(store, object, config);
+    if (!file.is_plain() || file.Parser(false).lines() == TextParser::Lines::kAreNotRecords) return entry;
+    for (;; file.Fill()) {
+      const std::string_view text = file.window();
+      Absorb(file, text.substr(0, text.rfind('\n') + 1), read);
+      if (file.at_end() || std::ssize(file.window()) > config.text.record_bytes_max) break;
+    }
+    read.offset = file.offset();
+    return read;
+  } catch (const DamagedFile&) {
+    return entry;
+  } catch (const ObjectChanged&) {
+    return entry;
+  }
+}
+
 std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, FileEntry entry,
                                   const FileSourceConfig& config) {
   const FileEntry before = entry;
@@ -165,35 +209,30 @@ std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, 
   entry.Identify(object);
   if (was_skipped && object.size == before.size && object.modified_ms == before.modified_ms) return entry;
   entry.status = FileEntry::Status::kUnfinished;
-  if (was_skipped) entry.offset = before.size;
-  if (entry.offset == 0) return entry;
+  if (entry.offset == 0) return was_skipped && before.size > 0 ? std::nullopt : std::optional(entry);
 
-  InputFile file(store, object, config);
-  // What `start` skipped was never read. Growth of a plain local file is taken for an append.
-  if (was_skipped && (!file.is_plain() || !store.root().is_local() || object.size <= before.size)) return std::nullopt;
-  if (file.is_parquet())
-    return ParquetReader(file.reader(), object.size).fingerprint() == entry.fingerprint ? std::optional(entry)
-                                                                                        : std::nullopt;
-
+  InputFile file(store, object, config, InputFile::OnDamage::kEnd);
+  if (file.is_parquet()) {
+    return FingerprintParquet(file, ParquetReader(file.reader(), object.size)) == entry.fingerprint
+               ? std::optional(entry)
+               : std::nullopt;
+  }
   const TextParser::Lines lines = file.Parser(true).lines();
   file.Seek(0, entry.offset);
-  entry.fingerprint = 0;
-  entry.lines = 0;
+  FileEntry read;
   char last = 0;
   for (; file.offset() < entry.offset; file.Fill()) {
     const std::string_view text = file.window().substr(0, entry.offset - file.offset());
     if (text.empty()) return std::nullopt;
-    entry.fingerprint = Crc64(entry.fingerprint, text);
-    entry.lines += CountLineEnds(text);
     last = text.back();
-    file.Consume(text.size());
+    Absorb(file, text, read);
   }
   // A last line that was loaded without its line break, and has since grown, was loaded wrongly.
   const char next = file.window().empty() ? '\n' : file.window().front();
   const bool is_boundary = last == '\n' || last == '\r' || next == '\n' || next == '\r' ||
                            (last == '}' && (next == '{' || next == ' ')) ||
                            (lines == TextParser::Lines::kAreNotRecords && (entry.parser_state != 0 || IsSpace(last)));
-  return is_boundary && (was_skipped || entry.fingerprint == before.fingerprint) ? std::optional(entry) : std::nullopt;
+  return is_boundary && read.fingerprint == entry.fingerprint ? std::optional(entry) : std::nullopt;
 }
 
 }  // namespace lakefeed

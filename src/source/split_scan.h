@@ -10,6 +10,8 @@
 
 namespace lakefeed {
 
+class ParquetReader;
+
 // Thrown out of a split that cannot go on as planned.
 struct Found : std::exception {
   explicit Found(FileFinding::Kind found) : kind(found) {}
@@ -46,6 +48,11 @@ struct ScanSink {
 // Parses the text of one split. Throws as InputFile does, and Found.
 FileReach ScanText(InputFile& file, const FileSplit& split, const TextOptions& options, ScanCache& cache,
                    const ScanSink& sink);
+
+uint64_t FingerprintParquet(const InputFile& file, const ParquetReader& reader);
+
+// The entry of a file that `start` passes over.
+FileEntry SkipFile(ObjectStore& store, const ObjectInfo& object, const FileSourceConfig& config, int64_t now_ms);
 
 // Checks that a file whose version has changed still starts with what `entry` says was consumed. Returns
 // the entry to go on from, or nothing if those bytes were replaced. Throws as InputFile does.

@@ -69,26 +69,37 @@ size_t ReadFully(const File& file, const std::string& path, int64_t offset, std:
   return done;
 }
 
-ObjectInfo InfoOf(std::string key, const struct stat& status) {
-  // The change time shows a rewrite that put the old modification time back.
+// Leaves `status` as it was on failure. An empty name means `folder` itself.
+bool ReadStatus(int folder, const char* name, struct statx& status) {
+  return statx(folder, name, AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) == 0;
+}
+
+ObjectInfo InfoOf(std::string key, const struct statx& status) {
+  const auto nanoseconds = [](const statx_timestamp& time) {
+    return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
+  };
+  // The change time shows a rewrite that put the old modification time back. Inodes are used again at once.
   return {.key = std::move(key),
-          .size = status.st_size,
-          .modified_ms = status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1'000'000,
-          .version =
-              fmt::format("{:x}-{:x}", status.st_ino, status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec)};
+          .size = static_cast<int64_t>(status.stx_size),
+          .modified_ms = status.stx_mtime.tv_sec * 1000 + status.stx_mtime.tv_nsec / 1'000'000,
+          .version = fmt::format("{:x}", nanoseconds(status.stx_ctime) >> 4),
+          .birth = status.stx_ino * 0x9E3779B97F4A7C15 +
+                   ((status.stx_mask & STATX_BTIME) != 0 ? nanoseconds(status.stx_btime) : 0)};
 }
 
 class LocalReader final : public ObjectReader {
  public:
   LocalReader(std::string path, const ObjectInfo& listed) : path_(std::move(path)), file_(path_, O_RDONLY) {
     if (!file_.is_open() && IsMissing(errno)) throw ObjectChanged(path_, true);
-    struct stat status{};
-    if (!file_.is_open() || fstat(file_.fd(), &status) != 0) Fail("read", path_);
+    struct statx status{};
+    if (!file_.is_open() || !ReadStatus(file_.fd(), "", status)) Fail("read", path_);
     const ObjectInfo now = InfoOf({}, status);
-    const bool same_file = listed.version.starts_with(fmt::format("{:x}-", status.st_ino));
+    has_grown_ = now.size > listed.size;
     const bool unchanged = now.size == listed.size && now.modified_ms == listed.modified_ms;
-    if (!same_file || (!unchanged && now.size <= listed.size)) throw ObjectChanged(path_, false);
+    if (now.birth != listed.birth || (!unchanged && !has_grown_)) throw ObjectChanged(path_, false);
   }
+
+  bool has_grown() const override { return has_grown_; }
 
   void ReadAt(int64_t offset, std::span<char> out) override {
     if (ReadFully(file_, path_, offset, out) < out.size()) throw ObjectChanged(path_, false);
@@ -97,6 +108,7 @@ class LocalReader final : public ObjectReader {
  private:
   std::string path_;
   File file_;
+  bool has_grown_ = false;
 };
 
 // Holds no descriptor between writes, so that thousands may be in progress.
@@ -174,9 +186,9 @@ class LocalStore final : public ObjectStore {
   }
 
   std::optional<ObjectInfo> Stat(std::string_view key) override {
-    struct stat status{};
-    if (stat(PathOf(key).c_str(), &status) != 0 && !IsMissing(errno)) Fail("read", PathOf(key));
-    if (!S_ISREG(status.st_mode)) return std::nullopt;
+    struct statx status{};
+    if (!ReadStatus(AT_FDCWD, PathOf(key).c_str(), status) && !IsMissing(errno)) Fail("read", PathOf(key));
+    if (!S_ISREG(status.stx_mode)) return std::nullopt;
     return InfoOf(std::string(key), status);
   }
 
@@ -250,12 +262,11 @@ class LocalStore final : public ObjectStore {
   }
 
   // A link to a folder is followed unless it leads back to where the walk has come from.
-  bool LeadsBack(const std::string& folder, const struct stat& target) const {
-    for (std::string path = PathOf(folder);; path = FolderOf(path)) {
-      struct stat status{};
-      if (stat(path.c_str(), &status) == 0 && status.st_ino == target.st_ino && status.st_dev == target.st_dev)
-        return true;
-      if (path == "/") return false;
+  bool LeadsBack(const std::string& folder, const std::string& link) const {
+    const Location target = root_.Child(link).Resolved();
+    for (Location place = root_.Child(folder);; place = place.Parent()) {
+      if (target.Contains(place.Resolved())) return true;
+      if (place == root_) return false;
     }
   }
 
@@ -276,16 +287,15 @@ class LocalStore final : public ObjectStore {
         if (name == "." || name == "..") continue;
         std::string key = folder + entry->d_name;
         if (entry->d_type == DT_REG && key <= options.start_after) continue;
-        struct stat status{};
+        struct statx status{};
         if (entry->d_type == DT_DIR || (entry->d_type == DT_REG && options.keys_only)) {
-          status.st_mode = DTTOIF(entry->d_type);
-        } else if (fstatat(dirfd(entries.get()), entry->d_name, &status, 0) != 0 && !IsMissing(errno) &&
-                   errno != ELOOP) {
+          status.stx_mode = DTTOIF(entry->d_type);
+        } else if (!ReadStatus(dirfd(entries.get()), entry->d_name, status) && !IsMissing(errno) && errno != ELOOP) {
           Fail("read", PathOf(key));
         }
-        if (S_ISDIR(status.st_mode)) {
-          if (entry->d_type == DT_DIR || !LeadsBack(folder, status)) subfolders.push_back(key + "/");
-        } else if (S_ISREG(status.st_mode) && IsUploadName(name) == uploads && key > options.start_after) {
+        if (S_ISDIR(status.stx_mode)) {
+          if (entry->d_type == DT_DIR || !LeadsBack(folder, key)) subfolders.push_back(key + "/");
+        } else if (S_ISREG(status.stx_mode) && IsUploadName(name) == uploads && key > options.start_after) {
           visit(InfoOf(std::move(key), status));
         }
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/buffer.h"
+#include "base/checksum.h"
 #include "base/units.h"
 #include "storage/byte_stream.h"
 
@@ -42,6 +43,14 @@ void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::strin
   }
   throw Error(ErrorKind::kUnavailable, "cannot write {}: the store does not answer; try again later",
               store.Describe(key));
+}
+
+uint64_t ChecksumOf(std::shared_ptr<ObjectReader> object, int64_t bytes) {
+  const auto stream = ReadRange(std::move(object), {.end = bytes});
+  Buffer block;
+  uint64_t crc = 0;
+  while (const size_t count = stream->Read({block.Room(kMiB), kMiB})) crc = Crc64(crc, {block.data(), count});
+  return crc;
 }
 
 void CopyObject(ObjectStore& from, const ObjectInfo& object, ObjectStore& to, std::string_view key) {

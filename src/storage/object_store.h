@@ -20,6 +20,12 @@ struct ObjectInfo {
   int64_t modified_ms = 0;
   // Opaque. Changes whenever the bytes do, and may change when they do not.
   std::string version;
+  // Tells this object from an earlier one of the same name that was deleted or replaced, even with equal bytes.
+  uint64_t birth = 0;
+
+  bool IsSameAs(const ObjectInfo& other) const {
+    return version == other.version && size == other.size && birth == other.birth;
+  }
 };
 
 struct ListOptions {
@@ -55,6 +61,8 @@ class ObjectReader {
   virtual ~ObjectReader() = default;
   // Fills `out`, which must lie within the listed size. Throws ObjectChanged.
   virtual void ReadAt(int64_t offset, std::span<char> out) = 0;
+  // A local file was longer when it was opened than when it was listed.
+  virtual bool has_grown() const { return false; }
 };
 
 // An object on its way up. Nothing shows under its key until Finish(), and then all of it, durably.
@@ -111,6 +119,9 @@ std::vector<ObjectInfo> ListSorted(ObjectStore& store, const ListOptions& option
 
 // Refuses a store that ignores the create-if-absent condition. `key` must exist and hold `bytes`.
 void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes);
+
+// The CRC-64 of an object's first bytes.
+uint64_t ChecksumOf(std::shared_ptr<ObjectReader> object, int64_t bytes);
 
 // Streams one object into another store.
 void CopyObject(ObjectStore& from, const ObjectInfo& object, ObjectStore& to, std::string_view key);

@@ -22,6 +22,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/checksum.h"
 #include "base/text.h"
 #include "storage/backoff.h"
 #include "storage/multipart_upload.h"
@@ -42,6 +43,11 @@ bool IsPassing(const S3Error& error) {
 }
 
 bool IsMissingKey(const S3Error& error) { return StatusOf(error) == 404 && error.GetExceptionName() != "NoSuchBucket"; }
+
+ObjectInfo InfoOf(std::string key, int64_t size, const Aws::Utils::DateTime& modified, const std::string& tag) {
+  // Every put makes a new object. Only a listing gives its time more finely than to the second.
+  return {std::move(key), size, modified.Millis(), tag, Hash64(tag) + modified.Millis() / 1000};
+}
 
 std::string Variable(const char* name) {
   const char* const value = std::getenv(name);
@@ -166,7 +172,7 @@ class S3Store final : public ObjectStore {
       for (const s3::Object& object : page.GetContents()) {
         std::string key = key_of(object.GetKey());
         if (key.empty() || key.ends_with('/')) continue;  // a console's folder marker
-        visit({std::move(key), object.GetSize(), object.GetLastModified().Millis(), object.GetETag()});
+        visit(InfoOf(std::move(key), object.GetSize(), object.GetLastModified(), object.GetETag()));
       }
       for (const s3::CommonPrefix& folder : page.GetCommonPrefixes()) options.on_folder(key_of(folder.GetPrefix()));
       if (!page.GetIsTruncated()) return;
@@ -179,7 +185,7 @@ class S3Store final : public ObjectStore {
     auto outcome = Retry([&] { return client_->HeadObject(request); });
     if (!outcome.IsSuccess() && IsMissingKey(outcome.GetError())) return std::nullopt;
     const auto head = Expect("read", key, std::move(outcome));
-    return ObjectInfo{std::string(key), head.GetContentLength(), head.GetLastModified().Millis(), head.GetETag()};
+    return InfoOf(std::string(key), head.GetContentLength(), head.GetLastModified(), head.GetETag());
   }
 
   std::optional<std::string> Get(std::string_view key) override {

@@ -78,8 +78,6 @@ class Table {
   virtual int64_t version() const = 0;
   // The columns that a writer supplies, under their incoming names.
   virtual Schema InputSchema() const = 0;
-  // May refresh.
-  virtual bool HasRows() = 0;
   virtual std::optional<int64_t> MarkerOf(const std::string& writer) const = 0;
   // Says so if a commit of the writer was overwritten, or its last one undone. That one came after `base_version`.
   virtual std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) = 0;
@@ -88,8 +86,8 @@ class Table {
   virtual std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) = 0;
   // Keeps the metadata quick to read. Changes no rows, and may fail without harm.
   virtual void TendMetadata() = 0;
-  // Visits the key of each data file that the table holds or has lately removed.
-  virtual void VisitFiles(const std::function<void(std::string_view key)>& visit) = 0;
+  // Visits the key of each data file that the table holds or has lately removed. Refreshes.
+  virtual void VisitFiles(const std::function<void(std::string_view key, bool is_live)>& visit) = 0;
 };
 
 // `format` may be empty: what is there, else Delta. Throws kConfig for one that this version lacks.

@@ -105,7 +105,14 @@ class TableTarget final : public Target {
     return table_->FindUndoneCommit(writer_, base_version);
   }
   Schema InputSchema() const override { return table_->InputSchema(); }
-  bool HasRows() override { return table_->HasRows(); }
+  bool HasRows(std::optional<Attempt> of) override {
+    bool any = false;
+    // A file that was compacted away still shows that its attempt was committed.
+    if (version() >= 0)
+      table_->VisitFiles([&](std::string_view key, bool is_live) { any |= of ? WriterOf(key) == of : is_live; });
+    return any;
+  }
+
   Location progress_path() const override {
     return config_.path.Child(std::string(kProgressFolder) + PathName(pipeline_));
   }
@@ -126,18 +133,13 @@ class TableTarget final : public Target {
   void Tend() override { table_->TendMetadata(); }
 
   void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override {
-    const std::string prefix = FilePrefix(pipeline_);
-    const auto is_lost = [&](std::string_view key) {
-      const std::string_view name = BaseName(key);
-      return name.starts_with(prefix) &&
-             Attempt::FromName(name.substr(prefix.size())).transform(has_lost).value_or(false);
-    };
+    const auto is_lost = [&](std::string_view key) { return WriterOf(key).transform(has_lost).value_or(false); };
     std::set<std::string> lost;
     store_->List({.keys_only = true}, [&](ObjectInfo object) {
       if (is_lost(object.key)) lost.insert(std::move(object.key));
     });
     // The table has the last word, should someone have rewound or overwritten its log.
-    if (!lost.empty()) table_->VisitFiles([&](std::string_view key) { lost.erase(std::string(key)); });
+    if (!lost.empty()) table_->VisitFiles([&](std::string_view key, bool) { lost.erase(std::string(key)); });
     const std::vector<std::string> keys(lost.begin(), lost.end());
     ParallelFor(keys.size(), kRequestConcurrency, [&](size_t i) { store_->Delete(keys[i]); });
     for (const OpenUpload& upload : store_->ListUploads()) {
@@ -146,6 +148,11 @@ class TableTarget final : public Target {
   }
 
  private:
+  std::optional<Attempt> WriterOf(std::string_view key) const {
+    const std::string prefix = FilePrefix(pipeline_);
+    return BaseName(key).starts_with(prefix) ? Attempt::FromName(BaseName(key).substr(prefix.size())) : std::nullopt;
+  }
+
   const TargetConfig config_;
   const std::string pipeline_;
   const std::string writer_;

@@ -60,8 +60,8 @@ class Target {
   virtual std::optional<std::string> FindUndoneCommit(int64_t base_version) = 0;
   // The columns that it has already; empty if it has none or does not mind.
   virtual Schema InputSchema() const = 0;
-  // From any writer. May take as long as listing its files.
-  virtual bool HasRows() = 0;
+  // From any writer, or from one attempt of this pipeline. Refreshes, and may take as long as listing its files.
+  virtual bool HasRows(std::optional<Attempt> of) = 0;
   // The pipeline's own folder, for progress and quarantine.
   virtual Location progress_path() const = 0;
 

@@ -86,7 +86,8 @@ Sample ChooseDelimiter(std::string_view text, bool is_whole, CsvSyntax syntax, s
     syntax.delimiter = delimiter;
     Sample sample = Tokenize(text, is_whole, syntax, kRowsToChooseSyntax);
     // A tie goes to the earlier candidate: commas inside cells are commoner than tabs or semicolons.
-    const bool clearly_wider = best && merit(sample).first == merit(*best).first && sample.width > 2 * best->width;
+    const bool clearly_wider = best && merit(sample).first == merit(*best).first && sample.width > 2 * best->width &&
+                               best->syntax.delimiter != '\t';
     if (!best || merit(sample).first > merit(*best).first || clearly_wider) best = std::move(sample);
   }
   if (best && (best->width > 1 || candidates.size() == 1)) return std::move(*best);
@@ -119,6 +120,15 @@ CsvSyntax ChooseSyntax(std::string_view text, bool is_whole, const CsvOptions& o
     syntax.quote = '\'';
     syntax.escape = options.escape.value_or('\'');
   }
+  if (!options.quote && syntax.delimiter == '\t') {
+    // Many writers of TSV quote nothing, and then a quote is just a character.
+    const Sample quoted = Tokenize(text, is_whole, syntax, SIZE_MAX);
+    const Sample bare =
+        Tokenize(text, is_whole, {.delimiter = '\t', .quote = 0, .line_end = syntax.line_end}, SIZE_MAX);
+    if (bare.regular_rows == bare.rows.size() &&
+        (quoted.faults > 0 || (is_whole ? 0 : 1) + quoted.rows.size() < bare.rows.size()))
+      return bare.syntax;
+  }
   if (!options.escape && text.contains(std::string{'\\', syntax.quote})) {
     CsvSyntax backslashed = syntax;
     backslashed.escape = '\\';
@@ -128,52 +138,81 @@ CsvSyntax ChooseSyntax(std::string_view text, bool is_whole, const CsvOptions& o
   return syntax;
 }
 
-// Consecutive years, as a pivoted table has above its columns.
-bool AreYears(const Row& row) {
-  std::vector<int64_t> years;
-  for (const std::string& cell : row.cells) {
-    if (IsTyped(cell)) years.push_back(ParseInteger(cell).value_or(0));
-  }
-  const auto apart = [](int64_t a, int64_t b) { return std::abs(a - b) != 1; };
-  return years.size() > 1 && years.front() > 1800 && years.front() < 2200 &&
-         std::ranges::adjacent_find(years, apart) == years.end();
+bool IsYear(const std::string& cell) { return ParseInteger(cell) > 1800 && ParseInteger(cell) < 2200; }
+
+// Years in order above other numbers, as a pivoted table has.
+bool IsHeaderOfYears(const Sample& sample, size_t index) {
+  std::vector<std::string> years;
+  std::ranges::copy_if(sample.rows[index].cells, std::back_inserter(years), IsTyped);
+  const bool in_order = std::ranges::is_sorted(years) || std::ranges::is_sorted(years, std::greater());
+  const bool years_below = index + 1 < sample.rows.size() &&
+                           std::ranges::count_if(sample.rows[index + 1].cells, IsYear) >= std::ssize(years);
+  return years.size() > 1 && in_order && std::ranges::all_of(years, IsYear) && !years_below;
 }
 
-// A row is data if it has a number or a date, and none of its text stands above a column of those.
-bool LooksLikeData(const Sample& sample, size_t index) {
+// True if some text in the row stands above a column of numbers or dates.
+bool IsSurelyHeader(const Sample& sample, size_t index) {
   const Row& row = sample.rows[index];
-  if (std::ranges::none_of(row.cells, IsTyped) || AreYears(row)) return false;
   for (size_t column = 0; column < row.cells.size(); ++column) {
     if (LooksLikeNull(row.cells[column]) || IsTyped(row.cells[column])) continue;
     size_t typed = 0;
     size_t text = 0;
     for (size_t below = index + 1; below < sample.rows.size() && below < index + kRowsToChooseSyntax; ++below) {
       const std::vector<std::string>& cells = sample.rows[below].cells;
-      if (column < cells.size() && !cells[column].empty()) ++(IsTyped(cells[column]) ? typed : text);
+      if (column < cells.size() && !LooksLikeNull(cells[column])) ++(IsTyped(cells[column]) ? typed : text);
     }
-    if (typed > 0 && text == 0) return false;
+    if (typed > 10 * text) return true;
   }
-  return true;
+  return IsHeaderOfYears(sample, index);
 }
 
-// The index of the table's first row, below any titles.
-size_t FindTableStart(const Sample& sample) {
+bool LooksLikeData(const Sample& sample, size_t index) {
+  return std::ranges::any_of(sample.rows[index].cells, IsTyped) && !IsSurelyHeader(sample, index);
+}
+
+bool NamesAColumn(const Row& row, const CsvOptions& options) {
+  return std::ranges::any_of(options.column_names, [&](const std::string& name) {
+    return std::ranges::any_of(row.cells, [&](const std::string& cell) { return EqualsIgnoringCase(cell, name); });
+  });
+}
+
+// The index of the table's first row, below any titles. A row is skipped only on good evidence.
+size_t FindTableStart(const Sample& sample, const CsvOptions& options) {
   size_t extent = 0;
   for (const Row& row : sample.rows) extent = row.cells.size() == sample.width ? std::max(extent, row.extent) : extent;
   const auto is_broad = [&](const Row& row) { return row.filled > 1 && 2 * row.filled > extent; };
   for (size_t index = 0; index < std::min(sample.rows.size(), kTitleRowsMax); ++index) {
     const Row& row = sample.rows[index];
-    const bool is_data = LooksLikeData(sample, index);
     const bool is_full_width = row.cells.size() == sample.width;
-    if (row.extent >= extent || (is_full_width && is_broad(row) && row.filled + 1 >= extent && !is_data)) {
-      if (index == 0 || !is_data) return index;
-      // Data with no header above it: the rows before are a short header, or sparse data.
-      if (is_broad(sample.rows[index - 1]) && !LooksLikeData(sample, index - 1)) return index - 1;
-      while (index > 0 && sample.rows[index - 1].cells.size() == sample.width) --index;
+    if (options.header == false ? is_full_width : NamesAColumn(row, options) && (row.filled > 1 || extent == 1))
       return index;
-    }
+    const bool is_data = LooksLikeData(sample, index);
+    if (row.extent < extent && !(is_full_width && is_broad(row) && row.filled + 1 >= extent && !is_data)) continue;
+    if (index == 0 || IsSurelyHeader(sample, index)) return index;
+    const Row& above = sample.rows[index - 1];
+    const bool stands_apart = above.raw.end() != row.raw.begin();
+    if (is_data && !stands_apart && is_broad(above) && !LooksLikeData(sample, index - 1))
+      return index - 1;  // a short header
+    if (stands_apart && !is_data) return index;
+    if (sample.rows[0].cells.size() == sample.width && is_data) return 0;  // sparse rows
+    throw DamagedFile(
+        "'{}' may be a title or the header, as the rows below it have more cells; set `skip_rows` or `delimiter`",
+        Excerpt(Trim(above.raw)));
   }
   return 0;
+}
+
+DateOrder ProveDateOrder(const Sample& sample, size_t first_data_row, size_t column) {
+  bool day_first = false;
+  bool month_first = false;
+  for (size_t row = first_data_row; row < sample.rows.size(); ++row) {
+    const std::vector<std::string>& cells = sample.rows[row].cells;
+    if (column >= cells.size() || cells[column].size() < 8 || !IsDigit(cells[column].front())) continue;
+    const bool as_day_first = ParseTimeCell(cells[column], DateOrder::kDayFirst).has_value();
+    if (as_day_first != ParseTimeCell(cells[column], DateOrder::kMonthFirst).has_value())
+      (as_day_first ? day_first : month_first) = true;
+  }
+  return day_first == month_first ? DateOrder::kUnknown : (day_first ? DateOrder::kDayFirst : DateOrder::kMonthFirst);
 }
 
 struct MarkEvidence {
@@ -212,17 +251,19 @@ void ChooseStyles(const Sample& sample, size_t first_data_row, const CsvOptions&
     const MarkEvidence& seen = own.point || own.comma ? own : in_file;
     CellStyle& style = dialect.columns[column].style;
     style.date_order = options.date_order;
+    style.proven_order = ProveDateOrder(sample, first_data_row, column);
     // Where commas part the cells, a quoted "1,5" is as likely a list.
     const bool commas_are_free = dialect.syntax.delimiter != ',';
     const bool comma = seen.comma && !seen.point && (commas_are_free || own.grouped);
     style.decimal_mark = options.decimal.value_or(comma ? ',' : '.');
     style.grouped = options.decimal || (own.grouped && own.point != own.comma);
     style.comma_if_plain = !options.decimal && commas_are_free && !seen.point && !seen.comma;
+    style.point_may_group = style.comma_if_plain && dialect.syntax.delimiter == ';';
   }
 }
 
 void NameColumns(const Row& first, bool is_header, size_t width, const CsvOptions& options, CsvDialect& dialect) {
-  Type names;
+  StringMap<int> last_suffix;
   for (size_t i = 0; i < width; ++i) {
     std::string name = !is_header && i < options.column_names.size() ? options.column_names[i] : "";
     if (is_header && IsUtf8(first.cells[i])) {
@@ -231,7 +272,9 @@ void NameColumns(const Row& first, bool is_header, size_t width, const CsvOption
       AppendWindows1252(name, first.cells[i]);
     }
     if (name.empty()) name = fmt::format("column{}", i + 1);
-    dialect.columns.push_back({.key = names.Add({.name = std::move(name)}).name});
+    std::string key = name;
+    while (!last_suffix.try_emplace(key, 1).second) key = fmt::format("{}_{}", name, ++last_suffix[name]);
+    dialect.columns.push_back({.key = std::move(key)});
   }
   dialect.cells_min = is_header ? first.extent : width;
 }
@@ -278,15 +321,15 @@ CsvDialect DetectCsvDialect(std::string_view head, bool is_whole, const TextOpti
     return dialect;
   }
 
-  const size_t start = options.skip_rows ? 0 : FindTableStart(sample);
+  if (sample.width > text_options.columns_max)
+    throw DamagedFile("it has more than {} columns; `max_columns` raises that limit", text_options.columns_max);
+  const size_t start = options.skip_rows ? 0 : FindTableStart(sample, options);
   if (start > 0) {
     WarnOnce(fmt::format("skipping {} above a CSV table, from '{}'; `skip_rows` overrides this",
                          CountOf(static_cast<int64_t>(start), "title row"), Excerpt(Trim(sample.rows[0].raw))));
   }
   const Row& first = sample.rows[start];
-  const bool names_a_column = std::ranges::any_of(options.column_names, [&](const std::string& name) {
-    return std::ranges::any_of(first.cells, [&](const std::string& cell) { return EqualsIgnoringCase(cell, name); });
-  });
+  const bool names_a_column = NamesAColumn(first, options);
   const bool is_header = options.header.value_or(names_a_column || !LooksLikeData(sample, start));
   if (!options.header && is_header && !options.column_names.empty() && !names_a_column) {
     throw DamagedFile("its first row, '{}', names none of the declared columns; if it is data, set `header: false`",
@@ -294,6 +337,12 @@ CsvDialect DetectCsvDialect(std::string_view head, bool is_whole, const TextOpti
   }
   if (!options.header && !is_header)
     WarnOnce("a CSV file starts with data and not with a header; `header` overrides this");
+  if (!options.skip_rows && is_header && !names_a_column && start + 1 < sample.rows.size() &&
+      std::ranges::none_of(sample.rows[start + 1].cells, IsTyped) && IsSurelyHeader(sample, start + 1)) {
+    WarnOnce(fmt::format(
+        "'{}' is taken for a CSV header, though the row below it looks like one too; `skip_rows` settles it",
+        Excerpt(Trim(first.raw))));
+  }
   dialect.preamble_bytes = (is_header ? first.raw.end() : first.raw.begin()) - head.begin();
   if (is_header) dialect.header_row = Trim(first.raw);
   NameColumns(first, is_header, is_header ? first.cells.size() : sample.width, options, dialect);

@@ -26,14 +26,24 @@ class JsonParser : public TextParser {
       sink.refuse(record, TooLong(options_));
     } else if (auto fault = tree_.Parse(record)) {
       sink.refuse(record, {std::move(*fault)});
+    } else if (HasTooManyKeys() && (sink.rows == nullptr || !sink.rows->skips_unknown_keys())) {
+      sink.refuse(record,
+                  {fmt::format("it has more than {} keys; `max_columns` raises that limit", options_.columns_max)});
     } else if (sink.rows == nullptr) {
-      sink.shape->ObserveRecord(tree_.root(), options_.columns_max);
+      sink.shape->ObserveRecord(tree_.root());
     } else if (const auto refusal = sink.rows->AddJson(tree_.root())) {
       sink.refuse(record, *refusal);
     }
   }
 
  private:
+  bool HasTooManyKeys() const {
+    if (tree_.root().span <= options_.columns_max) return false;
+    size_t keys = 0;
+    for (auto member = tree_.root().begin(); member != tree_.root().end(); ++member) ++keys;
+    return keys > options_.columns_max;
+  }
+
   const TextOptions& options_;
   JsonTree tree_;
 };
@@ -127,8 +137,11 @@ Framing DetectFraming(std::string_view head) {
   if (first.starts_with('['))
     return ends_on_its_line && second.starts_with('{') ? Framing::kNewline : Framing::kDocument;
   if (!first.starts_with('{') || IsOneObject(first)) return Framing::kNewline;
-  if (ends_on_its_line)
-    return after.empty() || first.ends_with(',') || !first.ends_with('}') ? Framing::kDocument : Framing::kNewline;
+  if (ends_on_its_line) {
+    const std::string_view rest = Trim(first.substr(*length));
+    const bool runs_on = rest.starts_with('{') || rest.starts_with(',');
+    return runs_on && (after.empty() || !first.ends_with('}')) ? Framing::kDocument : Framing::kNewline;
+  }
   // One line longer than the head is read as a line, so that a large file of such lines can be split.
   if (after.empty()) return first == "{" ? Framing::kDocument : Framing::kNewline;
   return second.starts_with('{') && !first.ends_with('[') && !(first.ends_with(':') && length) &&

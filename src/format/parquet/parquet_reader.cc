@@ -9,7 +9,6 @@
 #include <parquet/exception.h>
 
 #include "base/buffer.h"
-#include "base/checksum.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/units.h"
@@ -309,7 +308,7 @@ int64_t ParquetReader::StoredBytesIn(int row_group) const {
   });
 }
 
-uint64_t ParquetReader::fingerprint() const { return Crc64(0, state_->file->tail()); }
+std::string_view ParquetReader::tail() const { return state_->file->tail(); }
 
 void ParquetReader::Read(int row_group, int64_t batch_bytes, const BatchConsumer& consumer) {
   State& state = *state_;

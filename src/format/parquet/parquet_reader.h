@@ -26,8 +26,8 @@ class ParquetReader {
   int row_groups() const;
   int64_t RowsIn(int row_group) const;
   int64_t StoredBytesIn(int row_group) const;
-  // Of the file's last mebibyte and its whole footer.
-  uint64_t fingerprint() const;
+  // The end of the file, which was read to find the footer.
+  std::string_view tail() const;
 
   // Delivers batches of about `batch_bytes`.
   void Read(int row_group, int64_t batch_bytes, const BatchConsumer& consumer);

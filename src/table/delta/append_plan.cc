@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "table/delta/delta_schema.h"
 #include "table/delta/generated_column.h"
@@ -157,10 +158,15 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
   if (plan.is_new_table) {
     plan.table.protocol =
         NewProtocol(settings.properties, !plan.layout.derived.empty(), HasLocalTimes(plan.layout.schema));
-    for (const char* key : {"delta.logRetentionDuration", "delta.deletedFileRetentionDuration"})
-      plan.table.DurationMs(key, 0);
+
   } else {
     RequireSamePartitions(plan.layout, settings.partition_by);
+  }
+  if (const auto retention = plan.table.Property("delta.setTransactionRetentionDuration")) {
+    WarnOnce(
+        fmt::format("the table sets delta.setTransactionRetentionDuration, so a pipeline that commits nothing for {} "
+                    "loses its marker and stops",
+                    *retention));
   }
   const int64_t indexed =
       ParseInteger(plan.table.Property("delta.dataSkippingNumIndexedCols").value_or("")).value_or(-1);

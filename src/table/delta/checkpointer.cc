@@ -70,7 +70,7 @@ void Checkpointer::Tend() {
   }
   // Another writer may have made one, and the checkpoint must hold what the store holds now.
   log_.Load();
-  if (!IsDue() || !snapshot.broken_chains.empty()) return;
+  if (!IsDue()) return;
   tried_version_ = snapshot.version;
   WriteCheckpoint();
   CleanLog();

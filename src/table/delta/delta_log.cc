@@ -42,35 +42,37 @@ int64_t Snapshot::DurationMs(std::string_view key, int64_t fallback_ms) const {
 
 void DeltaLog::Load() {
   for (int attempt = 1;; ++attempt) {
-    const auto fault = TryLoad();
-    if (!fault) return;
-    snapshot_ = {};
-    last_commit_hash_.reset();
+    // Into a copy, so that a failure leaves this log as it was.
+    DeltaLog loaded(*store_);
+    loaded.possible_vacuums_ = possible_vacuums_ + 1;
+    const auto fault = loaded.TryLoad();
+    if (!fault) {
+      *this = std::move(loaded);
+      return;
+    }
     if (attempt == kLoadAttempts) {
       throw Error(ErrorKind::kData, "the Delta log of {} is damaged: {}; restore the missing files",
-                  store_.root().ToString(), *fault);
+                  store_->root().ToString(), *fault);
     }
   }
 }
 
 std::optional<std::string> DeltaLog::TryLoad() {
-  ++possible_vacuums_;
-  const CheckpointHint hint = ReadCheckpointHint(store_);
-  std::vector<ObjectInfo> listing = ListLog(store_, hint.version, true);
-  if (NewestCheckpoint(listing).version < 0 && hint.version > 0) listing = ListLog(store_, 0, true);
+  const CheckpointHint hint = ReadCheckpointHint(*store_);
+  std::vector<ObjectInfo> listing = ListLog(*store_, hint.version, true);
+  if (NewestCheckpoint(listing).version < 0 && hint.version > 0) listing = ListLog(*store_, 0, true);
   checkpoint_ = NewestCheckpoint(listing);
   checkpoint_actions_ = hint.actions;
   snapshot_ = {.version = checkpoint_.version};
-  last_commit_hash_.reset();
   try {
-    VisitCheckpoint(store_, checkpoint_, Actions::kOfTable,
+    VisitCheckpoint(*store_, checkpoint_, Actions::kOfTable,
                     [this](const std::string& name, Json& body) { Apply(name, body); });
   } catch (const ObjectChanged& change) {
     return change.what();
   }
-  if (const auto text = checkpoint_.version < 0 ? std::nullopt : store_.Get(CommitKey(checkpoint_.version))) {
+  if (const auto text = checkpoint_.version < 0 ? std::nullopt : store_->Get(CommitKey(checkpoint_.version))) {
     last_commit_hash_ = Hash64(*text);
-    VisitCommit(*text, store_.Describe(CommitKey(checkpoint_.version)), Actions::kOfTable,
+    VisitCommit(*text, store_->Describe(CommitKey(checkpoint_.version)), Actions::kOfTable,
                 [this](const std::string& name, Json& body) {
                   if (name == "commitInfo") Apply(name, body);
                 });
@@ -80,11 +82,12 @@ std::optional<std::string> DeltaLog::TryLoad() {
   for (const ObjectInfo& file : listing) {
     if (const int64_t version = VersionOf(file.key).value_or(-1); file.key == CommitKey(version)) newest = version;
   }
-  const int concurrency = store_.root().is_local() ? 1 : kRequestConcurrency;
+  const int concurrency = store_->root().is_local() ? 1 : kRequestConcurrency;
   while (snapshot_.version < newest) {
     std::vector<std::optional<std::string>> commits(std::min<int64_t>(newest - snapshot_.version, concurrency));
-    ParallelFor(commits.size(), concurrency,
-                [&](size_t i) { commits[i] = store_.Get(CommitKey(snapshot_.version + 1 + static_cast<int64_t>(i))); });
+    ParallelFor(commits.size(), concurrency, [&](size_t i) {
+      commits[i] = store_->Get(CommitKey(snapshot_.version + 1 + static_cast<int64_t>(i)));
+    });
     for (const auto& text : commits) {
       if (!text) return fmt::format("version {} is missing", snapshot_.version + 1);
       ApplyCommit(*text);
@@ -96,7 +99,7 @@ std::optional<std::string> DeltaLog::TryLoad() {
 }
 
 void DeltaLog::Update() {
-  const auto anchor = last_commit_hash_ ? store_.Get(CommitKey(snapshot_.version)) : std::nullopt;
+  const auto anchor = last_commit_hash_ ? store_->Get(CommitKey(snapshot_.version)) : std::nullopt;
   if (anchor && Hash64(*anchor) == last_commit_hash_) {
     ReadNewCommits();
   } else {
@@ -105,16 +108,16 @@ void DeltaLog::Update() {
 }
 
 void DeltaLog::ReadNewCommits() {
-  while (const auto text = store_.Get(CommitKey(snapshot_.version + 1))) ApplyCommit(*text);
+  while (const auto text = store_->Get(CommitKey(snapshot_.version + 1))) ApplyCommit(*text);
 }
 
 bool DeltaLog::TryCommit(std::string_view text) {
   const int64_t version = snapshot_.version + 1;
-  const bool created = store_.PutIfAbsent(CommitKey(version), text) == PutOutcome::kCreated;
+  const bool created = store_->PutIfAbsent(CommitKey(version), text) == PutOutcome::kCreated;
   // A writer that slept can win a name that a clean-up has freed, where no reader will look. Clean-ups
   // go from the oldest version up and stop at a checkpoint, so either sign gives that away.
   const bool follows_on =
-      version > 0 && store_.Stat(CommitKey(version - 1)) && ReadCheckpointHint(store_).version < version;
+      version > 0 && store_->Stat(CommitKey(version - 1)) && ReadCheckpointHint(*store_).version < version;
   if (!follows_on) {
     Load();
   } else if (created) {
@@ -132,19 +135,10 @@ void DeltaLog::NoteCheckpoint(Checkpoint checkpoint, int64_t actions) {
 
 void DeltaLog::ApplyCommit(std::string_view text) {
   const int64_t version = snapshot_.version + 1;
-  const std::string where = store_.Describe(CommitKey(version));
+  const std::string where = store_->Describe(CommitKey(version));
   std::vector<std::pair<std::string, Json>> actions;
-  VisitCommit(text, where, Actions::kOfTable, [&](const std::string& name, Json& body) {
-    if (const Json& ours = Member(body, "lakefeed"); name == "commitInfo" && ours.is_object()) {
-      const std::string app_id = ours.at("appId");
-      if (MemberOr(ours, "acceptsHistory", false)) {
-        snapshot_.broken_chains.erase(app_id);
-      } else if (MemberOr<int64_t>(ours, "follows", -1) != snapshot_.TransactionVersion(app_id).value_or(-1)) {
-        snapshot_.broken_chains.emplace(app_id, version);
-      }
-    }
-    actions.emplace_back(name, std::move(body));
-  });
+  VisitCommit(text, where, Actions::kOfTable,
+              [&](const std::string& name, Json& body) { actions.emplace_back(name, std::move(body)); });
   for (auto& [name, body] : actions) Apply(name, body);
   snapshot_.version = version;
   last_commit_hash_ = Hash64(text);
@@ -177,11 +171,11 @@ void DeltaLog::VisitFileActions(const ActionVisitor& visit) const {
   };
   std::unordered_set<std::string> seen;
   for (int64_t version = snapshot_.version; version > checkpoint_.version; --version) {
-    const auto text = store_.Get(CommitKey(version));
-    if (!text) throw ObjectChanged(store_.Describe(CommitKey(version)), true);
+    const auto text = store_->Get(CommitKey(version));
+    if (!text) throw ObjectChanged(store_->Describe(CommitKey(version)), true);
     // Order within a commit means nothing; where a file is both removed and added, it stays.
     std::vector<Json> removes;
-    VisitCommit(*text, store_.Describe(CommitKey(version)), Actions::kOfFiles,
+    VisitCommit(*text, store_->Describe(CommitKey(version)), Actions::kOfFiles,
                 [&](const std::string& name, Json& body) {
                   if (name == "remove") removes.push_back(std::move(body));
                   if (name == "add" && seen.insert(identity(body)).second) visit(name, body);
@@ -190,7 +184,7 @@ void DeltaLog::VisitFileActions(const ActionVisitor& visit) const {
       if (seen.insert(identity(remove)).second) visit("remove", remove);
     }
   }
-  VisitCheckpoint(store_, checkpoint_, Actions::kOfFiles, [&](const std::string& name, Json& body) {
+  VisitCheckpoint(*store_, checkpoint_, Actions::kOfFiles, [&](const std::string& name, Json& body) {
     if (!seen.contains(identity(body))) visit(name, body);
   });
 }
@@ -203,7 +197,7 @@ std::string DeltaLog::KeyOfPath(std::string_view path) const {
     return decoded;
   }
   const Location location = Location::Parse(decoded);
-  return store_.root().Contains(location) ? store_.root().RelativePath(location) : location.ToString();
+  return store_->root().Contains(location) ? store_->root().RelativePath(location) : location.ToString();
 }
 
 }  // namespace lakefeed::delta

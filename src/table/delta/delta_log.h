@@ -18,8 +18,6 @@ struct Snapshot {
   std::map<std::string, Json> transactions;  // by appId
   std::map<std::string, Json> domains;       // live ones, by name
   int64_t commit_timestamp = 0;              // the newest in-commit timestamp
-  // Our commits say which marker they follow. For each appId where the log shows another: that commit's version.
-  std::map<std::string, int64_t> broken_chains;
 
   std::optional<int64_t> TransactionVersion(const std::string& app_id) const;
   std::optional<std::string> Property(std::string_view key) const;
@@ -31,9 +29,9 @@ struct Snapshot {
 // Follows a table's log. One thread at a time.
 class DeltaLog {
  public:
-  explicit DeltaLog(ObjectStore& store) : store_(store) {}
+  explicit DeltaLog(ObjectStore& store) : store_(&store) {}
 
-  ObjectStore& store() const { return store_; }
+  ObjectStore& store() const { return *store_; }
   const Snapshot& snapshot() const { return snapshot_; }
   // The one that the last Load started from, or a later one of ours.
   const Checkpoint& checkpoint() const { return checkpoint_; }
@@ -61,7 +59,7 @@ class DeltaLog {
   void ApplyCommit(std::string_view text);
   void Apply(const std::string& name, Json& body);
 
-  ObjectStore& store_;
+  ObjectStore* store_;
   Snapshot snapshot_;
   Checkpoint checkpoint_;
   int64_t checkpoint_actions_ = 0;

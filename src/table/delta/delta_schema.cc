@@ -95,7 +95,8 @@ Json EmptyStruct() { return {{"type", "struct"}, {"fields", Json::array()}}; }
 
 }  // namespace
 
-DeltaSchema::DeltaSchema(const Snapshot& snapshot) : maps_columns_(MapsColumns(snapshot)) {
+DeltaSchema::DeltaSchema(const Snapshot& snapshot)
+    : maps_columns_(MapsColumns(snapshot)), has_change_feed_(snapshot.IsTrue("delta.enableChangeDataFeed")) {
   try {
     const Json& text = Member(snapshot.metadata, "schemaString");
     root_ = text.is_null() ? EmptyStruct() : Json::parse(text.get<std::string>());
@@ -216,7 +217,10 @@ std::string DeltaSchema::StorableName(std::string_view name) const {
   for (char& c : storable) {
     if (static_cast<unsigned char>(c) < 0x20 || (!maps_columns_ && std::string_view(" ,;{}()=").contains(c))) c = '_';
   }
-  return storable;
+  // The change feed adds columns of these names.
+  const bool is_reserved =
+      std::ranges::contains(std::array{"_change_type", "_commit_version", "_commit_timestamp"}, FoldCase(storable));
+  return has_change_feed_ && is_reserved ? storable + "_2" : storable;
 }
 
 }  // namespace lakefeed::delta

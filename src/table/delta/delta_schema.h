@@ -45,6 +45,7 @@ class DeltaSchema {
 
   Json root_;
   bool maps_columns_;
+  bool has_change_feed_;
   int64_t max_column_id_ = 0;
   bool changed_ = false;
 };

@@ -6,9 +6,9 @@
 #include "storage/backoff.h"
 #include "table/delta/append_plan.h"
 #include "table/delta/checkpointer.h"
+#include "table/delta/commit_watch.h"
 #include "table/delta/file_stats.h"
 #include "table/delta/protocol.h"
-#include "table/delta/restore_watch.h"
 
 namespace lakefeed::delta {
 namespace {
@@ -35,43 +35,34 @@ class DeltaTable final : public Table {
   }
 
   std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) override {
-    const auto marker = MarkerOf(writer);
-    if (!marker) return std::nullopt;
-    if (const auto broken = log_.snapshot().broken_chains.find(writer); broken != log_.snapshot().broken_chains.end()) {
-      return fmt::format("its commit before version {} was overwritten by a writer that does not commit conditionally",
-                         broken->second);
-    }
-    if (!watch_ || !watch_->Watches(writer, *marker)) watch_.emplace(writer, *marker, base_version);
-    return watch_->Check(log_).transform([](int64_t restore) {
-      return fmt::format("version {} restored the table to before its last commit", restore);
-    });
+    return Watch(writer, base_version, true);
   }
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
-  bool HasRows() override {
-    if (version() < 0) return false;
-    bool any = false;
-    log_.Load();
-    log_.VisitFileActions([&](const std::string& name, Json&) { any |= name == "add"; });
-    return any;
-  }
-
   void TendMetadata() override { checkpointer_.Tend(); }
 
-  void VisitFiles(const std::function<void(std::string_view)>& visit) override {
+  void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
     log_.Load();
-    log_.VisitFileActions(
-        [&](const std::string&, Json& action) { visit(log_.KeyOfPath(action.at("path").get<std::string>())); });
+    log_.VisitFileActions([&](const std::string& name, Json& action) {
+      visit(log_.KeyOfPath(action.at("path").get<std::string>()), name == "add");
+    });
   }
 
  private:
   class Append;
 
+  std::optional<std::string> Watch(const std::string& writer, int64_t base_version, bool all_recent) {
+    const auto marker = MarkerOf(writer);
+    if (!marker) return std::nullopt;
+    if (!watch_ || !watch_->Watches(writer, *marker)) watch_.emplace(writer, *marker, base_version);
+    return watch_->Check(log_, runtime_.clock->NowMs(), all_recent);
+  }
+
   std::shared_ptr<ObjectStore> store_;
   const Runtime& runtime_;
   DeltaLog log_;
   Checkpointer checkpointer_;
-  std::optional<RestoreWatch> watch_;
+  std::optional<CommitWatch> watch_;
 };
 
 class DeltaTable::Append final : public TableAppend {
@@ -111,7 +102,6 @@ class DeltaTable::Append final : public TableAppend {
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
     DeltaLog& log = table_.log_;
-    log.Update();
     int silences = 0;
     for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; log.Update()) {
       if (const auto outcome = Decided(files, marker)) return *outcome;
@@ -121,7 +111,7 @@ class DeltaTable::Append final : public TableAppend {
         table_.watch_.emplace(marker.writer, marker.next, version - 1).Note(log, version, text);
         return CommitOutcome::kLanded;
       }
-      if (table_.MarkerOf(marker.writer) == marker.next) return CommitOutcome::kLanded;
+      if (table_.MarkerOf(marker.writer) == marker.next) return FoundLanded(marker);
       // If the version is still free the put may yet land, so only the same version is tried again.
       if ((log.snapshot().version < version && ++silences == kSilencesMax) || !backoff.Wait()) {
         throw Error(ErrorKind::kUnavailable,
@@ -147,14 +137,19 @@ class DeltaTable::Append final : public TableAppend {
                 field.name);
   }
 
+  CommitOutcome FoundLanded(const MarkerChange& marker) {
+    table_.watch_.emplace(marker.writer, marker.next, base_.version);
+    return CommitOutcome::kLanded;
+  }
+
   // The outcome, if the log as last read settles it without another put.
   std::optional<CommitOutcome> Decided(const std::vector<PendingFile>& files, const MarkerChange& marker) {
     const auto stored = table_.MarkerOf(marker.writer);
-    if (stored == marker.next) return CommitOutcome::kLanded;
+    if (stored == marker.next) return FoundLanded(marker);
     if (stored != marker.expected) return CommitOutcome::kLost;
     const Snapshot& now = table_.log_.snapshot();
     const bool same_rules = Essence(now) == Essence(base_);
-    if (!same_rules || (!marker.accepts_history && table_.FindUndoneCommit(marker.writer, base_.version)) ||
+    if (!same_rules || (!marker.accepts_history && table_.Watch(marker.writer, base_.version, false)) ||
         !FilesRemain(files)) {
       return CommitOutcome::kOutdated;
     }
@@ -201,8 +196,8 @@ class DeltaTable::Append final : public TableAppend {
                  {"isBlindAppend", true},
                  {"engineInfo", fmt::format("lakefeed/{}", kVersion)},
                  {"lakefeed", {{"appId", marker.writer}}}};
-    if (marker.expected) info["lakefeed"]["follows"] = *marker.expected;
-    if (marker.accepts_history) info["lakefeed"]["acceptsHistory"] = true;
+    if (marker.expected && !marker.accepts_history && table_.watch_)
+      info["lakefeed"]["recent"] = table_.watch_->RecentCommits(now_ms);
     if (Supports(plan_.table, "inCommitTimestamp") && plan_.table.IsTrue("delta.enableInCommitTimestamps")) {
       info["inCommitTimestamp"] = std::max(now_ms, table_.log_.snapshot().commit_timestamp + 1);
     }

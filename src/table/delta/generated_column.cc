@@ -16,12 +16,16 @@ struct Form {
   std::string_view after;
 };
 
-// A transform's first form is the one that is written.
+// A transform's first form is the one that is written: Spark and delta-rs compute the same from it.
+// delta-rs lacks YEAR, and takes DATE_FORMAT's pattern for plain text.
 constexpr Form kForms[] = {
     {Transform::kDay, "CAST(", " AS DATE)"},
     {Transform::kDay, "DATE(", ")"},
     {Transform::kDay, "TO_DATE(", ")"},
+    {Transform::kYear, "EXTRACT(YEAR FROM ", ")"},
     {Transform::kYear, "YEAR(", ")"},
+    {Transform::kMonth, "SUBSTRING(CAST(CAST(", " AS DATE) AS STRING), 1, 7)"},
+    {Transform::kHour, "SUBSTRING(REPLACE(REPLACE(CAST(", " AS STRING), 'T', '-'), ' ', '-'), 1, 13)"},
     {Transform::kMonth, "DATE_FORMAT(", ", 'yyyy-MM')"},
     {Transform::kHour, "DATE_FORMAT(", ", 'yyyy-MM-dd-HH')"},
     {Transform::kDayText, "DATE_FORMAT(", ", 'yyyy-MM-dd')"},

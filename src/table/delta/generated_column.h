@@ -6,7 +6,7 @@
 
 #include "table/partition.h"
 
-// The Spark SQL expressions that we can compute: those from which Spark derives partition filters.
+// The Spark SQL expressions that we can compute: parts of a date or time, and a struct's member.
 namespace lakefeed::delta {
 
 std::string GenerationExpression(Transform transform, const Schema& schema, const std::vector<size_t>& source);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/units.h"
 
 namespace lakefeed::delta {
 namespace {
@@ -41,23 +42,33 @@ constexpr Feature kFeatures[] = {
     {"variantType-preview", kListedReader, kListedWriter},
 };
 
-// Properties that need no feature.
-constexpr std::string_view kPlainProperties[] = {"delta.appendOnly",
-                                                 "delta.autoOptimize.autoCompact",
-                                                 "delta.autoOptimize.optimizeWrite",
-                                                 "delta.checkpoint.writeStatsAsJson",
-                                                 "delta.checkpoint.writeStatsAsStruct",
-                                                 "delta.checkpointInterval",
-                                                 "delta.checkpointRetentionDuration",
-                                                 "delta.dataSkippingNumIndexedCols",
-                                                 "delta.dataSkippingStatsColumns",
-                                                 "delta.deletedFileRetentionDuration",
-                                                 "delta.enableExpiredLogCleanup",
-                                                 "delta.isolationLevel",
-                                                 "delta.logRetentionDuration",
-                                                 "delta.setTransactionRetentionDuration",
-                                                 "delta.targetFileSize",
-                                                 "delta.tuneFileSizesForRewrites"};
+bool IsFlag(const std::string& value) { return value == "true" || value == "false"; }
+bool IsCount(const std::string& value) { return ParseInteger(value) > 0; }
+bool IsInteger(const std::string& value) { return ParseInteger(value) >= -1; }
+bool IsInterval(const std::string& value) {
+  return value.starts_with("interval ") && value.find(' ', 9) != std::string::npos && ParseDurationMs(value.substr(9));
+}
+bool IsAnything(const std::string& /*value*/) { return true; }
+
+// Properties that need no feature. Other engines refuse a table where one has a value that they cannot read.
+struct PlainProperty {
+  std::string_view key;
+  bool (*accepts)(const std::string&);
+  std::string_view example;
+};
+constexpr PlainProperty kPlainProperties[] = {
+    {"delta.appendOnly", IsFlag, "true"},
+    {"delta.autoOptimize.autoCompact", IsFlag, "true"},
+    {"delta.autoOptimize.optimizeWrite", IsFlag, "true"},
+    {"delta.checkpointInterval", IsCount, "10"},
+    {"delta.dataSkippingNumIndexedCols", IsInteger, "32"},
+    {"delta.dataSkippingStatsColumns", IsAnything, ""},
+    {"delta.deletedFileRetentionDuration", IsInterval, "interval 7 days"},
+    {"delta.enableExpiredLogCleanup", IsFlag, "true"},
+    {"delta.logRetentionDuration", IsInterval, "interval 30 days"},
+    {"delta.setTransactionRetentionDuration", IsInterval, "interval 90 days"},
+    {"delta.targetFileSize", IsAnything, ""},
+};
 
 const Feature* FindFeature(std::string_view name) {
   const auto* const found = std::ranges::find(kFeatures, name, &Feature::name);
@@ -66,10 +77,16 @@ const Feature* FindFeature(std::string_view name) {
 
 // The feature that a property of a new table switches on, if any.
 const Feature* FeatureFor(const std::string& key, const std::string& value) {
-  if (!FoldCase(key).starts_with("delta.") || std::ranges::contains(kPlainProperties, key)) return nullptr;
+  if (!FoldCase(key).starts_with("delta.")) return nullptr;
+  std::vector<std::string_view> known;
+  for (const PlainProperty& plain : kPlainProperties) {
+    known.push_back(plain.key);
+    if (plain.key != key) continue;
+    if (plain.accepts(value)) return nullptr;
+    throw Error(ErrorKind::kConfig, "the table property {} takes a value like '{}'", key, plain.example);
+  }
   const auto* const feature = std::ranges::find(kFeatures, key, &Feature::switched_on_by);
   if (feature == std::end(kFeatures)) {
-    std::vector<std::string_view> known(std::from_range, kPlainProperties);
     for (const Feature& each : kFeatures)
       known.push_back(each.switched_on_by.empty() ? known.front() : each.switched_on_by);
     throw Error(ErrorKind::kConfig,

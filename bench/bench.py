@@ -1,0 +1,224 @@
+"""The benchmarks of docs/performance.md. Arguments pick cases by name; by default all run.
+
+Each case times whole processes in alternating runs, reports medians, and checks what was written.
+"""
+
+import gzip
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+from deltalake import DeltaTable
+
+from common import BUILD, EVENTS_PER_GB, LAKEFEED, generate
+
+THREADS = len(os.sched_getaffinity(0))
+ROUNDS = 5
+MIB = 2**20
+
+SCALARS = {
+    "id": "bigint",
+    "ts": "timestamptz",
+    "user_id": "bigint",
+    "session_id": "varchar",
+    "event_type": "varchar",
+    "url": "varchar",
+    "referrer": "varchar",
+    "user_agent": "varchar",
+    "ip": "varchar",
+    "status": "bigint",
+    "duration_ms": "bigint",
+    "amount": "double",
+    "is_bot": "boolean",
+}
+JSON_COLUMNS = SCALARS | {"geo": "struct(country varchar, city varchar, lat double, lon double)", "tags": "varchar[]"}
+CSV_COLUMNS = SCALARS | {"country": "varchar", "city": "varchar", "lat": "double", "lon": "double", "tags": "varchar"}
+
+# Python's start-up counts against DuckDB, as the loading of its libraries counts against lakefeed.
+DUCKDB = """
+import sys, duckdb
+duckdb.connect(config={"threads": sys.argv[1], "autoinstall_known_extensions": False}).execute(sys.argv[2])
+"""
+
+
+@dataclass
+class Measure:
+    seconds: float
+    peak_bytes: int
+
+
+def measure(command: Sequence[str | Path]) -> Measure:
+    """The peak is polled, because the one that wait4 reports starts at this process's own size."""
+    os.sync()
+    peak = 0
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+                if line.startswith("VmHWM"):
+                    peak = int(line.split()[1]) * 1024
+            time.sleep(0.005)
+        seconds = time.perf_counter() - started
+        if process.returncode != 0:
+            raise SystemExit(f"{command[0]} failed: {process.communicate()[1]}")
+    return Measure(seconds, peak)
+
+
+def alternate(*contenders: Callable[[], Measure]) -> list[Measure]:
+    """For each contender the median time and the highest peak, after a round that warms the caches."""
+    rounds = [[contender() for contender in contenders] for _ in range(ROUNDS + 1)][1:]
+    return [
+        Measure(statistics.median(run.seconds for run in runs), max(run.peak_bytes for run in runs))
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def run_lakefeed(source: Path, table: Path, columns: Mapping[str, str] | None, fresh: bool = True) -> Measure:
+    if fresh:
+        shutil.rmtree(table, ignore_errors=True)
+    settings = {"path": str(source), "settle": "0s"} | ({"columns": columns} if columns else {})
+    pipeline = table.with_suffix(".yaml")
+    pipeline.write_text(json.dumps({"sources": [settings], "target": {"path": str(table), "compression": "zstd(1)"}}))
+    return measure([LAKEFEED, "run", pipeline, "--once", "--threads", str(THREADS)])
+
+
+def run_duckdb(relation: str, output: Path) -> Measure:
+    output.unlink(missing_ok=True)
+    sql = f"COPY (FROM {relation}) TO '{output}' (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1)"
+    return measure([sys.executable, "-c", DUCKDB, str(THREADS), sql])
+
+
+def digest(files: Sequence[str]) -> tuple[int, int]:
+    """The number of rows, and a hash of them that does not depend on their order."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        [(rows, hashed)] = connection.execute(
+            "SELECT count(*), sum(hash(t)) FROM read_parquet(?) t", [files]
+        ).fetchall()
+    return rows, hashed
+
+
+def files_of(table: Path) -> list[str]:
+    return DeltaTable(table).file_uris()
+
+
+def require(holds: bool, what: str) -> None:
+    if not holds:
+        raise SystemExit(f"wrong result: expected that {what}")
+
+
+def against_duckdb(name: str, source: Path, function: str, option: str, columns: Mapping[str, str]) -> None:
+    table, output = source.parent / "table", source.parent / "duckdb.parquet"
+    relation = f"{function}('{source}/*', {option}, columns = {dict(columns)})"
+    ours, theirs = alternate(lambda: run_lakefeed(source, table, columns), lambda: run_duckdb(relation, output))
+    require(digest(files_of(table)) == digest([str(output)]), "both outputs hold the same rows")
+    size = sum(os.path.getsize(file) for file in files_of(table)) / output.stat().st_size
+    print(
+        f"{name}: lakefeed {ours.seconds:.2f} s, DuckDB {theirs.seconds:.2f} s, speed {theirs.seconds / ours.seconds:.2f}x; "
+        f"output size {size:.3f}x; peak memory {ours.peak_bytes // MIB} MiB (DuckDB {theirs.peak_bytes // MIB} MiB)"
+    )
+
+
+def json_case(folder: Path) -> None:
+    generate(folder / "in" / "events.json", 0, EVENTS_PER_GB)
+    against_duckdb("JSON, 1 GB", folder / "in", "read_json", "format = 'newline_delimited'", JSON_COLUMNS)
+
+
+def gzip_case(folder: Path) -> None:
+    per_file = EVENTS_PER_GB // 64
+    (folder / "in").mkdir()
+    for n in range(64):
+        generate(folder / "plain", n * per_file, per_file)
+        (folder / "in" / f"{n:02}.json.gz").write_bytes(gzip.compress((folder / "plain").read_bytes(), 6))
+    against_duckdb(
+        "JSON, 1 GB in 64 gzip files", folder / "in", "read_json", "format = 'newline_delimited'", JSON_COLUMNS
+    )
+
+
+def csv_case(folder: Path) -> None:
+    generate(folder / "in" / "events.csv", 0, 4_000_000, "csv")
+    against_duckdb("CSV, 1 GB", folder / "in", "read_csv", "header = true", CSV_COLUMNS)
+
+
+def inference_case(folder: Path) -> None:
+    source = folder / "in"
+    generate(source / "events.json", 0, EVENTS_PER_GB)
+    declared, inferred = alternate(
+        lambda: run_lakefeed(source, folder / "declared", JSON_COLUMNS),
+        lambda: run_lakefeed(source, folder / "inferred", None),
+    )
+    require(
+        digest(files_of(folder / "declared")) == digest(files_of(folder / "inferred")), "inference gives the same rows"
+    )
+    print(
+        f"Inference, 1 GB of JSON: declared {declared.seconds:.2f} s, inferred {inferred.seconds:.2f} s, "
+        f"time {inferred.seconds / declared.seconds:.2f}x"
+    )
+
+
+def memory_case(folder: Path) -> None:
+    generate(folder / "in" / "events.json", 0, 10 * EVENTS_PER_GB)
+    run = run_lakefeed(folder / "in", folder / "table", JSON_COLUMNS)
+    require(digest(files_of(folder / "table"))[0] == 10 * EVENTS_PER_GB, "every row is loaded")
+    print(f"JSON, 10 GB, one run: {run.seconds:.1f} s; peak memory {run.peak_bytes // MIB} MiB")
+
+
+def restart_case(folder: Path) -> None:
+    source, table = folder / "in", folder / "table"
+    count = 0
+
+    def add_file() -> None:
+        nonlocal count
+        day = source / f"day-{count // 1000:04}"
+        if count % 1000 == 0:
+            day.mkdir(parents=True)
+        (day / f"events-{count:09}-{count * 2654435761 % 2**32:08x}.json").write_text(f'{{"id":{count}}}\n')
+        count += 1
+
+    def restart() -> Measure:
+        add_file()
+        return run_lakefeed(source, table, None, fresh=False)
+
+    for _ in range(1_000_000):
+        add_file()
+    run_lakefeed(source, table, None)
+    # The same facts that lakefeed needs of each file: its name, size and time.
+    ours, listing = alternate(restart, lambda: measure(["find", source, "-type", "f", "-printf", "%p %s %T@\\n"]))
+    require(digest(files_of(table))[0] == count, "each file is loaded once")
+    print(
+        f"Restart with a million files loaded and one new: lakefeed {ours.seconds:.2f} s, find {listing.seconds:.2f} s, "
+        f"time {ours.seconds / listing.seconds:.2f}x; peak memory {ours.peak_bytes // MIB} MiB"
+    )
+
+
+CASES = {
+    "json": json_case,
+    "gzip": gzip_case,
+    "csv": csv_case,
+    "inference": inference_case,
+    "memory": memory_case,
+    "restart": restart_case,
+}
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(CASES)
+    if unknown := set(names) - set(CASES):
+        raise SystemExit(f"no such case: {', '.join(unknown)}; the cases are {', '.join(CASES)}")
+    print(f"{THREADS} threads; DuckDB {duckdb.__version__}; medians of {ROUNDS} alternating runs", flush=True)
+    for name in names:
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder:
+            CASES[name](Path(folder))
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

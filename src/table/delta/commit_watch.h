@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "table/delta/delta_log.h"
+
+namespace lakefeed::delta {
+
+// Notices when a writer's commits stop counting although its marker stays, so that the marker would go on
+// claiming rows that are gone: a RESTORE leaves `txn` actions alone, and a later commit covers up one that
+// was overwritten.
+class CommitWatch {
+ public:
+  // Watches the commit after `base_version` that set `marker`.
+  CommitWatch(std::string app_id, int64_t marker, int64_t base_version)
+      : app_id_(std::move(app_id)), marker_(marker), base_version_(base_version), read_through_(base_version) {}
+
+  bool Watches(const std::string& app_id, int64_t marker) const { return app_id == app_id_ && marker == marker_; }
+
+  // Reads the commits that it has not seen, and reads again the writer's recent ones: all of them, or only
+  // those that RecentCommits is about to leave out. Says what was undone, if anything.
+  std::optional<std::string> Check(const DeltaLog& log, int64_t now_ms, bool all_recent);
+  // Takes the commit after the last one that it saw, or after a gap that was cleaned away.
+  void Note(const DeltaLog& log, int64_t version, std::string_view text);
+
+  // The writer's commits that are young enough to be overwritten still. Its next commit lists them, as
+  // `lakefeed.recent` in commitInfo, so that a restart checks them too.
+  Json RecentCommits(int64_t now_ms) const;
+
+ private:
+  struct Commit {
+    int64_t version;
+    int64_t marker;
+    int64_t time_ms;
+  };
+
+  bool IsRecent(size_t index, int64_t now_ms) const;
+  void ReadNewCommits(const DeltaLog& log);
+  std::optional<int64_t> FindOverwritten(const DeltaLog& log, int64_t now_ms, bool all_recent) const;
+
+  std::string app_id_;
+  int64_t marker_;
+  int64_t base_version_;  // the newest version known to lack the commit
+  int64_t read_through_;
+  std::vector<Commit> commits_;  // oldest first; the watched one is last
+  // The files that hold the commit's rows or, after rewrites, may; and all that ever did.
+  std::set<std::string> carriers_;
+  std::set<std::string> past_carriers_;
+  std::map<int64_t, bool> undone_from_;  // by the version of each restore
+};
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,62 @@
+import os
+
+import pytest
+
+from servers import Bucket, Minio, Proxy
+from support import Pipe
+
+# The tests must not pick up the credentials or endpoints of whoever runs them.
+for variable in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[variable]
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def pipe(tmp_path):
+    return Pipe(tmp_path)
+
+
+@pytest.fixture
+def s3_pipe(tmp_path, minio):
+    return Pipe(tmp_path, Bucket(minio))
+
+
+@pytest.fixture(params=["pipe", "s3_pipe"], ids=["local", "minio"])
+def any_pipe(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def proxy(s3_pipe, minio):
+    """Stands between `s3_pipe`'s runs and MinIO."""
+    proxy = Proxy(minio)
+    s3_pipe.env["AWS_ENDPOINT_URL"] = proxy.url
+    yield proxy
+    proxy.stop()
+
+
+@pytest.fixture
+def running():
+    """Starts runs that are killed when the test ends."""
+    started = []
+
+    def start(pipe, *arguments, **options):
+        started.append(pipe.start(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()

@@ -1,0 +1,153 @@
+"""A real MinIO, and a proxy that injects faults in front of it. Both listen on loopback only."""
+
+import http.client
+import http.server
+import os
+import socket
+import subprocess
+import threading
+import uuid
+
+import boto3
+
+from support import wait_until
+
+KEY = "lakefeed-test"
+SECRET = "not-a-real-secret"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Minio:
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_REGION": "us-east-1",
+        }
+        self.delta_options = self.env | {"AWS_ALLOW_HTTP": "true"}
+        settings = {
+            "MINIO_ROOT_USER": KEY,
+            "MINIO_ROOT_PASSWORD": SECRET,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+            # Lets it serve encrypted objects: a name, and 32 bytes in base64.
+            "MINIO_KMS_SECRET_KEY": "test-key:" + "A" * 43 + "=",
+        }
+        self.process = subprocess.Popen(
+            [
+                "minio",
+                "server",
+                "--quiet",
+                "--address",
+                f"127.0.0.1:{self.port}",
+                "--certs-dir",
+                folder / "certs",
+                folder / "data",
+            ],
+            env=os.environ | settings,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        self.client = boto3.client(
+            "s3", endpoint_url=self.url, aws_access_key_id=KEY, aws_secret_access_key=SECRET, region_name="us-east-1"
+        )
+        wait_until(self.is_ready)
+
+    def is_ready(self):
+        assert self.process.poll() is None, "MinIO has exited"
+        try:
+            connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=2)
+            connection.request("GET", "/minio/health/cluster")
+            return connection.getresponse().status == 200
+        except OSError:
+            return False
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Bucket:
+    def __init__(self, server):
+        self.server = server
+        self.client = server.client
+        self.name = f"test-{uuid.uuid4().hex}"
+        self.client.create_bucket(Bucket=self.name)
+
+    def put(self, key, data):
+        self.client.put_object(Bucket=self.name, Key=key, Body=data)
+
+    def keys(self, prefix):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
+        return [item["Key"] for page in pages for item in page.get("Contents", [])]
+
+    def open_uploads(self):
+        return [item["Key"] for item in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])]
+
+
+class Proxy:
+    """Passes requests on to MinIO. `fault(request)` may name what goes wrong with one instead."""
+
+    def __init__(self, minio):
+        self.fault = lambda request: None
+        self.requests = []
+        proxy = self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def handle_any(self):
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                proxy.requests.append((self.command, self.path, self.headers))
+                fault = proxy.fault(self)
+                if fault == "refuse":
+                    return self.answer(503, [("Content-Length", "0")], b"")
+                upstream = http.client.HTTPConnection("127.0.0.1", minio.port)
+                upstream.request(self.command, self.path, self.body, dict(self.headers))
+                response = upstream.getresponse()
+                body = response.read()
+                upstream.close()
+                if callable(fault):
+                    fault = fault()
+                headers = [(k, v) for k, v in response.getheaders() if k.lower() != "transfer-encoding"]
+                if response.getheader("Content-Length") is None:
+                    headers.append(("Content-Length", str(len(body))))
+                if fault == "ignore the condition" and response.status == 412:
+                    return self.answer(200, [("Content-Length", "0")], b"")
+                self.close_connection = fault in ("lose the reply", "cut the reply")
+                if fault != "lose the reply":
+                    self.answer(response.status, headers, body[: len(body) // 2] if fault == "cut the reply" else body)
+                return None
+
+            def answer(self, status, headers, body):
+                self.send_response_only(status)
+                for header in headers:
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *_):
+                pass
+
+            do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = handle_any
+
+        class Server(http.server.ThreadingHTTPServer):
+            request_queue_size = 128
+
+        self.server = Server(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server.server_port}"
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+
+    def stop(self):
+        self.server.shutdown()
+        self.server.server_close()

@@ -1,0 +1,174 @@
+"""What the end-to-end tests share: running the program, and reading its tables with other engines."""
+
+import io
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable, QueryBuilder
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAM = ROOT / "build" / "lakefeed"
+SHARED = ROOT.parent / "shared" / "data"
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public test data in ../shared/data is absent")
+
+
+def lakefeed(*arguments, code=0, env=None, cwd=None):
+    result = subprocess.run(
+        [PROGRAM, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=240,
+    )
+    assert result.returncode == code, f"exit code {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def numbered(first, end):
+    return lines(*({"id": n} for n in range(first, end)))
+
+
+def zstd(data):
+    return pa.compress(data, "zstd", asbytes=True)
+
+
+def parquet(table, **options):
+    file = io.BytesIO()
+    pq.write_table(pa.table(table), file, **options)
+    return file.getvalue()
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+def query(table, sql="SELECT * FROM t"):
+    """delta-rs's own engine, which knows column mapping and deletion vectors."""
+    result = pa.table(QueryBuilder().register("t", table).execute(sql).read_all())
+    # pyarrow cannot sort views.
+    return result.cast(
+        pa.schema(field.with_type(pa.string()) if field.type == pa.string_view() else field for field in result.schema)
+    )
+
+
+class Pipe:
+    """A source folder, a target and a pipeline file, on local disk or in a bucket."""
+
+    def __init__(self, folder, bucket=None):
+        self.folder = folder
+        self.bucket = bucket
+        self.file = folder / "pipeline.yaml"
+        self.input = folder / "in"
+        self.input.mkdir(parents=True)
+        self.source = f"s3://{bucket.name}/in" if bucket else str(self.input)
+        self.target = f"s3://{bucket.name}/out" if bucket else str(folder / "out")
+        self.env = dict(bucket.server.env) if bucket else {}
+        self.configure()
+
+    def configure(self, target=None, batch=None, name="default", **source):
+        config = {
+            "name": name,
+            "sources": [{"path": self.source, **source}],
+            "target": {"path": self.target, **(target or {})},
+            "batch": {"interval": "50ms", **(batch or {})},
+        }
+        self.file.write_text(json.dumps(config, ensure_ascii=False))
+        return self
+
+    def put(self, name, content, settled=True):
+        """Adds a file at once. Unless told otherwise, it looks as if it was written a while ago."""
+        data = content.encode() if isinstance(content, str) else content
+        if self.bucket:
+            self.bucket.put(f"in/{name}", data)
+            return None
+        path = self.input / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        hidden = self.folder / "arriving"
+        hidden.write_bytes(data)
+        if settled:
+            os.utime(hidden, (time.time() - 60,) * 2)
+        return hidden.replace(path)
+
+    def append(self, name, content):
+        with open(self.input / name, "ab") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+
+    def command(self, name, *arguments, code=0):
+        return lakefeed(name, self.file, *arguments, code=code, env=self.env)
+
+    def run(self, *arguments, code=0):
+        return self.command("run", "--once", *arguments, code=code)
+
+    def load(self, content, name="a.json", **settings):
+        if settings:
+            self.configure(**settings)
+        self.put(name, content)
+        self.log = self.run().stderr
+        return self.rows()
+
+    def start(self, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        return subprocess.Popen([PROGRAM, "run", self.file, *arguments], env=os.environ | self.env, **options)
+
+    def status(self):
+        return json.loads(self.command("status", "--json").stdout)
+
+    def table(self, version=None):
+        options = self.bucket.server.delta_options if self.bucket else None
+        return DeltaTable(self.target, version=version, storage_options=options)
+
+    def exists(self):
+        return DeltaTable.is_deltatable(self.target, self.bucket.server.delta_options if self.bucket else None)
+
+    def arrow(self):
+        return query(self.table())
+
+    def rows(self):
+        """In the order of the commits, and of the rows in each."""
+        return self.arrow().to_pylist() if len(self.table().file_uris()) == 1 else self._rows_by_commit()
+
+    def _rows_by_commit(self):
+        rows = []
+        dataset = self.table().to_pyarrow_dataset()
+        for fragment in sorted(dataset.get_fragments(), key=lambda fragment: fragment.path.split("/")[-1]):
+            rows += fragment.to_table(schema=dataset.schema, use_threads=False).to_pylist()
+        return rows
+
+    def ids(self):
+        return sorted(query(self.table(), "SELECT id FROM t")["id"].to_pylist())
+
+    def types(self):
+        return {field["name"]: field["type"] for field in json.loads(self.table().schema().to_json())["fields"]}
+
+    def actions(self, version, kind):
+        text = (Path(self.target) / "_delta_log" / f"{version:020}.json").read_text()
+        # A bare NaN or Infinity is not JSON.
+        parsed = (json.loads(line, parse_constant=pytest.fail) for line in text.splitlines())
+        return [action[kind] for action in parsed if kind in action]
+
+    def stored_data_files(self):
+        """All that the target holds, committed or not, hidden or not."""
+        if self.bucket:
+            names = self.bucket.keys("out/") + self.bucket.open_uploads()
+        else:
+            names = [str(path) for path in Path(self.target).rglob("*")]
+        return {name.split("/")[-1] for name in names if "part-" in name}
+
+    def live_data_files(self):
+        return {uri.split("/")[-1] for uri in self.table().file_uris()}

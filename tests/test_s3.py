@@ -1,0 +1,110 @@
+import json
+import os
+import random
+import subprocess
+
+import pytest
+
+from servers import KEY, SECRET, free_port
+from support import ROOT, lakefeed, lines, numbered
+
+
+def test_store_contract(s3_pipe):
+    env = os.environ | s3_pipe.env | {"LAKEFEED_TEST_STORE": s3_pipe.target}
+    command = [ROOT / "build" / "lakefeed_tests", "--gtest_filter=StoreContract.*"]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    assert s3_pipe.bucket.keys("out/")
+
+
+def test_large_file_through_a_store_that_fails_now_and_then(s3_pipe, proxy):
+    dice = random.Random(1)
+    rows = [{"id": n, "noise": dice.randbytes(200).hex()} for n in range(100_000)]
+    s3_pipe.put("big.json", lines(*rows))
+    proxy.fault = lambda request: dice.choice([None] * 9 + ["refuse", "lose the reply", "cut the reply"])
+    s3_pipe.run("--threads", "1")
+    assert s3_pipe.arrow().sort_by("id").to_pylist() == rows
+    assert sum(method == "PUT" and "partNumber" in path for method, path, _ in proxy.requests) >= 3
+    assert sum("Range" in headers for _, _, headers in proxy.requests) >= 8
+
+
+def test_many_small_files_in_many_folders(s3_pipe):
+    for n in range(150):
+        s3_pipe.put(f"day={n % 70}/a b+{n}%.json", numbered(n, n + 1))
+    s3_pipe.put("day=1/_SUCCESS", "x")
+    s3_pipe.put("day=1/", "")
+    s3_pipe.run()
+    assert sorted((row["id"], row["day"]) for row in s3_pipe.rows()) == [(n, n % 70) for n in range(150)]
+
+
+def test_store_that_ignores_the_condition_is_refused(s3_pipe, proxy):
+    proxy.fault = lambda request: "ignore the condition"
+    s3_pipe.put("a.json", numbered(0, 1))
+    assert "create-if-absent" in s3_pipe.run(code=2).stderr
+    assert "create-if-absent" in s3_pipe.command("validate", code=2).stderr
+    assert not s3_pipe.exists()
+
+
+def test_store_that_is_down(s3_pipe):
+    s3_pipe.env["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{free_port()}"
+    assert "try again later" in s3_pipe.run(code=3).stderr
+
+
+def test_wrong_credentials_and_missing_bucket(s3_pipe):
+    s3_pipe.env["AWS_SECRET_ACCESS_KEY"] = "a-wrong-secret"
+    message = s3_pipe.run(code=2).stderr
+    assert "credentials" in message and "a-wrong-secret" not in message
+    s3_pipe.env["AWS_SECRET_ACCESS_KEY"] = SECRET
+    result = lakefeed(
+        "run", "--from", s3_pipe.source, "--to", "s3://no-such-bucket/t", "--once", code=2, env=s3_pipe.env
+    )
+    assert "NoSuchBucket" in result.stderr
+
+
+def test_endpoint_region_and_profile(s3_pipe, minio, tmp_path):
+    (tmp_path / "credentials").write_text(f"[lake]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}\n")
+    s3_pipe.env = {"AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "credentials"), "LAKE_URL": minio.url}
+    s3_pipe.env |= {"AWS_ACCESS_KEY_ID": "other", "AWS_SECRET_ACCESS_KEY": "other"}
+    storage = {"endpoint": "${LAKE_URL}", "region": "us-east-1", "profile": "lake", "path_style": True}
+    assert s3_pipe.load(numbered(0, 1), storage=storage, target={"storage": storage}) == [{"id": 0}]
+    flags = ["--storage", f"endpoint={minio.url}", "--storage", "profile=lake"]
+    assert json.loads(lakefeed("status", s3_pipe.target, "--json", *flags, env=s3_pipe.env).stdout)["rows"] == 1
+
+
+def test_anonymous_source(s3_pipe, minio, tmp_path):
+    name = s3_pipe.bucket.name
+    statement = {"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:ListBucket"]}
+    statement["Resource"] = [f"arn:aws:s3:::{name}", f"arn:aws:s3:::{name}/*"]
+    minio.client.put_bucket_policy(Bucket=name, Policy=json.dumps({"Version": "2012-10-17", "Statement": [statement]}))
+    s3_pipe.put("a.json", numbered(0, 3))
+    arguments = [
+        "run",
+        "--from",
+        s3_pipe.source,
+        "--to",
+        tmp_path / "t",
+        "--once",
+        "--storage",
+        f"endpoint={minio.url}",
+    ]
+    assert "no AWS credentials" in lakefeed(*arguments, code=2).stderr
+    assert "3 rows" in lakefeed(*arguments, "--storage", "anonymous=true").stdout
+
+
+@pytest.mark.parametrize("storage", [{"sse": "AES256"}, {"sse": "aws:kms", "kms_key_id": "test-key"}])
+def test_encryption_and_requester_pays(s3_pipe, proxy, storage):
+    assert s3_pipe.load(numbered(0, 1), target={"storage": storage | {"requester_pays": True}}) == [{"id": 0}]
+    for key in s3_pipe.bucket.keys("out/"):
+        head = s3_pipe.bucket.client.head_object(Bucket=s3_pipe.bucket.name, Key=key)
+        assert head["ServerSideEncryption"] == storage["sse"]
+    assert all(headers["x-amz-request-payer"] == "requester" for _, path, headers in proxy.requests if "/out/" in path)
+
+
+def test_role_is_assumed(s3_pipe, proxy):
+    bodies = []
+    proxy.fault = lambda request: bodies.append(request.body)
+    storage = {"role_arn": "arn:aws:iam::123456789012:role/lake", "external_id": "outside"}
+    s3_pipe.env["AWS_ENDPOINT_URL_STS"] = proxy.url
+    assert s3_pipe.load(numbered(0, 1), target={"storage": storage}) == [{"id": 0}]
+    assert any(b"Action=AssumeRole" in body and b"ExternalId=outside" in body for body in bodies)
+    assert all("x-amz-security-token" in headers for _, path, headers in proxy.requests if "/out/" in path)

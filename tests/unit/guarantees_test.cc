@@ -1,0 +1,469 @@
+// The guarantees of docs/architecture.md, against every kind of target. Those that need another engine,
+// a real object store or a real kill are in tests/test_guarantees.py and tests/test_kill.py.
+
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <mutex>
+#include <set>
+
+#include "base/log.h"
+#include "format/compression.h"
+#include "format/parquet/parquet_reader.h"
+#include "pipeline/pipeline.h"
+#include "support.h"
+#include "targets.h"
+
+namespace fs = std::filesystem;
+
+namespace {
+
+std::function<void(int)> on_fsync;
+
+}  // namespace
+
+// Takes the place of the C library's in this program, so that a test can see what is synced.
+extern "C" int fsync(int fd) {
+  if (on_fsync) on_fsync(fd);
+  return static_cast<int>(syscall(SYS_fsync, fd));
+}
+
+namespace lakefeed::test {
+namespace {
+
+using Call = const std::function<void()>&;
+
+[[noreturn]] void Outage() { throw Error(ErrorKind::kUnavailable, "the store is down"); }
+
+// A source, a target, and the rows that should end up there.
+class World {
+ public:
+  explicit World(const TargetKind& kind, bool forgetful = false) : kind_(kind) {
+    SetLogLevel(LogLevel::kError);
+    config.source.path = folder / "in";
+    config.source.settle_ms = 0;
+    config.source.bad_data = BadData::kQuarantine;
+    config.target.path = folder / "out";
+    config.target.table.partition_by = {PartitionField::Parse("part")};
+    config.limits = {.bytes_max = 400, .files_max = 2};
+    kind.configure(config.target, forgetful);
+    Complete(config);
+  }
+
+  std::string NewRows(int count) {
+    std::string text;
+    for (int i = 0; i < count; ++i, ++rows_) text += fmt::format("{{\"id\":{},\"part\":{}}}\n", rows_, rows_ % 2);
+    return text;
+  }
+  void AddFile(int rows = 2) { folder.Write(fmt::format("in/{:05}.json", rows_), NewRows(rows)); }
+
+  // Files that span commits, plain and compressed; a bad record; and a new column, which makes a batch run twice.
+  void AddMixedInput() {
+    folder.Write("in/a.json", NewRows(30));
+    folder.Write("in/b.json.zst", CompressZstd(NewRows(30)));
+    folder.Write("in/c.json", NewRows(2) + "not json\n");
+    folder.Write("in/d.json", fmt::format("{{\"id\":{},\"part\":0,\"extra\":true}}\n", rows_++));
+    ++bad_records_;
+  }
+
+  std::optional<ErrorKind> Run(Wiretap* tap = nullptr, const PipelineConfig* other = nullptr) {
+    Runtime runtime{.clock = &clock_, .threads = 1};
+    if (tap != nullptr) tap->Attach(runtime);
+    return FailureOf([&] { RunPipeline(other != nullptr ? *other : config, {.once = true}, runtime); });
+  }
+
+  std::vector<std::string> VisibleFiles() const { return kind_.visible_files(*Runtime().Open(config.target.path, {})); }
+
+  std::multiset<int64_t> VisibleIds() const {
+    const auto store = Runtime().Open(config.target.path, {});
+    std::multiset<int64_t> ids;
+    for (const std::string& key : VisibleFiles()) {
+      const ObjectInfo object = store->Stat(key).value_or(ObjectInfo{.key = key});
+      ParquetReader reader(store->Open(object), object.size);
+      for (int group = 0; group < reader.row_groups(); ++group) {
+        reader.Read(group, kMiB, [&](const RowBatch& rows) {
+          for (int64_t row = 0; row < LengthOf(rows); ++row)
+            ids.insert(static_cast<int64_t>(std::get<Int128>(ScalarAt(ChildOf(rows, 0), {TypeKind::kInt64}, row))));
+        });
+      }
+    }
+    return ids;
+  }
+
+  void ExpectNoRepeats() const {
+    const auto ids = VisibleIds();
+    EXPECT_EQ(std::ranges::adjacent_find(ids), ids.end());
+  }
+
+  void ExpectEachRowOnce() const {
+    std::multiset<int64_t> expected;
+    for (int64_t id = 0; id < rows_; ++id) expected.insert(id);
+    EXPECT_EQ(VisibleIds(), expected);
+    EXPECT_EQ(folder.FilesIn("out/_lakefeed/default/quarantine").size(), bad_records_);
+  }
+
+  // After one more commit, nothing that a failed attempt wrote is left.
+  void ExpectToFinishClean() {
+    AddFile();
+    ASSERT_EQ(Run(), std::nullopt);
+    ExpectEachRowOnce();
+    std::set<std::string> stored;
+    for (const std::string& file : folder.FilesIn("out")) {
+      if (file.contains("part-")) stored.insert(file);
+    }
+    EXPECT_EQ(stored, std::set<std::string>(std::from_range, VisibleFiles()));
+  }
+
+  std::vector<std::string> StateFiles(std::string_view ending) const {
+    std::vector<std::string> paths;
+    for (const std::string& file : folder.FilesIn("out/_lakefeed/default/state")) {
+      if (file.ends_with(ending)) paths.push_back((folder / "out/_lakefeed/default/state").Child(file).ToString());
+    }
+    return paths;
+  }
+
+  TempFolder folder;
+  PipelineConfig config;
+
+ private:
+  const TargetKind& kind_;
+  SkippingClock clock_;
+  int64_t rows_ = 0;
+  size_t bad_records_ = 0;
+};
+
+class Guarantees : public testing::TestWithParam<TargetKind> {
+ protected:
+  using Event = std::function<void(World&, Wiretap&, Operation&, Call)>;
+  using Check = std::function<void(World&, std::optional<ErrorKind>)>;
+
+  // Runs the mixed input again and again, with `event` in place of each selected store operation in turn.
+  void AtEveryOperation(const Event& event, const Check& check, std::string_view only = "", bool forgetful = false) {
+    for (int target = 0;; ++target) {
+      World world(GetParam(), forgetful);
+      world.AddMixedInput();
+      Wiretap tap;
+      std::mutex mutex;
+      int seen = 0;
+      std::string where;
+      tap.intercept = [&](Operation& operation, Call call) {
+        const std::scoped_lock lock(mutex);
+        if (tap.is_dead) Outage();
+        if ((!only.empty() && operation.name != only) || seen++ != target) return call();
+        where = fmt::format("operation {}: {} {}", target, operation.name, operation.path);
+        event(world, tap, operation, call);
+      };
+      const auto failure = world.Run(&tap);
+      if (where.empty()) {
+        ASSERT_GE(target, only.empty() ? 100 : 10);  // five commits, each with its state
+        return;
+      }
+      SCOPED_TRACE(where);
+      check(world, failure);
+      if (HasFailure()) return;
+    }
+  }
+
+  static void ExpectRecovery(World& world, std::optional<ErrorKind> failure) {
+    EXPECT_EQ(failure.value_or(ErrorKind::kUnavailable), ErrorKind::kUnavailable);
+    world.ExpectNoRepeats();
+    world.ExpectToFinishClean();
+  }
+
+  static void ExpectSuccess(World& world, std::optional<ErrorKind> failure) {
+    EXPECT_EQ(failure, std::nullopt);
+    world.ExpectEachRowOnce();
+  }
+
+  void ExpectOneWinner(int later_commits, bool forgetful) {
+    int losses = 0;
+    const auto rival = [&](World& world, Wiretap&, Operation&, Call call) {
+      for (int i = 0; i < later_commits; ++i) {
+        world.AddFile();
+        EXPECT_EQ(world.Run(), std::nullopt);
+      }
+      call();
+    };
+    const auto check = [&](World& world, std::optional<ErrorKind> failure) {
+      EXPECT_EQ(failure.value_or(ErrorKind::kSuperseded), ErrorKind::kSuperseded);
+      losses += failure ? 1 : 0;
+      world.ExpectEachRowOnce();
+      world.ExpectToFinishClean();
+    };
+    AtEveryOperation(rival, check, "", forgetful);
+    EXPECT_GT(losses, 50);
+  }
+};
+
+TEST_P(Guarantees, G1_G8_CrashBeforeEachOperation) {
+  AtEveryOperation(
+      [](World&, Wiretap& tap, Operation&, Call) {
+        tap.is_dead = true;
+        Outage();
+      },
+      ExpectRecovery);
+}
+
+TEST_P(Guarantees, G1_G8_CrashAfterEachOperation) {
+  AtEveryOperation(
+      [](World&, Wiretap& tap, Operation&, Call call) {
+        call();
+        tap.is_dead = true;
+        Outage();
+      },
+      ExpectRecovery, "", true);
+}
+
+TEST_P(Guarantees, G1_G8_EachOperationFailsOnce) {
+  AtEveryOperation([](World&, Wiretap&, Operation&, Call) { Outage(); }, ExpectRecovery);
+}
+
+TEST_P(Guarantees, G2_PutLandsAndItsReplyIsLost) {
+  for (const PutOutcome reply : {PutOutcome::kUnknown, PutOutcome::kTaken}) {
+    const auto lose_reply = [&](World&, Wiretap&, Operation& operation, Call call) {
+      call();
+      operation.reply = reply;
+    };
+    AtEveryOperation(lose_reply, ExpectSuccess, "PutIfAbsent");
+  }
+}
+
+TEST_P(Guarantees, G2_PutIsLostOnItsWay) {
+  AtEveryOperation([](World&, Wiretap&, Operation& operation, Call) { operation.reply = PutOutcome::kUnknown; },
+                   ExpectSuccess, "PutIfAbsent");
+}
+
+TEST_P(Guarantees, G2_CommitLandsAfterTheRunGaveUp) {
+  for (const bool before_restart : {true, false}) {
+    World world(GetParam());
+    world.AddFile();
+    ASSERT_EQ(world.Run(), std::nullopt);
+    world.AddFile();
+    std::function<void()> land;
+    Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+      if (operation.name != "PutIfAbsent" || !GetParam().is_commit(operation.path)) return call();
+      operation.reply = PutOutcome::kUnknown;
+      land = operation.replay;
+    }};
+    EXPECT_EQ(world.Run(&tap), ErrorKind::kUnavailable);
+    if (!before_restart) {
+      ASSERT_EQ(world.Run(), std::nullopt);
+    }
+    land();
+    world.ExpectEachRowOnce();
+    world.ExpectToFinishClean();
+  }
+}
+
+TEST_P(Guarantees, G3_RivalRunsAtEachOperation) { ExpectOneWinner(1, false); }
+
+TEST_P(Guarantees, G3_RunWakesUpAfterHistoryWasCleaned) { ExpectOneWinner(5, true); }
+
+TEST_P(Guarantees, G4_AnotherPipelineCommitsAtEachOperation) {
+  for (const bool forgetful : {false, true}) {
+    const auto other_pipeline = [](World& world, Wiretap&, Operation&, Call call) {
+      PipelineConfig other = world.config;
+      other.name = "other";
+      other.source.path = world.folder / "other";
+      world.folder.Write("other/a.json", world.NewRows(60));
+      EXPECT_EQ(world.Run(nullptr, &other), std::nullopt);
+      call();
+    };
+    AtEveryOperation(other_pipeline, ExpectSuccess, "", forgetful);
+  }
+}
+
+TEST_P(Guarantees, G4_OverwrittenCommitIsNoticed) {
+  // The last commit of a run, and one that the next batch follows.
+  for (const int files : {1, 3}) {
+    World world(GetParam());
+    world.AddFile();
+    ASSERT_EQ(world.Run(), std::nullopt);
+    for (int i = 0; i < files; ++i) world.AddFile();
+    bool overwritten = false;
+    Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+      call();
+      if (operation.name == "PutIfAbsent" && GetParam().is_commit(operation.path) && !std::exchange(overwritten, true))
+        GetParam().overwrite_commit(operation.path);
+    }};
+    EXPECT_EQ(world.Run(&tap), ErrorKind::kData);
+    EXPECT_EQ(world.Run(), std::nullopt);
+    world.ExpectEachRowOnce();
+  }
+}
+
+TEST_P(Guarantees, G4_CommitOverwrittenBehindLaterOnesIsNoticed) {
+  World world(GetParam());
+  world.AddMixedInput();
+  std::vector<std::string> commits;
+  Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+    call();
+    if (operation.name == "PutIfAbsent" && GetParam().is_commit(operation.path)) commits.push_back(operation.path);
+  }};
+  ASSERT_EQ(world.Run(&tap), std::nullopt);
+  GetParam().overwrite_commit(commits.at(1));
+  EXPECT_EQ(world.Run(), ErrorKind::kData);
+}
+
+TEST_P(Guarantees, G6_DamagedOrMissingProgressStopsTheRun) {
+  const std::function<void(const std::string&)> harms[] = {
+      [](const std::string& path) { fs::remove(path); },
+      [](const std::string& path) { fs::resize_file(path, fs::file_size(path) / 2); },
+      [](const std::string& path) { std::fstream(path, std::ios::in | std::ios::out).seekp(60).put('7').put('x'); },
+  };
+  for (const char* ending : {".json", ".files"}) {
+    for (const auto& harm : harms) {
+      World world(GetParam());
+      world.config.limits = {.bytes_max = kMiB, .files_max = 1000};
+      for (int i = 0; i < 200; ++i) world.AddFile();
+      ASSERT_EQ(world.Run(), std::nullopt);
+      harm(world.StateFiles(ending).at(0));
+      EXPECT_EQ(world.Run(), ErrorKind::kData) << ending;
+      world.ExpectEachRowOnce();
+    }
+  }
+}
+
+TEST_P(Guarantees, G6_AnotherSourceStopsTheRun) {
+  World world(GetParam());
+  world.AddFile();
+  ASSERT_EQ(world.Run(), std::nullopt);
+  fs::rename(world.config.source.path.ToString(), (world.folder / "moved").ToString());
+  world.config.source.path = world.folder / "moved";
+  EXPECT_EQ(world.Run(), ErrorKind::kData);
+  world.ExpectEachRowOnce();
+}
+
+TEST_P(Guarantees, G6_LostMarkerStopsTheRun) {
+  World world(GetParam());
+  world.AddMixedInput();
+  ASSERT_EQ(world.Run(), std::nullopt);
+  for (const auto& entry : fs::directory_iterator(world.config.target.path.ToString())) {
+    if (entry.path().filename() != "_lakefeed") fs::remove_all(entry.path());
+  }
+  EXPECT_EQ(world.Run(), ErrorKind::kData);
+  EXPECT_TRUE(world.VisibleFiles().empty());
+}
+
+TEST_P(Guarantees, G7_WorkDoesNotGrowWithCommits) {
+  World world(GetParam());
+  world.config.limits = {.bytes_max = kMiB, .files_max = 10};
+  struct Work {
+    int64_t operations = 0;
+    int64_t progress_bytes = 0;
+  };
+  const auto measure = [&](int commits) {
+    for (int i = 0; i < 10 * commits; ++i) world.AddFile();
+    Work work;
+    std::mutex mutex;
+    Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+      call();
+      const std::scoped_lock lock(mutex);
+      ++work.operations;
+      if (operation.path.contains("_lakefeed")) work.progress_bytes += operation.bytes;
+    }};
+    EXPECT_EQ(world.Run(&tap), std::nullopt);
+    return work;
+  };
+  measure(16);
+  const Work early_restart = measure(0);
+  const Work early = measure(64);
+  measure(240);
+  const Work late_restart = measure(0);
+  const Work late = measure(64);
+  EXPECT_LE(late.operations, early.operations * 11 / 10);
+  // Merging segments costs a logarithm; rewriting the whole list would cost six times as much here.
+  EXPECT_LE(late.progress_bytes, early.progress_bytes * 2);
+  EXPECT_LE(late_restart.operations, early_restart.operations + 6);
+  EXPECT_LE(world.StateFiles("").size(), 12);
+  world.ExpectEachRowOnce();
+}
+
+TEST_P(Guarantees, G7_CompressedFileIsInflatedOnceAcrossBatches) {
+  World world(GetParam());
+  world.config.limits.bytes_max = 40'000;
+  const std::string compressed = CompressZstd(world.NewRows(40'000));
+  world.folder.Write("in/a.zst", compressed);
+  world.config.source.columns = ParseType("struct(id bigint, part bigint)");
+  int64_t bytes_read = 0;
+  Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+    call();
+    if (operation.name == "ReadAt" && operation.path.ends_with(".zst")) bytes_read += operation.bytes;
+  }};
+  ASSERT_EQ(world.Run(&tap), std::nullopt);
+  ASSERT_GT(world.VisibleFiles().size(), 40);
+  EXPECT_LE(bytes_read, 2 * std::ssize(compressed));
+  world.ExpectEachRowOnce();
+}
+
+TEST_P(Guarantees, G8_RunThatHasLostDeletesNothing) {
+  World world(GetParam());
+  world.AddFile();
+  bool has_lost = false;
+  Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+    if (operation.name == "PutIfAbsent" && GetParam().is_commit(operation.path) && !std::exchange(has_lost, true)) {
+      EXPECT_EQ(world.Run(), std::nullopt);
+    }
+    EXPECT_FALSE(has_lost && (operation.name == "Delete" || operation.name == "AbortUpload")) << operation.path;
+    call();
+  }};
+  EXPECT_EQ(world.Run(&tap), ErrorKind::kSuperseded);
+  world.ExpectToFinishClean();
+}
+
+TEST_P(Guarantees, G9_AllIsSyncedBeforeACommitNamesIt) {
+  World world(GetParam());
+  world.AddMixedInput();
+  std::mutex mutex;
+  std::set<std::pair<ino_t, off_t>> synced_files;
+  std::set<fs::path> synced_names;
+  on_fsync = [&](int fd) {
+    const std::scoped_lock lock(mutex);
+    struct stat status{};
+    fstat(fd, &status);
+    synced_files.emplace(status.st_ino, status.st_size);
+    if (!S_ISDIR(status.st_mode)) return;
+    for (const auto& entry : fs::directory_iterator(fs::read_symlink(fmt::format("/proc/self/fd/{}", fd))))
+      synced_names.insert(entry.path());
+  };
+  int files_checked = 0;
+  const auto expect_all_durable = [&] {
+    const fs::path root = world.config.target.path.ToString();
+    EXPECT_TRUE(synced_names.contains(root));
+    for (const auto& entry : fs::recursive_directory_iterator(root)) {
+      struct stat status{};
+      stat(entry.path().c_str(), &status);
+      EXPECT_TRUE(synced_names.contains(entry.path())) << entry.path();
+      EXPECT_TRUE(entry.is_directory() || synced_files.contains({status.st_ino, status.st_size})) << entry.path();
+      ++files_checked;
+    }
+  };
+  Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+    const bool commits = operation.name == "PutIfAbsent" && GetParam().is_commit(operation.path);
+    if (commits) expect_all_durable();
+    call();
+    if (commits) expect_all_durable();
+  }};
+  EXPECT_EQ(world.Run(&tap), std::nullopt);
+  on_fsync = nullptr;
+  EXPECT_GT(files_checked, 50);
+}
+
+TEST_P(Guarantees, StoreThatIgnoresTheConditionIsRefused) {
+  World world(GetParam());
+  world.AddFile();
+  Wiretap tap{.intercept = [](Operation& operation, Call call) {
+    call();
+    operation.reply = PutOutcome::kCreated;
+  }};
+  EXPECT_EQ(world.Run(&tap), ErrorKind::kConfig);
+  EXPECT_TRUE(world.VisibleFiles().empty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Target, Guarantees, testing::ValuesIn(TargetKinds()), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace lakefeed::test

@@ -1,0 +1,111 @@
+// What every ObjectStore must do. It runs against a local folder, or against the place that
+// LAKEFEED_TEST_STORE names: tests/test_s3.py runs it so against MinIO.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "storage/byte_stream.h"
+#include "support.h"
+
+namespace lakefeed::test {
+namespace {
+
+using Keys = std::vector<std::string>;
+
+class StoreContract : public testing::Test {
+ protected:
+  StoreContract() {
+    const char* const remote = std::getenv("LAKEFEED_TEST_STORE");
+    store = runtime_.Open(
+        remote != nullptr ? Location::Parse(remote).Child(SystemRandom().NextUuid()) : folder_ / "root", {});
+  }
+
+  Keys List(const ListOptions& options) const {
+    Keys keys;
+    for (const ObjectInfo& object : ListSorted(*store, options)) keys.push_back(object.key);
+    return keys;
+  }
+  ObjectInfo Listed(std::string_view key) const { return store->Stat(key).value_or(ObjectInfo()); }
+
+ private:
+  TempFolder folder_;
+  Runtime runtime_;
+
+ protected:
+  std::shared_ptr<ObjectStore> store;
+};
+
+TEST_F(StoreContract, KeysAreText) {
+  const Keys keys = {"a b/c+d", "p=a%2Fb/x", "q=#?&;,'\"<>:@/x", "é/日本"};
+  for (const std::string& key : keys) store->Put(key, key);
+  EXPECT_EQ(List({}), keys);
+  for (const std::string& key : keys) {
+    EXPECT_EQ(store->Get(key), key);
+    store->Delete(key);
+    store->Delete(key);
+    EXPECT_FALSE(store->Get(key) || store->Stat(key));
+  }
+  EXPECT_EQ(List({}), Keys());
+}
+
+TEST_F(StoreContract, ListsPagesFoldersAndRanges) {
+  Keys many(1100);
+  ParallelFor(many.size(), 8, [&](size_t i) { store->Put(many[i] = fmt::format("many/{:04}", i), ""); });
+  store->Put("top", "123");
+  store->Put("z z/deep/file", "");
+  EXPECT_EQ(List({.folder = "many/"}), many);
+  EXPECT_EQ(List({.start_after = "many/1098"}), (Keys{"many/1099", "top", "z z/deep/file"}));
+  std::set<std::string> folders;
+  EXPECT_EQ(List({.on_folder = [&](std::string folder) { folders.insert(std::move(folder)); }}), Keys{"top"});
+  EXPECT_EQ(folders, (std::set<std::string>{"many/", "z z/"}));
+  const ObjectInfo top = ListSorted(*store, {.start_after = "n"}).front();
+  EXPECT_EQ(std::pair(top.size, top.version), std::pair(int64_t{3}, Listed("top").version));
+}
+
+TEST_F(StoreContract, OneOfManyCreatesAKey) {
+  std::vector<PutOutcome> outcomes(12);
+  RunThreads(12, [&](int i) { outcomes[i] = store->PutIfAbsent("key", std::to_string(i)); });
+  ASSERT_EQ(std::ranges::count(outcomes, PutOutcome::kCreated), 1);
+  EXPECT_EQ(std::ranges::count(outcomes, PutOutcome::kTaken), 11);
+  EXPECT_EQ(store->Get("key"), std::to_string(std::ranges::find(outcomes, PutOutcome::kCreated) - outcomes.begin()));
+}
+
+TEST_F(StoreContract, UploadShowsWholeOrNotAtAll) {
+  Dice dice(3);
+  std::string bytes(20 * kMiB + 5, '\0');
+  for (size_t i = 0; i < bytes.size(); i += 97) bytes[i] = static_cast<char>(dice.Next());
+  const auto upload = store->StartUpload("a/big");
+  auto dropped = store->StartUpload("a/dropped");
+  const auto orphaned = store->StartUpload("a/orphaned");
+  for (Upload* each : {upload.get(), dropped.get(), orphaned.get()}) each->Append(bytes);
+  EXPECT_EQ(List({}), Keys());
+  upload->Finish();
+  dropped.reset();
+  const std::vector<OpenUpload> open = store->ListUploads();
+  ASSERT_EQ(open.size(), 1);
+  EXPECT_EQ(open[0].key, "a/orphaned");
+  store->AbortUpload(open[0]);
+  EXPECT_EQ(List({}), Keys{"a/big"});
+
+  const auto stream =
+      ReadRange(store->Open(Listed("a/big")), {.begin = 3, .end = std::ssize(bytes), .ahead_until = 20 * kMiB});
+  std::string read;
+  std::vector<char> block(1'000'003);
+  while (const size_t count = stream->Read(block)) read.append(block.data(), count);
+  EXPECT_TRUE(read == bytes.substr(3));
+}
+
+TEST_F(StoreContract, ReadsOnlyTheListedVersion) {
+  store->Put("key", "old");
+  const ObjectInfo listed = Listed("key");
+  char bytes[3];
+  store->Put("key", "new");
+  EXPECT_THROW(store->Open(listed)->ReadAt(0, bytes), ObjectChanged);
+  store->Delete("key");
+  EXPECT_THROW(store->Open(listed)->ReadAt(0, bytes), ObjectChanged);
+}
+
+}  // namespace
+}  // namespace lakefeed::test

@@ -1,0 +1,143 @@
+#include "support.h"
+
+#include <algorithm>
+#include <fstream>
+#include <mutex>
+
+namespace lakefeed::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class TappedStore final : public ObjectStore {
+ public:
+  TappedStore(std::shared_ptr<ObjectStore> real, Wiretap& tap) : real_(std::move(real)), tap_(tap) {}
+
+  const Location& root() const override { return real_->root(); }
+  void List(const ListOptions& options, const std::function<void(ObjectInfo)>& visit) override {
+    Call("List", options.folder, [&] { real_->List(options, visit); });
+  }
+  std::optional<ObjectInfo> Stat(std::string_view key) override {
+    return Ask("Stat", key, [&] { return real_->Stat(key); });
+  }
+  std::optional<std::string> Get(std::string_view key) override {
+    return Ask("Get", key, [&] { return real_->Get(key); });
+  }
+  std::unique_ptr<ObjectReader> Open(const ObjectInfo& object) override {
+    return std::make_unique<Reader>(*this, object.key, Ask("Open", object.key, [&] { return real_->Open(object); }));
+  }
+  void Put(std::string_view key, std::string_view bytes) override {
+    Call("Put", key, [&] { real_->Put(key, bytes); }, std::ssize(bytes));
+  }
+  PutOutcome PutIfAbsent(std::string_view key, std::string_view bytes) override {
+    Operation operation{.name = "PutIfAbsent", .path = Describe(key), .bytes = std::ssize(bytes)};
+    operation.replay = [real = real_, key = std::string(key), bytes = std::string(bytes)] {
+      std::ignore = real->PutIfAbsent(key, bytes);
+    };
+    PutOutcome outcome = PutOutcome::kUnknown;
+    tap_.intercept(operation, [&] { outcome = real_->PutIfAbsent(key, bytes); });
+    return operation.reply.value_or(outcome);
+  }
+  std::unique_ptr<Upload> StartUpload(std::string_view key) override { return std::make_unique<Writer>(*this, key); }
+  void Delete(std::string_view key) override {
+    Call("Delete", key, [&] { real_->Delete(key); });
+  }
+  std::vector<OpenUpload> ListUploads() override {
+    return Ask("ListUploads", "", [&] { return real_->ListUploads(); });
+  }
+  void AbortUpload(const OpenUpload& upload) override {
+    Call("AbortUpload", upload.key, [&] { real_->AbortUpload(upload); });
+  }
+
+ private:
+  struct Reader final : ObjectReader {
+    Reader(TappedStore& owner, std::string name, std::unique_ptr<ObjectReader> inner)
+        : store(owner), key(std::move(name)), real(std::move(inner)) {}
+    void ReadAt(int64_t offset, std::span<char> out) override {
+      store.Call("ReadAt", key, [&] { real->ReadAt(offset, out); }, std::ssize(out));
+    }
+
+    TappedStore& store;
+    std::string key;
+    std::unique_ptr<ObjectReader> real;
+  };
+
+  struct Writer final : Upload {
+    Writer(TappedStore& owner, std::string_view name) : store(owner), key(name), real(store.real_->StartUpload(key)) {}
+    ~Writer() override {
+      static std::mutex mutex;
+      const std::scoped_lock lock(mutex);
+      if (store.tap_.is_dead) store.tap_.remains.emplace_back(std::move(real));
+    }
+    void Append(std::string_view bytes) override { real->Append(bytes); }
+    void Finish() override {
+      store.Call("Finish", key, [&] { real->Finish(); });
+    }
+    int64_t buffered_bytes() const override { return real->buffered_bytes(); }
+
+    TappedStore& store;
+    std::string key;
+    std::unique_ptr<Upload> real;
+  };
+
+  void Call(const char* name, std::string_view key, const std::function<void()>& call, int64_t bytes = 0) {
+    Operation operation{.name = name, .path = Describe(key), .bytes = bytes};
+    tap_.intercept(operation, call);
+  }
+
+  template <typename Function>
+  std::invoke_result_t<Function> Ask(const char* name, std::string_view key, const Function& call) {
+    std::invoke_result_t<Function> answer;
+    Call(name, key, [&] { answer = call(); });
+    return answer;
+  }
+
+  std::shared_ptr<ObjectStore> real_;
+  Wiretap& tap_;
+};
+
+}  // namespace
+
+TempFolder::TempFolder() {
+  // Thousands of runs, each with its syncs, are much quicker in memory.
+  const fs::path base = fs::is_directory("/dev/shm") ? "/dev/shm" : fs::temp_directory_path();
+  path_ = base / ("lakefeed-test-" + SystemRandom().NextUuid());
+  fs::create_directory(path_);
+}
+
+TempFolder::~TempFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+void TempFolder::Write(std::string_view name, std::string_view bytes) const {
+  fs::create_directories((path_ / name).parent_path());
+  std::ofstream(path_ / name, std::ios::binary) << bytes;
+}
+
+std::vector<std::string> TempFolder::FilesIn(std::string_view name) const {
+  std::vector<std::string> files;
+  std::error_code absent;
+  for (const auto& entry : fs::recursive_directory_iterator(path_ / name, absent)) {
+    if (entry.is_regular_file()) files.push_back(entry.path().lexically_relative(path_ / name));
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+void Wiretap::Attach(Runtime& runtime) {
+  runtime.open_store = [this](const Location& root, const StorageOptions& options, const Runtime& in) {
+    return std::make_shared<TappedStore>(OpenStore(root, options, in), *this);
+  };
+}
+
+std::optional<ErrorKind> FailureOf(const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.kind();
+  }
+}
+
+}  // namespace lakefeed::test
