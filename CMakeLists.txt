@@ -31,7 +31,7 @@ function(lakefeed_layer name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(lakefeed_${name} STATIC ${sources})
   target_include_directories(lakefeed_${name} PUBLIC src)
-  target_compile_options(lakefeed_${name} PRIVATE -Og)
+  target_compile_options(lakefeed_${name} PRIVATE -O1)
   list(TRANSFORM LAYER_USES PREPEND lakefeed_)
   target_link_libraries(lakefeed_${name} PUBLIC ${LAYER_USES} ${LAYER_LIBRARIES})
   list(TRANSFORM LAYER_HOT PREPEND src/${name}/)
@@ -44,7 +44,7 @@ lakefeed_layer(base HOT calendar checksum text
     ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY})
 lakefeed_layer(storage HOT local_store USES base LIBRARIES ${AWSSDK_LINK_LIBRARIES})
 lakefeed_layer(format USES storage
-  HOT batch cell column_builder convert number row_builder shape csv/csv_parser csv/csv_tokenizer
+  HOT batch cell column_builder convert number row_builder shape types csv/csv_parser csv/csv_tokenizer
     json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})

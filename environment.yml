@@ -11,6 +11,7 @@ dependencies:
   - ccache=4
   - mold=2
   - clang-tools=21
+  - clang-21  # for the headers that clang-tidy needs
   # Columns and Parquet
   - libarrow=23
   - libparquet=23

@@ -22,7 +22,7 @@ from deltalake import DeltaTable
 from common import BUILD, EVENTS_PER_GB, LAKEFEED, generate
 
 THREADS = len(os.sched_getaffinity(0))
-ROUNDS = 5
+ROUNDS = 7
 MIB = 2**20
 
 SCALARS = {

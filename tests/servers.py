@@ -38,6 +38,7 @@ class Minio:
             "MINIO_ROOT_PASSWORD": SECRET,
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
+            "MINIO_DOMAIN": "localhost",
             "MINIO_CALLHOME_ENABLE": "off",
             # Lets it serve encrypted objects: a name, and 32 bytes in base64.
             "MINIO_KMS_SECRET_KEY": "test-key:" + "A" * 43 + "=",

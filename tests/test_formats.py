@@ -125,6 +125,8 @@ def test_csv_cases(pipe, text, settings, rows):
         ("k;v\nx;1,234\n", "decimal"),
         ("k;v\nx;1.234\n", "decimal"),
         ("k,v\nx,1\nx,n/a\n", "null_values"),
+        ("k,v\n" + "x,1\n" * 20 + "x,#DIV/0!\n", "column_hints"),
+        ("k,v\nx,12 kg\n", "decimal"),
     ],
 )
 def test_ambiguous_cell_stays_text_with_a_warning(pipe, text, key):
@@ -146,6 +148,11 @@ def test_ambiguous_cell_stays_text_with_a_warning(pipe, text, key):
 def test_csv_that_cannot_be_read_safely(pipe, text, cause):
     pipe.put("a.csv", text)
     assert cause in pipe.run(code=4).stderr
+
+
+def test_row_of_totals_is_loaded_with_a_warning(pipe):
+    assert len(pipe.load("k,n\na,1\nb,2\nTotal,3\n", name="a.csv")) == 3
+    assert "looks like a total" in pipe.log
 
 
 def test_csv_files_differ_in_order_and_spelling(pipe):

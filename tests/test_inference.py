@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from support import lines
+from support import lines, query
 
 UTC = datetime.UTC
 
@@ -167,6 +167,15 @@ def test_hints_fix_some_types(pipe):
     assert rows[0] == first | {"unseen": None, "_rescued_data": None}
     assert rescued(rows)[1] == {"geo.lat": "north"}
     assert pipe.types()["items"]["elementType"]["fields"][0]["type"] == "short"
+
+
+def test_thousands_of_columns(pipe):
+    record = {f"column_{n}": n for n in range(5000)}
+    pipe.put("a.json", lines(record))
+    pipe.run()
+    pipe.put("b.json", lines(record | {"one_more": 1}))
+    pipe.run()
+    assert query(pipe.table(), "SELECT sum(column_4999) a, sum(one_more) b FROM t").to_pylist() == [{"a": 9998, "b": 1}]
 
 
 def test_deep_nesting_becomes_json_text(pipe):

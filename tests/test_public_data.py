@@ -132,8 +132,7 @@ OTHERS_TABLES = [
     "golden-multi-part-checkpoint",
     "golden-v2-checkpoint-json",
     "kernel-v2-checkpoints-parquet-with-sidecars",
-    "spark-partitioned-table-with-dv-large",
-    "spark-table-with-dv-large",
+    "golden-dv-partitioned-with-checkpoint",
     "golden-table-with-columnmapping-mode-name",
 ]
 

@@ -71,6 +71,12 @@ def test_endpoint_region_and_profile(s3_pipe, minio, tmp_path):
     assert json.loads(lakefeed("status", s3_pipe.target, "--json", *flags, env=s3_pipe.env).stdout)["rows"] == 1
 
 
+def test_bucket_in_the_host_name_as_on_aws(s3_pipe, minio):
+    # curl takes any name under localhost for the loopback address.
+    storage = {"endpoint": f"http://localhost:{minio.port}", "path_style": False}
+    assert s3_pipe.load(numbered(0, 1), storage=storage, target={"storage": storage}) == [{"id": 0}]
+
+
 def test_anonymous_source(s3_pipe, minio, tmp_path):
     name = s3_pipe.bucket.name
     statement = {"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:ListBucket"]}

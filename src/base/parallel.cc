@@ -39,7 +39,7 @@ void ParallelFor(size_t count, int threads, const std::function<void(size_t)>& w
   std::atomic<size_t> next = 0;
   RunThreads(static_cast<int>(std::min<size_t>(count, threads)), [&](int) {
     try {
-      for (size_t index = 0; (index = next++) < count;) work(index);
+      for (size_t index = next++; index < count; index = next++) work(index);
     } catch (...) {
       next = count;
       throw;

@@ -96,6 +96,9 @@ std::string FoldCase(std::string_view text) {
 }
 
 bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  // The names of a wide schema tend to start alike.
+  if (!a.empty() && !b.empty() && ((a.back() | b.back()) & 0x80) == 0 && (a.back() | 0x20) != (b.back() | 0x20))
+    return false;
   for (size_t i = 0; i < a.size() && i < b.size(); ++i) {
     if (((a[i] | b[i]) & 0x80) != 0) return FoldCase(a) == FoldCase(b);
     if (a[i] != b[i] && !(IsLetter(a[i]) && (a[i] ^ b[i]) == 0x20)) return false;

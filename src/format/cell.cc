@@ -29,9 +29,11 @@ bool IsAnyOf(std::string_view word, std::initializer_list<std::string_view> word
   return std::ranges::any_of(words, [&](std::string_view known) { return EqualsIgnoringCase(word, known); });
 }
 
-bool TakeGroupMark(std::string_view& text, char decimal_mark) {
-  return TakePrefix(text, decimal_mark == '.' ? "," : ".") || TakePrefix(text, " ") || TakePrefix(text, "'") ||
-         TakePrefix(text, "\u00A0") || TakePrefix(text, "\u202F");
+bool TakeGroupMark(std::string_view& text, const CellStyle& style) {
+  // Only a spreadsheet's number format puts a no-break space between digits.
+  if (TakePrefix(text, "\u00A0") || TakePrefix(text, "\u202F")) return true;
+  return style.grouped &&
+         (TakePrefix(text, style.decimal_mark == '.' ? "," : ".") || TakePrefix(text, " ") || TakePrefix(text, "'"));
 }
 
 // 1 to 12, or 0.
@@ -120,8 +122,8 @@ std::optional<std::string> RespellNumber(std::string_view cell, const CellStyle&
   std::string_view whole = TakeWhile(cell, IsDigit);
   while (lenient && whole.size() > 1 && whole.front() == '0') whole.remove_prefix(1);
   number += whole;
-  if (style.grouped && !whole.empty() && whole.size() <= 3 && whole.front() != '0') {
-    while (TakeGroupMark(cell, style.decimal_mark)) {
+  if (!whole.empty() && whole.size() <= 3 && whole.front() != '0') {
+    while (TakeGroupMark(cell, style)) {
       const std::string_view group = TakeWhile(cell, IsDigit);
       if (group.size() != 3) return std::nullopt;
       number += group;
@@ -160,7 +162,15 @@ bool LooksLikeNumber(std::string_view cell) {
       digits = true;
       continue;
     }
-    const auto signs = {",", ".", "'", "%", "$", "(", ")", "\u20AC", "\u00A3", "\u00A0", "\u202F", " "};
+    if (cell.size() >= 3 && cell >= "\uFF10" && cell.substr(0, 3) <= "\uFF19") {  // full-width digits
+      cell.remove_prefix(3);
+      digits = marks = true;
+      continue;
+    }
+    // A short unit, as in "12 kg" or "5°C".
+    if (digits && cell.size() <= 4 && cell.size() > 1 && std::ranges::none_of(cell, IsDigit)) return true;
+    const auto signs = {",",      ".",      "'",      "%",      "$",      "(",      ")",
+                        "\u20AC", "\u00A3", "\uFF0E", "\uFF0D", "\u00A0", "\u202F", " "};
     if (std::ranges::any_of(signs, [&](const char* sign) { return TakePrefix(cell, sign); })) {
       marks = true;
     } else if ((digits && cell != "-") || !(TakePrefix(cell, "-") || TakePrefix(cell, "+"))) {

@@ -28,7 +28,7 @@ class Conformer {
     std::vector<Array> members(to.fields.size());
     for (size_t i = 0; i < from.fields.size(); ++i) {
       const Field& field = from.fields[i];
-      const auto place = i < to.fields.size() && to.fields[i].key() == field.name ? i : to.Match(field.name);
+      const auto place = to.Match(field.name, i);
       if (!place && drop_others_) continue;
       if (!place || members[*place]) return Fail(path + field.name, "has no column");
       members[*place] = Any(array->child_data[i], field.type, to.fields[*place].type, path + field.name);

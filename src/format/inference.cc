@@ -55,7 +55,12 @@ Type ScalarType(const Shape& shape) {
 
 // Why a column of cells stays text, if it resembles something else.
 std::optional<std::string> WhyText(const Shape& shape) {
-  if (shape.Has(Shape::kText)) return std::nullopt;
+  if (shape.Has(Shape::kText)) {
+    if (shape.text_cells == 0 || shape.cells < 10 * shape.text_cells || !shape.Has(kNumbers | kTimes))
+      return std::nullopt;
+    return fmt::format("among its numbers or dates it holds '{}'; `null_values` or `column_hints` gives it their type",
+                       shape.text_example);
+  }
   const std::string& example = shape.odd_example;
   if (!OrderOf(shape)) {
     return fmt::format("the date '{}' could be day-first or month-first; set `date_order` to dmy or mdy", example);
@@ -87,7 +92,7 @@ class Inferrer {
     for (const Shape::Member& member : shape.members) {
       const auto& group = spellings[member.first_spelling];
       const bool clash = group.front()->spellings_clash;
-      const auto match = type.Match(member.key);
+      const auto match = known == 0 ? std::nullopt : type.Match(member.key, &member - shape.members.data());
       // Of spellings that clash, the column goes to its own, or else to the first.
       const auto keeps = [&](const Field& field) {
         return field.key() == member.key ||

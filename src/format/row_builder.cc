@@ -32,21 +32,6 @@ bool AddCommonCell(ColumnBuilder& column, std::string_view cell, const CellStyle
   return false;
 }
 
-// The members of an object, less those whose key comes again later.
-std::vector<const JsonNode*> LastOfEachKey(const JsonNode& object) {
-  std::vector<const JsonNode*> members;
-  for (const JsonNode& member : object) members.push_back(&member);
-  std::vector<const JsonNode*> by_key = members;
-  std::ranges::sort(by_key, {}, [](const JsonNode* node) { return std::tuple(node->key.size(), node->key, node); });
-  std::vector<const JsonNode*> superseded;
-  for (size_t i = 1; i < by_key.size(); ++i) {
-    if (by_key[i - 1]->key == by_key[i]->key) superseded.push_back(by_key[i - 1]);
-  }
-  std::ranges::sort(superseded);
-  std::erase_if(members, [&](const JsonNode* member) { return std::ranges::binary_search(superseded, member); });
-  return members;
-}
-
 }  // namespace
 
 std::string RowBuilder::Path::ToString() const {
@@ -177,7 +162,7 @@ void RowBuilder::Flush() {
 ColumnBuilder* RowBuilder::Find(ColumnBuilder& parent, std::string_view key) {
   StringMap<ColumnBuilder*>& remembered = found_[&parent];
   if (const auto found = remembered.find(key); found != remembered.end()) return found->second;
-  const auto index = parent.field->type.Match(key);
+  const auto index = parent.field->type.Match(key, remembered.size());
   ColumnBuilder* const column =
       index && &parent.children[*index] != rescue_column_ ? &parent.children[*index] : nullptr;
   if (remembered.size() < kRememberedKeysMax) remembered.emplace(key, column);
@@ -220,7 +205,7 @@ bool RowBuilder::AddContent(ColumnBuilder& column, const JsonNode& value, const 
 
 void RowBuilder::AddMembers(ColumnBuilder& column, const JsonNode& object, const Path* path) {
   const uint32_t row = column.length;
-  const std::vector<const JsonNode*> members = LastOfEachKey(object);
+  const std::vector<const JsonNode*> members = object.LastOfEachKey();
   std::vector<const JsonNode*> respelt;
   const auto add = [&](ColumnBuilder& child, const JsonNode& member) {
     child.PadTo(row);
@@ -249,7 +234,7 @@ void RowBuilder::AddMembers(ColumnBuilder& column, const JsonNode& object, const
 }
 
 bool RowBuilder::AddEntries(ColumnBuilder& column, const JsonNode& object, const Path& path) {
-  const std::vector<const JsonNode*> members = LastOfEachKey(object);
+  const std::vector<const JsonNode*> members = object.LastOfEachKey();
   ColumnBuilder& keys = column.children[0];
   for (const JsonNode* member : members) {
     if (!(keys.kind == TypeKind::kBinary ? AddString(keys, member->key) : AddCell(keys, member->key, {}))) {

@@ -11,6 +11,8 @@ namespace {
 
 // With more keys than this, an object is a map if the average key is in fewer than a tenth of them.
 constexpr size_t kRareKeysMin = 200;
+// After this many cells of plain text, a column is text and no warning is due.
+constexpr int64_t kTextCellsToSettle = 20;
 
 bool IsCodeLike(std::string_view cell) {
   const size_t mark = cell.find_first_of("eE");
@@ -93,7 +95,8 @@ bool Shape::ObserveTimeCell(std::string_view cell, DateOrder order) {
 }
 
 void Shape::ObserveCell(std::string_view cell, const CellStyle& style) {
-  if (Has(kText)) return;
+  if (text_cells > kTextCellsToSettle) return;
+  ++cells;
   const auto respelled = RespellNumber(cell, style, false);
   if (const auto number = respelled ? Number::Parse(*respelled) : std::nullopt) {
     const uint32_t fraction_before = seen & kFraction;
@@ -107,6 +110,7 @@ void Shape::ObserveCell(std::string_view cell, const CellStyle& style) {
                              ? kNullWord
                              : (LooksLikeDate(cell) ? kOddDate : (LooksLikeNumber(cell) ? kOddNumber : kText));
     if (odd != kText && !Has(kOddNumber | kOddDate | kNullWord)) odd_example = Excerpt(cell);
+    if (odd == kText && text_cells++ == 0) text_example = Excerpt(cell);
     seen |= odd;
   }
 }
@@ -159,7 +163,10 @@ void Shape::Merge(const Shape& other) {
   integer_digits = std::max(integer_digits, other.integer_digits);
   fraction_digits = std::max(fraction_digits, other.fraction_digits);
   objects += other.objects;
+  cells += other.cells;
+  text_cells += other.text_cells;
   if (odd_example.empty()) odd_example = other.odd_example;
+  if (text_example.empty()) text_example = other.text_example;
   element.resize(std::max(element.size(), other.element.size()));
   if (!other.element.empty()) element[0].Merge(other.element[0]);
   for (size_t i = 0; i < other.entry.size(); ++i) entry[i].Merge(other.entry[i]);

@@ -82,7 +82,10 @@ struct Shape {
   int integer_digits = 0;
   int fraction_digits = 0;
   int64_t objects = 0;
+  int64_t cells = 0;
+  int64_t text_cells = 0;
   std::string odd_example;
+  std::string text_example;
   std::vector<Member> members;  // by exact spelling, in the order first seen
   std::vector<Shape> element;   // none or one
   std::vector<Shape> entry;     // none, or a map's key and value

@@ -215,8 +215,9 @@ Type Type::Map(Type key, Type value) {
   return {.kind = TypeKind::kMap, .fields = {{"key", std::move(key), false}, {"value", std::move(value)}}};
 }
 
-std::optional<size_t> Type::Match(std::string_view key) const {
-  for (size_t i = 0; i < fields.size(); ++i) {
+std::optional<size_t> Type::Match(std::string_view key, size_t likely) const {
+  for (size_t step = 0, i = likely; step < fields.size(); ++step, ++i) {
+    if (i >= fields.size()) i = 0;
     if (fields[i].key() == key) return i;
   }
   for (size_t i = 0; i < fields.size(); ++i) {
@@ -225,8 +226,9 @@ std::optional<size_t> Type::Match(std::string_view key) const {
   return std::nullopt;
 }
 
-std::optional<size_t> Type::Named(std::string_view name) const {
-  for (size_t i = 0; i < fields.size(); ++i) {
+std::optional<size_t> Type::Named(std::string_view name, size_t likely) const {
+  for (size_t step = 0, i = likely; step < fields.size(); ++step, ++i) {
+    if (i >= fields.size()) i = 0;
     if (EqualsIgnoringCase(fields[i].name, name)) return i;
   }
   return std::nullopt;

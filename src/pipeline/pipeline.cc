@@ -199,7 +199,7 @@ class Run {
   void Explain(const Written& written, const Schema& before) {
     std::vector<std::string> added;
     for (const Field& field : written.writer->schema().fields) {
-      const auto old = before.Named(field.key());
+      const auto old = before.Named(field.key(), &field - written.writer->schema().fields.data());
       if (!old && field.origin)
         Info("the column '{}' is stored as '{}', since the target cannot hold that name", Excerpt(*field.origin),
              field.name);

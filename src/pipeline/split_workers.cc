@@ -37,7 +37,7 @@ ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int
     };
     const auto reader = batch.NewReader(std::move(sink));
     for (std::deque<size_t> in_hand; !cancelled; in_hand.pop_front()) {
-      for (size_t claimed = 0; (claimed = next++) < order.size();) {
+      for (size_t claimed = next++; claimed < order.size(); claimed = next++) {
         in_hand.push_back(order[claimed]);
         if (!reader->Prefetch(splits[in_hand.back()])) break;
       }

@@ -24,7 +24,7 @@ constexpr int64_t kParquetBatchBytesMin = 2 * kMiB;
 bool WouldWiden(const Type& file, const Type& schema) {
   if (!file.is_nested() || file.kind != schema.kind) return false;
   for (size_t i = 0; i < file.fields.size(); ++i) {
-    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name) : std::optional(i);
+    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name, i) : std::optional(i);
     if (!match) continue;
     const Type& theirs = file.fields[i].type;
     const Field& ours = schema.fields[*match];
@@ -38,7 +38,7 @@ bool WouldWiden(const Type& file, const Type& schema) {
 Type WithBytesAsIn(Type file, const Type& schema) {
   if (CanConvert(file, schema) && (file.kind == TypeKind::kBinary || schema.kind == TypeKind::kBinary)) return schema;
   for (size_t i = 0; i < file.fields.size() && file.kind == schema.kind; ++i) {
-    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name) : std::optional(i);
+    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name, i) : std::optional(i);
     if (match) file.fields[i].type = WithBytesAsIn(file.fields[i].type, schema.fields[*match].type);
   }
   return file;

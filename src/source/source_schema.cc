@@ -15,7 +15,7 @@ void MergeInto(Type& into, const Type& other, Merge merge) {
   if (into.kind != other.kind) return;
   for (size_t i = 0; i < other.fields.size(); ++i) {
     const Field& theirs = other.fields[i];
-    const auto match = into.kind == TypeKind::kStruct ? into.Named(theirs.name) : std::optional(i);
+    const auto match = into.kind == TypeKind::kStruct ? into.Named(theirs.name, i) : std::optional(i);
     if (match) {
       Field& ours = into.fields[*match];
       ours.nullable &= theirs.nullable;

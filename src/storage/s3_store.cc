@@ -117,7 +117,6 @@ std::unique_ptr<Aws::S3::S3Client> Connect(const StorageOptions& options) {
     static Aws::SDKOptions sdk;
     sdk.httpOptions.installSigPipeHandler = true;
     sdk.httpOptions.compliantRfc3986Encoding = true;
-    sdk.httpOptions.preservePathSeparators = true;
     Aws::InitAPI(sdk);
   });
   auto config = options.profile.empty() ? Aws::S3::S3ClientConfiguration({.shouldDisableIMDS = true})
@@ -197,6 +196,11 @@ class S3Store final : public ObjectStore {
   }
 
   std::unique_ptr<ObjectReader> Open(const ObjectInfo& object) override {
+    // The SDK drops empty parts of a key. Its option to keep them spoils the signatures of other requests.
+    if ((prefix_ + object.key).contains("//") || object.key.starts_with('/')) {
+      throw DamagedFile("its key holds two slashes in a row, which lakefeed cannot ask for; copy it to another key");
+    }
+
     return std::make_unique<Reader>(*this, object);
   }
 

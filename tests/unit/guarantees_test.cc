@@ -368,14 +368,14 @@ TEST_P(Guarantees, G7_WorkDoesNotGrowWithCommits) {
     EXPECT_EQ(world.Run(&tap), std::nullopt);
     return work;
   };
-  measure(16);
+  measure(40);  // past the window of recent commits that a restart checks
   const Work early_restart = measure(0);
   const Work early = measure(64);
   measure(240);
   const Work late_restart = measure(0);
   const Work late = measure(64);
   EXPECT_LE(late.operations, early.operations * 11 / 10);
-  // Merging segments costs a logarithm; rewriting the whole list would cost six times as much here.
+  // Merging segments costs a logarithm; rewriting the whole list would cost five times as much here.
   EXPECT_LE(late.progress_bytes, early.progress_bytes * 2);
   EXPECT_LE(late_restart.operations, early_restart.operations + 6);
   EXPECT_LE(world.StateFiles("").size(), 12);

@@ -298,7 +298,8 @@ CsvDialect DetectCsvDialect(std::string_view head, bool is_whole, const TextOpti
   const CsvOptions& options = text_options.csv;
   CsvDialect dialect;
   dialect.may_be_windows_1252 = text_options.encoding.empty() && !HasMultibyteUtf8(head);
-  if (head.contains('\0')) throw DamagedFile("it holds zero bytes, so it is not CSV text; if it is, set `encoding`");
+  if (std::ranges::count(head, '\0') > std::max<int64_t>(std::ssize(head) / 200, 1))
+    throw DamagedFile("it holds many zero bytes, so it is not CSV text; if it is, set `encoding`");
 
   std::string_view text = head.starts_with(kByteOrderMark) ? head.substr(kByteOrderMark.size()) : head;
   const auto skip_line = [&] {

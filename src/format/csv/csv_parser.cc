@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -27,6 +28,7 @@ class CsvParser final : public TextParser {
       std::string_view row = rest.substr(0, tokenizer_.row_bytes());
       consumed += mark + row.size();
       while (row.ends_with('\n') || row.ends_with('\r')) row.remove_suffix(1);
+      if (chunk.is_last && Trim(chunk.text.substr(consumed)).empty()) WarnOfTotals(row);
       if (const auto refusal = Add(outcome, row, all_utf8, sink)) sink.refuse(row, *refusal);
     }
     return consumed;
@@ -77,6 +79,17 @@ class CsvParser final : public TextParser {
       if (!is_blank(cells[i])) shape.ObserveCell(cells[i], dialect_.columns[i].style);
     }
     return std::nullopt;
+  }
+
+  // It may be data all the same, so it is loaded.
+  void WarnOfTotals(std::string_view last_row) {
+    const auto is_label = [](std::string_view cell) {
+      return std::ranges::contains(std::array{"total", "totals", "total:", "grand total", "sum"}, FoldCase(Trim(cell)));
+    };
+    if (std::ranges::any_of(tokenizer_.cells(), is_label)) {
+      WarnOnce(fmt::format("the last row of a CSV file, '{}', looks like a total, and is loaded as a row",
+                           Excerpt(last_row)));
+    }
   }
 
   void FromWindows1252(std::vector<std::string_view>& cells) {

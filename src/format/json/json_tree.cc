@@ -118,10 +118,26 @@ std::optional<std::string> JsonTree::Parse(std::string_view text) {
   return fmt::format("invalid JSON at or after byte {}: {}", parser_->last_token - text.data() + 1, CauseOf(error));
 }
 
+std::vector<const JsonNode*> JsonNode::LastOfEachKey() const {
+  std::vector<const JsonNode*> members;
+  for (const JsonNode& member : *this) members.push_back(&member);
+  std::vector<const JsonNode*> by_key = members;
+  std::ranges::sort(by_key, {}, [](const JsonNode* node) { return std::tuple(node->key.size(), node->key, node); });
+  std::vector<const JsonNode*> superseded;
+  for (size_t i = 1; i < by_key.size(); ++i) {
+    if (by_key[i - 1]->key == by_key[i]->key) superseded.push_back(by_key[i - 1]);
+  }
+  std::ranges::sort(superseded);
+  std::erase_if(members, [&](const JsonNode* member) { return std::ranges::binary_search(superseded, member); });
+  return members;
+}
+
 bool JsonNode::IsHollow() const {
-  return std::all_of(this, this + span, [](const JsonNode& node) {
-    return node.kind == JsonKind::kNull || node.kind >= JsonKind::kArray;
-  });
+  if (kind == JsonKind::kObject) return std::ranges::all_of(LastOfEachKey(), &JsonNode::IsHollow);
+  for (const JsonNode& element : *this) {
+    if (!element.IsHollow()) return false;
+  }
+  return kind == JsonKind::kNull || kind == JsonKind::kArray;
 }
 
 void JsonNode::AppendTo(std::string& out) const {

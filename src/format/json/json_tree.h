@@ -28,6 +28,8 @@ struct JsonNode {
   Iterator begin() const { return Iterator(this + 1); }
   Iterator end() const { return Iterator(this + span); }
 
+  // The members, less those whose key comes again later.
+  std::vector<const JsonNode*> LastOfEachKey() const;
   // True if there is nothing in it but nulls and empty containers, and so nothing to take a type from.
   bool IsHollow() const;
   // Appends the value as it was written, less white space.

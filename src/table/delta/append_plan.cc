@@ -11,8 +11,6 @@
 namespace lakefeed::delta {
 namespace {
 
-constexpr const char* kGenerationKey = "delta.generationExpression";
-
 bool HasLocalTimes(const Type& type) {
   return type.kind == TypeKind::kTimestampNtz || std::ranges::any_of(type.fields, HasLocalTimes, &Field::type);
 }
@@ -83,20 +81,23 @@ void RequireSamePartitions(const WriteLayout& layout, const std::vector<Partitio
 
 void FindDerivedColumns(const DeltaSchema& schema, const Schema& incoming, WriteLayout& layout) {
   std::vector<bool> supplied(layout.schema.fields.size(), incoming.fields.empty());
-  for (const Field& field : incoming.fields) supplied[layout.schema.Match(field.name).value_or(0)] = true;
+  size_t place = 0;
+  for (const Field& field : incoming.fields)
+    supplied[place = layout.schema.Match(field.name, place).value_or(0)] = true;
+  const auto computations = schema.Computations();
   for (size_t column = 0; column < supplied.size(); ++column) {
     const Field& field = layout.schema.fields[column];
-    if (const Json& expression = schema.ColumnMetadata(field.name, kGenerationKey); expression.is_string()) {
-      auto derived = ParseGenerationExpression(expression.get<std::string>(), layout.schema, column);
+    if (const std::string& expression = computations[column].generated_as; !expression.empty()) {
+      auto derived = ParseGenerationExpression(expression, layout.schema, column);
       if (!derived) {
         throw Error(ErrorKind::kConfig,
                     "cannot write to the table: its column '{}' is generated as {} (the Delta feature "
                     "generatedColumns), and lakefeed computes only "
                     "the date, year, month, day or hour of a column",
-                    field.name, expression.get<std::string>());
+                    field.name, expression);
       }
       layout.derived.push_back(std::move(*derived));
-    } else if (!supplied[column] && !schema.ColumnMetadata(field.name, "CURRENT_DEFAULT").is_null()) {
+    } else if (!supplied[column] && computations[column].has_default) {
       throw Error(ErrorKind::kConfig,
                   "the table's column '{}' has a default (the Delta feature allowColumnDefaults), which lakefeed "
                   "cannot compute; add it to the source's "
@@ -177,12 +178,14 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
 
 Schema InputSchemaOf(const Snapshot& snapshot) {
   const DeltaSchema schema(snapshot);
-  Schema input = schema.Logical();
-  // A writer that was handed these would fill them with nulls.
-  std::erase_if(input.fields, [&](const Field& field) {
-    return !schema.ColumnMetadata(field.name, kGenerationKey).is_null() ||
-           !schema.ColumnMetadata(field.name, "CURRENT_DEFAULT").is_null();
-  });
+  const auto computations = schema.Computations();
+  Schema logical = schema.Logical();
+  Schema input;
+  for (size_t i = 0; i < computations.size(); ++i) {
+    // A writer that was handed the others would fill them with nulls.
+    if (computations[i].generated_as.empty() && !computations[i].has_default)
+      input.fields.push_back(std::move(logical.fields[i]));
+  }
   const auto use_incoming_names = [](this const auto& self, Type& type) -> void {
     for (Field& field : type.fields) {
       field.name = std::exchange(field.origin, std::nullopt).value_or(field.name);

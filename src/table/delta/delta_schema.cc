@@ -11,6 +11,7 @@
 namespace lakefeed::delta {
 namespace {
 
+constexpr const char* kGenerationKey = "delta.generationExpression";
 constexpr const char* kIdKey = "delta.columnMapping.id";
 constexpr const char* kPhysicalNameKey = "delta.columnMapping.physicalName";
 constexpr const char* kMaxIdProperty = "delta.columnMapping.maxColumnId";
@@ -114,11 +115,15 @@ Schema DeltaSchema::Logical() const { return ReadType(root_, "", false); }
 
 Schema DeltaSchema::Physical() const { return ReadType(root_, "", maps_columns_); }
 
-const Json& DeltaSchema::ColumnMetadata(std::string_view column, std::string_view key) const {
-  const Json& fields = root_["fields"];
-  return Member(
-      Member(*std::ranges::find_if(fields, [&](const Json& field) { return field["name"] == column; }), "metadata"),
-      key);
+std::vector<DeltaSchema::Computation> DeltaSchema::Computations() const {
+  std::vector<Computation> computations;
+  for (const Json& field : root_["fields"]) {
+    const Json& metadata = Member(field, "metadata");
+    if (!IsVoid(field))
+      computations.push_back(
+          {MemberOr<std::string>(metadata, kGenerationKey, ""), metadata.contains("CURRENT_DEFAULT")});
+  }
+  return computations;
 }
 
 void DeltaSchema::Accommodate(const Schema& incoming, bool keep_local_times, Random& random) {
@@ -128,7 +133,7 @@ void DeltaSchema::Accommodate(const Schema& incoming, bool keep_local_times, Ran
 void DeltaSchema::AddGeneratedColumn(const std::string& name, const Type& type, const std::string& expression,
                                      Random& random) {
   Json field = NewField(name, type, {true, random});
-  field["metadata"]["delta.generationExpression"] = expression;
+  field["metadata"][kGenerationKey] = expression;
   root_["fields"].push_back(std::move(field));
 }
 
@@ -168,7 +173,7 @@ void DeltaSchema::GrowStruct(Json& stored, const Type& incoming, const std::stri
   // Names that can stay are claimed first, so that a renamed column never displaces one.
   std::vector<std::pair<const Field*, bool>> added;
   for (const Field& field : incoming.fields) {
-    if (const auto match = known.Match(field.name)) {
+    if (const auto match = known.Match(field.name, &field - incoming.fields.data())) {
       Grow(fields[positions[*match]]["type"], field.type, path + field.name, growth);
     } else {
       added.emplace_back(&field, StorableName(field.name) == field.name && taken.insert(FoldCase(field.name)).second);

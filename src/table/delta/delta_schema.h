@@ -20,8 +20,14 @@ class DeltaSchema {
   Schema Logical() const;
   // The same fields under the names and ids that data files, statistics and partition values use.
   Schema Physical() const;
-  // A key of a top-level column's metadata; null if absent.
-  const Json& ColumnMetadata(std::string_view column, std::string_view key) const;
+
+  // How the table fills a column by itself.
+  struct Computation {
+    std::string generated_as;  // empty if it is not generated
+    bool has_default;
+  };
+  // One for each column of Logical().
+  std::vector<Computation> Computations() const;
 
   // Adds each field of `incoming`, at any depth, that is missing. Throws kConfig where a type does not
   // convert to the table's. Times without a zone are stored as UTC unless `keep_local_times`.
