@@ -122,8 +122,9 @@ def against_duckdb(name: str, source: Path, function: str, option: str, columns:
     require(digest(files_of(table)) == digest([str(output)]), "both outputs hold the same rows")
     size = sum(os.path.getsize(file) for file in files_of(table)) / output.stat().st_size
     print(
-        f"{name}: lakefeed {ours.seconds:.2f} s, DuckDB {theirs.seconds:.2f} s, speed {theirs.seconds / ours.seconds:.2f}x; "
-        f"output size {size:.3f}x; peak memory {ours.peak_bytes // MIB} MiB (DuckDB {theirs.peak_bytes // MIB} MiB)"
+        f"{name}: lakefeed {ours.seconds:.2f} s, DuckDB {theirs.seconds:.2f} s, "
+        f"speed {theirs.seconds / ours.seconds:.2f}x; output size {size:.3f}x; "
+        f"peak memory {ours.peak_bytes // MIB} MiB (DuckDB {theirs.peak_bytes // MIB} MiB)"
     )
 
 
@@ -194,7 +195,7 @@ def restart_case(folder: Path) -> None:
     ours, listing = alternate(restart, lambda: measure(["find", source, "-type", "f", "-printf", "%p %s %T@\\n"]))
     require(digest(files_of(table))[0] == count, "each file is loaded once")
     print(
-        f"Restart with a million files loaded and one new: lakefeed {ours.seconds:.2f} s, find {listing.seconds:.2f} s, "
+        f"Restart, a million files loaded and one new: lakefeed {ours.seconds:.2f} s, find {listing.seconds:.2f} s, "
         f"time {ours.seconds / listing.seconds:.2f}x; peak memory {ours.peak_bytes // MIB} MiB"
     )
 

@@ -71,16 +71,18 @@ CSV_FORMS = {
     "crlf, mark, no final break": BOM + CSV.replace("\n", "\r\n")[:-2],
     "cr": CSV.replace("\n", "\r"),
     "windows-1252": CSV.encode("cp1252"),
-    "utf-16 with tabs": 'id\tname\tprice\tday\tok\n007\tZoë, Jr\t1234.5\t2026-01-31\tTRUE\n12\ta "b"\t0.25\t2026-02-01\t\n'.encode(
-        "utf-16"
-    ),
+    "utf-16 with tabs": (
+        'id\tname\tprice\tday\tok\n007\tZoë, Jr\t1234.5\t2026-01-31\tTRUE\n12\ta "b"\t0.25\t2026-02-01\t\n'
+    ).encode("utf-16"),
     "german": 'id;name;price;day;ok\n007;Zoë, Jr;1.234,50;31.01.2026;true\n12;"a ""b""";0,25;01.02.2026;\n',
     "american": 'id,name,price,day,ok\n007,"Zoë, Jr","1,234.50",1/31/2026,True\n12,"a ""b""",.25,2/1/2026,\n',
     "announced": 'sep=|\nid|name|price|day|ok\n007|Zoë, Jr|1234.5|31 Jan 2026|true\n12|a "b"|0.25|Feb 1, 2026|\n',
     "titles": "Sales report\nMade by: us\n\n" + CSV,
     "padded titles and empty rows": "Sales report,,,,\n,,,,\n" + CSV.replace("\n12", "\n\n,,,,\n12") + "\n",
-    "all quoted, with backslashes": '"id","name","price","day","ok"\n"007","Zoë, Jr","1234.5","2026-01-31","true"\n"12","a \\"b\\"","0.25","2026-02-01",""\n',
-    "spaces and trailing commas": 'id, name, price, day, ok, \n007, "Zoë, Jr", 1234.5, 2026-01-31, true, \n12, "a ""b""", 0.25, 2026-02-01, , \n',
+    "all quoted, with backslashes": '"id","name","price","day","ok"\n"007","Zoë, Jr","1234.5","2026-01-31","true"\n'
+    '"12","a \\"b\\"","0.25","2026-02-01",""\n',
+    "spaces and trailing commas": 'id, name, price, day, ok, \n007, "Zoë, Jr", 1234.5, 2026-01-31, true, \n'
+    '12, "a ""b""", 0.25, 2026-02-01, , \n',
     "gzip": gzip.compress(CSV.encode()),
 }
 

@@ -155,7 +155,8 @@ def test_keys_that_are_data_become_a_map(pipe, per_record):
 
 def test_hints_fix_some_types(pipe):
     hints = {"zip": "varchar", "geo.lat": "decimal(6,3)", "items.qty": "smallint", "raw": "json", "unseen": "date"}
-    text = '{"zip":501,"geo":{"lat":"1.5","lon":2.5},"items":[{"qty":1}],"raw":{"a": 1.10},"n":1}\n{"geo":{"lat":"north"}}\n'
+    text = '{"zip":501,"geo":{"lat":"1.5","lon":2.5},"items":[{"qty":1}],"raw":{"a": 1.10},"n":1}\n'
+    text += '{"geo":{"lat":"north"}}\n'
     rows = pipe.load(text, column_hints=hints)
     first = {
         "zip": "501",
