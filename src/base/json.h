@@ -20,7 +20,7 @@ inline const Json& Member(const Json& object, std::string_view key) {
 template <typename T>
 T MemberOr(const Json& object, std::string_view key, T fallback) {
   const Json& member = Member(object, key);
-  return member.is_null() ? fallback : member.get<T>();
+  return member.is_null() ? std::move(fallback) : member.get<T>();
 }
 
 // One line. Bytes that are not UTF-8, as file names may hold, become U+FFFD.

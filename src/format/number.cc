@@ -84,8 +84,9 @@ std::optional<Number> Number::Parse(std::string_view text) {
   }
   if (whole.size() > 1 && whole.front() == '0') return std::nullopt;
   number.written_as_integer = text.empty();
-  std::string_view fraction;
-  if (Take(text, '.') && (fraction = TakeDigits(text)).empty()) return std::nullopt;
+  const bool has_point = Take(text, '.');
+  const std::string_view fraction = TakeDigits(text);
+  if (has_point && fraction.empty()) return std::nullopt;
   if (Take(text, 'e') || Take(text, 'E')) {
     const bool down = !Take(text, '+') && Take(text, '-');
     const std::string_view power = TakeDigits(text);

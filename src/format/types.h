@@ -55,7 +55,7 @@ struct Type {
   TypeKind kind = TypeKind::kStruct;
   int precision = 0;
   int scale = 0;
-  std::vector<Field> fields = {};  // a struct's members; a list's element; a map's key and value
+  std::vector<Field> fields;  // a struct's members; a list's element; a map's key and value
 
   static Type Decimal(int precision, int scale);
   static Type List(Type element);

@@ -35,9 +35,8 @@ void Feed::LoadState() {
   if (newest.batch > stored.value_or(Attempt()).batch + 1 || (first_was_committed && !stored)) {
     throw Error(ErrorKind::kData,
                 "the pipeline '{}' had reached batch {}, but {} {}: its log was replaced, cut back or cleaned of the "
-                "marker. `lakefeed reset` with "
-                "--accept-target goes on from the stored progress, and with --rewind loads everything again; if the "
-                "table is gone, delete {} too",
+                "marker. `lakefeed reset` with --accept-target goes on from the stored progress, and with --rewind "
+                "loads everything again; if the table is gone, delete {} too",
                 config_.name, newest.batch, config_.target.path.ToString(),
                 stored ? fmt::format("names batch {}", stored->batch) : "has no marker for it",
                 progress_.root().ToString());
@@ -57,8 +56,7 @@ void Feed::ThrowDamaged(const DamagedFile& damage) const {
   if (target_->marker() != before) ThrowSuperseded(config_);
   throw Error(ErrorKind::kData,
               "cannot tell what the pipeline '{}' has loaded: {}. Restore that object, or run `lakefeed reset` with "
-              "--rewind (loads everything again) or "
-              "--skip-existing (takes all present files as loaded)",
+              "--rewind (loads everything again) or --skip-existing (takes all present files as loaded)",
               config_.name, damage.what());
 }
 
@@ -78,16 +76,15 @@ void Feed::RequireStanding() {
   if (stored.value_or(Attempt()).batch < state_.attempt.batch) {
     throw Error(ErrorKind::kData,
                 "the commit of batch {} is no longer in {}: another writer overwrote it, or the log was cut back. "
-                "Spark does that on S3 unless it is set "
-                "to commit conditionally. Stop that writer and run again, which loads the batch again",
+                "Spark does that on S3 unless it is set to commit conditionally. Stop that writer and run again, which "
+                "loads the batch again",
                 state_.attempt.batch, config_.target.path.ToString());
   }
   if (stored != marker()) ThrowSuperseded(config_);
   if (const auto undone = target_->FindUndoneCommit(state_.base_version)) {
     throw Error(ErrorKind::kData,
                 "{} lacks rows that the pipeline '{}' had loaded: {}. Restore a version that has them, or run "
-                "`lakefeed reset` with --accept-target (goes "
-                "on without them) or --rewind (loads everything again)",
+                "`lakefeed reset` with --accept-target (goes on without them) or --rewind (loads everything again)",
                 config_.target.path.ToString(), config_.name, *undone);
   }
 }
@@ -110,11 +107,11 @@ std::unique_ptr<Source> Feed::OpenSource(SourceMode mode) {
 void Feed::ResumeOrStart(Source& source, SourceMode mode) {
   if (const SourceState* const stored = StoredSource(state_)) {
     if (stored->identity != IdentityOf(config_.source)) {
-      throw Error(ErrorKind::kData,
-                  "the source '{}' of the pipeline '{}' was {} and is now {}. If those are the same files, run "
-                  "`lakefeed reset` with --accept-path; to "
-                  "load other files into the table, give the pipeline another name",
-                  source.name(), config_.name, stored->identity, IdentityOf(config_.source));
+      throw Error(
+          ErrorKind::kData,
+          "the source '{}' of the pipeline '{}' was {} and is now {}. If those are the same files, run `lakefeed "
+          "reset` with --accept-path; to load other files into the table, give the pipeline another name",
+          source.name(), config_.name, stored->identity, IdentityOf(config_.source));
     }
     try {
       source.Resume(*stored);

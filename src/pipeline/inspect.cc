@@ -23,6 +23,28 @@ ReadSink DiscardingSink() {
           .progress = [](int64_t) {}};
 }
 
+struct Opened {
+  std::unique_ptr<Feed> feed;
+  std::unique_ptr<Source> source;
+};
+
+// A live run may commit meanwhile, and remove what we were about to read.
+Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const Runtime& runtime) {
+  for (int tries_left = 20;; --tries_left) {
+    try {
+      Opened opened{std::make_unique<Feed>(config, runtime)};
+      if (with_source) {
+        opened.source = opened.feed->OpenSource(SourceMode::kPreview);
+      } else {
+        opened.feed->LoadState();
+      }
+      return opened;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kSuperseded || tries_left == 0) throw;
+    }
+  }
+}
+
 // Reads the batch until its schema holds.
 Preview Rehearse(SourceBatch& batch, const Runtime& runtime) {
   for (;;) {
@@ -64,13 +86,12 @@ std::vector<std::string> FirstRows(const SourceBatch& batch, const Schema& shown
 }  // namespace
 
 Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime) {
-  Feed feed(config, runtime);
-  const auto source = feed.OpenSource(SourceMode::kPreview);
-  const auto batch = source->Plan(config.limits, feed.target().InputSchema());
+  const auto [feed, source] = OpenBesideLiveRun(config, true, runtime);
+  const auto batch = source->Plan(config.limits, feed->target().InputSchema());
   if (!batch) return {};
   Preview preview = Rehearse(*batch, runtime);
   if (preview.schema.fields.empty()) return preview;
-  preview.schema = feed.target().Begin(batch->schema(), feed.NewAttempt())->schema();
+  preview.schema = feed->target().Begin(batch->schema(), feed->NewAttempt())->schema();
   Schema supplied = preview.schema;
   std::erase_if(supplied.fields, [&](const Field& field) { return !batch->schema().Named(field.key()); });
   preview.first_rows = FirstRows(*batch, supplied);
@@ -96,20 +117,18 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
       return false;
     }
   };
-  std::optional<Feed> feed;
   const bool has_target = check([&] {
     if (config.target.path.is_local()) RequireWritableFolder(config.target.path);
-    Feed& opened = feed.emplace(config, runtime);
-    opened.LoadState();
-    opened.target().InputSchema();
+    const auto feed = OpenBesideLiveRun(config, false, runtime).feed;
+    feed->target().InputSchema();
     if (config.target.path.is_local()) return;
-    const Attempt probe = opened.NewAttempt();
-    opened.progress().WriteNote(probe);
-    opened.progress().RemoveNote(probe);
+    const Attempt probe = feed->NewAttempt();
+    feed->progress().WriteNote(probe);
+    feed->progress().RemoveNote(probe);
   });
   check([&] {
-    if (!has_target || !feed) return void(PreviewSource(config.source, {.bytes_max = kMiB, .files_max = 1}, runtime));
-    const auto source = feed->OpenSource(SourceMode::kPreview);
+    if (!has_target) return void(PreviewSource(config.source, {.bytes_max = kMiB, .files_max = 1}, runtime));
+    const auto [feed, source] = OpenBesideLiveRun(config, true, runtime);
     const auto batch = source->Plan({.bytes_max = std::min(config.limits.bytes_max, 16 * kMiB), .files_max = 100},
                                     feed->target().InputSchema());
     const Schema schema = batch ? Rehearse(*batch, runtime).schema : config.source.columns.value_or(Schema());
@@ -119,18 +138,8 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
 }
 
 PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime) {
-  // A live run may commit, and remove what we were about to read.
-  for (int tries_left = 10;; --tries_left) {
-    try {
-      Feed feed(config, runtime);
-      if (!with_backlog) feed.LoadState();
-      const auto backlog =
-          with_backlog ? std::optional(feed.OpenSource(SourceMode::kPreview)->MeasureBacklog()) : std::nullopt;
-      return {feed.state(), feed.target().version(), backlog};
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kSuperseded || tries_left == 0) throw;
-    }
-  }
+  const auto [feed, source] = OpenBesideLiveRun(config, with_backlog, runtime);
+  return {feed->state(), feed->target().version(), source ? std::optional(source->MeasureBacklog()) : std::nullopt};
 }
 
 }  // namespace lakefeed

@@ -150,7 +150,9 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
     QueuedFile& file = sorting.changed[i];
     const FileEntry& entry = *ledger_.Find(file.object.key);
     // Where loaded files are taken away, a name that comes back is another file.
-    if (config_.after_load != AfterLoad::kKeep && entry.status == Status::kLoaded && entry.birth != file.object.birth) {
+    const bool was_taken_away = config_.after_load != AfterLoad::kKeep && entry.status == Status::kLoaded &&
+                                !unsettled_.contains(file.object.key);
+    if (was_taken_away && entry.birth != file.object.birth) {
       verified[i].emplace().Identify(file.object);
       return;
     }
@@ -181,8 +183,7 @@ void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
   if (config_.changed_files == ChangedFiles::kFail) {
     throw Error(ErrorKind::kData,
                 "{} was replaced by other bytes after {}; put the old file back, or set `changed_files` to warn (keep "
-                "the table as it is) or reload (add "
-                "all of the file's rows, so that some may repeat)",
+                "the table as it is) or reload (add all of the file's rows, so that some may repeat)",
                 where,
                 entry.status == Status::kSkipped ? "`start` skipped it"
                                                  : CountOf(entry.rows, "row") + " from it had been loaded");

@@ -185,7 +185,8 @@ class FileReader final : public SplitReader {
     if (rows_->needs_survey()) throw Found(Kind::kSurvey);
     if (rows_->needs_rescue_column()) throw Found(Kind::kRescue);
     report_.bytes += bytes;
-    if ((unflushed_bytes_ += bytes) >= sink_.batch_bytes) Flush();
+    unflushed_bytes_ += bytes;
+    if (unflushed_bytes_ >= sink_.batch_bytes) Flush();
     sink_.progress(bytes);
   }
 

@@ -18,7 +18,7 @@ constexpr size_t kFolderBytesMax = 200;
 Scalar FromHours(Transform transform, int64_t hours) {
   const int64_t days = FloorDiv(hours, 24);
   const CivilDate date = CivilFromDays(days);
-  const std::string day_text = FormatDate(days);
+  std::string day_text = FormatDate(days);
   switch (transform) {
     case Transform::kYear: return Int128{date.year};
     case Transform::kMonth: return day_text.substr(0, day_text.size() - 3);

@@ -54,6 +54,13 @@ class FastDecoder final : public FastPath {
     return at;
   }
 
+  // The position of the colon that follows a key.
+  LAKEFEED_INLINE const char* Colon(const char* after_key) const {
+    if (after_key == nullptr) return nullptr;
+    const char* const at = SkipSpace(after_key);
+    return *at == ':' ? at : nullptr;
+  }
+
   LAKEFEED_INLINE bool Matches(const char* at, const SeenKey& key) const {
     if (!Vector::MatchesHead(at, key)) return false;
     return key.size <= SeenKey::kHeadBytes || std::string_view(at, end_).starts_with(key.written);
@@ -168,7 +175,8 @@ class FastDecoder final : public FastPath {
     const uint32_t first = keys.length;
     at = SkipSpace(at + 1);
     for (bool more = *at != '}'; more; at = more ? SkipSpace(at + 1) : at) {
-      if (*at != '"' || (at = String(at + 1, keys.values)) == nullptr || *(at = SkipSpace(at)) != ':') return nullptr;
+      at = Colon(*at == '"' ? String(at + 1, keys.values) : nullptr);
+      if (at == nullptr) return nullptr;
       keys.EndBytes();
       at = Value(map.children[1], SkipSpace(at + 1), depth_left - 1);
       if (at == nullptr) return nullptr;
@@ -198,7 +206,8 @@ class FastDecoder final : public FastPath {
       if (*at == '"') [[likely]] {
         return at + 1;
       }
-      if (*at != '\\' || (at = Escape(at + 1, out)) == nullptr) return nullptr;
+      at = *at == '\\' ? Escape(at + 1, out) : nullptr;
+      if (at == nullptr) return nullptr;
     }
   }
 
@@ -298,7 +307,8 @@ class FastDecoder final : public FastPath {
     at = SkipSpace(punctuation(at));
     for (bool more = *at != close; more; at = more ? SkipSpace(punctuation(at)) : at) {
       if (close == '}') {
-        if (*at != '"' || (at = AnyValue<kCopy>(at, 0, out)) == nullptr || *(at = SkipSpace(at)) != ':') return nullptr;
+        at = Colon(*at == '"' ? AnyValue<kCopy>(at, 0, out) : nullptr);
+        if (at == nullptr) return nullptr;
         at = SkipSpace(punctuation(at));
       }
       at = AnyValue<kCopy>(at, depth_left - 1, out);

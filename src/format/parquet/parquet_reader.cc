@@ -108,12 +108,12 @@ struct Mapping {
   std::vector<Mapping> children;
 };
 
-const arrow::DataType& Unwrapped(const arrow::DataType& type) {
+const arrow::DataType* Unwrapped(const arrow::DataType& type) {
   if (type.id() == arrow::Type::EXTENSION)
     return Unwrapped(*static_cast<const arrow::ExtensionType&>(type).storage_type());
   if (type.id() == arrow::Type::DICTIONARY)
     return Unwrapped(*static_cast<const arrow::DictionaryType&>(type).value_type());
-  return type;
+  return &type;
 }
 
 std::optional<Type> LeafType(const arrow::DataType& type, const parquet::ColumnDescriptor& column) {
@@ -161,7 +161,7 @@ std::optional<Type> LeafType(const arrow::DataType& type, const parquet::ColumnD
 
 // `leaf` counts the file's leaf columns, which come in the order of this walk.
 Mapping MapType(const arrow::DataType& declared, const parquet::SchemaDescriptor& file, int& leaf) {
-  const arrow::DataType& type = Unwrapped(declared);
+  const arrow::DataType& type = *Unwrapped(declared);
   if (!arrow::is_nested(type.id())) return {.type = LeafType(type, *file.Column(leaf++))};
   Mapping mapping;
   Type nested;

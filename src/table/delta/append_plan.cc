@@ -92,16 +92,14 @@ void FindDerivedColumns(const DeltaSchema& schema, const Schema& incoming, Write
       if (!derived) {
         throw Error(ErrorKind::kConfig,
                     "cannot write to the table: its column '{}' is generated as {} (the Delta feature "
-                    "generatedColumns), and lakefeed computes only "
-                    "the date, year, month, day or hour of a column",
+                    "generatedColumns), and lakefeed computes only the date, year, month, day or hour of a column",
                     field.name, expression);
       }
       layout.derived.push_back(std::move(*derived));
     } else if (!supplied[column] && computations[column].has_default) {
       throw Error(ErrorKind::kConfig,
                   "the table's column '{}' has a default (the Delta feature allowColumnDefaults), which lakefeed "
-                  "cannot compute; add it to the source's "
-                  "`columns` or `column_hints`",
+                  "cannot compute; add it to the source's `columns` or `column_hints`",
                   field.name);
     } else if (!supplied[column] && !field.nullable) {
       throw Error(ErrorKind::kConfig,

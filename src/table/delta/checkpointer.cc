@@ -36,7 +36,8 @@ class CheckpointFile {
     if (rows_.TryAddJson(text.data(), text.data() + size + 1, true) == nullptr) {
       throw Error(ErrorKind::kData, "an action in the log has a field of the wrong type: {}", Excerpt(text));
     }
-    if ((pending_bytes_ += size) >= 4 * kMiB) {
+    pending_bytes_ += size;
+    if (pending_bytes_ >= 4 * kMiB) {
       rows_.Flush();
       pending_bytes_ = 0;
     }

@@ -177,8 +177,8 @@ void DeltaLog::VisitFileActions(const ActionVisitor& visit) const {
     std::vector<Json> removes;
     VisitCommit(*text, store_->Describe(CommitKey(version)), Actions::kOfFiles,
                 [&](const std::string& name, Json& body) {
-                  if (name == "remove") removes.push_back(std::move(body));
                   if (name == "add" && seen.insert(identity(body)).second) visit(name, body);
+                  if (name == "remove") removes.push_back(std::move(body));
                 });
     for (Json& remove : removes) {
       if (seen.insert(identity(remove)).second) visit("remove", remove);

@@ -46,8 +46,12 @@ std::vector<std::string> Tokens(std::string_view text) {
     size_t size = std::max<size_t>(std::ranges::find_if_not(text, IsNameCharacter) - text.begin(), 1);
     std::string token(text.substr(0, size));
     if (first == '`' || first == '\'') {
-      for (; size < text.size() && (text[size] != first || (++size < text.size() && text[size] == first)); ++size)
-        token += text[size];
+      while (size < text.size()) {
+        const char c = text[size++];
+        if (c == first && !text.substr(size).starts_with(first)) break;
+        size += c == first ? 1 : 0;  // a doubled quote
+        token += c;
+      }
     }
     tokens.push_back(first == '\'' ? token : FoldCase(first == '`' ? token.substr(1) : token));
     text.remove_prefix(size);

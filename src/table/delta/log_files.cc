@@ -149,23 +149,21 @@ void VisitCheckpoint(ObjectStore& store, const Checkpoint& checkpoint, Actions w
 
 const Schema& CheckpointSchema() {
   static const Schema kSchema = [] {
-    constexpr std::string_view kOfFile =
-        "path varchar, partitionValues map(varchar, varchar), size bigint, dataChange boolean, tags map(varchar, "
-        "varchar), "
-        "deletionVector struct(storageType varchar, pathOrInlineDv varchar, offset int, sizeInBytes int, cardinality "
-        "bigint), "
-        "baseRowId bigint, defaultRowCommitVersion bigint";
-    Schema schema = ParseType(fmt::format(
-        "struct(txn struct(appId varchar, version bigint, lastUpdated bigint),"
-        "add struct({0}, modificationTime bigint, stats varchar, clusteringProvider varchar),"
-        "remove struct({0}, deletionTimestamp bigint, extendedFileMetadata boolean),"
-        "metaData struct(id varchar, name varchar, description varchar, format struct(provider varchar, options "
-        "map(varchar, varchar)),"
-        "  schemaString varchar, partitionColumns varchar[], configuration map(varchar, varchar), createdTime bigint),"
-        "protocol struct(minReaderVersion int, minWriterVersion int, readerFeatures varchar[], writerFeatures "
-        "varchar[]),"
-        "domainMetadata struct(domain varchar, configuration varchar, removed boolean))",
-        kOfFile));
+    constexpr std::string_view kOfFile = R"(
+      path varchar, partitionValues map(varchar, varchar), size bigint, dataChange boolean, tags map(varchar, varchar),
+      deletionVector struct(storageType varchar, pathOrInlineDv varchar, offset int, sizeInBytes int,
+                            cardinality bigint),
+      baseRowId bigint, defaultRowCommitVersion bigint)";
+    constexpr std::string_view kActions = R"(struct(
+      txn struct(appId varchar, version bigint, lastUpdated bigint),
+      add struct({0}, modificationTime bigint, stats varchar, clusteringProvider varchar),
+      remove struct({0}, deletionTimestamp bigint, extendedFileMetadata boolean),
+      metaData struct(id varchar, name varchar, description varchar,
+                      format struct(provider varchar, options map(varchar, varchar)), schemaString varchar,
+                      partitionColumns varchar[], configuration map(varchar, varchar), createdTime bigint),
+      protocol struct(minReaderVersion int, minWriterVersion int, readerFeatures varchar[], writerFeatures varchar[]),
+      domainMetadata struct(domain varchar, configuration varchar, removed boolean)))";
+    Schema schema = ParseType(fmt::format(kActions, kOfFile));
     SetFixity(schema, Fixity::kDeclared);
     return schema;
   }();
