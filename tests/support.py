@@ -60,7 +60,10 @@ def wait_until(condition, seconds=60):
 
 def query(table, sql="SELECT * FROM t"):
     """delta-rs's own engine, which knows column mapping and deletion vectors."""
-    result = pa.table(QueryBuilder().register("t", table).execute(sql).read_all())
+    engine = QueryBuilder().register("t", table)
+    # With more partitions, a file's batches come back in any order.
+    engine.execute("SET datafusion.execution.target_partitions = 1").read_all()
+    result = pa.table(engine.execute(sql).read_all())
     # pyarrow cannot sort views.
     return result.cast(
         pa.schema(field.with_type(pa.string()) if field.type == pa.string_view() else field for field in result.schema)
