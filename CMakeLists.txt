@@ -8,7 +8,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 # Each target chooses its own level: see lakefeed_layer.
 set(CMAKE_CXX_FLAGS_RELEASE "-DNDEBUG")
-add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+# GCC takes the unused alternatives of a std::variant for uninitialised.
+add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers -Wno-maybe-uninitialized)
 
 find_package(Threads REQUIRED)
 find_package(Parquet REQUIRED)
@@ -19,7 +20,7 @@ find_package(yaml-cpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(re2 REQUIRED)
 find_package(AWSSDK REQUIRED COMPONENTS s3 sts identity-management)
-foreach(library isal xxhash zstd iconv utf8proc)
+foreach(library isal xxhash zstd iconv utf8proc curl pq sqlite3 roaring duckdb)
   find_library(${library}_LIBRARY ${library} REQUIRED)
 endforeach()
 
@@ -42,17 +43,19 @@ endfunction()
 lakefeed_layer(base HOT calendar checksum text
   LIBRARIES Threads::Threads fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
     ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY})
-lakefeed_layer(storage HOT local_store USES base LIBRARIES ${AWSSDK_LINK_LIBRARIES})
+lakefeed_layer(storage HOT local_store USES base
+  LIBRARIES ${AWSSDK_LINK_LIBRARIES} ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
 lakefeed_layer(format USES storage
-  HOT batch cell column_builder convert number row_builder shape types csv/csv_parser csv/csv_tokenizer
+  HOT avro/avro_values batch cell column_builder convert number row_builder shape types csv/csv_parser csv/csv_tokenizer
     json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
 lakefeed_layer(progress USES format)
-lakefeed_layer(table USES format HOT partition)
+lakefeed_layer(table USES format HOT partition deletes LIBRARIES ${roaring_LIBRARY})
 lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split LIBRARIES re2::re2)
+lakefeed_layer(sql USES table LIBRARIES ${duckdb_LIBRARY})
 lakefeed_layer(target USES table progress HOT partitioned_writer)
-lakefeed_layer(pipeline USES source target LIBRARIES yaml-cpp::yaml-cpp)
+lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
 lakefeed_layer(cli USES pipeline)
 
 add_executable(lakefeed src/cli/main.cc)

@@ -15,13 +15,19 @@ dependencies:
   # Columns and Parquet
   - libarrow=23
   - libparquet=23
-  # Stores
+  # SQL
+  - libduckdb=1.5
+  # Stores and catalogs
   - aws-sdk-cpp=1.11
+  - libcurl=8
+  - libpq=18
+  - libsqlite=3
   # Bytes and text
   - simdjson=4
   - zstd=1.5
   - isa-l=2
   - re2
+  - croaring=4
   - xxhash=0.8
   - libiconv=1
   - libutf8proc=2
@@ -33,6 +39,7 @@ dependencies:
   # Tests
   - gtest=1
   - minio-server
+  - postgresql=18
   - python=3.12
   - pip
   # Independent readers and peers; conda-forge's builds of these do not install together.
@@ -40,8 +47,11 @@ dependencies:
       - boto3==1.45.8
       - deltalake==1.7.0
       - duckdb==2.0.1
+      - fastavro==1.14.0
       - mypy==2.5.0
+      - psycopg2-binary==2.9.13
       - pyarrow==27.0.0
+      - pyiceberg[pyiceberg-core,sql-sqlite]==0.12.0
       - pytest==9.2.0
       - pytest-xdist==3.*
       - pytz

@@ -29,8 +29,20 @@ def lakefeed(*arguments, code=0, env=None, cwd=None):
         cwd=cwd,
         timeout=240,
     )
-    assert result.returncode == code, f"exit code {result.returncode}\n{result.stdout}\n{result.stderr}"
+    codes = code if isinstance(code, tuple) else (code,)
+    assert result.returncode in codes, f"exit code {result.returncode}\n{result.stdout}\n{result.stderr}"
     return result
+
+
+def select(sql, *arguments, **options):
+    """The rows that `lakefeed query` gives."""
+    output = lakefeed("query", sql, "--json", *arguments, **options).stdout
+    return [json.loads(line, parse_constant=pytest.fail) for line in output.split("\n")[:-1]]
+
+
+def select_arrow(sql, folder, *arguments, **options):
+    lakefeed("query", sql, "--output", folder / "result.parquet", *arguments, **options)
+    return pq.read_table(folder / "result.parquet")
 
 
 def lines(*records):

@@ -52,7 +52,7 @@ std::optional<ParsedTime> ParseIsoTime(std::string_view text) {
   const char* const at = text.data();
   const auto days = DaysFromCivil({TwoDigits(at) * 100 + TwoDigits(at + 2), TwoDigits(at + 5), TwoDigits(at + 8)});
   if (!days) return std::nullopt;
-  ParsedTime time{.micros = *days * kDayUs, .form = ParsedTime::Form::kDate, .lost_nanos = false};
+  ParsedTime time{.micros = *days * kDayUs, .form = ParsedTime::Form::kDate, .nanos = 0};
   if (text.size() == 10) return time;
 
   if (text.size() < 16 || (at[10] != 'T' && at[10] != ' ' && at[10] != 't') || at[13] != ':') return std::nullopt;
@@ -67,7 +67,7 @@ std::optional<ParsedTime> ParseIsoTime(std::string_view text) {
       static constexpr int64_t kPlaceUs[] = {100'000, 10'000, 1'000, 100, 10, 1, 0, 0, 0};
       for (next = 20; next < text.size() && next < 29 && IsDigit(at[next]); ++next) {
         time.micros += (at[next] - '0') * kPlaceUs[next - 20];
-        time.lost_nanos |= next >= 26 && at[next] != '0';
+        if (next >= 26) time.nanos += (at[next] - '0') * static_cast<int>(kPlaceUs[next - 23]);
       }
       if (next == 20) return std::nullopt;
     }
@@ -84,6 +84,22 @@ std::optional<ParsedTime> ParseIsoTime(std::string_view text) {
   return time;
 }
 
+std::optional<int64_t> ParsedTime::InNanos() const {
+  const __int128 wide = __int128{micros} * 1000 + nanos;
+  return wide < INT64_MIN || wide > INT64_MAX ? std::nullopt : std::optional(static_cast<int64_t>(wide));
+}
+
+std::optional<int64_t> ParseTimeOfDay(std::string_view text) {
+  const auto time = ParseIsoTime(fmt::format("1970-01-01T{}", text));
+  if (!time || time->form != ParsedTime::Form::kLocal || time->nanos != 0) return std::nullopt;
+  return time->micros;
+}
+
+std::string FormatTimeOfDay(int64_t micros) {
+  const int64_t seconds = micros / kSecondUs;
+  return fmt::format("{:02}:{:02}:{:02}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60, micros % kSecondUs);
+}
+
 std::string FormatDate(int64_t days) {
   const CivilDate date = CivilFromDays(days);
   const std::string_view sign = date.year < 0 ? "-" : (date.year > 9999 ? "+" : "");
@@ -91,12 +107,13 @@ std::string FormatDate(int64_t days) {
 }
 
 std::string FormatTimestamp(int64_t micros, int digits, char separator) {
-  const int64_t of_day = FloorMod(micros, kDayUs);
-  const int64_t seconds = of_day / kSecondUs;
-  std::string text = fmt::format("{}{}{:02}:{:02}:{:02}.{:06}", FormatDate(FloorDiv(micros, kDayUs)), separator,
-                                 seconds / 3600, seconds / 60 % 60, seconds % 60, of_day % kSecondUs);
+  std::string text = FormatDate(FloorDiv(micros, kDayUs)) + separator + FormatTimeOfDay(FloorMod(micros, kDayUs));
   text.resize(text.size() - (digits == 0 ? 7 : 6 - digits));
   return text;
+}
+
+std::string FormatTimestampNs(int64_t nanos) {
+  return fmt::format("{}{:03}", FormatTimestamp(FloorDiv(nanos, 1000)), FloorMod(nanos, 1000));
 }
 
 std::string FormatInstantMs(int64_t milliseconds) { return FormatTimestamp(milliseconds * 1000, 3) + "Z"; }

@@ -29,15 +29,23 @@ struct ParsedTime {
   enum class Form : uint8_t { kDate, kLocal, kZoned };
   int64_t micros;  // since the epoch; in UTC if zoned
   Form form;
-  bool lost_nanos;  // digits past the microsecond were cut off, and were not all zero
+  int nanos;  // past the microsecond
+
+  // Nothing outside the years 1677 to 2262.
+  std::optional<int64_t> InNanos() const;
 };
 
 // ISO 8601: a date, or a date and time with up to nine fractional digits and an optional offset.
 std::optional<ParsedTime> ParseIsoTime(std::string_view text);
 
+// "22:31:08.000001", as microseconds since midnight.
+std::optional<int64_t> ParseTimeOfDay(std::string_view text);
+
+std::string FormatTimeOfDay(int64_t micros);
 std::string FormatDate(int64_t days);
 // "2026-01-31T12:00:00.000000", with 0 to 6 fractional digits, rounded down.
 std::string FormatTimestamp(int64_t micros, int digits = 6, char separator = 'T');
+std::string FormatTimestampNs(int64_t nanos);
 // "2026-01-31T12:00:00.000Z".
 std::string FormatInstantMs(int64_t milliseconds);
 

@@ -1,7 +1,12 @@
 #include "base/checksum.h"
 
+#include <isa-l/crc.h>
 #include <isa-l/crc64.h>
 #include <xxhash.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
 
 namespace lakefeed {
 namespace {
@@ -22,6 +27,24 @@ uint64_t Multiply(uint64_t a, uint64_t b) {
 }  // namespace
 
 uint64_t Hash64(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+uint32_t Crc32(std::string_view bytes) {
+  return crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+uint32_t Murmur3(std::string_view bytes) {
+  uint32_t hash = 0;
+  for (size_t at = 0; at < bytes.size(); at += 4) {
+    uint32_t word = 0;
+    std::memcpy(&word, bytes.data() + at, std::min<size_t>(4, bytes.size() - at));
+    hash ^= std::rotl(word * 0xCC9E2D51, 15) * 0x1B873593;
+    if (at + 4 <= bytes.size()) hash = std::rotl(hash, 13) * 5 + 0xE6546B64;
+  }
+  hash ^= static_cast<uint32_t>(bytes.size());
+  hash = (hash ^ hash >> 16) * 0x85EBCA6B;
+  hash = (hash ^ hash >> 13) * 0xC2B2AE35;
+  return hash ^ hash >> 16;
+}
 
 uint64_t Crc64(uint64_t crc, std::string_view bytes) {
   return crc64_ecma_refl(crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());

@@ -8,6 +8,11 @@ namespace lakefeed {
 // XXH3. Stored in progress, so it must not change.
 uint64_t Hash64(std::string_view bytes);
 
+// As zlib's.
+uint32_t Crc32(std::string_view bytes);
+// MurmurHash3, x86, 32 bits, seed 0.
+uint32_t Murmur3(std::string_view bytes);
+
 // CRC-64/XZ, continued from `crc` (0 at the start).
 uint64_t Crc64(uint64_t crc, std::string_view bytes);
 // The CRC of two runs of bytes back to back, from the CRC of each: ranges read by different

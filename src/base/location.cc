@@ -26,7 +26,7 @@ Location Location::Parse(std::string_view text, std::string_view base_folder) {
     const std::string scheme = FoldCase(text.substr(0, mark));
     std::string_view rest = text.substr(mark + 3);
     if (scheme != "file") {
-      location.scheme_ = scheme == "s3a" ? "s3" : scheme;
+      location.scheme_ = scheme == "s3a" || scheme == "s3n" ? "s3" : scheme;
       location.bucket_ = rest.substr(0, rest.find('/'));
       location.path_ = WithoutOuterSlashes(rest.substr(location.bucket_.size()));
       if (location.bucket_.empty()) throw Error(ErrorKind::kConfig, "'{}' names no bucket", text);
@@ -56,6 +56,12 @@ Location Location::Parent() const {
   Location parent = *this;
   parent.path_ = WithoutOuterSlashes(std::string_view(path_).substr(0, path_.size() - Name().size()));
   return parent;
+}
+
+Location Location::Root() const {
+  Location root = *this;
+  root.path_.clear();
+  return root;
 }
 
 Location Location::Resolved() const {

@@ -13,6 +13,7 @@ class Location {
   // A local path or a URI. A relative path starts at `base_folder`, or else at the working folder.
   static Location Parse(std::string_view text, std::string_view base_folder = {});
 
+  bool empty() const { return scheme_.empty(); }
   bool is_local() const { return scheme_ == "file"; }
   const std::string& scheme() const { return scheme_; }
   const std::string& bucket() const { return bucket_; }
@@ -21,6 +22,8 @@ class Location {
 
   Location Child(std::string_view relative) const;
   Location Parent() const;
+  // The bucket, or the root folder.
+  Location Root() const;
   std::string_view Name() const;
   // With local symbolic links followed, as far as the path exists.
   Location Resolved() const;

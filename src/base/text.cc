@@ -223,6 +223,47 @@ std::optional<std::string> Base64Decode(std::string_view text) {
   return bytes;
 }
 
+std::optional<std::string> HexDecode(std::string_view text) {
+  if (text.size() % 2 != 0) return std::nullopt;
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); i += 2) {
+    if (HexDigit(text[i]) < 0 || HexDigit(text[i + 1]) < 0) return std::nullopt;
+    bytes += static_cast<char>(HexDigit(text[i]) << 4 | HexDigit(text[i + 1]));
+  }
+  return bytes;
+}
+
+std::string FormatUuid(std::string_view bytes) {
+  std::string text;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    for (const int shift : {4, 0}) text += "0123456789abcdef"[bytes[i] >> shift & 15];
+  }
+  return text;
+}
+
+std::optional<std::string> ParseUuid(std::string_view text) {
+  if (text.size() == 32) return HexDecode(text);
+  if (text.size() != 36) return std::nullopt;
+  std::string digits(text);
+  for (const size_t hyphen : {23, 18, 13, 8}) {
+    if (digits[hyphen] != '-') return std::nullopt;
+    digits.erase(hyphen, 1);
+  }
+  return HexDecode(digits);
+}
+
+size_t DisplayWidth(std::string_view text) {
+  size_t width = 0;
+  while (!text.empty()) {
+    utf8proc_int32_t code_point = 0;
+    const auto bytes = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code_point);
+    width += bytes > 0 ? utf8proc_charwidth(code_point) : 1;
+    text.remove_prefix(bytes > 0 ? bytes : 1);
+  }
+  return width;
+}
+
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates) {
   return *std::ranges::min_element(candidates, {}, [&](std::string_view c) { return EditDistance(word, c); });
 }

@@ -44,6 +44,13 @@ std::string PercentDecode(std::string_view text);
 std::string Base64Encode(std::string_view bytes);
 std::optional<std::string> Base64Decode(std::string_view text);
 
+std::optional<std::string> HexDecode(std::string_view text);
+// Between 16 bytes and the form with four hyphens.
+std::string FormatUuid(std::string_view bytes);
+std::optional<std::string> ParseUuid(std::string_view text);
+// The columns that text takes on a terminal.
+size_t DisplayWidth(std::string_view text);
+
 // The candidate that is fewest edits away.
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates);
 

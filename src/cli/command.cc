@@ -5,35 +5,66 @@
 #include "base/json.h"
 
 namespace lakefeed::cli {
+namespace {
+
+constexpr int64_t kMemoryMin = 64 * kMiB;
+
+}  // namespace
 
 PipelineConfig PipelineArguments::Load() const {
   if (file.empty() ? from.empty() || to.empty() : !from.empty() || !to.empty()) {
     throw Error(ErrorKind::kConfig, "give either a pipeline file, or both --from and --to");
   }
   PipelineConfig config = file.empty() ? PipelineConfig() : LoadPipelineFile(file);
-  if (file.empty()) {
-    config.source.path = Location::Parse(from);
-    config.target.path = Location::Parse(to);
-  }
+  if (file.empty()) config.source.path = Location::Parse(from);
+  access.Resolve(to, config.target);
+  access.ApplyStorage(config.source.storage);
   if (name) config.name = *name;
   if (format) config.target.format = ParseTargetFormat(*format);
   if (bad_data) config.source.bad_data = ParseBadData(*bad_data);
-  if (!partition_by.empty()) config.target.table.partition_by.clear();
-  for (const std::string& field : partition_by)
-    config.target.table.partition_by.push_back(PartitionField::Parse(field));
-  ApplyStorage(config.source.storage);
-  ApplyStorage(config.target.storage);
+  if (!partition_by.empty()) config.target.settings.partition_by = PartitionField::ParseAll(partition_by);
+  if (!access.catalog.empty() && config.target.table.empty())
+    throw Error(ErrorKind::kConfig, "with --catalog, the target is a name like namespace.table, and not a path");
   Complete(config);
   return config;
 }
 
-void PipelineArguments::ApplyStorage(StorageOptions& options) const {
-  for (const std::string_view setting : storage) {
-    const size_t equals = setting.find('=');
-    if (equals == std::string_view::npos)
-      throw Error(ErrorKind::kConfig, "--storage takes KEY=VALUE, such as region=eu-west-1");
-    options.Set(setting.substr(0, equals), setting.substr(equals + 1));
+std::pair<std::string, std::string> SplitSetting(const std::string& setting, std::string_view usage) {
+  const size_t equals = setting.find('=');
+  if (equals == std::string::npos) throw Error(ErrorKind::kConfig, "{}", usage);
+  return {setting.substr(0, equals), setting.substr(equals + 1)};
+}
+
+void AccessArguments::ApplyStorage(StorageOptions& options) const {
+  for (const std::string& setting : storage) {
+    const auto [key, value] = SplitSetting(setting, "--storage takes KEY=VALUE, such as region=eu-west-1");
+    options.Set(key, value);
   }
+}
+
+void AccessArguments::Resolve(const std::string& table, TableAddress& address) const {
+  ApplyStorage(address.storage);
+  for (const std::string& mapping : map_paths) address.map_paths.push_back(PathMapping::Parse(mapping));
+  if (catalog.empty() && !address.has_catalog() && !catalog_options.empty())
+    throw Error(ErrorKind::kConfig, "--catalog-option needs --catalog");
+  if (!table.empty() && (catalog.empty() || table.contains('/'))) {
+    address.path = Location::Parse(table);
+    return;
+  }
+  if (!table.empty()) address.table = table;
+  if (!catalog.empty()) address.catalog.uri = catalog;
+  for (const std::string& setting : catalog_options) {
+    const auto [key, value] = SplitSetting(setting, "--catalog-option takes KEY=VALUE, such as warehouse=s3://lake");
+    address.catalog.Set(key, value);
+  }
+}
+
+void ResourceArguments::ApplyTo(Runtime& runtime) const {
+  runtime.threads = threads.value_or(runtime.threads);
+  if (!memory) return;
+  runtime.memory_bytes = ParseByteSize(*memory).value_or(0);
+  if (runtime.memory_bytes < kMemoryMin)
+    throw Error(ErrorKind::kConfig, "--memory takes a size of at least 64MiB, with its unit");
 }
 
 void Print(const std::string& line) {

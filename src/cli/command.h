@@ -11,6 +11,26 @@
 // The commands, apart from the parsing of their arguments. Each returns the exit code, or throws.
 namespace lakefeed::cli {
 
+// How to reach tables.
+struct AccessArguments {
+  std::vector<std::string> storage;  // K=V, for all places
+  std::string catalog;
+  std::vector<std::string> catalog_options;  // K=V
+  std::vector<std::string> map_paths;
+
+  void ApplyStorage(StorageOptions& options) const;
+  // Adds all these to an address. Unless `table` is empty it also gives the place: with a catalog, a name such as
+  // ns.orders is one of its tables, and anything with a slash is a path.
+  void Resolve(const std::string& table, TableAddress& address) const;
+};
+
+struct ResourceArguments {
+  std::optional<int> threads;
+  std::optional<std::string> memory;
+
+  void ApplyTo(Runtime& runtime) const;
+};
+
 // A pipeline, given by a file or by flags.
 struct PipelineArguments {
   std::string file;
@@ -20,19 +40,27 @@ struct PipelineArguments {
   std::optional<std::string> format;
   std::optional<std::string> bad_data;
   std::vector<std::string> partition_by;
-  std::vector<std::string> storage;  // K=V, for source and target
+  AccessArguments access;
   bool json = false;
 
   PipelineConfig Load() const;
-  void ApplyStorage(StorageOptions& options) const;
 };
 
 struct RunArguments {
   bool once = false;
   bool dry_run = false;
   std::optional<int64_t> max_batches;
-  std::optional<int> threads;
-  std::optional<std::string> memory;
+  ResourceArguments resources;
+};
+
+struct QueryArguments {
+  std::string sql;
+  std::vector<std::string> tables;    // NAME=PATH
+  std::vector<std::string> versions;  // NAME=VERSION
+  std::optional<std::string> output;
+  bool json = false;
+  AccessArguments access;
+  ResourceArguments resources;
 };
 
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime);
@@ -42,6 +70,10 @@ int Validate(const PipelineArguments& pipeline, bool offline, const Runtime& run
 // `pipeline.file` may also be a target.
 int Status(const PipelineArguments& pipeline, const Runtime& runtime);
 int Reset(const PipelineArguments& pipeline, const ResetRequest& request, bool yes, const Runtime& runtime);
+int Query(const QueryArguments& arguments, Runtime& runtime);
+
+// KEY=VALUE. Throws kConfig, with `usage`, if there is no equals sign.
+std::pair<std::string, std::string> SplitSetting(const std::string& setting, std::string_view usage);
 
 // A line of results, on standard output.
 void Print(const std::string& line);

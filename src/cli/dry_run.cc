@@ -4,30 +4,6 @@
 #include "pipeline/inspect.h"
 
 namespace lakefeed::cli {
-namespace {
-
-// Rows are passed on as text, so that numbers keep every digit; only NaN and the infinities need quotes.
-std::string WithNonFiniteQuoted(std::string_view row) {
-  std::string json;
-  bool in_string = false;
-  for (size_t i = 0; i < row.size(); ++i) {
-    const std::string_view rest = row.substr(i);
-    if (!in_string && (rest.starts_with("NaN") || rest.starts_with("Infinity") || rest.starts_with("-Infinity"))) {
-      const std::string_view word = rest.substr(0, rest.find_first_of(",]}"));
-      AppendJsonString(json, word);
-      i += word.size() - 1;
-      continue;
-    }
-    json += row[i];
-    if (row[i] == '\\')
-      json += row[++i];
-    else if (row[i] == '"')
-      in_string = !in_string;
-  }
-  return json;
-}
-
-}  // namespace
 
 int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime) {
   const Preview preview = PreviewNextBatch(config, runtime);
@@ -42,7 +18,7 @@ int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime) {
                {"bad_records", preview.bad_records},
                {"rescued_rows", preview.rescued_rows}});
     for (const std::string& row : preview.first_rows)
-      Print(fmt::format(R"({{"event":"row","row":{}}})", WithNonFiniteQuoted(row)));
+      Print(fmt::format(R"({{"event":"row","row":{}}})", row));
     return 0;
   }
   if (preview.schema.fields.empty()) {

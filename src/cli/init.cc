@@ -68,11 +68,26 @@ std::string ColumnLines(const Preview& preview) {
 }
 
 std::string StorageLines(const PipelineArguments& pipeline, const Location& path, std::string_view indent) {
-  if (path.is_local() || pipeline.storage.empty()) return "";
+  if (path.is_local() || pipeline.access.storage.empty()) return "";
   std::string lines = fmt::format("{}storage:\n", indent);
-  for (const std::string_view setting : pipeline.storage) {
+  for (const std::string_view setting : pipeline.access.storage) {
     lines += fmt::format("{}  {}: {}\n", indent, setting.substr(0, setting.find('=')),
                          Yaml(setting.substr(setting.find('=') + 1)));
+  }
+  return lines;
+}
+
+// Secrets are left to variables.
+std::string PlaceLines(const PipelineArguments& pipeline, const TargetConfig& target) {
+  if (!target.has_catalog()) return fmt::format("  path: {}\n", Yaml(target.path.ToString()));
+  const std::string& uri = target.catalog.uri;
+  std::string lines = fmt::format("  table: {}\n  catalog:\n    type: {}\n    uri: {}\n", Yaml(target.table),
+                                  target.catalog.is_rest() ? "rest" : "sql",
+                                  uri.contains('@') || uri.contains("password") ? "${CATALOG_URI}" : Yaml(uri));
+  for (const std::string& setting : pipeline.access.catalog_options) {
+    const auto [key, value] = SplitSetting(setting, "");
+    const char* const variable = key == "token" ? "${CATALOG_TOKEN}" : (key == "credential" ? "${CATALOG_CREDENTIAL}" : nullptr);
+    if (key != "type" && key != "uri") lines += fmt::format("    {}: {}\n", key, variable != nullptr ? variable : Yaml(value));
   }
   return lines;
 }
@@ -86,7 +101,7 @@ int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
   if (preview.bad_records > 0)
     Warn("the sample has {}; `lakefeed run --dry-run` shows the first", CountOf(preview.bad_records, "bad record"));
   std::string partitions = pipeline.partition_by.empty() ? "  # partition_by: [day(ts)]\n" : "  partition_by:\n";
-  for (const std::string& field : pipeline.partition_by) partitions += fmt::format("    - {}\n", Yaml(field));
+  for (const PartitionField& field : config.target.settings.partition_by) partitions += fmt::format("    - {}\n", Yaml(field.ToString()));
   Print(fmt::format(R"(# Progress is kept in the target under this name.
 name: {}
 
@@ -96,15 +111,14 @@ sources:
     new_columns: add  # add, ignore or fail
 {}
 target:
-  path: {}
-{}  format: {}
+{}{}  format: {}
 {}
 batch:
   interval: 10s  # between looks for new files)",
                     Yaml(config.name), Yaml(config.source.path.ToString()),
                     StorageLines(pipeline, config.source.path, "    "), pipeline.bad_data.value_or("fail"),
-                    ColumnLines(preview), Yaml(config.target.path.ToString()),
-                    StorageLines(pipeline, config.target.path, "  "), pipeline.format.value_or("delta"), partitions));
+                    ColumnLines(preview), PlaceLines(pipeline, config.target),
+                    StorageLines(pipeline, config.target.path, "  "), pipeline.format.value_or(config.target.has_catalog() ? "iceberg" : "delta"), partitions));
   return 0;
 }
 

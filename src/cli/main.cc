@@ -9,6 +9,34 @@
 namespace lakefeed::cli {
 namespace {
 
+void AddAccessOptions(CLI::App& command, AccessArguments& access) {
+  const auto add_repeating = [&](const char* name, std::vector<std::string>& values, const char* help, const char* form) {
+    command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+  };
+  add_repeating("--storage", access.storage, "A storage key for all paths; may repeat", "K=V");
+  command.add_option("--catalog", access.catalog, "An Iceberg catalog; tables are then named like ns.name")->type_name("URI");
+  add_repeating("--catalog-option", access.catalog_options, "A catalog key, such as warehouse or token; may repeat", "K=V");
+  add_repeating("--map-path", access.map_paths, "Find at NEW what a table's metadata places at OLD; may repeat", "OLD=NEW");
+}
+
+void AddResourceOptions(CLI::App& command, ResourceArguments& resources, const char* memory_help) {
+  command.add_option("--threads", resources.threads, "Default: one for each core")->check(CLI::Range(1, 1024));
+  command.add_option("--memory", resources.memory, memory_help)->type_name("SIZE");
+}
+
+CLI::App* AddQuery(CLI::App& app, QueryArguments& query) {
+  CLI::App* const command = app.add_subcommand("query", "Run SQL over tables and files");
+  command->add_option("SQL", query.sql, "In DuckDB's dialect")->required();
+  command->add_option("--table", query.tables, "A Delta or Iceberg table, a file, a folder or a glob; may repeat")
+      ->type_name("NAME=PATH");
+  command->add_option("--at", query.versions, "Read an old version of a table; may repeat")->type_name("NAME=VERSION");
+  command->add_option("--output", query.output, "Write the rows to a .parquet, .csv or .json file")->type_name("FILE");
+  command->add_flag("--json", query.json, "Print rows as JSON, one object a line");
+  AddAccessOptions(*command, query.access);
+  AddResourceOptions(*command, query.resources, "What SQL may hold before it spills to disk");
+  return command;
+}
+
 CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& description,
                      PipelineArguments& pipeline, const char* file_help) {
   CLI::App* const command = app.add_subcommand(name, description);
@@ -16,16 +44,14 @@ CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& 
   command->add_option("--from", pipeline.from, "A folder, glob or file to read")->type_name("PATH");
   command->add_option("--to", pipeline.to, "The table to write")->type_name("PATH");
   command->add_option("--name", pipeline.name, "The name that progress is kept under");
-  command->add_option("--format", pipeline.format, "The target's format: delta");
+  command->add_option("--format", pipeline.format, "The target's format: delta or iceberg");
   command
       ->add_option("--partition-by", pipeline.partition_by,
-                   "Columns, or year, month, day or hour of one: 'day(ts),country'")
+                   "Columns, or transforms of them: 'day(ts),country,bucket(16,id)'")
       ->delimiter(',')
       ->allow_extra_args(false);
   command->add_option("--bad-data", pipeline.bad_data, "fail, drop or quarantine");
-  command->add_option("--storage", pipeline.storage, "A storage key for source and target; may repeat")
-      ->type_name("K=V")
-      ->allow_extra_args(false);
+  AddAccessOptions(*command, pipeline.access);
   if (file_help != nullptr) command->add_flag("--json", pipeline.json, "Print results as JSON, one object a line");
   return command;
 }
@@ -42,8 +68,7 @@ int Main(int argc, char** argv, Runtime& runtime) {
   run_command->add_flag("--once", run.once, "Load what is there, and exit");
   run_command->add_flag("--dry-run", run.dry_run, "Show the next batch's schema and first rows, and write nothing");
   run_command->add_option("--max-batches", run.max_batches, "Exit after this many commits")->check(CLI::PositiveNumber);
-  run_command->add_option("--threads", run.threads, "Default: one for each core")->check(CLI::Range(1, 1024));
-  run_command->add_option("--memory", run.memory, "Default: 256MiB, and 128MiB for each thread")->type_name("SIZE");
+  AddResourceOptions(*run_command, run.resources, "Default: 256MiB, and 128MiB for each thread");
 
   const CLI::App* const init_command =
       AddCommand(app, "init", "Print a pipeline file with the inferred columns", pipeline, nullptr);
@@ -71,6 +96,9 @@ int Main(int argc, char** argv, Runtime& runtime) {
       ->allow_extra_args(false);
   reset_command->add_flag("--yes", yes, "Make the change; without this it is only shown");
 
+  QueryArguments query;
+  const CLI::App* const query_command = AddQuery(app, query);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -81,6 +109,7 @@ int Main(int argc, char** argv, Runtime& runtime) {
   if (validate_command->parsed()) return Validate(pipeline, offline, runtime);
   if (status_command->parsed()) return Status(pipeline, runtime);
   if (reset_command->parsed()) return Reset(pipeline, reset, yes, runtime);
+  if (query_command->parsed()) return Query(query, runtime);
   std::fputs(app.help().c_str(), stderr);
   return static_cast<int>(ErrorKind::kConfig);
 }

@@ -9,8 +9,6 @@
 namespace lakefeed::cli {
 namespace {
 
-constexpr int64_t kMemoryMin = 64 * kMiB;
-
 Json ToJson(const char* event, const Tally& tally, int64_t duration_ms) {
   return {{"event", event},
           {"rows", tally.rows},
@@ -52,12 +50,7 @@ void Announce(const CommitNotice& commit, bool json) {
 
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime) {
   const PipelineConfig config = pipeline.Load();
-  runtime.threads = arguments.threads.value_or(runtime.threads);
-  if (arguments.memory) {
-    runtime.memory_bytes = ParseByteSize(*arguments.memory).value_or(0);
-    if (runtime.memory_bytes < kMemoryMin)
-      throw Error(ErrorKind::kConfig, "--memory takes a size of at least 64MiB, with its unit");
-  }
+  arguments.resources.ApplyTo(runtime);
   if (arguments.dry_run) return DryRun(config, pipeline.json, runtime);
 
   HandleSignals(runtime.stop_requested);

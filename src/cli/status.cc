@@ -17,7 +17,7 @@ void PrintAsJson(const PipelineConfig& config, const PipelineStatus& status) {
     sources.back().update({{"name", source.name}, {"path", source.identity}});
   }
   Json object = {{"pipeline", config.name},
-                 {"target", config.target.path.ToString()},
+                 {"target", config.target.Describe()},
                  {"version", status.version < 0 ? Json() : Json(status.version)},
                  {"batch", state.attempt.batch},
                  {"committed_at", state.attempt.batch == 0 ? Json() : Json(FormatInstantMs(state.written_ms))},
@@ -33,7 +33,7 @@ void PrintAsJson(const PipelineConfig& config, const PipelineStatus& status) {
 void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
   const State& state = status.state;
   Print(fmt::format("Pipeline     {}", config.name));
-  Print(fmt::format("Target       {} ({})", config.target.path.ToString(),
+  Print(fmt::format("Target       {} ({})", config.target.Describe(),
                     status.version < 0 ? "not created yet" : fmt::format("version {}", status.version)));
   Print("Last commit  " + (state.attempt.batch == 0 ? "none"
                                                     : fmt::format("batch {} at {}", state.attempt.batch,
@@ -53,8 +53,9 @@ void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
                       CountOf(status.backlog->files, "file")));
 }
 
-bool IsTarget(const std::string& argument) {
+bool IsTarget(const std::string& argument, bool has_catalog) {
   std::error_code ignored;
+  if (has_catalog && !argument.empty()) return !std::filesystem::is_regular_file(argument, ignored);
   return argument.contains("://") || std::filesystem::is_directory(argument, ignored);
 }
 
@@ -63,19 +64,19 @@ bool IsTarget(const std::string& argument) {
 int Status(const PipelineArguments& pipeline, const Runtime& runtime) {
   const auto print = pipeline.json ? PrintAsJson : PrintAsText;
   SetLogLevel(LogLevel::kError);  // what a run would warn of is not the question
-  if (!IsTarget(pipeline.file)) {
+  if (!IsTarget(pipeline.file, !pipeline.access.catalog.empty())) {
     const PipelineConfig config = pipeline.Load();
     print(config, ReadStatus(config, true, runtime));
     return 0;
   }
   PipelineConfig config;
-  config.target.path = Location::Parse(pipeline.file);
-  pipeline.ApplyStorage(config.target.storage);
+  pipeline.access.Resolve(pipeline.file, config.target);
+  config.target.Check();
   const std::vector<std::string> names =
       pipeline.name ? std::vector{*pipeline.name} : ListPipelines(config.target, runtime);
   if (names.empty())
     throw Error(ErrorKind::kConfig, "no pipeline has written to {}; give a target or a pipeline file",
-                config.target.path.ToString());
+                config.target.Describe());
   for (const std::string& name : names) {
     config.name = name;
     if (!pipeline.json && name != names.front()) Print("");

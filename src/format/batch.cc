@@ -1,5 +1,7 @@
 #include "format/batch.h"
 
+#include <arrow/array/array_base.h>
+#include <arrow/array/util.h>
 #include <arrow/compute/api_vector.h>
 #include <arrow/datum.h>
 
@@ -29,6 +31,11 @@ std::shared_ptr<arrow::DataType> ToArrow(const Type& type) {
     case TypeKind::kDate: return arrow::date32();
     case TypeKind::kTimestampTz: return arrow::timestamp(arrow::TimeUnit::MICRO, "UTC");
     case TypeKind::kTimestampNtz: return arrow::timestamp(arrow::TimeUnit::MICRO);
+    case TypeKind::kTimestampTzNs: return arrow::timestamp(arrow::TimeUnit::NANO, "UTC");
+    case TypeKind::kTimestampNtzNs: return arrow::timestamp(arrow::TimeUnit::NANO);
+    case TypeKind::kTime: return arrow::time64(arrow::TimeUnit::MICRO);
+    case TypeKind::kUuid:
+    case TypeKind::kFixed: return arrow::fixed_size_binary(type.fixed_bytes());
     case TypeKind::kList: return arrow::list(ToArrow(type.fields[0].type));
     case TypeKind::kMap: return arrow::map(ToArrow(type.fields[0].type), ToArrow(type.fields[1].type));
     case TypeKind::kStruct: break;
@@ -70,10 +77,16 @@ Scalar ScalarAt(const Array& array, const Type& type, int64_t row) {
     case TypeKind::kDate: return Int128{array->GetValues<int32_t>(1)[row]};
     case TypeKind::kInt64:
     case TypeKind::kTimestampTz:
+    case TypeKind::kTimestampTzNs:
+    case TypeKind::kTimestampNtzNs:
+    case TypeKind::kTime:
     case TypeKind::kTimestampNtz: return Int128{array->GetValues<int64_t>(1)[row]};
     case TypeKind::kFloat: return double{array->GetValues<float>(1)[row]};
     case TypeKind::kDouble: return array->GetValues<double>(1)[row];
     case TypeKind::kDecimal: return Load<Int128>(array->buffers[1]->data() + 16 * (array->offset + row));
+    case TypeKind::kUuid:
+    case TypeKind::kFixed:
+      return std::string(array->GetValues<char>(1, (array->offset + row) * type.fixed_bytes()), type.fixed_bytes());
     default: return std::string(BytesAt(*array, row));
   }
 }
@@ -85,9 +98,28 @@ Array ArrayOf(const Type& type, const std::vector<Scalar>& values) {
   return column.Take();
 }
 
+Array Repeat(const Type& type, const Scalar& value, int64_t rows) {
+  if (IsNull(value)) return Check(arrow::MakeArrayOfNull(ToArrow(type), rows))->data();
+  return TakeRows(ArrayOf(type, {value}), std::vector<int32_t>(rows, 0));
+}
+
+void AppendKey(std::string& key, const Scalar& value) {
+  const auto append = [&](const auto& fixed) { key.append(reinterpret_cast<const char*>(&fixed), sizeof(fixed)); };
+  key += static_cast<char>(value.index());
+  if (const auto* const bytes = std::get_if<std::string>(&value)) {
+    append(bytes->size());
+    key += *bytes;
+  } else if (const auto* const integer = std::get_if<Int128>(&value)) {
+    append(*integer);
+  } else if (const auto* const real = std::get_if<double>(&value)) {
+    append(*real);
+  }
+}
+
 std::string ScalarText(const Scalar& value, const Type& type) {
   if (const auto* const bytes = std::get_if<std::string>(&value)) {
-    return type.kind == TypeKind::kBinary ? Base64Encode(*bytes) : *bytes;
+    if (type.kind == TypeKind::kUuid) return FormatUuid(*bytes);
+    return type.is_text() ? *bytes : Base64Encode(*bytes);
   }
   if (const auto* const real = std::get_if<double>(&value)) {
     if (std::isnan(*real)) return "NaN";
@@ -103,6 +135,9 @@ std::string ScalarText(const Scalar& value, const Type& type) {
     case TypeKind::kDate: return FormatDate(static_cast<int64_t>(*integer));
     case TypeKind::kTimestampTz: return FormatTimestamp(static_cast<int64_t>(*integer)) + "Z";
     case TypeKind::kTimestampNtz: return FormatTimestamp(static_cast<int64_t>(*integer));
+    case TypeKind::kTimestampTzNs: return FormatTimestampNs(static_cast<int64_t>(*integer)) + "Z";
+    case TypeKind::kTimestampNtzNs: return FormatTimestampNs(static_cast<int64_t>(*integer));
+    case TypeKind::kTime: return FormatTimeOfDay(static_cast<int64_t>(*integer));
     default: return FormatDecimal(*integer, type.scale);
   }
 }

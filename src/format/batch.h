@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "format/types.h"
@@ -22,9 +21,8 @@ using Array = std::shared_ptr<arrow::ArrayData>;
 // Its memory may belong to the producer, so a consumer that keeps rows past its call copies them.
 using RowBatch = Array;
 using BatchConsumer = std::function<void(const RowBatch&)>;
-
-// One value. Booleans, dates, timestamps and unscaled decimals are integers; text and binary are strings.
-using Scalar = std::variant<std::monostate, Int128, double, std::string>;
+// Gives the next batch, or null at the end. Each batch owns its memory.
+using BatchStream = std::function<RowBatch()>;
 
 std::shared_ptr<arrow::DataType> ToArrow(const Type& type);
 
@@ -39,6 +37,10 @@ Array TakeRows(const Array& array, const std::vector<int32_t>& rows);
 // `type` must not be nested.
 Scalar ScalarAt(const Array& array, const Type& type, int64_t row);
 Array ArrayOf(const Type& type, const std::vector<Scalar>& values);
+// `rows` times the same value, as Field::fallback describes it.
+Array Repeat(const Type& type, const Scalar& value, int64_t rows);
+// Appends bytes that tell this value from every other of its type.
+void AppendKey(std::string& key, const Scalar& value);
 // As JSON spells the value, less quotes and escapes: ISO 8601 times, base64 for binary. Null is empty.
 std::string ScalarText(const Scalar& value, const Type& type);
 

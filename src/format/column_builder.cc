@@ -5,8 +5,8 @@
 namespace lakefeed {
 namespace {
 
-uint32_t WidthOf(TypeKind kind) {
-  switch (kind) {
+uint32_t WidthOf(const Type& type) {
+  switch (type.kind) {
     case TypeKind::kBool:
     case TypeKind::kInt8: return 1;
     case TypeKind::kInt16: return 2;
@@ -16,9 +16,12 @@ uint32_t WidthOf(TypeKind kind) {
     case TypeKind::kInt64:
     case TypeKind::kDouble:
     case TypeKind::kTimestampTz:
+    case TypeKind::kTimestampTzNs:
+    case TypeKind::kTimestampNtzNs:
+    case TypeKind::kTime:
     case TypeKind::kTimestampNtz: return 8;
     case TypeKind::kDecimal: return 16;
-    default: return 0;
+    default: return type.fixed_bytes();
   }
 }
 
@@ -31,7 +34,7 @@ uint8_t* FillBits(Buffer& bits, uint32_t count, int byte) {
 }  // namespace
 
 ColumnBuilder::ColumnBuilder(const Field& described_by)
-    : field(&described_by), kind(field->type.kind), width(WidthOf(kind)), arrow_type_(ToArrow(field->type)) {
+    : field(&described_by), kind(field->type.kind), width(WidthOf(field->type)), filler(field->fallback), arrow_type_(ToArrow(field->type)) {
   children.reserve(field->type.fields.size());
   for (const Field& child : field->type.fields) children.emplace_back(child);
   values.Room(0);
@@ -41,7 +44,9 @@ ColumnBuilder::ColumnBuilder(const Field& described_by)
 void ColumnBuilder::AddNull() {
   null_rows.Push(length);
   if (width != 0) {
-    std::memset(values.Extend(width), 0, 16);
+    char* const value = values.Extend(width);
+    std::memset(value, 0, 16);
+    if (width > 16) std::memset(value, 0, width);
   } else if (kind != TypeKind::kStruct) {
     offsets.Push(offsets.as<int32_t>()[length]);
   }
@@ -51,11 +56,14 @@ void ColumnBuilder::AddNull() {
 void ColumnBuilder::AddScalar(const Scalar& value) {
   if (std::holds_alternative<std::monostate>(value)) {
     AddNull();
+  } else if (kind == TypeKind::kStruct) {
+    ++length;
   } else if (const auto* const integer = std::get_if<Int128>(&value)) {
     std::memcpy(values.Extend(width), integer, 16);  // the low bytes come first
     ++length;
   } else if (const auto* const bytes = std::get_if<std::string>(&value)) {
-    AddBytes(*bytes);
+    values.Append(*bytes);
+    width == 0 ? EndBytes() : void(++length);
   } else if (kind == TypeKind::kFloat) {
     Add(static_cast<float>(std::get<double>(value)));
   } else {

@@ -55,7 +55,7 @@ struct ColumnBuilder {
   Buffer offsets;    // int32, one more than `length`, for strings, lists and maps
   Buffer null_rows;  // uint32, ascending
   std::vector<ColumnBuilder> children;
-  Scalar filler;  // for rows that lack this column: null, or a value that a whole file shares
+  Scalar filler;  // for rows that lack this column: its fallback, or a value that a whole file shares
 
  private:
   void EndAt(size_t end) {

@@ -12,7 +12,7 @@ struct ColumnStats {
   int64_t values = 0;  // that are not null
   int64_t nulls = 0;   // a value under a null struct is null too
   int64_t nans = 0;
-  // Null if there are no values. NaN is left out; text and binary compare as unsigned bytes.
+  // Null if there are no values, and for uuid and fixed. NaN is left out; text and binary compare as unsigned bytes.
   Scalar min = {};
   Scalar max = {};
   std::vector<ColumnStats> children = {};  // as the type's fields

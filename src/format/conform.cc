@@ -1,11 +1,13 @@
 #include "format/conform.h"
 
-#include <arrow/array/array_base.h>
-#include <arrow/array/util.h>
 #include <arrow/compute/cast.h>
 #include <arrow/datum.h>
 
+#include "base/calendar.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "format/arrow_util.h"
+#include "format/convert.h"
 
 namespace lakefeed {
 namespace {
@@ -17,6 +19,8 @@ bool HasNullUnder(const arrow::ArrayData& parent, const arrow::ArrayData& child)
   }
   return false;
 }
+
+bool IsSpeltAsText(const Type& type) { return type.kind == TypeKind::kUuid || type.kind == TypeKind::kTime; }
 
 // Each step returns null, after noting the cause, if the values do not fit.
 class Conformer {
@@ -37,11 +41,8 @@ class Conformer {
     const int64_t length = array->offset + array->length;
     for (size_t i = 0; i < members.size(); ++i) {
       const Field& field = to.fields[i];
-      if (!members[i] && i < fillers.size() && !std::holds_alternative<std::monostate>(fillers[i])) {
-        members[i] = TakeRows(ArrayOf(field.type, {fillers[i]}), std::vector<int32_t>(length, 0));
-      } else if (!members[i]) {
-        members[i] = Check(arrow::MakeArrayOfNull(ToArrow(field.type), length))->data();
-      }
+      if (!members[i])
+        members[i] = Repeat(field.type, i < fillers.size() && !IsNull(fillers[i]) ? fillers[i] : field.fallback, length);
       if (!field.nullable && HasNullUnder(*array, *members[i]))
         return Fail(path + field.name, "is NOT NULL, and a row has no value");
     }
@@ -50,7 +51,6 @@ class Conformer {
 
   std::string TakeCause() { return std::move(cause_); }
 
- private:
   Array Any(const Array& array, const Type& from, const Type& to, const std::string& path) {
     if (!from.is_nested() && CanConvert(from, to)) return Leaf(array, from, to, path);
     if (from.kind != to.kind)
@@ -69,9 +69,14 @@ class Conformer {
     return With(array, type, std::move(parts));
   }
 
+ private:
   Array Leaf(Array array, const Type& from, const Type& to, const std::string& path) {
     if (from == to) return array;
-    if (from.is_text() || from.is_timestamp()) return With(array, ToArrow(to), {});
+    if (IsSpeltAsText(from) && to.is_text()) return Respell(array, from, to, path);
+    if (from.is_text() && IsSpeltAsText(to)) return Respell(array, from, to, path);
+    if (from.is_nanos() && to.is_timestamp()) return InMicros(array, to);
+    if (from.is_text() || (from.is_timestamp() && to.is_timestamp()) || (from.is_nanos() && to.is_nanos()))
+      return With(array, ToArrow(to), {});
     // Arrow casts an integer only to a decimal that holds all of its type.
     if (from.is_integer() && to.kind == TypeKind::kDecimal)
       array = Check(arrow::compute::Cast(array, arrow::decimal128(38, 0))).array();
@@ -79,6 +84,32 @@ class Conformer {
     return cast.ok() ? cast->array()
                      : Fail(path, fmt::format("holds a value that does not fit {}: {}", to.ToString(),
                                               cast.status().message()));
+  }
+
+  Array Respell(const Array& array, const Type& from, const Type& to, const std::string& path) {
+    const Field field{.type = to};
+    ColumnBuilder column(field);
+    for (int64_t row = 0; row < array->length; ++row) {
+      if (IsNullAt(*array, row)) {
+        column.AddNull();
+      } else if (const std::string text = ScalarText(ScalarAt(array, from, row), from); !AddCell(column, text, {})) {
+        return Fail(path, fmt::format("holds '{}', which is not a {}", Excerpt(text), to.ToString()));
+      }
+    }
+    return column.Take();
+  }
+
+  static Array InMicros(const Array& array, const Type& to) {
+    const Field field{.type = to};
+    ColumnBuilder column(field);
+    bool loses_digits = false;
+    for (int64_t row = 0; row < array->length; ++row) {
+      const int64_t nanos = IsNullAt(*array, row) ? 0 : array->GetValues<int64_t>(1)[row];
+      loses_digits |= nanos % 1000 != 0;
+      IsNullAt(*array, row) ? column.AddNull() : column.Add(FloorDiv(nanos, 1000));
+    }
+    if (loses_digits) WarnOnce("the table holds microseconds, so timestamps in nanoseconds lose their last three digits");
+    return column.Take();
   }
 
   static Array With(const Array& array, std::shared_ptr<arrow::DataType> type, std::vector<Array> children) {
@@ -103,11 +134,25 @@ bool CanConvert(const Type& from, const Type& to) {
   if (from.is_nested() || to.is_nested()) return false;
   if (from.kind == to.kind) return true;
   if (from.is_integer()) return to.is_number();
-  if (from.is_text()) return to.is_text() || to.kind == TypeKind::kBinary;
-  if (from.kind == TypeKind::kBinary) return to.kind == TypeKind::kString;
+  if (from.is_text()) return to.is_text() || to.kind == TypeKind::kBinary || IsSpeltAsText(to);
+  if (from.kind == TypeKind::kBinary) return to.kind == TypeKind::kString || to.fixed_bytes() > 0;
+  if (from.kind == TypeKind::kFixed) return to.kind == TypeKind::kBinary || to.fixed_bytes() == from.fixed_bytes();
+  if (IsSpeltAsText(from)) return to.kind == TypeKind::kString;
   if (from.kind == TypeKind::kFloat) return to.kind == TypeKind::kDouble;
   // A time without a zone is read as UTC.
-  return to.is_timestamp() && (from.kind == TypeKind::kDate || from.kind == TypeKind::kTimestampNtz);
+  return from.is_temporal() && (to.is_timestamp() || to.is_nanos()) && (to.is_zoned() || !from.is_zoned());
+}
+
+Type CommonFormOf(const Type& scalar) {
+  if (scalar.is_text() || IsSpeltAsText(scalar)) return {TypeKind::kString};
+  if (scalar.is_nanos()) return {scalar.is_zoned() ? TypeKind::kTimestampTz : TypeKind::kTimestampNtz};
+  return scalar.kind == TypeKind::kFixed ? Type{TypeKind::kBinary} : scalar;
+}
+
+Conformed ConvertColumn(const Array& values, const Type& from, const Type& to, const std::string& name) {
+  Conformer conformer(false);
+  Array converted = conformer.Any(values, from, to, name);
+  return {std::move(converted), conformer.TakeCause()};
 }
 
 Conformed Conform(const RowBatch& rows, const Schema& from, const Schema& to, const std::vector<Scalar>& fillers,

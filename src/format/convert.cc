@@ -36,12 +36,19 @@ bool AddTime(ColumnBuilder& column, const std::optional<ParsedTime>& time) {
   }
   const bool zoned = time->form == ParsedTime::Form::kZoned;
   // A time without an offset is read as UTC once its column is fixed. An offset is dropped only on request.
-  if (column.kind == TypeKind::kTimestampTz ? !zoned && column.field->fixity == Fixity::kOpen
+  if (column.field->type.is_zoned() ? !zoned && column.field->fixity == Fixity::kOpen
                                             : zoned && !IsLenient(column)) {
     return false;
   }
-  if (time->lost_nanos) NoteLostNanoseconds();
+  if (column.field->type.is_nanos()) return AddIfAny(column, time->InNanos());
+  if (time->nanos != 0) NoteLostNanoseconds();
   column.Add(time->micros);
+  return true;
+}
+
+bool AddFixedBytes(ColumnBuilder& column, std::optional<std::string> bytes) {
+  if (!bytes || bytes->size() != column.width) return false;
+  column.AddScalar(std::move(*bytes));
   return true;
 }
 
@@ -82,6 +89,7 @@ bool AddString(ColumnBuilder& column, std::string_view text) {
     return true;
   }
   if (column.field->type.is_temporal()) return AddTime(column, ParseIsoTime(text));
+  if (column.kind == TypeKind::kFixed) return AddFixedBytes(column, Base64Decode(text));
   if (column.kind != TypeKind::kBinary) return IsLenient(column) && AddCell(column, text, {});
   const auto bytes = Base64Decode(text);
   if (bytes) column.AddBytes(*bytes);
@@ -106,7 +114,18 @@ bool AddCell(ColumnBuilder& column, std::string_view cell, const CellStyle& styl
     if (order == DateOrder::kUnknown) order = column.field->date_order;
     return AddTime(column, ParseTimeCell(cell, order));
   }
+  if (type.kind == TypeKind::kTime) return AddIfAny(column, ParseTimeOfDay(Trim(cell)));
+  if (type.kind == TypeKind::kUuid) return AddFixedBytes(column, ParseUuid(Trim(cell)));
+  if (type.kind == TypeKind::kFixed) return AddFixedBytes(column, std::string(cell));
   return type.kind == TypeKind::kBool && AddIfAny(column, ParseBoolCell(cell, IsLenient(column)));
+}
+
+std::optional<Scalar> ParseScalar(std::string_view text, const Type& type) {
+  if (type.is_nested()) return std::nullopt;
+  const Field field{.type = type, .fixity = Fixity::kDeclared};
+  ColumnBuilder column(field);
+  if (!AddCell(column, text, {})) return std::nullopt;
+  return ScalarAt(column.View(), type, 0);
 }
 
 }  // namespace lakefeed

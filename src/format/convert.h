@@ -17,4 +17,7 @@ bool AddBool(ColumnBuilder& column, bool value);
 bool AddString(ColumnBuilder& column, std::string_view text);
 bool AddCell(ColumnBuilder& column, std::string_view cell, const CellStyle& style);
 
+// One value from a table's metadata, spelt as in a cell. Nothing if it is not of the type.
+std::optional<Scalar> ParseScalar(std::string_view text, const Type& type);
+
 }  // namespace lakefeed

@@ -127,6 +127,19 @@ std::optional<Real> Number::ToReal(bool exact) const {
 template std::optional<float> Number::ToReal(bool) const;
 template std::optional<double> Number::ToReal(bool) const;
 
+std::string ToBigEndian(Int128 value) {
+  std::string bytes(1, static_cast<char>(value));
+  for (; value >> 7 != 0 && value >> 7 != -1; bytes.insert(0, 1, static_cast<char>(value))) value >>= 8;
+  return bytes;
+}
+
+Scalar FromBigEndian(std::string_view bytes) {
+  if (bytes.empty() || bytes.size() > sizeof(Int128)) return {};
+  Int128 value = (bytes.front() & 0x80) != 0 ? -1 : 0;
+  for (const char byte : bytes) value = value << 8 | static_cast<unsigned char>(byte);
+  return value;
+}
+
 std::string FormatDecimal(Int128 unscaled, int scale) {
   std::string text = fmt::format("{:0{}}", unscaled < 0 ? -unscaled : unscaled, scale + 1);
   if (scale > 0) text.insert(text.size() - scale, ".");

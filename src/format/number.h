@@ -35,4 +35,8 @@ struct Number {
 
 std::string FormatDecimal(Int128 unscaled, int scale);
 
+// Two's complement in as few bytes as hold it, and back. Null for no bytes, or more than 16.
+std::string ToBigEndian(Int128 value);
+Scalar FromBigEndian(std::string_view bytes);
+
 }  // namespace lakefeed

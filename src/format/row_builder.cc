@@ -117,6 +117,7 @@ std::optional<Refusal> RowBuilder::AddCells(std::span<const CellSlot> slots, std
       if (!AddCommonCell(*column, cells[i], slot.style) && !AddCell(*column, cells[i], slot.style) &&
           !Trim(cells[i]).empty()) {
         OnMisfit(*column->field, {nullptr, cells[i]}, {nullptr, slot.key});
+        if (!IsNull(column->field->fallback)) AddNull(*column, {nullptr, slot.key});
       }
     }
   }
@@ -128,7 +129,7 @@ void RowBuilder::Share(const std::vector<SharedValue>& values) {
   if (values == shared_) return;
   for (ColumnBuilder& column : root_.children) {
     column.PadTo(root_.length);
-    column.filler = {};
+    column.filler = column.field->fallback;
   }
   shared_ = values;
   shared_misfits_.clear();

@@ -135,10 +135,15 @@ void Shape::ObserveType(const Type& type) {
       fraction_digits = std::max(fraction_digits, type.scale);
       break;
     case TypeKind::kString:
+    case TypeKind::kTime:
+    case TypeKind::kUuid:
     case TypeKind::kJson: seen |= kText; break;
+    case TypeKind::kFixed:
     case TypeKind::kBinary: seen |= kBinary; break;
     case TypeKind::kDate: seen |= kDate; break;
+    case TypeKind::kTimestampTzNs:
     case TypeKind::kTimestampTz: seen |= kZonedTime; break;
+    case TypeKind::kTimestampNtzNs:
     case TypeKind::kTimestampNtz: seen |= kLocalTime; break;
     case TypeKind::kStruct:
       BeginObject();

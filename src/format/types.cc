@@ -43,7 +43,7 @@ constexpr std::pair<std::string_view, TypeKind> kTypeNames[] = {
     {"text", TypeKind::kString},
     {"string", TypeKind::kString},
     {"char", TypeKind::kString},
-    {"uuid", TypeKind::kString},
+    {"uuid", TypeKind::kUuid},
     {"json", TypeKind::kJson},
     {"blob", TypeKind::kBinary},
     {"binary", TypeKind::kBinary},
@@ -55,6 +55,10 @@ constexpr std::pair<std::string_view, TypeKind> kTypeNames[] = {
     {"timestamp", TypeKind::kTimestampNtz},
     {"datetime", TypeKind::kTimestampNtz},
     {"timestamp without time zone", TypeKind::kTimestampNtz},
+    {"timestamptz_ns", TypeKind::kTimestampTzNs},
+    {"timestamp_ns", TypeKind::kTimestampNtzNs},
+    {"time", TypeKind::kTime},
+    {"fixed", TypeKind::kFixed},
     {"struct", TypeKind::kStruct},
     {"row", TypeKind::kStruct},
     {"list", TypeKind::kList},
@@ -113,6 +117,7 @@ class TypeParser {
       Fail(fmt::format("'{}' is not a type that tables can hold; did you mean '{}'?", name, Nearest(name, names)));
     }
     if (kind == TypeKind::kDecimal) return ParseDecimal();
+    if (kind == TypeKind::kFixed) return ParseFixed();
     if (kind == TypeKind::kStruct) return ParseStruct();
     if (kind == TypeKind::kMap) return ParseMap();
     if (kind == TypeKind::kList) Fail("write a list as its element's type and then []");
@@ -132,6 +137,14 @@ class TypeParser {
       Fail("a decimal has 1 to 38 digits, and no more than that after the point");
     }
     return Type::Decimal(precision, scale);
+  }
+
+  Type ParseFixed() {
+    Expect('(');
+    const int bytes = Integer();
+    Expect(')');
+    if (bytes < 1 || bytes > kMiB) Fail("a fixed value has from one byte to 1MiB");
+    return {TypeKind::kFixed, bytes};
   }
 
   Type ParseStruct() {
@@ -252,6 +265,7 @@ size_t Type::CountLeaves() const {
 std::string Type::ToString() const {
   switch (kind) {
     case TypeKind::kDecimal: return fmt::format("decimal({},{})", precision, scale);
+    case TypeKind::kFixed: return fmt::format("fixed({})", precision);
     case TypeKind::kList: return fields[0].type.ToString() + "[]";
     case TypeKind::kMap: return fmt::format("map({}, {})", fields[0].type.ToString(), fields[1].type.ToString());
     case TypeKind::kStruct: {

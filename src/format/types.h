@@ -4,11 +4,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "base/json_fwd.h"
 
-// The types that rows have between a source and a target: those that every table format can hold.
+// The types that rows have between a source and a target: those that some table format can hold.
 namespace lakefeed {
 
 using Int128 = __int128;
@@ -28,12 +29,23 @@ enum class TypeKind : uint8_t {
   kDate,
   kTimestampTz,   // microseconds since the epoch, in UTC
   kTimestampNtz,  // microseconds, with no zone
+  // Never inferred: these come from a declaration or from an Iceberg table.
+  kTimestampTzNs,
+  kTimestampNtzNs,
+  kTime,   // microseconds since midnight
+  kUuid,   // 16 bytes
+  kFixed,  // `precision` bytes
   kStruct,
   kList,
   kMap,
 };
 
 inline constexpr int kDecimalDigitsMax = 38;
+
+// One value. Booleans, dates, times and unscaled decimals are integers; text and all kinds of bytes are strings.
+using Scalar = std::variant<std::monostate, Int128, double, std::string>;
+
+inline bool IsNull(const Scalar& value) { return value.index() == 0; }
 
 // Holds, as JSON text, the values that did not fit their columns.
 inline constexpr std::string_view kRescuedColumn = "_rescued_data";
@@ -66,7 +78,12 @@ struct Type {
   bool is_number() const { return kind >= TypeKind::kInt8 && kind <= TypeKind::kDecimal; }
   bool is_text() const { return kind == TypeKind::kString || kind == TypeKind::kJson; }
   bool is_timestamp() const { return kind == TypeKind::kTimestampTz || kind == TypeKind::kTimestampNtz; }
-  bool is_temporal() const { return kind == TypeKind::kDate || is_timestamp(); }
+  bool is_nanos() const { return kind == TypeKind::kTimestampTzNs || kind == TypeKind::kTimestampNtzNs; }
+  bool is_zoned() const { return kind == TypeKind::kTimestampTz || kind == TypeKind::kTimestampTzNs; }
+  bool is_temporal() const { return kind == TypeKind::kDate || is_timestamp() || is_nanos(); }
+  bool is_real() const { return kind == TypeKind::kFloat || kind == TypeKind::kDouble; }
+  // The length of every value of a uuid or fixed type; 0 for the others.
+  int fixed_bytes() const { return kind == TypeKind::kUuid ? 16 : (kind == TypeKind::kFixed ? precision : 0); }
 
   // The index of the member that takes values named `key`: the one with exactly that key, or else
   // the first whose key differs only in case. The search starts at `likely`.
@@ -91,6 +108,8 @@ struct Field {
   int id = -1;  // the Parquet field id, if any
   Fixity fixity = Fixity::kOpen;
   DateOrder date_order = DateOrder::kUnknown;
+  // The value of rows that lack this field. For a struct, any value means one whose members are all lacking.
+  Scalar fallback = {};
 
   const std::string& key() const { return origin ? *origin : name; }
   bool operator==(const Field&) const = default;

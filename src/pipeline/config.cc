@@ -21,6 +21,23 @@ void AddUnsupported(Keys& keys, std::string_view what, std::initializer_list<std
   for (const std::string_view name : names) keys.push_back({name, [what](Value) { Unsupported(what); }});
 }
 
+void ReadCatalog(Value value, const std::string& folder, CatalogConfig& catalog) {
+  catalog.base_folder = folder;
+  value.ForEachEntry([&](const std::string& key, Value setting) {
+    if (!setting.is_map()) return catalog.Set(key, setting.Text());
+    setting.ForEachEntry([&](const std::string& inner, Value v) { catalog.Set(key + "." + inner, v.Text()); });
+  });
+  if (catalog.uri.empty()) throw Error(ErrorKind::kConfig, "the key 'uri' is missing");
+}
+
+// A list of OLD=NEW, or a mapping.
+void ReadMapPaths(Value value, const std::string& folder, std::vector<PathMapping>& mappings) {
+  value.ForEachItem([&](Value item) {
+    if (!item.is_map()) return mappings.push_back(PathMapping::Parse(item.Text(), folder));
+    item.ForEachEntry([&](const std::string& from, Value to) { mappings.push_back({from, Location::Parse(to.Text(), folder)}); });
+  });
+}
+
 void ReadStorage(Value value, StorageOptions& options) {
   value.ForEachEntry([&](const std::string& key, Value setting) { options.Set(key, setting.Text()); });
 }
@@ -175,7 +192,7 @@ void ReadSource(Value value, const std::string& folder, PipelineConfig& config) 
   keys.append_range(SchemaKeys(source));
   keys.append_range(TextKeys(source.text));
   keys.append_range(FolderKeys(source, folder));
-  AddUnsupported(keys, "tables as sources", {"max_commits", "changes", "table", "catalog"});
+  AddUnsupported(keys, "tables as sources", {"max_commits", "changes", "table", "catalog", "map_paths"});
   value.ReadKeys(keys, {"path"});
 }
 
@@ -194,6 +211,11 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
                       {"interval", check_duration},
                       {"inactivity", check_duration}});
   };
+  const auto read_partitions = [&](Value list) {
+    std::vector<std::string> items;
+    list.ForEachItem([&](Value item) { items.push_back(item.Text()); });
+    target.settings.partition_by = PartitionField::ParseAll(items);
+  };
   const auto read_mode = [](Value mode) {
     if (Choose<bool>(mode.Text(), {{"append", false}, {"upsert", true}})) Unsupported("upserts");
   };
@@ -201,21 +223,21 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
       {"path", [&](Value v) { target.path = Location::Parse(v.Text(), folder); }},
       {"storage", [&](Value v) { ReadStorage(v, target.storage); }},
       {"format", [&](Value v) { target.format = ParseTargetFormat(v.Text()); }},
-      {"partition_by",
-       [&](Value v) {
-         v.ForEachItem([&](Value item) { target.table.partition_by.push_back(PartitionField::Parse(item.Text())); });
-       }},
+      {"table", [&](Value v) { target.table = v.Text(); }},
+      {"catalog", [&](Value v) { ReadCatalog(v, folder, target.catalog); }},
+      {"map_paths", [&](Value v) { ReadMapPaths(v, folder, target.map_paths); }},
+      {"state_path", [&](Value v) { target.state_path = Location::Parse(v.Text(), folder); }},
+      {"partition_by", read_partitions},
       {"properties",
        [&](Value v) {
-         v.ForEachEntry([&](const std::string& key, Value setting) { target.table.properties[key] = setting.Text(); });
+         v.ForEachEntry([&](const std::string& key, Value setting) { target.settings.properties[key] = setting.Text(); });
        }},
       {"mode", read_mode},
       {"compression", read_codec},
       {"rolling", read_rolling},
   };
   AddUnsupported(keys, "upserts", {"key", "ordering", "delete_when"});
-  AddUnsupported(keys, "catalogs", {"table", "catalog"});
-  value.ReadKeys(keys, {"path"});
+  value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
 
 void RequireApart(const Location& source, const Location& written, std::string_view key) {
@@ -234,8 +256,8 @@ BadData ParseBadData(std::string_view text) {
 
 std::string ParseTargetFormat(std::string_view text) {
   if (!Choose<bool>(text,
-                    {{"delta", true}, {"iceberg", false}, {"hudi", false}, {"parquet", false}, {"json", false}})) {
-    Unsupported(fmt::format("the target format {}; it writes delta", text));
+                    {{"delta", true}, {"iceberg", true}, {"hudi", false}, {"parquet", false}, {"json", false}})) {
+    Unsupported(fmt::format("the target format {}; it writes delta and iceberg", text));
   }
   return FoldCase(text);
 }
@@ -259,6 +281,7 @@ PipelineConfig LoadPipelineFile(const std::string& path) {
   Keys keys = {{"name", [&](Value v) { config.name = v.Text(); }},
                {"sources", read_sources},
                {"target", [&](Value v) { ReadTarget(v, folder, config.target); }},
+               {"map_paths", [&](Value v) { ReadMapPaths(v, folder, config.target.map_paths); }},
                {"batch", read_batch}};
   AddUnsupported(keys, "SQL", {"sql", "sql_file"});
   YamlValue::ReadFile(path, [&](Value root) { root.ReadKeys(keys, {"sources", "target"}); });
@@ -280,7 +303,9 @@ void Complete(PipelineConfig& config) {
     RequireApart(source.path, written, key);
     source.excluded.push_back(written);
   };
-  exclude(config.target.path, "the target");
+  config.target.Check();
+  if (!config.target.path.empty()) exclude(config.target.path, "the target");
+  if (config.target.state_path) exclude(config.target.state_path->Child(PathName(config.name)), "`state_path`");
   if (config.quarantine_path) exclude(*config.quarantine_path, "`quarantine_path`");
   if (source.after_load == AfterLoad::kMove) exclude(source.move_to, "`move_to`");
 }

@@ -14,7 +14,7 @@ constexpr int kOutdatedPlansMax = 20;
 [[noreturn]] void ThrowSuperseded(const PipelineConfig& config) {
   throw Error(ErrorKind::kSuperseded,
               "another run of the pipeline '{}' has committed to {}, so this one stops; no row was lost or repeated",
-              config.name, config.target.path.ToString());
+              config.name, config.target.Describe());
 }
 
 }  // namespace
@@ -23,9 +23,24 @@ Feed::Feed(const PipelineConfig& config, const Runtime& runtime)
     : config_(config),
       runtime_(runtime),
       target_(OpenTarget(config.target, config.name, runtime)),
-      progress_(runtime.Open(target_->progress_path(), config.target.storage)) {}
+      progress_(target_->OpenProgress(false)) {}
+
+void Feed::SettleProgress() { progress_ = ProgressStore(target_->OpenProgress(true)); }
+
+void Feed::CreateTarget(const Schema& schema) {
+  target_->Create(schema);
+  if (target_->marker()) ThrowSuperseded(config_);
+  if (config_.target.path.empty() && config_.source.path.Resolved().Contains(target_->location().Resolved())) {
+    throw Error(ErrorKind::kConfig, "the catalog has put the new table at {}, inside the source; run again, which leaves it out",
+                target_->location().ToString());
+  }
+  if (progress_.has_place()) return;
+  SettleProgress();
+  LoadState();
+}
 
 void Feed::LoadState() {
+  if (!progress_.has_place()) return;
   // Listed before the marker is read, so that a live run's newer states are not taken for a lost marker.
   const Attempt newest = progress_.NewestAttempt();
   target_->Refresh();
@@ -37,7 +52,7 @@ void Feed::LoadState() {
                 "the pipeline '{}' had reached batch {}, but {} {}: its log was replaced, cut back or cleaned of the "
                 "marker. `lakefeed reset` with --accept-target goes on from the stored progress, and with --rewind "
                 "loads everything again; if the table is gone, delete {} too",
-                config_.name, newest.batch, config_.target.path.ToString(),
+                config_.name, newest.batch, config_.target.Describe(),
                 stored ? fmt::format("names batch {}", stored->batch) : "has no marker for it",
                 progress_.root().ToString());
   }
@@ -78,14 +93,14 @@ void Feed::RequireStanding() {
                 "the commit of batch {} is no longer in {}: another writer overwrote it, or the log was cut back. "
                 "Spark does that on S3 unless it is set to commit conditionally. Stop that writer and run again, which "
                 "loads the batch again",
-                state_.attempt.batch, config_.target.path.ToString());
+                state_.attempt.batch, config_.target.Describe());
   }
   if (stored != marker()) ThrowSuperseded(config_);
   if (const auto undone = target_->FindUndoneCommit(state_.base_version)) {
     throw Error(ErrorKind::kData,
                 "{} lacks rows that the pipeline '{}' had loaded: {}. Restore a version that has them, or run "
                 "`lakefeed reset` with --accept-target (goes on without them) or --rewind (loads everything again)",
-                config_.target.path.ToString(), config_.name, *undone);
+                config_.target.Describe(), config_.name, *undone);
   }
 }
 
@@ -97,9 +112,12 @@ const SourceState* Feed::StoredSource(const State& state) const {
 }
 
 std::unique_ptr<Source> Feed::OpenSource(SourceMode mode) {
+  if (mode != SourceMode::kPreview) SettleProgress();
   LoadState();
   if (mode != SourceMode::kPreview) PublishQuarantine(state_, progress_, config_, runtime_);
-  auto source = OpenFileSource(config_.source, mode, progress_, runtime_);
+  FileSourceConfig files = config_.source;
+  if (!target_->location().empty()) files.excluded.push_back(target_->location());
+  auto source = OpenFileSource(std::move(files), mode, progress_, runtime_);
   ResumeOrStart(*source, mode);
   return source;
 }
@@ -126,12 +144,18 @@ void Feed::ResumeOrStart(Source& source, SourceMode mode) {
     Warn(
         "{} already has rows, and the pipeline '{}' is new, so it loads every file; if some are in the table, stop it "
         "and set `start`",
-        config_.target.path.ToString(), config_.name);
+        config_.target.Describe(), config_.name);
   }
 }
 
 // There may be no table yet to commit to, so the first position is stored under a fixed name.
 void Feed::StoreStart(Source& source) {
+  if (!progress_.has_place()) {
+    throw Error(ErrorKind::kConfig,
+                "the `start` position must be stored before the catalog has a place for {}; set the target's "
+                "`state_path` or `path`, or create the table first",
+                config_.target.Describe());
+  }
   const Attempt attempt = NewAttempt();
   State next = marker() ? state_.Successor(attempt) : State();
   next.sources = {source.Stage(attempt)};
@@ -179,7 +203,7 @@ void Feed::CommitAlone(State next, bool accepts_history) {
     }
   }
   throw Error(ErrorKind::kUnavailable, "cannot commit to {}: other writers keep changing it; try again later",
-              config_.target.path.ToString());
+              config_.target.Describe());
 }
 
 }  // namespace lakefeed

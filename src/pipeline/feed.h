@@ -28,6 +28,11 @@ class Feed {
   // What the state holds for the configured source, which may have been renamed.
   const SourceState* StoredSource(const State& state) const;
 
+  // Settles where progress is kept, which may write there. Needed before a commit; OpenSource does it for a run.
+  void SettleProgress();
+  // For a target that must be created. Throws kSuperseded if another run has done more than that.
+  void CreateTarget(const Schema& schema);
+
   // Reads the target again. Throws kSuperseded or kData unless our last commit is still its last, and stands.
   void RequireStanding();
 

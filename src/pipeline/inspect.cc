@@ -16,13 +16,6 @@ constexpr size_t kFirstRows = 10;
 
 struct EnoughRows : std::exception {};
 
-ReadSink DiscardingSink() {
-  return {.rows = [](const RowBatch&) {},
-          .batch_bytes = 512 * kKiB,
-          .bad_record = [](const BadRecord&) {},
-          .progress = [](int64_t) {}};
-}
-
 struct Opened {
   std::unique_ptr<Feed> feed;
   std::unique_ptr<Source> source;
@@ -45,21 +38,14 @@ Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const R
   }
 }
 
-// Reads the batch until its schema holds.
 Preview Rehearse(SourceBatch& batch, const Runtime& runtime) {
-  for (;;) {
-    const ReadResult read = ReadSplits(batch, [](int) { return DiscardingSink(); }, runtime);
-    if (!read.findings.empty()) {
-      batch.Revise(read.findings);
-      continue;
-    }
-    batch.Fold(read.reports);
-    return {.schema = batch.schema(),
-            .files = batch.files(),
-            .rows = read.total.rows,
-            .bad_records = read.total.bad_records,
-            .rescued_rows = read.total.rescued_rows};
-  }
+  const ReadResult read = SettleSchema(batch, runtime);
+  batch.Fold(read.reports);
+  return {.schema = batch.schema(),
+          .files = batch.files(),
+          .rows = read.total.rows,
+          .bad_records = read.total.bad_records,
+          .rescued_rows = read.total.rescued_rows};
 }
 
 std::vector<std::string> FirstRows(const SourceBatch& batch, const Schema& shown) {
@@ -70,7 +56,7 @@ std::vector<std::string> FirstRows(const SourceBatch& batch, const Schema& shown
     if (!rows) throw Error(ErrorKind::kData, "the rows could not be written: the column {}", cause);
     for (int64_t row = 0; row < LengthOf(rows); ++row) {
       if (lines.size() == kFirstRows) throw EnoughRows();
-      AppendJson(lines.emplace_back(), rows, shown, row);
+      AppendStrictJson(lines.emplace_back(), rows, shown, row);
     }
   };
   try {
@@ -118,10 +104,14 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
     }
   };
   const bool has_target = check([&] {
-    if (config.target.path.is_local()) RequireWritableFolder(config.target.path);
     const auto feed = OpenBesideLiveRun(config, false, runtime).feed;
+    for (const Location& place : {feed->target().location(), config.target.state_path.value_or(Location())}) {
+      if (place.is_local()) RequireWritableFolder(place);
+    }
     feed->target().InputSchema();
-    if (config.target.path.is_local()) return;
+    if (!feed->progress().has_place() || feed->progress().root().is_local()) return;
+    if (!config.target.state_path) feed->SettleProgress();
+    if (!feed->progress().has_place()) return;
     const Attempt probe = feed->NewAttempt();
     feed->progress().WriteNote(probe);
     feed->progress().RemoveNote(probe);

@@ -46,6 +46,8 @@ class Run {
   Tally Loop() {
     try {
       Tidy();
+      // The last run may have died between its commit and the upkeep after it.
+      if (feed_.state().attempt.batch > 0) Tend();
       while (total_.batches < options_.batches_max.value_or(INT64_MAX) && Step()) runtime_.ThrowIfStopped();
       if (unconfirmed_) feed_.RequireStanding();
       if (total_.batches > 0) Tidy();
@@ -81,6 +83,10 @@ class Run {
   }
 
   void Load(SourceBatch& batch, int64_t started_ms) {
+    if (feed_.target().must_be_created()) {
+      SettleSchema(batch, runtime_);
+      if (!batch.schema().fields.empty()) feed_.CreateTarget(batch.schema());
+    }
     Written written = Write(batch);
     while (!written.read.findings.empty()) {
       Discard(written);
@@ -177,7 +183,11 @@ class Run {
           {attempt_.batch, feed_.target().version(), SteadyMs() - started_ms, tally, source_->backlog()});
     if (note_ == attempt_ || attempt_.batch % kCommitsBetweenTidying == 0) Tidy();
     ++attempt_.batch;
-    Try("write a checkpoint or clean the log", [&] { feed_.target().Tend(); });
+    Tend();
+  }
+
+  void Tend() {
+    Try("write a checkpoint or clean old metadata", [&] { feed_.target().Tend(); });
   }
 
   // After a commit that did not land. Its files stay until a committed state proves that it lost.
@@ -187,9 +197,9 @@ class Run {
     if (++outdated_batches_ == kOutdatedBatchesMax) {
       throw Error(ErrorKind::kUnavailable,
                   "cannot commit to {}: other writers keep changing or vacuuming it; try again later",
-                  config_.target.path.ToString());
+                  config_.target.Describe());
     }
-    Info("{} was changed while batch {} was being written; writing it again", config_.target.path.ToString(),
+    Info("{} was changed while batch {} was being written; writing it again", config_.target.Describe(),
          attempt_.batch);
     note_.reset();
     is_committing_ = false;

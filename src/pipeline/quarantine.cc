@@ -4,6 +4,11 @@
 #include "base/text.h"
 
 namespace lakefeed {
+namespace {
+
+constexpr std::string_view kFolder = "quarantine/";
+
+}  // namespace
 
 void QuarantineWriter::Add(const BadRecord& record) {
   Json entry = {{"version", 1},    {"source", source_}, {"file", record.file},
@@ -12,7 +17,7 @@ void QuarantineWriter::Add(const BadRecord& record) {
   if (!IsUtf8(record.raw)) entry["raw_base64"] = Base64Encode(record.raw);
   const std::string line = DumpJson(entry) + "\n";
   const std::scoped_lock lock(mutex_);
-  if (!upload_) upload_ = store_.StartUpload(name_);
+  if (!upload_) upload_ = progress_.attachments().StartUpload(name_);
   upload_->Append(line);
 }
 
@@ -23,18 +28,19 @@ std::optional<std::string> QuarantineWriter::Close() {
 }
 
 Location QuarantineFolder(const ProgressStore& progress, const PipelineConfig& config) {
-  return config.quarantine_path.value_or(progress.root().Child("quarantine"));
+  return config.quarantine_path.value_or(progress.root().Child(kFolder));
 }
 
 void PublishQuarantine(const State& committed, ProgressStore& progress, const PipelineConfig& config,
                        const Runtime& runtime) {
+  if (!committed.quarantine) return;
   ObjectStore& store = progress.attachments();
-  const auto staged = committed.quarantine ? store.Stat(*committed.quarantine) : std::nullopt;
+  const auto staged = store.Stat(*committed.quarantine);
   if (!staged) return;
-  const auto destination = runtime.Open(QuarantineFolder(progress, config), config.target.storage);
+  const auto elsewhere = config.quarantine_path ? runtime.Open(*config.quarantine_path, config.target.storage) : nullptr;
   try {
-    CopyObject(store, *staged, *destination,
-               fmt::format("{}-{}.json", PathName(config.name), committed.attempt.Name()));
+    CopyObject(store, *staged, elsewhere ? *elsewhere : store,
+               fmt::format("{}{}-{}.json", elsewhere ? "" : kFolder, PathName(config.name), committed.attempt.Name()));
   } catch (const ObjectChanged&) {
     return;  // a rival run has just published it
   }

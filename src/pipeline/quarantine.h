@@ -13,7 +13,7 @@ namespace lakefeed {
 class QuarantineWriter {
  public:
   QuarantineWriter(ProgressStore& progress, Attempt attempt, std::string source)
-      : store_(progress.attachments()),
+      : progress_(progress),
         name_(ProgressStore::AttachmentName(attempt, "quarantine")),
         source_(std::move(source)) {}
 
@@ -23,7 +23,7 @@ class QuarantineWriter {
   std::optional<std::string> Close();
 
  private:
-  ObjectStore& store_;
+  ProgressStore& progress_;
   std::string name_;
   std::string source_;
   std::mutex mutex_;

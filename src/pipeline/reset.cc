@@ -53,13 +53,15 @@ void DropSources(const ResetRequest& request, State& next, ResetResult& result) 
 ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& request, bool apply,
                           const Runtime& runtime) {
   Feed feed(config, runtime);
+  if (!feed.progress().has_place())
+    throw Error(ErrorKind::kConfig, "the catalog has no table {}, so there is nothing to reset", config.target.Describe());
   const int64_t newest = feed.progress().NewestAttempt().batch;
   const int64_t committed = feed.target().marker().value_or(Attempt()).batch;
   if (feed.target().version() < 0 || newest + committed == 0) {
     throw Error(ErrorKind::kConfig,
                 "the pipeline '{}' has committed nothing to {}, so there is nothing to reset; to start afresh, delete "
                 "{} if it exists",
-                config.name, config.target.path.ToString(), feed.progress().root().ToString());
+                config.name, config.target.Describe(), feed.progress().root().ToString());
   }
   ResetResult result;
   const State base = BaseState(feed, request, result);

@@ -67,4 +67,19 @@ ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int
   return result;
 }
 
+ReadSink DiscardingSink() {
+  return {.rows = [](const RowBatch&) {},
+          .batch_bytes = 512 * kKiB,
+          .bad_record = [](const BadRecord&) {},
+          .progress = [](int64_t) {}};
+}
+
+ReadResult SettleSchema(SourceBatch& batch, const Runtime& runtime) {
+  for (;;) {
+    ReadResult read = ReadSplits(batch, [](int) { return DiscardingSink(); }, runtime);
+    if (read.findings.empty()) return read;
+    batch.Revise(read.findings);
+  }
+}
+
 }  // namespace lakefeed

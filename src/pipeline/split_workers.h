@@ -20,4 +20,10 @@ struct ReadResult {
 ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int worker)>& sink_of,
                       const Runtime& runtime);
 
+// A sink that keeps nothing.
+ReadSink DiscardingSink();
+
+// Reads and revises the batch, keeping nothing, until its schema holds.
+ReadResult SettleSchema(SourceBatch& batch, const Runtime& runtime);
+
 }  // namespace lakefeed

@@ -78,6 +78,8 @@ void YamlValue::ReadFile(const std::string& path, const Reader& read) {
 
 bool YamlValue::is_map() const { return node_.IsMap(); }
 
+bool YamlValue::Has(const char* key) const { return node_.IsMap() && node_[key].IsDefined(); }
+
 std::string YamlValue::Text() const {
   if (node_.IsNull())
     throw Error(ErrorKind::kConfig, "a value is missing; if the word null is meant, put it in quotes");

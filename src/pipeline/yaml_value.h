@@ -29,6 +29,7 @@ class YamlValue {
   static void ReadFile(const std::string& path, const Reader& read);
 
   bool is_map() const;
+  bool Has(const char* key) const;
   // With ${VAR} and ${VAR:-default} expanded.
   std::string Text() const;
   bool Flag() const;

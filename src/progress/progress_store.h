@@ -14,9 +14,10 @@ namespace lakefeed {
 // One pipeline's state objects and their attachments, all named after the attempt that wrote them.
 class ProgressStore {
  public:
-  // `store` is rooted at the pipeline's own folder.
+  // `store` is rooted at the pipeline's own folder. If it is null there is no progress, and none can be stored.
   explicit ProgressStore(std::shared_ptr<ObjectStore> store) : store_(std::move(store)) {}
 
+  bool has_place() const { return store_ != nullptr; }
   const Location& root() const { return store_->root(); }
 
   // Throws DamagedFile if the state is missing or damaged.

@@ -71,8 +71,22 @@ void SetBody(Request& request, std::string_view bytes) {
   request.SetContentType("application/octet-stream");
 }
 
+class LentCredentials final : public Aws::Auth::AWSCredentialsProvider {
+ public:
+  explicit LentCredentials(CredentialSource source) : source_(std::move(source)) {}
+
+  Aws::Auth::AWSCredentials GetAWSCredentials() override {
+    const AwsCredentials lent = source_();
+    return {lent.key_id, lent.secret, lent.session_token};
+  }
+
+ private:
+  CredentialSource source_;
+};
+
 std::shared_ptr<Aws::Auth::AWSCredentialsProvider> Credentials(const StorageOptions& options,
                                                                const Aws::Client::ClientConfiguration& config) {
+  if (options.lent_credentials) return std::make_shared<LentCredentials>(options.lent_credentials);
   if (options.anonymous) return std::make_shared<Aws::Auth::AnonymousAWSCredentialsProvider>();
   std::shared_ptr<Aws::Auth::AWSCredentialsProvider> provider;
   if (options.profile.empty()) {
@@ -110,7 +124,7 @@ std::shared_ptr<Aws::Auth::AWSCredentialsProvider> Credentials(const StorageOpti
   return provider;
 }
 
-std::unique_ptr<Aws::S3::S3Client> Connect(const StorageOptions& options) {
+Aws::S3::S3ClientConfiguration Configure(const StorageOptions& options) {
   // Never shut down: the SDK's threads may outlive static destructors.
   static std::once_flag started;
   std::call_once(started, [] {
@@ -140,6 +154,11 @@ std::unique_ptr<Aws::S3::S3Client> Connect(const StorageOptions& options) {
   // Many S3-compatible servers refuse the trailing checksums that the SDK sends by default.
   config.checksumConfig.requestChecksumCalculation = Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
   config.checksumConfig.responseChecksumValidation = Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
+  return config;
+}
+
+std::unique_ptr<Aws::S3::S3Client> Connect(const StorageOptions& options) {
+  const auto config = Configure(options);
   return std::make_unique<Aws::S3::S3Client>(Credentials(options, config),
                                              std::make_shared<Aws::S3::S3EndpointProvider>(), config);
 }
@@ -407,6 +426,13 @@ class S3Store final : public ObjectStore {
 };
 
 }  // namespace
+
+CredentialSource FindAwsCredentials(const StorageOptions& options) {
+  return [provider = Credentials(options, Configure(options))] {
+    const Aws::Auth::AWSCredentials found = provider->GetAWSCredentials();
+    return AwsCredentials{found.GetAWSAccessKeyId(), found.GetAWSSecretKey(), found.GetSessionToken()};
+  };
+}
 
 std::shared_ptr<ObjectStore> OpenS3Store(const Location& root, const StorageOptions& options, const Runtime& runtime) {
   return std::make_shared<S3Store>(root, options, runtime);

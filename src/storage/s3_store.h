@@ -9,4 +9,7 @@ namespace lakefeed {
 // Amazon S3, or a server that speaks its protocol. Throws kConfig if there are no credentials.
 std::shared_ptr<ObjectStore> OpenS3Store(const Location& root, const StorageOptions& options, const Runtime& runtime);
 
+// The credentials that a store with these options would use, for signing other requests.
+CredentialSource FindAwsCredentials(const StorageOptions& options);
+
 }  // namespace lakefeed

@@ -1,11 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace lakefeed {
+
+struct AwsCredentials {
+  std::string key_id;
+  std::string secret;
+  std::string session_token;
+};
+
+// Asked before each request, from any thread, so that it can renew them.
+using CredentialSource = std::function<AwsCredentials()>;
 
 // The `storage:` keys. What is left empty comes from the vendor's usual variables and files.
 struct StorageOptions {
@@ -19,6 +29,7 @@ struct StorageOptions {
   bool anonymous = false;
   bool requester_pays = false;
   std::optional<bool> path_style;  // by default, true with an endpoint
+  CredentialSource lent_credentials;  // by a catalog; these come before any others
 
   static const std::vector<std::string_view>& Keys();
   // Throws kConfig for an unknown key or a wrong value.

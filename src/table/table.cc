@@ -1,32 +1,66 @@
 #include "table/table.h"
 
 #include "table/delta/delta_table.h"
+#include "table/file_access.h"
+#include "table/iceberg/iceberg_table.h"
 
 namespace lakefeed {
+namespace {
 
-std::unique_ptr<Table> OpenTable(std::shared_ptr<ObjectStore> store, std::string_view format, const Runtime& runtime) {
-  if (!format.empty() && format != "delta")
-    throw Error(ErrorKind::kConfig, "this version of lakefeed writes the format delta, and not {}", format);
-  auto table = delta::Open(store, runtime);
-  table->Refresh();
-  if (table->version() >= 0) return table;
-  for (const char* folder : {".hoodie/", "metadata/"}) {
-    store->List({.folder = folder, .on_folder = [](const std::string&) {}, .keys_only = true},
-                [&](const ObjectInfo& object) {
-                  if (const std::string_view other = TableFormatMarkedBy(object.key); !other.empty()) {
-                    throw Error(ErrorKind::kConfig,
-                                "{} holds a table in the format {}, which this version of lakefeed cannot write",
-                                store->root().ToString(), other);
-                  }
-                });
+std::string_view FormatFoundIn(ObjectStore& store) {
+  std::string_view format;
+  // A Delta table may keep Iceberg metadata beside its log, so Delta comes first.
+  for (const char* folder : {"_delta_log/", ".hoodie/", "metadata/"}) {
+    if (!format.empty()) break;
+    store.List({.folder = folder, .on_folder = [](const std::string&) {}, .keys_only = true},
+               [&](const ObjectInfo& object) {
+                 if (format.empty()) format = TableFormatMarkedBy(object.key);
+               });
   }
-  return table;
+  return format;
+}
+
+bool IsIcebergMetadataFile(std::string_view name) {
+  return name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
+}
+
+}  // namespace
+
+Schema WithIncomingNames(Schema schema) {
+  for (Field& field : schema.fields) {
+    field.name = std::exchange(field.origin, std::nullopt).value_or(field.name);
+    field.id = -1;
+    field.type = WithIncomingNames(std::move(field.type));
+  }
+  return schema;
+}
+
+std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime) {
+  const auto access = std::make_shared<FileAccess>(address, runtime);
+  const auto open = [&](std::string_view format) {
+    if (format != "delta" && format != "iceberg") {
+      throw Error(ErrorKind::kConfig, "{} is a table in the format {}, which this version of lakefeed cannot open",
+                  address.Describe(), format);
+    }
+    auto table = format == "delta" ? delta::Open(address, access, runtime) : iceberg::Open(address, access, runtime);
+    table->Refresh();
+    return table;
+  };
+  if (address.has_catalog() || IsIcebergMetadataFile(address.path.Name())) return open("iceberg");
+  const std::string_view asked = address.format.empty() ? "delta" : std::string_view(address.format);
+  auto table = open(asked);
+  if (table->version() >= 0) return table;
+  const std::string_view found = FormatFoundIn(*access->StoreAt(address.path));
+  if (found.empty() || found == asked) return table;
+  if (address.format.empty()) return open(found);
+  throw Error(ErrorKind::kConfig, "{} holds a table in the format {}, and not {}; leave `format` out, or give another path",
+              address.Describe(), found, asked);
 }
 
 std::string_view TableFormatMarkedBy(std::string_view key) {
   if (key.starts_with("_delta_log/")) return "delta";
   if (key.starts_with(".hoodie/")) return "hudi";
-  return key.starts_with("metadata/") && key.ends_with(".metadata.json") ? "iceberg" : "";
+  return key.starts_with("metadata/") && IsIcebergMetadataFile(key) ? "iceberg" : "";
 }
 
 }  // namespace lakefeed

@@ -10,8 +10,11 @@
 #include "format/column_stats.h"
 #include "storage/runtime.h"
 #include "table/partition.h"
+#include "table/table_address.h"
 
 namespace lakefeed {
+
+struct TableSnapshot;
 
 // A closed data file that no commit names yet. Plain values, so that it can cross processes.
 struct PendingFile {
@@ -28,6 +31,8 @@ struct MarkerChange {
   int64_t next = 0;
   // The writer accepts the table as it is, whatever became of its earlier commits.
   bool accepts_history = false;
+  // Starts the name of any metadata file that is written before the commit.
+  std::string file_prefix;
 };
 
 // A commit whose outcome stays unknown throws kUnavailable instead.
@@ -40,12 +45,14 @@ enum class CommitOutcome {
 struct TableSettings {
   std::vector<PartitionField> partition_by;       // if empty, an existing table's own
   std::map<std::string, std::string> properties;  // set when the table is created
+  std::map<std::string, std::string> records;     // properties that every commit sets, where they differ
 };
 
 // How incoming rows become data files.
 struct WriteLayout {
   Schema schema;  // of the table after the commit; each field's key() is its incoming name
   std::vector<DerivedColumn> derived;
+  size_t hidden_columns = 0;  // the last in `schema`; they are derived only to partition by
   std::vector<size_t> partition_columns;
   std::vector<size_t> stored_columns;
   Schema file_schema;  // the stored columns, under the names and ids that files use
@@ -57,13 +64,15 @@ class TableAppend {
   virtual ~TableAppend() = default;
 
   virtual const WriteLayout& layout() const = 0;
+  // Where data files go.
+  virtual ObjectStore& store() const = 0;
   // Empty, or ending in '/'. Throws kData for a value that the format cannot hold.
   virtual std::string FolderOf(const std::vector<Scalar>& partition) const = 0;
   virtual PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                                const ColumnStats& stats) const = 0;
 
   // Makes the files, any new columns and the marker visible at once, retrying past other writers'
-  // commits. Creates the table if there was none. Never deletes a file.
+  // commits. Creates the table if there was none. Deletes no data file.
   virtual CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) = 0;
 };
 
@@ -76,22 +85,42 @@ class Table {
   virtual void Refresh() = 0;
   // -1 if there is no table.
   virtual int64_t version() const = 0;
+  // Where the table is or will be. Empty if its catalog has yet to choose.
+  virtual Location location() const = 0;
+  // A store at any place, with the credentials that the table's catalog lends for it, if any.
+  virtual std::shared_ptr<ObjectStore> StoreAt(const Location& root) = 0;
+  virtual std::optional<std::string> Property(std::string_view key) const = 0;
+  // The table, which must exist, as of a version, or the newest if that is empty. Throws kConfig for a version
+  // that it lacks, or a feature that we do.
+  virtual std::shared_ptr<const TableSnapshot> Read(std::string_view version) = 0;
+
   // The columns that a writer supplies, under their incoming names.
   virtual Schema InputSchema() const = 0;
   virtual std::optional<int64_t> MarkerOf(const std::string& writer) const = 0;
+  // Those that have a marker.
+  virtual std::vector<std::string> Writers() const = 0;
   // Says so if a commit of the writer was overwritten, or its last one undone. That one came after `base_version`.
   virtual std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) = 0;
 
+  // True if there is no table, and its catalog must make one before a file is written.
+  virtual bool must_be_created() const { return false; }
+  // Makes it empty, unless another writer just has. Throws as PlanAppend.
+  virtual void Create(const Schema& /*incoming*/, const TableSettings& /*settings*/) {}
   // Throws kConfig if the rows or settings do not suit the table, or it needs a feature that we lack.
   virtual std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) = 0;
   // Keeps the metadata quick to read. Changes no rows, and may fail without harm.
   virtual void TendMetadata() = 0;
-  // Visits the key of each data file that the table holds or has lately removed. Refreshes.
-  virtual void VisitFiles(const std::function<void(std::string_view key, bool is_live)>& visit) = 0;
+  // The folders that appends write to.
+  virtual std::vector<std::shared_ptr<ObjectStore>> WrittenStores() = 0;
+  // Visits the name of each file there that the table refers to, or lately did. Refreshes.
+  virtual void VisitFiles(const std::function<void(std::string_view name, bool has_live_rows)>& visit) = 0;
 };
 
-// `format` may be empty: what is there, else Delta. Throws kConfig for one that this version lacks.
-std::unique_ptr<Table> OpenTable(std::shared_ptr<ObjectStore> store, std::string_view format, const Runtime& runtime);
+// Names each field after its key(), and drops its id.
+Schema WithIncomingNames(Schema schema);
+
+// Writes nothing. Throws kConfig if the place holds another format than the address says, or one that we lack.
+std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime);
 
 // The format of the table that has this file or folder at its root, or empty.
 std::string_view TableFormatMarkedBy(std::string_view key);

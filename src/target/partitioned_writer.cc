@@ -14,19 +14,6 @@ struct Finally {
   ~Finally() { function(); }
 };
 
-void AppendKey(std::string& key, const Scalar& value) {
-  const auto append = [&](const auto& fixed) { key.append(reinterpret_cast<const char*>(&fixed), sizeof(fixed)); };
-  key += static_cast<char>(value.index());
-  if (const auto* const bytes = std::get_if<std::string>(&value)) {
-    append(bytes->size());
-    key += *bytes;
-  } else if (const auto* const integer = std::get_if<Int128>(&value)) {
-    append(*integer);
-  } else if (const auto* const real = std::get_if<double>(&value)) {
-    append(*real);
-  }
-}
-
 }  // namespace
 
 struct PartitionedWriter::Partition {
@@ -40,7 +27,7 @@ struct PartitionedWriter::OpenFile {
   OpenFile(PartitionedWriter& owner, Partition& in, std::string file_key)
       : partition(in),
         key(std::move(file_key)),
-        upload(owner.store_.StartUpload(key)),
+        upload(owner.append_.store().StartUpload(key)),
         writer(owner.append_.layout().file_schema, owner.options_.codec,
                [this](std::string_view bytes) { upload->Append(bytes); }) {}
 
@@ -52,8 +39,8 @@ struct PartitionedWriter::OpenFile {
   int64_t memory_bytes = 0;
 };
 
-PartitionedWriter::PartitionedWriter(ObjectStore& store, const TableAppend& append, Options options)
-    : store_(store), append_(append), options_(std::move(options)) {}
+PartitionedWriter::PartitionedWriter(const TableAppend& append, Options options)
+    : append_(append), options_(std::move(options)) {}
 
 PartitionedWriter::~PartitionedWriter() = default;
 
@@ -229,7 +216,7 @@ std::vector<PendingFile> PartitionedWriter::Close() {
 
 void PartitionedWriter::Discard() {
   partitions_.clear();
-  ParallelFor(keys_to_discard_.size(), kRequestConcurrency, [&](size_t i) { store_.Delete(keys_to_discard_[i]); });
+  ParallelFor(keys_to_discard_.size(), kRequestConcurrency, [&](size_t i) { append_.store().Delete(keys_to_discard_[i]); });
 }
 
 }  // namespace lakefeed

@@ -26,7 +26,7 @@ class PartitionedWriter {
     int64_t memory_bytes;
   };
 
-  PartitionedWriter(ObjectStore& store, const TableAppend& append, Options options);
+  PartitionedWriter(const TableAppend& append, Options options);
   ~PartitionedWriter();
 
   // Thread-safe. The rows have the layout's schema.
@@ -56,7 +56,6 @@ class PartitionedWriter {
   void CloseFile(std::unique_ptr<OpenFile> file);
   void RelieveMemory();
 
-  ObjectStore& store_;
   const TableAppend& append_;
   const Options options_;
 

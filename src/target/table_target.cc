@@ -1,38 +1,48 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "base/text.h"
 #include "format/conform.h"
 #include "target/partitioned_writer.h"
+#include "target/progress_place.h"
 #include "target/target.h"
 
 namespace lakefeed {
 namespace {
 
-constexpr std::string_view kProgressFolder = "_lakefeed/";
+// A file's name starts with its kind, its pipeline and its attempt.
+constexpr std::string_view kDataKind = "part";
+constexpr std::string_view kMetadataKind = "meta";
 
 // Unpartitioned rows are encoded while they are still in the processor's cache. Rows to be sorted into
 // partitions come in larger batches, so that each partition gets many at once.
 constexpr int64_t kBatchBytes = 512 * kKiB;
 constexpr int64_t kPartitionedBatchBytes = 24 * kMiB;
 
-std::string FilePrefix(const std::string& pipeline) { return fmt::format("part-{}-", PathName(pipeline)); }
+Schema VisibleColumns(const WriteLayout& layout) {
+  Schema schema = layout.schema;
+  schema.fields.resize(schema.fields.size() - layout.hidden_columns);
+  return schema;
+}
 
 class TableAttempt final : public AttemptWriter {
  public:
-  TableAttempt(ObjectStore& store, std::unique_ptr<TableAppend> append, Schema incoming, MarkerChange marker,
+  TableAttempt(std::unique_ptr<TableAppend> append, Schema incoming, MarkerChange marker,
                PartitionedWriter::Options options, int64_t partitioned_batch_bytes)
       : append_(std::move(append)),
         incoming_(std::move(incoming)),
-        before_deriving_(schema()),
+        schema_(VisibleColumns(append_->layout())),
+        before_deriving_(schema_),
         marker_(std::move(marker)),
         batch_bytes_(append_->layout().partition_columns.empty() ? kBatchBytes : partitioned_batch_bytes),
-        files_(store, *append_, std::move(options)) {
-    for (const DerivedColumn& derived : append_->layout().derived)
-      before_deriving_.fields[derived.column].nullable = true;
+        files_(*append_, std::move(options)) {
+    for (const DerivedColumn& derived : append_->layout().derived) {
+      if (derived.column < schema_.fields.size()) before_deriving_.fields[derived.column].nullable = true;
+    }
   }
 
-  const Schema& schema() const override { return append_->layout().schema; }
+  const Schema& schema() const override { return schema_; }
   int64_t batch_bytes() const override { return batch_bytes_; }
 
   void Write(int worker, const RowBatch& rows) override {
@@ -62,10 +72,12 @@ class TableAttempt final : public AttemptWriter {
   RowBatch WithDerived(const RowBatch& rows) const {
     std::vector<Array> columns;
     for (size_t i = 0; i < schema().fields.size(); ++i) columns.push_back(ChildOf(rows, i));
-    for (const DerivedColumn& derived : append_->layout().derived) {
-      const Field& field = schema().fields[derived.column];
-      const Array given = std::exchange(columns[derived.column], Derive(derived, schema(), rows));
-      if (field.nullable && !incoming_.Named(field.key())) continue;
+    const WriteLayout& layout = append_->layout();
+    columns.resize(layout.schema.fields.size());
+    for (const DerivedColumn& derived : layout.derived) {
+      const Field& field = layout.schema.fields[derived.column];
+      const Array given = std::exchange(columns[derived.column], Derive(derived, layout.schema, rows));
+      if (!given || (field.nullable && !incoming_.Named(field.key()))) continue;
       for (int64_t row = 0; row < LengthOf(rows); ++row) {
         const Scalar stated = ScalarAt(given, field.type, row);
         const Scalar computed = ScalarAt(columns[derived.column], field.type, row);
@@ -82,6 +94,7 @@ class TableAttempt final : public AttemptWriter {
 
   std::unique_ptr<TableAppend> append_;
   Schema incoming_;
+  Schema schema_;
   Schema before_deriving_;
   MarkerChange marker_;
   int64_t batch_bytes_;
@@ -93,40 +106,45 @@ class TableTarget final : public Target {
   TableTarget(TargetConfig config, std::string pipeline, const Runtime& runtime)
       : config_(std::move(config)),
         pipeline_(std::move(pipeline)),
-        writer_("lakefeed:" + pipeline_),
         runtime_(runtime),
-        store_(runtime.Open(config_.path, config_.storage)),
-        table_(OpenTable(store_, config_.format, runtime)) {}
+        table_(OpenTable(config_, runtime)) {}
 
   void Refresh() override { table_->Refresh(); }
   int64_t version() const override { return table_->version(); }
-  std::optional<Attempt> marker() const override { return table_->MarkerOf(writer_).transform(Attempt::FromNumber); }
+  std::optional<Attempt> marker() const override { return table_->MarkerOf(pipeline_).transform(Attempt::FromNumber); }
   std::optional<std::string> FindUndoneCommit(int64_t base_version) override {
-    return table_->FindUndoneCommit(writer_, base_version);
+    return table_->FindUndoneCommit(pipeline_, base_version);
   }
   Schema InputSchema() const override { return table_->InputSchema(); }
   bool HasRows(std::optional<Attempt> of) override {
     bool any = false;
     // A file that was compacted away still shows that its attempt was committed.
     if (version() >= 0)
-      table_->VisitFiles([&](std::string_view key, bool is_live) { any |= of ? WriterOf(key) == of : is_live; });
+      table_->VisitFiles([&](std::string_view name, bool is_live) { any |= of ? WriterOf(name) == of : is_live; });
     return any;
   }
 
-  Location progress_path() const override {
-    return config_.path.Child(std::string(kProgressFolder) + PathName(pipeline_));
+  Location location() const override { return table_->location(); }
+
+  std::shared_ptr<ObjectStore> OpenProgress(bool may_write) override {
+    ProgressPlace place = FindProgressPlace(config_, pipeline_, *table_, may_write, runtime_);
+    config_.settings.records = std::move(place.records);
+    return std::move(place.store);
   }
+
+  bool must_be_created() const override { return table_->must_be_created(); }
+  void Create(const Schema& schema) override { table_->Create(schema, config_.settings); }
 
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, Attempt attempt) override {
     // Open files get three eighths of the memory, and the batches being decoded and sorted a quarter.
     const int64_t memory = runtime_.MemoryBudget();
-    PartitionedWriter::Options options{.name_prefix = FilePrefix(pipeline_) + attempt.Name() + "-",
+    PartitionedWriter::Options options{.name_prefix = FilePrefix(kDataKind) + attempt.Name() + "-",
                                        .codec = config_.codec,
                                        .rolling_bytes = config_.rolling_bytes,
                                        .memory_bytes = memory / 8 * 3};
     return std::make_unique<TableAttempt>(
-        *store_, table_->PlanAppend(schema, config_.table), schema,
-        MarkerChange{.writer = writer_, .next = attempt.Number()}, std::move(options),
+        table_->PlanAppend(schema, config_.settings), schema,
+        MarkerChange{.writer = pipeline_, .next = attempt.Number(), .file_prefix = FilePrefix(kMetadataKind) + attempt.Name() + "-"}, std::move(options),
         std::clamp(memory / 10 / runtime_.threads, kBatchBytes, kPartitionedBatchBytes));
   }
 
@@ -134,30 +152,38 @@ class TableTarget final : public Target {
 
   void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override {
     const auto is_lost = [&](std::string_view key) { return WriterOf(key).transform(has_lost).value_or(false); };
-    std::set<std::string> lost;
-    store_->List({.keys_only = true}, [&](ObjectInfo object) {
-      if (is_lost(object.key)) lost.insert(std::move(object.key));
-    });
+    const std::vector<std::shared_ptr<ObjectStore>> stores = table_->WrittenStores();
+    std::map<std::string, std::pair<ObjectStore*, std::string>> lost;  // by name
+    for (const auto& store : stores) {
+      store->List({.keys_only = true}, [&](const ObjectInfo& object) {
+        if (is_lost(object.key)) lost[std::string(BaseName(object.key))] = {store.get(), object.key};
+      });
+    }
     // The table has the last word, should someone have rewound or overwritten its log.
-    if (!lost.empty()) table_->VisitFiles([&](std::string_view key, bool) { lost.erase(std::string(key)); });
-    const std::vector<std::string> keys(lost.begin(), lost.end());
-    ParallelFor(keys.size(), kRequestConcurrency, [&](size_t i) { store_->Delete(keys[i]); });
-    for (const OpenUpload& upload : store_->ListUploads()) {
-      if (is_lost(upload.key)) store_->AbortUpload(upload);
+    if (!lost.empty()) table_->VisitFiles([&](std::string_view name, bool) { lost.erase(std::string(name)); });
+    const auto files = lost | std::views::values | std::ranges::to<std::vector>();
+    ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { files[i].first->Delete(files[i].second); });
+    for (const auto& store : stores) {
+      for (const OpenUpload& upload : store->ListUploads()) {
+        if (is_lost(upload.key)) store->AbortUpload(upload);
+      }
     }
   }
 
  private:
+  std::string FilePrefix(std::string_view kind) const { return fmt::format("{}-{}-", kind, PathName(pipeline_)); }
+
   std::optional<Attempt> WriterOf(std::string_view key) const {
-    const std::string prefix = FilePrefix(pipeline_);
-    return BaseName(key).starts_with(prefix) ? Attempt::FromName(BaseName(key).substr(prefix.size())) : std::nullopt;
+    for (const std::string_view kind : {kDataKind, kMetadataKind}) {
+      if (const std::string prefix = FilePrefix(kind); BaseName(key).starts_with(prefix))
+        return Attempt::FromName(BaseName(key).substr(prefix.size()));
+    }
+    return std::nullopt;
   }
 
-  const TargetConfig config_;
+  TargetConfig config_;
   const std::string pipeline_;
-  const std::string writer_;
   const Runtime& runtime_;
-  std::shared_ptr<ObjectStore> store_;
   std::unique_ptr<Table> table_;
 };
 
@@ -168,15 +194,15 @@ std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string
 }
 
 std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime) {
-  std::vector<std::string> names;
+  const auto table = OpenTable(config, runtime);
+  std::set<std::string> names(std::from_range, table->Writers());
   const auto note = [&](std::string folder) {
     folder.pop_back();
-    names.push_back(PercentDecode(BaseName(folder)));
+    names.insert(PercentDecode(folder));
   };
-  runtime.Open(config.path, config.storage)
-      ->List({.folder = std::string(kProgressFolder), .on_folder = note}, [](const ObjectInfo&) {});
-  std::ranges::sort(names);
-  return names;
+  if (!config.has_catalog())
+    table->StoreAt(config.path.Child(kProgressFolder))->List({.on_folder = note}, [](const ObjectInfo&) {});
+  return {names.begin(), names.end()};
 }
 
 }  // namespace lakefeed

@@ -13,11 +13,9 @@
 
 namespace lakefeed {
 
-struct TargetConfig {
-  Location path;
-  StorageOptions storage;
-  std::string format;  // empty: what is there, else delta
-  TableSettings table;
+struct TargetConfig : TableAddress {
+  std::optional<Location> state_path;
+  TableSettings settings;
   PageCodec codec;
   int64_t rolling_bytes = 256 * kMiB;
 };
@@ -62,9 +60,15 @@ class Target {
   virtual Schema InputSchema() const = 0;
   // From any writer, or from one attempt of this pipeline. Refreshes, and may take as long as listing its files.
   virtual bool HasRows(std::optional<Attempt> of) = 0;
-  // The pipeline's own folder, for progress and quarantine.
-  virtual Location progress_path() const = 0;
+  // Empty if its catalog has yet to choose.
+  virtual Location location() const = 0;
+  // The pipeline's own folder, for progress and quarantine; null if that is not known until Create. A run calls
+  // this with `may_write` before its first commit, which then records the place.
+  virtual std::shared_ptr<ObjectStore> OpenProgress(bool may_write) = 0;
 
+  // If so, Create must come before any row is written, and fixes the types of the columns that it is given.
+  virtual bool must_be_created() const = 0;
+  virtual void Create(const Schema& schema) = 0;
   // An empty schema is for a commit without rows. Writes nothing until rows come. Throws kConfig if rows of this schema
   // cannot be written.
   virtual std::unique_ptr<AttemptWriter> Begin(const Schema& schema, Attempt attempt) = 0;
@@ -77,7 +81,7 @@ class Target {
 
 std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime);
 
-// The pipelines that have a folder of progress in a target.
+// The pipelines that have a marker or a folder of progress in a target.
 std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -47,7 +47,7 @@ class World {
     config.source.settle_ms = 0;
     config.source.bad_data = BadData::kQuarantine;
     config.target.path = folder / "out";
-    config.target.table.partition_by = {PartitionField::Parse("part")};
+    config.target.settings.partition_by = {PartitionField::Parse("part")};
     config.limits = {.bytes_max = 400, .files_max = 2};
     kind.configure(config.target, forgetful);
     Complete(config);

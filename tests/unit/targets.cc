@@ -9,8 +9,8 @@ namespace {
 
 void ConfigureDelta(TargetConfig& config, bool forgetful) {
   config.format = "delta";
-  config.table.properties["delta.checkpointInterval"] = forgetful ? "1" : "2";
-  if (forgetful) config.table.properties["delta.logRetentionDuration"] = "interval 0 seconds";
+  config.settings.properties["delta.checkpointInterval"] = forgetful ? "1" : "2";
+  if (forgetful) config.settings.properties["delta.logRetentionDuration"] = "interval 0 seconds";
 }
 
 std::vector<std::string> DeltaFiles(ObjectStore& store) {

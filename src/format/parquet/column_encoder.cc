@@ -32,9 +32,13 @@ size_t WidthOf(const Type& type) {
     case TypeKind::kDate:
     case TypeKind::kFloat: return 4;
     case TypeKind::kDecimal: return DecimalWidth(type.precision);
+    case TypeKind::kUuid:
+    case TypeKind::kFixed: return type.fixed_bytes();
     default: return type.is_text() || type.kind == TypeKind::kBinary ? 0 : 8;
   }
 }
+
+bool IsFixedBytes(TypeKind kind) { return kind == TypeKind::kUuid || kind == TypeKind::kFixed; }
 
 bool TakesDictionary(size_t width) { return width == 0 || width == 4 || width == 8; }
 
@@ -213,6 +217,9 @@ void ColumnEncoder::AppendValues(const arrow::ArrayData& array, const Indices& i
     Gather<int32_t, int8_t>(values_, array, indices);
   } else if (kind_ == TypeKind::kInt16) {
     Gather<int32_t, int16_t>(values_, array, indices);
+  } else if (IsFixedBytes(kind_)) {
+    for (const int64_t index : indices)
+      values_.Append({array.GetValues<char>(1, (array.offset + index) * static_cast<int64_t>(width_)), width_});
   } else if (kind_ != TypeKind::kDecimal) {
     (width_ == 4 ? Gather<int32_t, int32_t, Indices> : Gather<int64_t, int64_t, Indices>)(values_, array, indices);
   } else if (width_ <= 8) {
@@ -292,7 +299,8 @@ void ColumnEncoder::AppendLevels(const Buffer& levels, Level level_max, Buffer& 
 }
 
 void ColumnEncoder::NoteBounds(std::string_view plain) {
-  if (plain.empty()) return;
+  // Engines disagree on the order of UUIDs.
+  if (plain.empty() || IsFixedBytes(kind_)) return;
   ColumnStats& stats = chunk_.stats;
   if (kind_ == TypeKind::kFloat || kind_ == TypeKind::kDouble) {
     (width_ == 4 ? NoteReals<float> : NoteReals<double>)(plain, stats);

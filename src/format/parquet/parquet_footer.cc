@@ -40,6 +40,12 @@ NodePtr LeafNode(const Field& field, Repetition::type repetition) {
     case TypeKind::kTimestampNtz:
       return leaf(Physical::INT64,
                   LogicalType::Timestamp(type.kind == TypeKind::kTimestampTz, LogicalType::TimeUnit::MICROS));
+    case TypeKind::kTimestampTzNs:
+    case TypeKind::kTimestampNtzNs:
+      return leaf(Physical::INT64, LogicalType::Timestamp(type.is_zoned(), LogicalType::TimeUnit::NANOS));
+    case TypeKind::kTime: return leaf(Physical::INT64, LogicalType::Time(false, LogicalType::TimeUnit::MICROS));
+    case TypeKind::kUuid: return leaf(Physical::FIXED_LEN_BYTE_ARRAY, LogicalType::UUID(), 16);
+    case TypeKind::kFixed: return leaf(Physical::FIXED_LEN_BYTE_ARRAY, LogicalType::None(), type.precision);
     case TypeKind::kDecimal: {
       const auto decimal = LogicalType::Decimal(type.precision, type.scale);
       const auto width = static_cast<int>(DecimalWidth(type.precision));

@@ -5,8 +5,10 @@
 #include <arrow/extension_type.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/exception.h>
+#include <parquet/statistics.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
@@ -14,10 +16,12 @@
 #include "base/units.h"
 #include "format/arrow_util.h"
 #include "format/compression.h"
+#include "format/number.h"
 
 namespace lakefeed {
 namespace {
 
+constexpr int64_t kBatchRowsMax = 65'536;
 constexpr int64_t kTailBytes = kMiB;
 constexpr int64_t kFetchBytes = 4 * kMiB;
 // A row group up to this size is fetched at once, by parallel requests; a larger one is streamed.
@@ -116,6 +120,21 @@ const arrow::DataType* Unwrapped(const arrow::DataType& type) {
   return &type;
 }
 
+// The types that only an exact reading keeps.
+std::optional<Type> ExactType(const arrow::DataType& type, const parquet::ColumnDescriptor& column) {
+  if (type.id() == arrow::Type::TIME32 || type.id() == arrow::Type::TIME64) return Type{TypeKind::kTime};
+  if (type.id() == arrow::Type::FIXED_SIZE_BINARY)
+    return column.logical_type()->is_UUID() ? Type{TypeKind::kUuid} : Type{TypeKind::kFixed, type.byte_width()};
+  const auto* const timestamp = dynamic_cast<const arrow::TimestampType*>(&type);
+  if (timestamp == nullptr || timestamp->unit() != arrow::TimeUnit::NANO) return std::nullopt;
+  return Type{timestamp->timezone().empty() ? TypeKind::kTimestampNtzNs : TypeKind::kTimestampTzNs};
+}
+
+int FieldId(const arrow::Field& field) {
+  const int index = field.metadata() ? field.metadata()->FindKey("PARQUET:field_id") : -1;
+  return index < 0 ? -1 : static_cast<int>(ParseInteger(field.metadata()->value(index)).value_or(-1));
+}
+
 std::optional<Type> LeafType(const arrow::DataType& type, const parquet::ColumnDescriptor& column) {
   using Id = arrow::Type;
   switch (type.id()) {
@@ -160,14 +179,17 @@ std::optional<Type> LeafType(const arrow::DataType& type, const parquet::ColumnD
 }
 
 // `leaf` counts the file's leaf columns, which come in the order of this walk.
-Mapping MapType(const arrow::DataType& declared, const parquet::SchemaDescriptor& file, int& leaf) {
+Mapping MapType(const arrow::DataType& declared, const parquet::SchemaDescriptor& file, bool exact, int& leaf) {
   const arrow::DataType& type = *Unwrapped(declared);
-  if (!arrow::is_nested(type.id())) return {.type = LeafType(type, *file.Column(leaf++))};
+  if (!arrow::is_nested(type.id())) {
+    const parquet::ColumnDescriptor& column = *file.Column(leaf++);
+    return {.type = (exact ? ExactType(type, column) : std::nullopt).or_else([&] { return LeafType(type, column); })};
+  }
   Mapping mapping;
   Type nested;
   for (const auto& field : type.id() == arrow::Type::MAP ? type.field(0)->type()->fields() : type.fields()) {
-    const Mapping& child = mapping.children.emplace_back(MapType(*field->type(), file, leaf));
-    if (child.type) nested.fields.push_back({.name = field->name(), .type = *child.type});
+    const Mapping& child = mapping.children.emplace_back(MapType(*field->type(), file, exact, leaf));
+    if (child.type) nested.fields.push_back({.name = field->name(), .type = *child.type, .id = exact ? FieldId(*field) : -1});
   }
   if (type.id() == arrow::Type::MAP) {
     // The keys are data even where every value is null.
@@ -220,6 +242,24 @@ Array Normalize(const Array& read, const Type& type, const std::vector<Mapping>&
   return array;
 }
 
+// Null unless the stored form counts in the type's own units.
+Scalar DecodeBound(std::string_view plain, const parquet::ColumnDescriptor& column, const Type& type) {
+  const parquet::LogicalType& logical = *column.logical_type();
+  if (column.sort_order() == parquet::SortOrder::UNSIGNED && type.kind == TypeKind::kString) return std::string(plain);
+  if (column.sort_order() != parquet::SortOrder::SIGNED || type.kind == TypeKind::kTime || type.is_text()) return {};
+  if (logical.is_timestamp() && static_cast<const parquet::TimestampLogicalType&>(logical).time_unit() ==
+                                    parquet::LogicalType::TimeUnit::MILLIS) {
+    return {};
+  }
+  switch (column.physical_type()) {
+    case parquet::Type::INT32: return plain.size() == 4 ? Scalar(Int128{Load<int32_t>(plain.data())}) : Scalar();
+    case parquet::Type::INT64: return plain.size() == 8 ? Scalar(Int128{Load<int64_t>(plain.data())}) : Scalar();
+    case parquet::Type::FLOAT: return plain.size() == 4 ? Scalar(double{Load<float>(plain.data())}) : Scalar();
+    case parquet::Type::DOUBLE: return plain.size() == 8 ? Scalar(Load<double>(plain.data())) : Scalar();
+    default: return type.kind == TypeKind::kDecimal ? FromBigEndian(plain) : Scalar();
+  }
+}
+
 }  // namespace
 
 struct ParquetReader::State {
@@ -259,10 +299,12 @@ struct ParquetReader::State {
   std::unique_ptr<parquet::arrow::FileReader> reader;
   std::vector<Mapping> columns;
   std::vector<int> leaves;
+  std::vector<int> first_leaves;  // of each column
   Schema schema;
+  bool has_field_ids = false;
 };
 
-ParquetReader::ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size, const ColumnFilter& wanted)
+ParquetReader::ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size, const Options& options)
     : state_(std::make_unique<State>()) {
   State& state = *state_;
   state.file = std::make_shared<ObjectFile>(std::move(object), size);
@@ -276,10 +318,13 @@ ParquetReader::ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size,
   int leaf = 0;
   for (const auto& field : columns->fields()) {
     int first = leaf;
-    Mapping mapping = MapType(*field->type(), *state.metadata->schema(), leaf);
-    if (!mapping.type || (wanted && !wanted(field->name()))) continue;
+    Mapping mapping = MapType(*field->type(), *state.metadata->schema(), options.exact, leaf);
+    state.has_field_ids |= FieldId(*field) >= 0;
+    if (!mapping.type) continue;
+    Field column{.name = field->name(), .type = *mapping.type, .id = options.exact ? FieldId(*field) : -1};
+    if (options.wanted && !options.wanted(column)) continue;
+    state.first_leaves.push_back(first);
     // Two columns may share a name exactly; spellings that differ in case are kept apart later.
-    Field column{.name = field->name(), .type = *mapping.type};
     if (std::ranges::contains(state.schema.fields, column.name, &Field::name)) {
       state.schema.Add(std::move(column)).origin.reset();
     } else {
@@ -310,10 +355,47 @@ int64_t ParquetReader::StoredBytesIn(int row_group) const {
 
 std::string_view ParquetReader::tail() const { return state_->file->tail(); }
 
+bool ParquetReader::has_field_ids() const { return state_->has_field_ids; }
+
+bool ParquetReader::has_hybrid_calendar() const {
+  const auto& keys = state_->metadata->key_value_metadata();
+  return keys && (keys->Contains("org.apache.spark.legacyDateTime") ||
+                  keys->Get("org.apache.spark.version").ValueOr("").starts_with("2."));
+}
+
+ValueRange ParquetReader::RangeIn(int row_group, size_t column) const {
+  return state_->Guarded([&]() -> arrow::Result<ValueRange> {
+    ValueRange range;
+    const Type& type = state_->schema.fields[column].type;
+    if (type.is_nested()) return range;
+    const auto chunk = state_->metadata->RowGroup(row_group)->ColumnChunk(state_->first_leaves[column]);
+    const auto stats = chunk->statistics();
+    if (!stats) return range;
+    // A null count of 0 is not trusted: some writers give that for one they do not know.
+    if (stats->HasNullCount()) range.may_have_values = stats->null_count() != chunk->num_values();
+    if (stats->HasMinMax()) {
+      range.min = DecodeBound(stats->EncodeMin(), *stats->descr(), type);
+      range.max = DecodeBound(stats->EncodeMax(), *stats->descr(), type);
+    }
+    return range;
+  });
+}
+
 void ParquetReader::Read(int row_group, int64_t batch_bytes, const BatchConsumer& consumer) {
+  const BatchStream next = Stream(row_group, batch_bytes);
+  while (const RowBatch rows = next()) consumer(rows);
+}
+
+BatchStream ParquetReader::Stream(int row_group, int64_t batch_bytes) {
   State& state = *state_;
   const int64_t rows = RowsIn(row_group);
-  if (rows <= 0) return;
+  if (rows <= 0 || state.leaves.empty()) {
+    return [left = rows]() mutable {
+      const int64_t count = std::min(left, kBatchRowsMax);
+      left -= count;
+      return count > 0 ? MakeBatch({}, count) : nullptr;
+    };
+  }
   int64_t begin = INT64_MAX;
   int64_t end = 0;
   const int64_t plain_bytes = state.Guarded([&]() -> arrow::Result<int64_t> {
@@ -332,18 +414,20 @@ void ParquetReader::Read(int row_group, int64_t batch_bytes, const BatchConsumer
   });
   const bool whole = end - begin <= kWholeGroupBytesMax;
   state.file->Prefetch(begin, whole ? end : 0);
-  const auto streaming =
+  const std::shared_ptr streaming =
       whole ? nullptr : state.Open(std::clamp(kWholeGroupBytesMax / std::ssize(state.leaves), 64 * kKiB, kFetchBytes));
   parquet::arrow::FileReader& reader = whole ? *state.reader : *streaming;
-  reader.set_batch_size(std::clamp<int64_t>(batch_bytes / (plain_bytes / rows + 1), 1, 65'536));
-  const auto batches = state.Guarded([&] { return reader.GetRecordBatchReader({row_group}, state.leaves); });
-  int64_t delivered = 0;
-  while (const auto batch = state.Guarded([&] { return batches->Next(); })) {
-    delivered += batch->num_rows();
-    consumer(Normalize(MakeBatch(batch->column_data(), batch->num_rows()), state.schema, state.columns));
-  }
-  if (delivered != rows)
-    throw DamagedFile("row group {} says that it has {} rows, and has {}", row_group, rows, delivered);
+  reader.set_batch_size(std::clamp<int64_t>(batch_bytes / (plain_bytes / rows + 1), 1, kBatchRowsMax));
+  const std::shared_ptr batches = state.Guarded([&] { return reader.GetRecordBatchReader({row_group}, state.leaves); });
+  return [&state, streaming, batches, row_group, rows, delivered = int64_t{0}]() mutable -> RowBatch {
+    if (const auto batch = state.Guarded([&] { return batches->Next(); })) {
+      delivered += batch->num_rows();
+      return Normalize(MakeBatch(batch->column_data(), batch->num_rows()), state.schema, state.columns);
+    }
+    if (delivered != rows)
+      throw DamagedFile("row group {} says that it has {} rows, and has {}", row_group, rows, delivered);
+    return nullptr;
+  };
 }
 
 }  // namespace lakefeed

@@ -6,19 +6,24 @@
 #include <string_view>
 
 #include "format/batch.h"
+#include "format/filter.h"
 #include "storage/object_store.h"
 
 namespace lakefeed {
 
-// Reads a Parquet file of any writer into our types: unsigned integers widen, timestamps become
-// microseconds, and times of day and decimals past 38 digits become text. Columns that can hold only
-// nulls are left out. Throws DamagedFile, and what the store throws. One thread at a time.
+// Reads a Parquet file of any writer into our types: unsigned integers widen, and decimals past 38 digits
+// become text. Columns that can hold only nulls are left out. Throws DamagedFile, and what the store throws. One thread at a time.
 class ParquetReader {
  public:
-  using ColumnFilter = std::function<bool(std::string_view name)>;
+  struct Options {
+    // If set, only the columns that pass are read.
+    std::function<bool(const Field&)> wanted;
+    // Keeps field ids, nanoseconds, times of day and fixed lengths. Otherwise types take their CommonFormOf.
+    bool exact = false;
+  };
 
-  // Reads only the columns that pass `wanted`, if it is set.
-  ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size, const ColumnFilter& wanted = {});
+  ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size, const Options& options);
+  ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size) : ParquetReader(std::move(object), size, {}) {}
   ParquetReader(ParquetReader&&) noexcept;
   ~ParquetReader();
 
@@ -29,7 +34,15 @@ class ParquetReader {
   // The end of the file, which was read to find the footer.
   std::string_view tail() const;
 
-  // Delivers batches of about `batch_bytes`.
+  // Whether any column of the file, wanted or not, has a field id.
+  bool has_field_ids() const;
+  // Spark before 3.0, or on request, counts days before 1582 in the Julian calendar.
+  bool has_hybrid_calendar() const;
+  // What the footer says of a column of schema(). Bounds are given only where they are surely of its type.
+  ValueRange RangeIn(int row_group, size_t column) const;
+
+  // Batches of about `batch_bytes`. The stream must end, or be dropped, before another is opened.
+  BatchStream Stream(int row_group, int64_t batch_bytes);
   void Read(int row_group, int64_t batch_bytes, const BatchConsumer& consumer);
 
  private:

@@ -16,22 +16,8 @@ bool HasLocalTimes(const Type& type) {
 }
 
 std::vector<size_t> SourceOf(const PartitionField& field, const Schema& schema) {
-  std::vector<size_t> path = FindPath(schema, field.column);
-  if (path.empty()) {
-    std::vector<std::string_view> names;
-    for (const Field& column : schema.fields) names.push_back(column.name);
-    throw Error(ErrorKind::kConfig,
-                "cannot partition by '{}': no such column has had a value; did you mean '{}'? Otherwise give its type "
-                "in `column_hints`",
-                field.column, Nearest(field.column, names));
-  }
-  if (const Type& type = FieldAt(schema, path).type; !ResultType(field.transform, type)) {
-    throw Error(ErrorKind::kConfig, "cannot partition by {}({}): the column is {}; {}", field.TransformName(),
-                field.column, type.ToString(),
-                type.is_nested() ? "name one of its fields"
-                                 : "it must be a date or a timestamp, which `column_hints` can ask for");
-  }
-  return path;
+  if (field.width == 0) return field.SourceIn(schema);
+  throw Error(ErrorKind::kConfig, "cannot partition by {}: only Iceberg tables have that; set `format: iceberg`", field.ToString());
 }
 
 bool IsPlainColumn(const PartitionField& field, const std::vector<size_t>& source) {
@@ -151,13 +137,16 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
   if (plan.is_new_table)
     plan.table.metadata["partitionColumns"] = AddPartitionColumns(schema, settings.partition_by, *runtime.random);
   plan.changes_metadata = schema.StoreIn(plan.table.metadata);
+  for (const auto& [key, value] : settings.records) {
+    plan.changes_metadata |= plan.table.Property(key) != value;
+    plan.table.metadata["configuration"][key] = value;
+  }
   plan.layout.schema = schema.Logical();
   FindDerivedColumns(schema, incoming, plan.layout);
   LayOutFiles(schema, plan);
   if (plan.is_new_table) {
     plan.table.protocol =
         NewProtocol(settings.properties, !plan.layout.derived.empty(), HasLocalTimes(plan.layout.schema));
-
   } else {
     RequireSamePartitions(plan.layout, settings.partition_by);
   }
@@ -184,14 +173,7 @@ Schema InputSchemaOf(const Snapshot& snapshot) {
     if (computations[i].generated_as.empty() && !computations[i].has_default)
       input.fields.push_back(std::move(logical.fields[i]));
   }
-  const auto use_incoming_names = [](this const auto& self, Type& type) -> void {
-    for (Field& field : type.fields) {
-      field.name = std::exchange(field.origin, std::nullopt).value_or(field.name);
-      self(field.type);
-    }
-  };
-  use_incoming_names(input);
-  return input;
+  return WithIncomingNames(std::move(input));
 }
 
 }  // namespace lakefeed::delta

@@ -40,12 +40,16 @@ int64_t Snapshot::DurationMs(std::string_view key, int64_t fallback_ms) const {
   return *duration;
 }
 
-void DeltaLog::Load() {
+bool IsAbsolute(std::string_view path) {
+  return path.starts_with('/') || path.starts_with("file:") || (path.contains(":/") && path.find(":/") + 1 == path.find('/') && !path.substr(0, path.find('/')).contains('='));
+}
+
+void DeltaLog::Load(int64_t version_max) {
   for (int attempt = 1;; ++attempt) {
     // Into a copy, so that a failure leaves this log as it was.
     DeltaLog loaded(*store_);
     loaded.possible_vacuums_ = possible_vacuums_ + 1;
-    const auto fault = loaded.TryLoad();
+    const auto fault = loaded.TryLoad(version_max);
     if (!fault) {
       *this = std::move(loaded);
       return;
@@ -57,11 +61,15 @@ void DeltaLog::Load() {
   }
 }
 
-std::optional<std::string> DeltaLog::TryLoad() {
+std::optional<std::string> DeltaLog::TryLoad(int64_t version_max) {
   const CheckpointHint hint = ReadCheckpointHint(*store_);
   std::vector<ObjectInfo> listing = ListLog(*store_, hint.version, true);
-  if (NewestCheckpoint(listing).version < 0 && hint.version > 0) listing = ListLog(*store_, 0, true);
-  checkpoint_ = NewestCheckpoint(listing);
+  if (NewestCheckpoint(listing, version_max).version < 0 && hint.version > 0) listing = ListLog(*store_, 0, true);
+  checkpoint_ = NewestCheckpoint(listing, version_max);
+  if (version_max < INT64_MAX && checkpoint_.version < 0 && !store_->Stat(CommitKey(0))) {
+    throw Error(ErrorKind::kConfig, "version {} of {} was cleaned from its log; read a newer one", version_max,
+                store_->root().ToString());
+  }
   checkpoint_actions_ = hint.actions;
   snapshot_ = {.version = checkpoint_.version};
   try {
@@ -80,7 +88,7 @@ std::optional<std::string> DeltaLog::TryLoad() {
 
   int64_t newest = -1;
   for (const ObjectInfo& file : listing) {
-    if (const int64_t version = VersionOf(file.key).value_or(-1); file.key == CommitKey(version)) newest = version;
+    if (const int64_t version = VersionOf(file.key).value_or(-1); file.key == CommitKey(version)) newest = std::min(version, version_max);
   }
   const int concurrency = store_->root().is_local() ? 1 : kRequestConcurrency;
   while (snapshot_.version < newest) {
@@ -191,11 +199,8 @@ void DeltaLog::VisitFileActions(const ActionVisitor& visit) const {
 
 std::string DeltaLog::KeyOfPath(std::string_view path) const {
   std::string decoded = PercentDecode(path);
-  if (path.starts_with("file:")) {
-    decoded.erase(0, 5);
-  } else if (!path.starts_with('/') && !path.contains("://")) {
-    return decoded;
-  }
+  if (!IsAbsolute(path)) return decoded;
+  if (path.starts_with("file:")) decoded.erase(0, 5);
   const Location location = Location::Parse(decoded);
   return store_->root().Contains(location) ? store_->root().RelativePath(location) : location.ToString();
 }

@@ -26,6 +26,9 @@ struct Snapshot {
   int64_t DurationMs(std::string_view key, int64_t fallback_ms) const;
 };
 
+// Whether an action's path is a URI or starts at the root, and not at the table.
+bool IsAbsolute(std::string_view path);
+
 // Follows a table's log. One thread at a time.
 class DeltaLog {
  public:
@@ -39,8 +42,9 @@ class DeltaLog {
   // Counts the VACUUM commits seen, and the Loads, which may have passed over some.
   int64_t possible_vacuums() const { return possible_vacuums_; }
 
-  // Reads the newest checkpoint and the commits after it.
-  void Load();
+  // Reads the newest checkpoint and the commits after it, up to a version. Throws kConfig if the log no longer
+  // reaches back to that.
+  void Load(int64_t version_max = INT64_MAX);
   // Reads new commits. Loads afresh if the commit that it last read was cleaned away or overwritten.
   void Update();
   // Tries to make `text` the next commit, and updates the snapshot whatever comes of it. True if it is
@@ -54,7 +58,7 @@ class DeltaLog {
   std::string KeyOfPath(std::string_view path) const;
 
  private:
-  std::optional<std::string> TryLoad();
+  std::optional<std::string> TryLoad(int64_t version_max);
   void ReadNewCommits();
   void ApplyCommit(std::string_view text);
   void Apply(const std::string& name, Json& body);

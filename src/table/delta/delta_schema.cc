@@ -12,8 +12,6 @@ namespace lakefeed::delta {
 namespace {
 
 constexpr const char* kGenerationKey = "delta.generationExpression";
-constexpr const char* kIdKey = "delta.columnMapping.id";
-constexpr const char* kPhysicalNameKey = "delta.columnMapping.physicalName";
 constexpr const char* kMaxIdProperty = "delta.columnMapping.maxColumnId";
 // The incoming name of a column that had to be renamed.
 constexpr const char* kOriginKey = "lakefeed.origin";
@@ -62,10 +60,7 @@ Field ReadField(const Json& stored, bool physical) {
 
 Type ReadType(const Json& stored, const std::string& column, bool physical) {
   const std::string name = stored.is_string() ? stored : stored.at("type");
-  for (const auto& [known, kind] : kTypeNames) {
-    if (known == name) return {kind};
-  }
-  if (name.starts_with("decimal(")) return ParseType(name);
+  if (const auto scalar = ScalarTypeNamed(name)) return *scalar;
   Type type;
   if (name == "array") {
     type = Type::List(ReadType(stored.at("elementType"), column, physical));
@@ -95,6 +90,13 @@ int64_t HighestId(const Json& stored) {
 Json EmptyStruct() { return {{"type", "struct"}, {"fields", Json::array()}}; }
 
 }  // namespace
+
+std::optional<Type> ScalarTypeNamed(const std::string& name) {
+  for (const auto& [known, kind] : kTypeNames) {
+    if (known == name) return Type{kind};
+  }
+  return name.starts_with("decimal(") ? std::optional(ParseType(name)) : std::nullopt;
+}
 
 DeltaSchema::DeltaSchema(const Snapshot& snapshot)
     : maps_columns_(MapsColumns(snapshot)), has_change_feed_(snapshot.IsTrue("delta.enableChangeDataFeed")) {
@@ -190,7 +192,7 @@ void DeltaSchema::GrowStruct(Json& stored, const Type& incoming, const std::stri
 }
 
 Json DeltaSchema::NewType(const Type& type, const Growth& growth) {
-  TypeKind kind = type.is_text() ? TypeKind::kString : type.kind;
+  TypeKind kind = CommonFormOf(type).kind;
   if (kind == TypeKind::kTimestampNtz && !growth.keep_local_times) kind = TypeKind::kTimestampTz;
   for (const auto& [name, known] : kTypeNames) {
     if (known == kind) return name;

@@ -10,7 +10,13 @@
 
 namespace lakefeed::delta {
 
-// A table's schema. It is kept as its JSON, so that changing it keeps whatever we do not understand.
+inline constexpr const char* kIdKey = "delta.columnMapping.id";
+inline constexpr const char* kPhysicalNameKey = "delta.columnMapping.physicalName";
+
+// "long" or "decimal(9,2)"; nothing for a nested type, or one that we lack.
+std::optional<Type> ScalarTypeNamed(const std::string& name);
+
+// A table's schema, for writing. It is kept as its JSON, so that changing it keeps whatever we do not understand.
 class DeltaSchema {
  public:
   // Empty if the snapshot has no schema yet. Throws kConfig for a column that we cannot write.

@@ -7,6 +7,7 @@
 #include "table/delta/append_plan.h"
 #include "table/delta/checkpointer.h"
 #include "table/delta/commit_watch.h"
+#include "table/delta/delta_reader.h"
 #include "table/delta/file_stats.h"
 #include "table/delta/protocol.h"
 
@@ -18,20 +19,45 @@ constexpr int kSilencesMax = 3;
 // Files older than this are checked before they are committed: a vacuum may have taken them for orphans.
 constexpr int64_t kFreshFileMs = 10 * kMinuteMs;
 constexpr const char* kRowTrackingDomain = "delta.rowTracking";
+constexpr std::string_view kAppIdPrefix = "lakefeed:";
+
+std::string AppId(const std::string& writer) { return fmt::format("{}{}", kAppIdPrefix, writer); }
 
 class DeltaTable final : public Table {
  public:
-  DeltaTable(std::shared_ptr<ObjectStore> store, const Runtime& runtime)
-      : store_(std::move(store)), runtime_(runtime), log_(*store_), checkpointer_(log_, runtime) {}
+  DeltaTable(const Location& root, std::shared_ptr<FileAccess> access, const Runtime& runtime)
+      : access_(std::move(access)), store_(access_->StoreAt(root)), runtime_(runtime), log_(*store_), checkpointer_(log_, runtime) {}
 
   void Refresh() override { log_.Update(); }
   int64_t version() const override { return log_.snapshot().version; }
+  Location location() const override { return store_->root(); }
+  std::shared_ptr<ObjectStore> StoreAt(const Location& root) override { return access_->StoreAt(root); }
+  std::optional<std::string> Property(std::string_view key) const override { return log_.snapshot().Property(key); }
+
+  std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
+    const int64_t wanted = at.empty() ? version() : ParseInteger(at).value_or(-1);
+    if (wanted < 0 || wanted > version()) {
+      throw Error(ErrorKind::kConfig, "{} has no version '{}'; its versions are numbers up to {}",
+                  location().ToString(), Excerpt(at), version());
+    }
+    DeltaLog log = log_;
+    if (wanted < version()) log.Load(wanted);
+    return ReadSnapshot(log, access_);
+  }
+
   Schema InputSchema() const override {
     RequireWritable(log_.snapshot(), store_->root().ToString());
     return InputSchemaOf(log_.snapshot());
   }
   std::optional<int64_t> MarkerOf(const std::string& writer) const override {
-    return log_.snapshot().TransactionVersion(writer);
+    return log_.snapshot().TransactionVersion(AppId(writer));
+  }
+  std::vector<std::string> Writers() const override {
+    std::vector<std::string> writers;
+    for (const auto& [app_id, transaction] : log_.snapshot().transactions) {
+      if (app_id.starts_with(kAppIdPrefix)) writers.push_back(app_id.substr(kAppIdPrefix.size()));
+    }
+    return writers;
   }
 
   std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) override {
@@ -41,10 +67,12 @@ class DeltaTable final : public Table {
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
   void TendMetadata() override { checkpointer_.Tend(); }
 
+  std::vector<std::shared_ptr<ObjectStore>> WrittenStores() override { return {store_}; }
+
   void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
     log_.Load();
     log_.VisitFileActions([&](const std::string& name, Json& action) {
-      visit(log_.KeyOfPath(action.at("path").get<std::string>()), name == "add");
+      visit(BaseName(log_.KeyOfPath(action.at("path").get<std::string>())), name == "add");
     });
   }
 
@@ -54,10 +82,11 @@ class DeltaTable final : public Table {
   std::optional<std::string> Watch(const std::string& writer, int64_t base_version, bool all_recent) {
     const auto marker = MarkerOf(writer);
     if (!marker) return std::nullopt;
-    if (!watch_ || !watch_->Watches(writer, *marker)) watch_.emplace(writer, *marker, base_version);
+    if (!watch_ || !watch_->Watches(AppId(writer), *marker)) watch_.emplace(AppId(writer), *marker, base_version);
     return watch_->Check(log_, runtime_.clock->NowMs(), all_recent);
   }
 
+  std::shared_ptr<FileAccess> access_;
   std::shared_ptr<ObjectStore> store_;
   const Runtime& runtime_;
   DeltaLog log_;
@@ -75,6 +104,7 @@ class DeltaTable::Append final : public TableAppend {
         vacuums_checked_(table.log_.possible_vacuums()) {}
 
   const WriteLayout& layout() const override { return plan_.layout; }
+  ObjectStore& store() const override { return *table_.store_; }
 
   std::string FolderOf(const std::vector<Scalar>& partition) const override {
     std::string folder;
@@ -108,7 +138,7 @@ class DeltaTable::Append final : public TableAppend {
       const int64_t version = log.snapshot().version + 1;
       const std::string text = CommitText(files, marker);
       if (log.TryCommit(text)) {
-        table_.watch_.emplace(marker.writer, marker.next, version - 1).Note(log, version, text);
+        table_.watch_.emplace(AppId(marker.writer), marker.next, version - 1).Note(log, version, text);
         return CommitOutcome::kLanded;
       }
       if (table_.MarkerOf(marker.writer) == marker.next) return FoundLanded(marker);
@@ -138,7 +168,7 @@ class DeltaTable::Append final : public TableAppend {
   }
 
   CommitOutcome FoundLanded(const MarkerChange& marker) {
-    table_.watch_.emplace(marker.writer, marker.next, base_.version);
+    table_.watch_.emplace(AppId(marker.writer), marker.next, base_.version);
     return CommitOutcome::kLanded;
   }
 
@@ -188,14 +218,14 @@ class DeltaTable::Append final : public TableAppend {
     }
     Json info = {{"timestamp", now_ms},
                  {"operation", "STREAMING UPDATE"},
-                 {"operationParameters", {{"outputMode", "Append"}, {"queryId", marker.writer}}},
+                 {"operationParameters", {{"outputMode", "Append"}, {"queryId", AppId(marker.writer)}}},
                  {"operationMetrics",
                   {{"numAddedFiles", std::to_string(files.size())},
                    {"numOutputRows", std::to_string(rows)},
                    {"numOutputBytes", std::to_string(bytes)}}},
                  {"isBlindAppend", true},
                  {"engineInfo", fmt::format("lakefeed/{}", kVersion)},
-                 {"lakefeed", {{"appId", marker.writer}}}};
+                 {"lakefeed", {{"appId", AppId(marker.writer)}}}};
     if (marker.expected && !marker.accepts_history && table_.watch_)
       info["lakefeed"]["recent"] = table_.watch_->RecentCommits(now_ms);
     if (Supports(plan_.table, "inCommitTimestamp") && plan_.table.IsTrue("delta.enableInCommitTimestamps")) {
@@ -214,7 +244,7 @@ class DeltaTable::Append final : public TableAppend {
     add_action("commitInfo", CommitInfo(files, marker, now_ms));
     if (plan_.is_new_table) add_action("protocol", plan_.table.protocol);
     if (plan_.changes_metadata) add_action("metaData", plan_.table.metadata);
-    add_action("txn", {{"appId", marker.writer}, {"version", marker.next}, {"lastUpdated", now_ms}});
+    add_action("txn", {{"appId", AppId(marker.writer)}, {"version", marker.next}, {"lastUpdated", now_ms}});
 
     const bool tracks_rows = Supports(plan_.table, "rowTracking") && !plan_.table.IsTrue("delta.rowTrackingSuspended");
     int64_t last_row_id = -1;
@@ -250,8 +280,8 @@ std::unique_ptr<TableAppend> DeltaTable::PlanAppend(const Schema& incoming, cons
 
 }  // namespace
 
-std::unique_ptr<Table> Open(std::shared_ptr<ObjectStore> store, const Runtime& runtime) {
-  return std::make_unique<DeltaTable>(std::move(store), runtime);
+std::unique_ptr<Table> Open(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime) {
+  return std::make_unique<DeltaTable>(address.path, std::move(access), runtime);
 }
 
 }  // namespace lakefeed::delta

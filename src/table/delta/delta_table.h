@@ -1,10 +1,11 @@
 #pragma once
 
+#include "table/file_access.h"
 #include "table/table.h"
 
 namespace lakefeed::delta {
 
 // A writer's marker is the version of its `txn` action.
-std::unique_ptr<Table> Open(std::shared_ptr<ObjectStore> store, const Runtime& runtime);
+std::unique_ptr<Table> Open(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime);
 
 }  // namespace lakefeed::delta

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/calendar.h"
+#include "base/json.h"
 #include "base/text.h"
 
 namespace lakefeed::delta {
@@ -64,7 +65,37 @@ std::string PartJson(const Type& type, const ColumnStats& stats, Part part, int6
   return members;
 }
 
+// Loosened by as much as writers round, cut or print less exactly.
+Scalar ReadBound(const Json& bound, const Type& type, bool is_max) {
+  if (type.is_integer()) return bound.is_number_integer() ? Scalar(Int128{bound.get<int64_t>()}) : Scalar();
+  if (type.is_number() && bound.is_number()) {
+    const double loose = bound.get<double>() + (is_max ? 1 : -1) * (std::abs(bound.get<double>()) * 1e-6 + 1e-40);
+    if (type.is_real()) return loose;
+    const double unscaled = loose * std::pow(10.0, type.scale) + (is_max ? 1 : -1);
+    return std::abs(unscaled) < 1e38 ? Scalar(static_cast<Int128>(unscaled)) : Scalar();
+  }
+  if (!bound.is_string()) return {};
+  const auto& text = bound.get_ref<const std::string&>();
+  // No UTF-8 holds the byte FF, so this is above all text that starts with a cut maximum.
+  if (type.is_text()) return is_max ? text + '\xFF' : text;
+  const auto time = type.is_temporal() ? ParseIsoTime(text) : std::nullopt;
+  if (!time || (time->form == ParsedTime::Form::kZoned) != type.is_zoned()) return {};
+  if (type.kind == TypeKind::kDate) return Int128{FloorDiv(time->micros, kDayUs)};
+  return Int128{time->micros + (is_max ? 1000 : -1000)};
+}
+
 }  // namespace
+
+ValueRange RangeInStats(const Json& stats, const std::string& column, const Type& type) {
+  if (type.is_nested()) return {};
+  ValueRange range{ReadBound(Member(Member(stats, "minValues"), column), type, false),
+                   ReadBound(Member(Member(stats, "maxValues"), column), type, true)};
+  if (const Json& nulls = Member(Member(stats, "nullCount"), column); nulls.is_number_integer()) {
+    range.may_have_nulls = nulls != 0;
+    range.may_have_values = nulls != Member(stats, "numRecords");
+  }
+  return range;
+}
 
 std::string StatsJson(const Schema& file_schema, const ColumnStats& stats, int64_t columns_max) {
   const auto json = [&](Part part) {

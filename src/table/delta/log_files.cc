@@ -26,7 +26,7 @@ void VisitParquet(ObjectStore& store, const ObjectInfo& object, Actions which, c
   known.fields.push_back({"sidecar", ParseType("struct(path varchar)")});
   std::erase_if(known.fields, [&](const Field& action) { return !IsSelected(action.name, which); });
   ParquetReader reader(store.Open(object), object.size,
-                       [&](std::string_view name) { return known.Match(name).has_value(); });
+                       {.wanted = [&](const Field& column) { return known.Match(column.name).has_value(); }});
   if (reader.schema().fields.empty()) return;
   std::string text;
   for (int group = 0; group < reader.row_groups(); ++group) {

@@ -25,7 +25,7 @@ constexpr Feature kFeatures[] = {
     {"checkConstraints", 1, 3},
     {"changeDataFeed", 1, 4, "delta.enableChangeDataFeed"},
     {"generatedColumns", 1, 4},
-    {"columnMapping", 2, 5, "delta.columnMapping.mode"},
+    {"columnMapping", 2, 5, kMappingModeProperty},
     {"identityColumns", 1, 6},
     {"allowColumnDefaults", 1, kListedWriter},
     {"clustering", 1, kListedWriter},
@@ -41,6 +41,10 @@ constexpr Feature kFeatures[] = {
     {"variantType", kListedReader, kListedWriter},
     {"variantType-preview", kListedReader, kListedWriter},
 };
+
+// These bind a reader only through columns, which are refused when they are asked for.
+constexpr std::string_view kFeaturesOfColumns[] = {"variantShredding", "variantShredding-preview", "geospatial",
+                                                   "geospatial-preview"};
 
 bool IsFlag(const std::string& value) { return value == "true" || value == "false"; }
 bool IsCount(const std::string& value) { return ParseInteger(value) > 0; }
@@ -112,7 +116,32 @@ bool Supports(const Snapshot& snapshot, std::string_view feature) {
 
 bool MapsColumns(const Snapshot& snapshot) {
   return Supports(snapshot, "columnMapping") &&
-         !EqualsIgnoringCase(snapshot.Property("delta.columnMapping.mode").value_or("none"), "none");
+         !EqualsIgnoringCase(snapshot.Property(kMappingModeProperty).value_or("none"), "none");
+}
+
+bool ReadersMapColumns(const Snapshot& snapshot) {
+  const bool is_supported = MemberOr(snapshot.protocol, "minReaderVersion", 1) == 2 ||
+                            std::ranges::contains(Member(snapshot.protocol, "readerFeatures"), Json("columnMapping"));
+  return MapsColumns(snapshot) ||
+         (is_supported && !EqualsIgnoringCase(snapshot.Property(kMappingModeProperty).value_or("none"), "none"));
+}
+
+void RequireReadable(const Snapshot& snapshot, std::string_view table) {
+  const auto refuse = [&](const std::string& what) {
+    throw Error(ErrorKind::kConfig, "cannot read {}: it {}, which lakefeed lacks; read it with another engine", table,
+                what);
+  };
+  if (const int reader = MemberOr(snapshot.protocol, "minReaderVersion", 1); reader > kListedReader)
+    refuse(fmt::format("needs Delta's reader version {}", reader));
+  for (const Json& feature : Member(snapshot.protocol, "readerFeatures")) {
+    const std::string name = feature;
+    if (FindFeature(name) == nullptr && !std::ranges::contains(kFeaturesOfColumns, name))
+      refuse(fmt::format("has the Delta feature {}", name));
+  }
+  const std::string mode = FoldCase(snapshot.Property(kMappingModeProperty).value_or("none"));
+  if (mode != "none" && mode != "name" && mode != "id") refuse(fmt::format("maps columns in the mode '{}'", mode));
+  const auto provider = MemberOr<std::string>(Member(snapshot.metadata, "format"), "provider", "parquet");
+  if (!EqualsIgnoringCase(provider, "parquet")) refuse(fmt::format("has data files in the format {}", provider));
 }
 
 void RequireWritable(const Snapshot& snapshot, std::string_view table) {

@@ -7,10 +7,16 @@
 
 namespace lakefeed::delta {
 
+inline constexpr std::string_view kMappingModeProperty = "delta.columnMapping.mode";
+
 // Whether the protocol lists the feature, or implies it by an older version number.
 bool Supports(const Snapshot& snapshot, std::string_view feature);
 bool MapsColumns(const Snapshot& snapshot);
+// The same by the reader's half of the protocol.
+bool ReadersMapColumns(const Snapshot& snapshot);
 
+// Throws kConfig, naming it, if the protocol asks a reader for what we cannot do.
+void RequireReadable(const Snapshot& snapshot, std::string_view table);
 // Throws kConfig, naming it, if the table's protocol or properties ask a writer for what we cannot do.
 void RequireWritable(const Snapshot& snapshot, std::string_view table);
 

@@ -1,0 +1,88 @@
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/result_writer.h"
+#include "pipeline/file_table.h"
+#include "sql/sql_engine.h"
+
+namespace lakefeed::cli {
+namespace {
+
+constexpr size_t kUnknownTerminalWidth = 120;
+
+// Names are alike in any case, as in SQL.
+using ByName = std::map<std::string, std::pair<std::string, std::string>>;
+
+ByName ReadPairs(const std::vector<std::string>& arguments, std::string_view usage) {
+  ByName pairs;
+  for (const std::string& argument : arguments) {
+    const auto [name, value] = SplitSetting(argument, usage);
+    if (name.empty() || value.empty()) throw Error(ErrorKind::kConfig, "{}", usage);
+    if (!pairs.try_emplace(FoldCase(name), name, value).second)
+      throw Error(ErrorKind::kConfig, "'{}' is given twice; {}", name, usage);
+  }
+  return pairs;
+}
+
+std::shared_ptr<const TableSnapshot> Open(const TableAddress& address, std::string_view version, const Runtime& runtime) {
+  address.Check();
+  const auto table = OpenTable(address, runtime);
+  if (table->version() >= 0) return table->Read(version);
+  if (address.has_catalog()) throw Error(ErrorKind::kConfig, "the catalog has no table {}; correct the name", address.table);
+  if (!version.empty())
+    throw Error(ErrorKind::kConfig, "{} is not a Delta or Iceberg table, so --at does not apply", address.Describe());
+  return OpenFilesAsTable(address.path, address.storage, runtime);
+}
+
+std::unique_ptr<ResultWriter> ToStandardOutput(const Schema& schema, bool json) {
+  if (json || isatty(STDOUT_FILENO) == 0) return NewResultWriter(schema, json ? ResultFormat::kJson : ResultFormat::kCsv, nullptr);
+  winsize window{};
+  const bool is_known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
+  return NewTerminalTable(schema, is_known ? window.ws_col : kUnknownTerminalWidth);
+}
+
+}  // namespace
+
+int Query(const QueryArguments& arguments, Runtime& runtime) {
+  arguments.resources.ApplyTo(runtime);
+  const ByName tables = ReadPairs(arguments.tables, "--table takes NAME=PATH, such as orders=s3://lake/orders");
+  ByName versions = ReadPairs(arguments.versions, "--at takes NAME=VERSION, such as orders=12");
+  for (const auto& [key, version] : versions) {
+    if (!tables.contains(key)) throw Error(ErrorKind::kConfig, "--at names '{}', and no --table does", version.first);
+  }
+  const Location output = arguments.output ? Location::Parse(*arguments.output) : Location();
+  const ResultFormat format = arguments.output ? FormatOfFile(output) : ResultFormat::kCsv;
+  StorageOptions storage;
+  arguments.access.ApplyStorage(storage);
+  const auto output_store = arguments.output ? runtime.Open(output.Parent(), storage) : nullptr;
+
+  SqlEngine engine(runtime);
+  for (const auto& [key, table] : tables) {
+    TableAddress address;
+    arguments.access.Resolve(table.second, address);
+    const auto snapshot = Open(address, versions[key].second, runtime);
+    if (snapshot->schema.fields.empty()) throw Error(ErrorKind::kData, "the table {} has no columns", address.Describe());
+    engine.AddTable(table.first, snapshot);
+  }
+  std::unique_ptr<ResultWriter> writer;
+  int64_t rows = 0;
+  engine.Run(arguments.sql, [&](const Schema& schema) {
+    writer = output_store ? NewResultWriter(schema, format, output_store->StartUpload(output.Name()))
+                          : ToStandardOutput(schema, arguments.json);
+    return [&](const RowBatch& batch) {
+      rows += LengthOf(batch);
+      writer->Write(batch);
+    };
+  });
+  writer->Finish();
+  if (output_store && arguments.json) PrintJson({{"rows", rows}, {"output", output.ToString()}});
+  if (output_store && !arguments.json) Print(fmt::format("Wrote {} to {}.", CountOf(rows, "row"), output.ToString()));
+  return 0;
+}
+
+}  // namespace lakefeed::cli

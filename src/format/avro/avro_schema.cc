@@ -1,0 +1,78 @@
+#include "format/avro/avro_schema.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace lakefeed {
+namespace {
+
+using Kind = AvroType::Kind;
+
+// In the order of Kind.
+constexpr std::string_view kKindNames[] = {"null",   "boolean", "int",  "long",   "float", "double", "bytes",
+                                           "string", "fixed",   "enum", "record", "array", "map"};
+constexpr int kDepthMax = 64;
+
+class SchemaParser {
+ public:
+  AvroType Parse(const Json& schema, int depth) {
+    if (depth > kDepthMax) throw DamagedFile("its Avro schema is nested too deeply");
+    AvroType type{.kind = Kind::kUnion};
+    if (schema.is_array()) {
+      for (const Json& branch : schema) type.parts.push_back(Parse(branch, depth + 1));
+      return type;
+    }
+    const Json& kind = schema.is_object() ? schema.at("type") : schema;
+    if (!kind.is_string()) return Parse(kind, depth + 1);
+    const auto* const known = std::ranges::find(kKindNames, kind.get<std::string>());
+    if (known == std::end(kKindNames)) return Named(kind.get<std::string>());
+    type.kind = static_cast<Kind>(known - std::begin(kKindNames));
+    type.logical_type = MemberOr<std::string>(schema, "logicalType", "");
+    if (type.kind == Kind::kFixed) type.size = schema.at("size");
+    if (type.kind == Kind::kArray) type.parts = {Parse(schema.at("items"), depth + 1)};
+    if (type.kind == Kind::kMap) type.parts = {Parse(schema.at("values"), depth + 1)};
+    for (const Json& field : Member(schema, "fields")) {
+      AvroType& part = type.parts.emplace_back(Parse(field.at("type"), depth + 1));
+      part.field_name = field.at("name");
+      part.field_id = MemberOr(field, "field-id", -1);
+    }
+    if (schema.contains("name")) named_[ShortName(schema["name"])] = type;
+    return type;
+  }
+
+ private:
+  static std::string ShortName(const std::string& name) { return name.substr(name.rfind('.') + 1); }
+
+  const AvroType& Named(const std::string& name) const {
+    const auto found = named_.find(ShortName(name));
+    if (found == named_.end()) throw DamagedFile("its Avro schema uses the unknown type '{}'", Excerpt(name));
+    return found->second;
+  }
+
+  std::map<std::string, AvroType> named_;
+};
+
+}  // namespace
+
+AvroType AvroType::Parse(const Json& schema) {
+  try {
+    return SchemaParser().Parse(schema, 0);
+  } catch (const Json::exception& error) {
+    throw DamagedFile("its Avro schema is damaged ({})", Excerpt(error.what()));
+  }
+}
+
+std::string AvroName(std::string_view name) {
+  std::string legal = name.empty() || IsDigit(name.front()) ? "_" : "";
+  for (const char c : name) {
+    legal += IsLetter(c) || IsDigit(c) || c == '_' ? std::string(1, c)
+                                                   : fmt::format("_x{:X}", static_cast<unsigned char>(c));
+  }
+  return legal;
+}
+
+}  // namespace lakefeed

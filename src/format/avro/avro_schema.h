@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+
+namespace lakefeed {
+
+// An Avro schema, with the field ids that Iceberg adds to it.
+struct AvroType {
+  enum class Kind : uint8_t {
+    kNull,
+    kBoolean,
+    kInt,
+    kLong,
+    kFloat,
+    kDouble,
+    kBytes,
+    kString,
+    kFixed,
+    kEnum,
+    kRecord,
+    kArray,
+    kMap,
+    kUnion,
+  };
+
+  // Throws DamagedFile, also for a type that contains itself.
+  static AvroType Parse(const Json& schema);
+
+  Kind kind = Kind::kNull;
+  std::string logical_type;
+  size_t size = 0;  // of a fixed
+  // A record's fields; a union's branches; the one type of an array's items or a map's values.
+  std::vector<AvroType> parts;
+  // Set where this is a field of a record.
+  std::string field_name;
+  int field_id = -1;
+};
+
+// A legal Avro name, escaped as Iceberg does: "a b" becomes "a_x20b".
+std::string AvroName(std::string_view name);
+
+}  // namespace lakefeed

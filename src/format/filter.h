@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "format/types.h"
+
+namespace lakefeed {
+
+// What is known of one column's values in some rows. By default, nothing.
+struct ValueRange {
+  // Null where unknown. They may be loose, and leave out NaN.
+  Scalar min = {};
+  Scalar max = {};
+  bool may_have_nulls = true;
+  bool may_have_values = true;
+  bool may_have_nans = true;
+
+  static ValueRange Only(const Scalar& value);
+};
+
+// A condition that every wanted row meets. It serves to skip files and row groups; rows that fail it may
+// still be read. As in SQL, null meets no comparison, and NaN is above every number.
+struct Filter {
+  enum class Op : uint8_t { kAll, kAny, kEqual, kNotEqual, kBelow, kAtMost, kAbove, kAtLeast, kIsNull, kIsNotNull };
+
+  Op op = Op::kAll;  // with no parts, every row meets it
+  size_t column = 0;
+  Scalar value = {};  // of the column's type; neither null nor NaN
+  std::vector<Filter> parts = {};
+
+  // False only if no row can meet it, going by what `test_may_hold` says of each test of one column.
+  bool MayHold(const std::function<bool(const Filter& test)>& test_may_hold) const;
+  // For a test of one column.
+  bool MayHoldIn(const ValueRange& range) const;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,135 @@
+#include "pipeline/file_table.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+
+#include "format/parquet/parquet_writer.h"
+#include "pipeline/split_workers.h"
+#include "source/file_source.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr BatchLimits kEverything = {.bytes_max = INT64_MAX / 8, .files_max = INT32_MAX};
+
+// A Parquet file in the temporary folder, which is gone when this is, or the process.
+class Spool {
+ public:
+  explicit Spool(Schema schema)
+      : schema_(std::move(schema)),
+        writer_(schema_, {PageCodec::Kind::kLz4}, [this](std::string_view bytes) { Write(bytes); }) {
+    std::error_code ignored;
+    std::string name = std::filesystem::temp_directory_path(ignored) / "lakefeed-XXXXXX";
+    fd_ = mkstemp(name.data());
+    if (fd_ < 0) Fail();
+    unlink(name.c_str());
+  }
+  Spool(const Spool&) = delete;
+  Spool& operator=(const Spool&) = delete;
+  ~Spool() { close(fd_); }
+
+  void Append(const RowBatch& rows) { writer_.Append(rows, 0, LengthOf(rows)); }
+  DataFile Finish() {
+    writer_.Finish();
+    return {.path = fmt::format("/dev/fd/{}", fd_), .bytes = writer_.written_bytes()};
+  }
+
+ private:
+  void Write(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = write(fd_, bytes.data(), bytes.size());
+      if (count < 0 && errno != EINTR) Fail();
+      bytes.remove_prefix(std::max<ssize_t>(count, 0));
+    }
+  }
+
+  [[noreturn]] static void Fail() {
+    throw Error(ErrorKind::kUnavailable, "cannot write a temporary file: {}; point TMPDIR at a folder with room",
+                std::generic_category().message(errno));
+  }
+
+  Schema schema_;
+  ParquetWriter writer_;
+  int fd_ = -1;
+};
+
+// False unless all are Parquet of one schema, with no `key=value` folders to take columns from.
+bool ListPlainParquet(const FileSourceConfig& config, TableSnapshot& table, const Runtime& runtime) {
+  const FileFinder finder(config, runtime);
+  std::mutex mutex;
+  std::vector<ObjectInfo> objects;
+  finder.Find("", [&](ObjectInfo object) {
+    const std::scoped_lock lock(mutex);
+    objects.push_back(std::move(object));
+  });
+  const auto is_plain = [](const ObjectInfo& object) { return object.key.ends_with(".parquet") && !object.key.contains('='); };
+  if (objects.empty() || !std::ranges::all_of(objects, is_plain)) return false;
+  std::ranges::sort(objects, {}, &ObjectInfo::key);
+  std::vector<Schema> schemas(objects.size());
+  ParallelFor(objects.size(), kRequestConcurrency, [&](size_t i) {
+    try {
+      schemas[i] = ParquetReader(finder.store().Open(objects[i]), objects[i].size, {.exact = true}).schema();
+    } catch (const DamagedFile&) {
+      schemas[i] = {};  // decoding will say what is wrong
+    }
+  });
+  const auto differs = [&](const Schema& schema) { return schema.fields.empty() || schema != schemas.front(); };
+  if (std::ranges::any_of(schemas, differs)) return false;
+  std::vector<DataFile> files;
+  files.reserve(objects.size());
+  for (const ObjectInfo& object : objects) files.push_back({finder.store().Describe(object.key), object.size});
+  table.schema = std::move(schemas.front());
+  table.plan_files = [files](const Filter&) { return files; };
+  return true;
+}
+
+void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, const Runtime& runtime) {
+  ProgressStore no_progress(nullptr);
+  const auto source = OpenFileSource(config, SourceMode::kPreview, no_progress, runtime);
+  source->Start();
+  const auto batch = source->Plan(kEverything, {});
+  std::vector<std::shared_ptr<Spool>> spools;
+  const auto sink_of = [&](int worker) {
+    ReadSink sink = DiscardingSink();
+    sink.rows = [&, worker](const RowBatch& rows) {
+      if (!spools[worker]) spools[worker] = std::make_shared<Spool>(batch->schema());
+      spools[worker]->Append(rows);
+    };
+    return sink;
+  };
+  while (batch) {
+    spools.assign(runtime.threads, nullptr);
+    const ReadResult read = ReadSplits(*batch, sink_of, runtime);
+    if (read.findings.empty()) {
+      batch->Fold(read.reports);
+      table.schema = batch->schema();
+      table.rows_estimate = read.total.rows;
+      break;
+    }
+    batch->Revise(read.findings);
+  }
+  if (table.schema.fields.empty())
+    throw Error(ErrorKind::kConfig, "{} holds neither a table nor a file with records; correct the path", config.path.ToString());
+  std::erase(spools, nullptr);
+  std::vector<DataFile> files;
+  files.reserve(spools.size());
+  for (const auto& spool : spools) files.push_back(spool->Finish());
+  table.plan_files = [files, spools](const Filter&) { return files; };
+}
+
+}  // namespace
+
+std::shared_ptr<const TableSnapshot> OpenFilesAsTable(const Location& path, const StorageOptions& storage,
+                                                      const Runtime& runtime) {
+  const FileSourceConfig config{.name = "0", .path = path, .storage = storage, .settle_ms = 0};
+  const auto table = std::make_shared<TableSnapshot>();
+  table->access = std::make_shared<FileAccess>(TableAddress{.storage = storage}, runtime);
+  if (!ListPlainParquet(config, *table, runtime)) DecodeIntoSpools(config, *table, runtime);
+  table->naming = FieldNaming::ByName(table->schema);
+  return table;
+}
+
+}  // namespace lakefeed

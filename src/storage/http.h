@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "storage/runtime.h"
+
+namespace lakefeed {
+
+struct HttpRequest {
+  struct Signature {
+    std::string service;
+    std::string region;
+    AwsCredentials credentials;
+  };
+
+  std::string url;
+  std::optional<std::string> body;   // a POST if there is one, else a GET
+  std::vector<std::string> headers;  // "Name: value"
+  std::optional<Signature> sigv4;
+  int64_t timeout_ms = 0;  // without a byte moving
+};
+
+struct HttpResponse {
+  int status = 0;    // 0 if there was no whole reply, although the server may have acted
+  std::string body;  // or what went wrong
+  std::string etag;
+};
+
+// Keeps connections open between requests, and follows no redirect. One thread at a time.
+class HttpClient {
+ public:
+  explicit HttpClient(const Runtime& runtime);
+
+  // Sends once. Throws Stopped, and kConfig where trying again cannot help.
+  HttpResponse Send(const HttpRequest& request);
+
+ private:
+  const Runtime& runtime_;
+  std::unique_ptr<void, void (*)(void*)> curl_;
+};
+
+}  // namespace lakefeed

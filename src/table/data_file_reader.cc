@@ -1,0 +1,158 @@
+#include "table/data_file_reader.h"
+
+#include <algorithm>
+
+#include "base/calendar.h"
+#include "base/text.h"
+#include "format/arrow_util.h"
+#include "format/conform.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int64_t kBatchBytes = 4 * kMiB;
+constexpr int64_t kFirstGregorianDay = -141'427;  // 1582-10-15
+
+const NameMapping* Find(const NameMapping* parent, const Field& field, const FieldNaming& naming) {
+  if (parent == nullptr) return nullptr;
+  for (const bool exactly : {true, !naming.ignores_case}) {
+    for (const NameMapping& child : parent->fields) {
+      const auto matches = [&](const std::string& name) {
+        return exactly ? name == field.name : EqualsIgnoringCase(name, field.name);
+      };
+      if (std::ranges::any_of(child.names, matches)) return &child;
+    }
+  }
+  return nullptr;
+}
+
+int IdOf(const Field& field, const NameMapping* parent, const FieldNaming& naming) {
+  if (naming.uses_file_ids && field.id >= 0) return field.id;
+  const NameMapping* const mapped = Find(parent, field, naming);
+  return mapped == nullptr ? -1 : mapped->id;
+}
+
+void Identify(Type& type, const NameMapping* mapping, const FieldNaming& naming) {
+  for (Field& field : type.fields) {
+    field.id = IdOf(field, mapping, naming);
+    if (field.type.is_nested()) Identify(field.type, Find(mapping, field, naming), naming);
+  }
+}
+
+std::optional<size_t> IndexOf(const Type& type, int id) {
+  const auto found = std::ranges::find(type.fields, id, &Field::id);
+  return found == type.fields.end() ? std::nullopt : std::optional<size_t>(found - type.fields.begin());
+}
+
+bool HoldsField(const Type& stored, const Field& wanted) {
+  const auto index = IndexOf(stored, wanted.id);
+  return index && (wanted.type.kind != TypeKind::kStruct ||
+                   std::ranges::all_of(wanted.type.fields,
+                                       [&](const Field& member) { return HoldsField(stored.fields[*index].type, member); }));
+}
+
+void RequireGregorian(const Array& values, const Type& type, const std::string& name) {
+  const Int128 first = kFirstGregorianDay * (type.kind == TypeKind::kDate ? 1 : kDayUs);
+  for (int64_t row = 0; row < values->length; ++row) {
+    if (IsNullAt(*values, row) || std::get<Int128>(ScalarAt(values, type, row)) >= first) continue;
+    throw Error(ErrorKind::kConfig,
+                "the column '{}' has days before 1582 in Spark's legacy hybrid Julian calendar, which lakefeed cannot "
+                "read; rewrite the files with datetimeRebaseModeInWrite=CORRECTED, or leave the column out",
+                name);
+  }
+}
+
+NameMapping NumberFields(Type& type, int& last_id) {
+  NameMapping mapping;
+  for (Field& field : type.fields) {
+    NameMapping& child = mapping.fields.emplace_back(NumberFields(field.type, last_id));
+    child.id = field.id = ++last_id;
+    child.names = {field.name};
+  }
+  return mapping;
+}
+
+}  // namespace
+
+FieldNaming FieldNaming::ByName(Schema& schema) {
+  int last_id = 0;
+  return {.root = NumberFields(schema, last_id), .ignores_case = true};
+}
+
+DataFileReader::DataFileReader(FileAccess::OpenFile file, const Schema& wanted, const FieldNaming& naming,
+                               const FileConstants& constants)
+    : wanted_(wanted),
+      constants_(constants),
+      parquet_(std::move(file.reader), file.bytes,
+               {.wanted =
+                    [&](const Field& column) {
+                      const int id = IdOf(column, &naming.root, naming);
+                      return IndexOf(wanted, id) && !constants.contains(id);
+                    },
+                .exact = true}),
+      stored_(parquet_.schema()),
+      has_hybrid_calendar_(parquet_.has_hybrid_calendar()) {
+  if (naming.uses_file_ids && !parquet_.has_field_ids() && naming.root.fields.empty())
+    throw DamagedFile("it has no field ids, and the table has no schema.name-mapping.default to tell its columns by");
+  Identify(stored_, &naming.root, naming);
+}
+
+bool DataFileReader::Holds(size_t column) const { return HoldsField(stored_, wanted_.fields[column]); }
+
+ValueRange DataFileReader::RangeIn(int row_group, size_t column) const {
+  const Field& field = wanted_.fields[column];
+  if (const auto constant = constants_.find(field.id); constant != constants_.end())
+    return ValueRange::Only(constant->second);
+  const auto index = IndexOf(stored_, field.id);
+  if (!index) return ValueRange::Only(field.fallback);
+  const Type& stored = stored_.fields[*index].type;
+  const bool comparable = stored == field.type || (stored.is_integer() && field.type.is_integer());
+  return comparable && !has_hybrid_calendar_ ? parquet_.RangeIn(row_group, *index) : ValueRange();
+}
+
+BatchStream DataFileReader::Stream(int row_group) {
+  return [this, next = parquet_.Stream(row_group, kBatchBytes)] {
+    const RowBatch rows = next();
+    return rows ? Shape(rows, stored_, wanted_, "") : nullptr;
+  };
+}
+
+Array DataFileReader::Shape(const Array& stored, const Type& from, const Type& to, const std::string& name) const {
+  // Writers differ in whether they mark a timestamp as UTC; the table's schema decides.
+  const bool are_times = (from.is_timestamp() || from.is_nanos()) && (to.is_timestamp() || to.is_nanos());
+  if (!are_times && from.kind != to.kind && !CanConvert(from, to))
+    throw DamagedFile("its column '{}' is {}, and the table's is {}", name, from.ToString(), to.ToString());
+  if (!to.is_nested()) {
+    if (has_hybrid_calendar_ && from.is_temporal() && !from.is_nanos()) RequireGregorian(stored, from, name);
+    const Type local{from.is_nanos() ? TypeKind::kTimestampNtzNs : TypeKind::kTimestampNtz};
+    Array values = stored->Copy();
+    if (are_times) values->type = ToArrow(local);
+    Conformed converted = ConvertColumn(values, are_times ? local : from, to, name);
+    if (!converted.rows) throw DamagedFile("its column {}", converted.cause);
+    return std::move(converted.rows);
+  }
+  Array shaped = stored->Copy();
+  shaped->type = ToArrow(to);
+  Array parent = shaped;
+  if (to.kind == TypeKind::kMap) {
+    parent = shaped->child_data[0] = stored->child_data[0]->Copy();
+    parent->type = shaped->type->field(0)->type();
+  }
+  const std::vector<Array> members = std::exchange(parent->child_data, {});
+  const bool is_struct = to.kind == TypeKind::kStruct;
+  for (size_t i = 0; i < to.fields.size(); ++i) {
+    const Field& field = to.fields[i];
+    const auto constant = is_struct ? constants_.find(field.id) : constants_.end();
+    const auto index = is_struct ? IndexOf(from, field.id) : i;
+    if (index && constant == constants_.end()) {
+      parent->child_data.push_back(Shape(members[*index], from.fields[*index].type, field.type,
+                                         name.empty() ? field.name : name + "." + field.name));
+    } else {
+      parent->child_data.push_back(Repeat(field.type, constant != constants_.end() ? constant->second : field.fallback,
+                                          parent->offset + parent->length));
+    }
+  }
+  return shaped;
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,132 @@
+#include "table/file_access.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/text.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr std::string_view kMappingAdvice = "pass --map-path OLD=NEW (`map_paths` in a pipeline file)";
+
+// One spelling for paths that engines spell in several ways.
+std::string Normalized(std::string_view path) {
+  if (path.starts_with("file:")) {
+    path.remove_prefix(5);
+    if (path.starts_with("//localhost/")) path.remove_prefix(11);
+    if (path.starts_with("//")) path.remove_prefix(2);
+  }
+  while (path.starts_with("./")) path.remove_prefix(2);
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  const bool is_s3 = path.starts_with("s3a://") || path.starts_with("s3n://");
+  return is_s3 ? fmt::format("s3{}", path.substr(3)) : std::string(path);
+}
+
+std::string_view WithoutAuthority(std::string_view path) {
+  const size_t mark = path.find("://");
+  return mark == std::string_view::npos ? path : path.substr(std::min(path.find('/', mark + 3), path.size()));
+}
+
+}  // namespace
+
+FileAccess::FileAccess(const TableAddress& address, const Runtime& runtime)
+    : runtime_(runtime), storage_(address.storage), home_(address.path), mappings_(address.map_paths) {
+  for (PathMapping& mapping : mappings_) mapping.from = Normalized(mapping.from);
+  std::ranges::stable_sort(mappings_, std::greater(), [](const PathMapping& mapping) { return mapping.from.size(); });
+}
+
+Location FileAccess::Locate(std::string_view path) const {
+  const std::string normal = Normalized(path);
+  for (const auto& [from, to] : mappings_) {
+    if (normal == from) return to;
+    const std::string folder = from == "/" ? from : from + "/";
+    if (normal.starts_with(folder)) return to.Child(std::string_view(normal).substr(folder.size()));
+  }
+  return Location::Parse(normal);
+}
+
+bool FileAccess::IsSameFile(std::string_view a, std::string_view b) const {
+  if (a == b) return true;
+  if ((a.starts_with('/') || b.starts_with('/')) && WithoutAuthority(a) == WithoutAuthority(b)) return true;
+  return !a.empty() && !b.empty() && Locate(a) == Locate(b);
+}
+
+std::shared_ptr<ObjectStore> FileAccess::StoreAt(const Location& root) { return OpenOnce(root, root); }
+
+std::shared_ptr<ObjectStore> FileAccess::OpenOnce(const Location& root, const Location& place) {
+  StorageOptions options = storage_;
+  const std::string variant = hook_ ? hook_(place, options) : "";
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<ObjectStore>& store = stores_[{root.ToString(), variant}];
+  if (!store) store = runtime_.Open(root, options);
+  return store;
+}
+
+std::pair<std::shared_ptr<ObjectStore>, std::string> FileAccess::Reach(std::string_view path) {
+  const Location place = Locate(path);
+  const Location root = place.is_local() ? place.Parent() : (home_.Contains(place.Parent()) ? home_ : place.Root());
+  try {
+    return {OpenOnce(root, place), root.RelativePath(place)};
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kConfig) throw;
+    throw Error(ErrorKind::kConfig, "the table names the file {}, but {}. If it is elsewhere now, {}", path,
+                error.what(), kMappingAdvice);
+  }
+}
+
+void FileAccess::ThrowMissing(std::string_view path) const {
+  const std::string place = Locate(path).ToString();
+  throw Error(ErrorKind::kData,
+              "the table's file {} is missing{}. If the table was moved, {}; otherwise the file was cleaned away, "
+              "so read a newer version or restore it",
+              place, place == Normalized(path) ? "" : fmt::format(" (its metadata says {})", path), kMappingAdvice);
+}
+
+FileAccess::OpenFile FileAccess::Open(std::string_view path) {
+  const auto [store, key] = Reach(path);
+  // Recorded sizes are not used: they are wrong in too many tables.
+  const auto object = store->Stat(key);
+  if (!object) ThrowMissing(path);
+  return {store->Open(*object), object->size};
+}
+
+std::string FileAccess::Read(std::string_view path) {
+  const auto [store, key] = Reach(path);
+  auto bytes = store->Get(key);
+  if (!bytes) ThrowMissing(path);
+  return std::move(*bytes);
+}
+
+std::string FileAccess::Read(std::string_view path, int64_t offset, int64_t bytes) {
+  const OpenFile file = Open(path);
+  if (offset < 0 || bytes < 0 || bytes > file.bytes - offset) throw DamagedFile("it is cut short");
+  std::string read(bytes, '\0');
+  file.reader->ReadAt(offset, read);
+  return read;
+}
+
+void FileAccess::Write(std::string_view path, std::string_view bytes) {
+  const auto [store, key] = Reach(path);
+  store->Put(key, bytes);
+}
+
+void FileAccess::Delete(std::string_view path) {
+  const auto [store, key] = Reach(path);
+  store->Delete(key);
+}
+
+void FileAccess::Decoding(std::string_view path, const std::function<void()>& work) const {
+  std::string cause;
+  try {
+    return work();
+  } catch (const DamagedFile& damage) {
+    cause = damage.what();
+  } catch (const Json::exception& error) {
+    cause = Excerpt(error.what());
+  }
+  throw Error(ErrorKind::kData, "the table's file {} is damaged: {}; restore it, or read another version",
+              Locate(path).ToString(), cause);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "storage/runtime.h"
+#include "table/table_address.h"
+
+namespace lakefeed {
+
+// Reaches files by the paths that a table's metadata gives them, which are never percent-encoded. Thread-safe.
+class FileAccess {
+ public:
+  struct OpenFile {
+    std::shared_ptr<ObjectReader> reader;  // must not outlive the FileAccess
+    int64_t bytes;
+  };
+  // May add what a catalog knows of a place. Gives a name that is equal for places with equal options.
+  using OptionsHook = std::function<std::string(const Location&, StorageOptions&)>;
+
+  FileAccess(const TableAddress& address, const Runtime& runtime);
+
+  void SetOptionsHook(OptionsHook hook) { hook_ = std::move(hook); }
+  bool has_mappings() const { return !mappings_.empty(); }
+  // Where a path leads, after the longest mapping that applies.
+  Location Locate(std::string_view path) const;
+  // Whether two paths name one file. A path without a scheme may stand for one with any, as it does in Hadoop.
+  bool IsSameFile(std::string_view a, std::string_view b) const;
+  std::shared_ptr<ObjectStore> StoreAt(const Location& root);
+
+  // These say what to do if the file is not there.
+  OpenFile Open(std::string_view path);
+  std::string Read(std::string_view path);
+  // Throws DamagedFile if the file is too short.
+  std::string Read(std::string_view path, int64_t offset, int64_t bytes);
+
+  void Write(std::string_view path, std::string_view bytes);
+  void Delete(std::string_view path);
+
+  // Runs `work`, and turns a DamagedFile or malformed JSON into an error that names the file.
+  void Decoding(std::string_view path, const std::function<void()>& work) const;
+
+ private:
+  std::pair<std::shared_ptr<ObjectStore>, std::string> Reach(std::string_view path);
+  std::shared_ptr<ObjectStore> OpenOnce(const Location& root, const Location& place);
+  [[noreturn]] void ThrowMissing(std::string_view path) const;
+
+  const Runtime& runtime_;
+  StorageOptions storage_;
+  Location home_;
+  std::vector<PathMapping> mappings_;
+  OptionsHook hook_;
+  std::mutex mutex_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<ObjectStore>> stores_;
+};
+
+}  // namespace lakefeed

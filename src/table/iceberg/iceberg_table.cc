@@ -1,0 +1,299 @@
+#include "table/iceberg/iceberg_table.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "storage/backoff.h"
+#include "table/iceberg/append_plan.h"
+#include "table/iceberg/catalog.h"
+#include "table/iceberg/iceberg_reader.h"
+#include "table/iceberg/marker.h"
+#include "table/iceberg/snapshot_writer.h"
+
+namespace lakefeed::iceberg {
+namespace {
+
+constexpr int kRacesMax = 200;
+constexpr int kSilencesMax = 3;
+
+// All that decides how an append's files and manifest are written.
+Json Essence(const Metadata& metadata) {
+  Json essence;
+  for (const char* key : {"table-uuid", "format-version", "location", "current-schema-id", "last-column-id", "default-spec-id"})
+    essence.push_back(Member(metadata.json(), key));
+  return essence;
+}
+
+class IcebergTable final : public Table {
+ public:
+  IcebergTable(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime)
+      : address_(address), access_(std::move(access)), runtime_(runtime) {
+    const auto open = address.has_catalog() ? (address.catalog.is_rest() ? OpenRestCatalog : OpenSqlCatalog) : OpenPathCatalog;
+    catalog_ = open(address, *access_, runtime);
+  }
+
+  void Refresh() override { catalog_->Refresh(); }
+
+  int64_t version() const override {
+    if (!metadata().exists()) return -1;
+    return metadata().format_version() > 1 ? metadata().last_sequence() : std::ssize(Member(metadata().json(), "snapshot-log"));
+  }
+
+  Location location() const override {
+    const std::string named = metadata().exists() ? metadata().location() : catalog_->PlannedLocation();
+    return named.empty() ? Location() : access_->Locate(named);
+  }
+
+  std::shared_ptr<ObjectStore> StoreAt(const Location& root) override { return access_->StoreAt(root); }
+  std::optional<std::string> Property(std::string_view key) const override { return metadata().Property(key); }
+
+  std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
+    if (!access_->has_mappings() && !Member(metadata().json(), "snapshots").empty()) RequireAtHome();
+    return Parsing([&] { return ReadSnapshot(metadata(), at, access_); });
+  }
+
+  Schema InputSchema() const override {
+    RequireWritable();
+    return Parsing([&] { return InputSchemaOf(metadata()); });
+  }
+
+  std::optional<int64_t> MarkerOf(const std::string& writer) const override {
+    return Parsing([&] { return FindMarker(metadata(), writer).transform([](const Marker& marker) { return marker.number; }); });
+  }
+  std::vector<std::string> Writers() const override { return WritersOf(metadata()); }
+
+  std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t /*base_version*/) override {
+    return Parsing([&]() -> std::optional<std::string> {
+      const auto marker = FindMarker(metadata(), writer);
+      if (!marker) return std::nullopt;
+      int64_t& descendant = known_descendants_[marker->snapshot_id];
+      if (IsRolledBack(metadata(), *marker, descendant, *access_)) {
+        return fmt::format("it was rolled back, restored or replaced, and no longer descends from the snapshot {}",
+                           marker->snapshot_id);
+      }
+      known_descendants_ = {{marker->snapshot_id, IdOf(*metadata().Head())}};
+      return std::nullopt;
+    });
+  }
+
+  bool must_be_created() const override { return !metadata().exists() && catalog_->creates_empty_tables(); }
+
+  void Create(const Schema& incoming, const TableSettings& settings) override {
+    PlanAppend(incoming, settings);
+    catalog_->Create(DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_));
+  }
+
+  std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
+
+  void TendMetadata() override {
+    catalog_->Announce();
+    catalog_->Trim();
+    for (const std::string& file : std::exchange(spent_, {})) access_->Delete(file);
+  }
+
+  std::vector<std::shared_ptr<ObjectStore>> WrittenStores() override {
+    return {StoreAt(access_->Locate(metadata().DataFolder())), StoreAt(access_->Locate(metadata().MetadataFolder()))};
+  }
+
+  void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
+    Refresh();
+    const Metadata table = metadata();
+    if (table.Head() == nullptr) return;
+    Parsing([&] {
+      for (const Json& snapshot : table.json().at("snapshots"))
+        visit(BaseName(MemberOr<std::string>(snapshot, "manifest-list", "")), false);
+      const FieldFinder finder(table, {});
+      for (const ManifestFile& manifest : ReadManifestList(*table.Head(), *access_)) {
+        visit(BaseName(manifest.path), false);
+        ReadManifest(manifest, ReadSpec(table.SpecWithId(static_cast<int>(manifest.spec_id)), finder), *access_,
+                     [&](const ManifestEntry& entry) {
+                       visit(BaseName(entry.path), entry.content == ManifestEntry::kData && entry.status != ManifestEntry::kDeleted);
+                     });
+      }
+      return true;
+    });
+  }
+
+ private:
+  class Append;
+
+  const Metadata& metadata() const { return catalog_->current(); }
+
+  // Runs what reads the metadata's JSON, so that a fault in it names the file.
+  template <typename Work>
+  std::invoke_result_t<Work> Parsing(const Work& work) const {
+    std::invoke_result_t<Work> result{};
+    access_->Decoding(metadata().file().empty() ? address_.Describe() : std::string(metadata().file()), [&] { result = work(); });
+    return result;
+  }
+
+  // A copy of a table goes on naming the files of the original.
+  void RequireAtHome() const {
+    if (address_.has_catalog() || !metadata().exists()) return;
+    Location home = address_.path;
+    if (home == Location::Parse(metadata().file())) {
+      if (home.Parent().Name() != "metadata" || metadata().Property("write.metadata.path")) return;
+      home = home.Parent().Parent();
+    }
+    if (location().Resolved() == home.Resolved()) return;
+    throw Error(ErrorKind::kConfig,
+                "the table in {0} says that it is at {1}. If it was moved or copied, pass --map-path {1}={0} "
+                "(`map_paths` in a pipeline file)",
+                home.ToString(), metadata().location());
+  }
+
+  void RequireWritable() const {
+    catalog_->RequireWritable();
+    RequireAtHome();
+  }
+
+  TableAddress address_;
+  std::shared_ptr<FileAccess> access_;
+  const Runtime& runtime_;
+  std::unique_ptr<Catalog> catalog_;
+  std::map<int64_t, int64_t> known_descendants_;  // of a marker's snapshot
+  std::vector<std::string> spent_;                // by tries at commits that have since landed
+};
+
+class IcebergTable::Append final : public TableAppend {
+ public:
+  Append(IcebergTable& table, Metadata base, AppendPlan plan, std::map<std::string, std::string> records)
+      : table_(table),
+        base_(std::move(base)),
+        plan_(std::move(plan)),
+        records_(std::move(records)),
+        data_folder_(base_.DataFolder()),
+        manifests_(plan_.table, plan_.spec),
+        metrics_(base_, StoredColumns()) {}
+
+  const WriteLayout& layout() const override { return plan_.layout; }
+  ObjectStore& store() const override { return *table_.StoreAt(table_.access_->Locate(data_folder_)); }
+
+  std::string FolderOf(const std::vector<Scalar>& partition) const override {
+    std::string folder;
+    for (size_t i = 0; i < partition.size(); ++i) {
+      const SpecField& field = plan_.spec.fields[i];
+      const auto text = IsNull(partition[i]) ? "null" : field.Text(partition[i]);
+      if (!IsUtf8(text)) {
+        throw Error(ErrorKind::kData, "the partition field '{}' holds '{}', which is not UTF-8; mend the input",
+                    field.name, Excerpt(text));
+      }
+      folder += PartitionFolder(field.name, text) + "/";
+    }
+    return folder;
+  }
+
+  PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
+                       const ColumnStats& stats) const override {
+    ManifestEntry entry{.snapshot_id = 0,
+                        .path = fmt::format("{}/{}", data_folder_, key),
+                        .partition = partition,
+                        .rows = stats.values,
+                        .bytes = bytes,
+                        .metrics = metrics_.Gather(plan_.layout.file_schema, stats)};
+    AvroEncoder record;
+    manifests_.Encode(entry, record);
+    return {.key = std::move(key), .bytes = bytes, .rows = stats.values, .entry = std::move(record.bytes())};
+  }
+
+  CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
+    SnapshotWriter snapshots(plan_.table, manifests_, files, marker.file_prefix, *table_.access_, table_.runtime_);
+    int silences = 0;
+    for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; table_.Refresh()) {
+      if (table_.MarkerOf(marker.writer) == marker.next) return Landed(snapshots);
+      if (const auto outcome = Forestalled(files, marker)) return *outcome;
+      // A request that went unanswered may yet land. This one asserts what was just read, so only one of them can.
+      const Metadata base = table_.metadata().exists() ? table_.metadata() : base_;
+      const CommitReply reply = Try(base, snapshots, marker);
+      if (reply == CommitReply::kLanded) return Landed(snapshots);
+      table_.Refresh();
+      if (table_.MarkerOf(marker.writer) == marker.next) return Landed(snapshots);
+      const bool is_silent = reply == CommitReply::kUnknown && table_.metadata().file() == base.file();
+      if ((is_silent && ++silences == kSilencesMax) || !backoff.Wait()) {
+        throw Error(ErrorKind::kUnavailable, "cannot commit to {}: {}; the next run finds out whether it landed",
+                    table_.address_.Describe(), is_silent ? "there is no answer" : "other writers keep getting ahead");
+      }
+    }
+  }
+
+ private:
+  Schema StoredColumns() const {
+    Schema columns = plan_.layout.schema;
+    columns.fields.resize(plan_.layout.stored_columns.size());
+    return columns;
+  }
+
+  // The outcome, if the table as last read rules the commit out.
+  std::optional<CommitOutcome> Forestalled(const std::vector<PendingFile>& files, const MarkerChange& marker) {
+    if (table_.MarkerOf(marker.writer) != marker.expected) return CommitOutcome::kLost;
+    const bool same_rules = base_.file().empty() ? !table_.metadata().exists() : Essence(table_.metadata()) == Essence(base_);
+    if (!same_rules || (!marker.accepts_history && table_.FindUndoneCommit(marker.writer, 0)))
+      return CommitOutcome::kOutdated;
+    // Orphan removal leaves no trace in the table, and may have taken the files.
+    std::atomic<bool> all_there = true;
+    ObjectStore& data = store();
+    ParallelFor(files.size(), data.root().is_local() ? 1 : kRequestConcurrency, [&](size_t i) {
+      if (!data.Stat(files[i].key)) all_there = false;
+    });
+    return all_there ? std::nullopt : std::optional(CommitOutcome::kOutdated);
+  }
+
+  CommitReply Try(const Metadata& base, SnapshotWriter& snapshots, const MarkerChange& marker) {
+    Json snapshot;
+    try {
+      snapshot = table_.Parsing([&] { return snapshots.WriteOnto(base); });
+    } catch (const Error& error) {
+      // What we build on may have been expired meanwhile.
+      if (error.kind() == ErrorKind::kData) table_.Refresh();
+      if (table_.metadata().file() == base.file()) throw;
+      return CommitReply::kRejected;
+    }
+    Json properties = records_;
+    const auto [key, value] = Mark(snapshot, marker.writer, marker.next);
+    properties[key] = value;
+    // The branch keeps its retention settings.
+    Json branch = Member(Member(base.json(), "refs"), "main");
+    branch.update({{"action", "set-snapshot-ref"}, {"ref-name", "main"}, {"type", "branch"}, {"snapshot-id", IdOf(snapshot)}});
+    Json updates = plan_.updates;
+    updates.push_back({{"action", "add-snapshot"}, {"snapshot", std::move(snapshot)}});
+    updates.push_back(std::move(branch));
+    updates.push_back({{"action", "set-properties"}, {"updates", std::move(properties)}});
+    return table_.catalog_->Commit(base, updates);
+  }
+
+  CommitOutcome Landed(const SnapshotWriter& snapshots) {
+    if (const Json* const landed = table_.metadata().SnapshotWithId(snapshots.snapshot_id()))
+      table_.spent_.append_range(snapshots.SpentBeside(*landed));
+    try {
+      table_.catalog_->Announce();
+    } catch (const Error& error) {
+      Warn("could not point the version hint at the commit, which is left for later: {}", error.what());
+    }
+    return CommitOutcome::kLanded;
+  }
+
+  IcebergTable& table_;
+  Metadata base_;  // has no file if the table is new
+  AppendPlan plan_;
+  std::map<std::string, std::string> records_;
+  std::string data_folder_;
+  ManifestLayout manifests_;
+  MetricsPolicy metrics_;
+};
+
+std::unique_ptr<TableAppend> IcebergTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
+  InputSchema();
+  return Parsing([&]() -> std::unique_ptr<TableAppend> {
+    const Metadata base = metadata().exists() ? metadata() : DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);
+    if (!address_.has_catalog() && base.MetadataFolder() != base.location() + "/metadata")
+      throw Error(ErrorKind::kConfig, "a table without a catalog cannot have the property write.metadata.path");
+    return std::make_unique<Append>(*this, base, MakeAppendPlan(base, incoming, settings), settings.records);
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<Table> Open(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime) {
+  return std::make_unique<IcebergTable>(address, std::move(access), runtime);
+}
+
+}  // namespace lakefeed::iceberg

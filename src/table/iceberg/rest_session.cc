@@ -1,0 +1,154 @@
+#include "table/iceberg/rest_session.h"
+
+#include "base/text.h"
+#include "storage/backoff.h"
+#include "storage/s3_store.h"
+
+namespace lakefeed::iceberg {
+namespace {
+
+std::string Escape(std::string_view text) { return PercentEncode(text, "-._~"); }
+
+std::string WithSlash(std::string url) { return url.ends_with('/') ? url : url + "/"; }
+
+bool IsUnauthorized(const HttpResponse& response) { return response.status == 401 || response.status == 419; }
+
+std::string SecretOf(const std::string& credential) { return credential.substr(credential.find(':') + 1); }
+
+}  // namespace
+
+RestSession::RestSession(const TableAddress& address, const Runtime& runtime)
+    : config_(address.catalog),
+      runtime_(runtime),
+      base_url_(WithSlash(config_.uri) + "v1/"),
+      http_(runtime),
+      token_(config_.token) {
+  if (!config_.sigv4_service.empty()) {
+    StorageOptions options = address.storage;
+    if (options.region.empty()) options.region = config_.sigv4_region;
+    aws_credentials_ = FindAwsCredentials(options);
+  }
+  const char* const action = "read its configuration";
+  const HttpResponse response =
+      Persist({.path = "config" + (config_.warehouse.empty() ? "" : "?warehouse=" + Escape(config_.warehouse))}, action);
+  const Json answer = Json::parse(response.body, nullptr, false);
+  if (response.status != 200 || !answer.is_object()) Fail(action, response);
+  for (const char* layer : {"defaults", "overrides"}) {
+    for (const auto& [key, value] : Member(answer, layer).items()) {
+      if (value.is_string()) settings_[key] = value;
+    }
+  }
+  if (const Json& uri = Member(Member(answer, "overrides"), "uri"); uri.is_string()) base_url_ = WithSlash(uri) + "v1/";
+  // Servers give the prefix as it is to stand in the path, and some leave the escaping to us.
+  if (const auto prefix = MemberOr<std::string>(settings_, "prefix", ""); !prefix.empty())
+    base_url_ += WithSlash(PercentEncode(prefix, "-._~%/:"));
+}
+
+std::string RestSession::EncodeNamespace(std::string_view dotted) const {
+  std::vector<std::string> levels;
+  for (const std::string_view level : SplitText(dotted, '.')) levels.push_back(Escape(level));
+  return Join(levels, Escape(PercentDecode(MemberOr<std::string>(settings_, "namespace-separator", "%1F"))));
+}
+
+void RestSession::SetTableToken(std::string token) {
+  const std::scoped_lock lock(mutex_);
+  table_token_ = std::move(token);
+}
+
+void RestSession::RenewToken() {
+  const std::string& credential = config_.credential;
+  HttpRequest request{
+      .url = config_.oauth2_server_uri.empty() ? WithSlash(config_.uri) + "v1/oauth/tokens" : config_.oauth2_server_uri,
+      .body = fmt::format("grant_type=client_credentials{}&client_secret={}&scope={}",
+                          credential.contains(':') ? "&client_id=" + Escape(credential.substr(0, credential.find(':'))) : "",
+                          Escape(SecretOf(credential)), Escape(config_.scope.empty() ? "catalog" : config_.scope)),
+      .headers = {"Content-Type: application/x-www-form-urlencoded"},
+      .timeout_ms = config_.timeout_ms};
+  HttpResponse response = http_.Send(request);
+  for (Backoff backoff(runtime_, 6, 100, 3'000); IsSilence(response) && backoff.Wait();) response = http_.Send(request);
+  const Json answer = Json::parse(response.body, nullptr, false);
+  if (response.status != 200 || !Member(answer, "access_token").is_string()) {
+    throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
+                "cannot get a token from {}: {}; check the catalog's `credential`, `scope` and `oauth2_server_uri`",
+                request.url, Describe(response));
+  }
+  token_ = answer["access_token"];
+  const Json& seconds = Member(answer, "expires_in");
+  renew_at_ms_ = runtime_.clock->NowMs() + (seconds.is_number() ? seconds.get<int64_t>() : 3600) * kSecondMs / 10 * 8;
+}
+
+HttpResponse RestSession::SendWith(const Request& request, const std::string& token) {
+  HttpRequest http{.url = base_url_ + request.path,
+                   .headers = {"Accept: application/json", "X-Iceberg-Access-Delegation: vended-credentials"},
+                   .timeout_ms = config_.timeout_ms};
+  if (!request.body.is_null()) {
+    http.body = DumpJson(request.body);
+    http.headers.emplace_back("Content-Type: application/json");
+  }
+  if (!request.etag.empty()) http.headers.push_back("If-None-Match: " + request.etag);
+  if (aws_credentials_) {
+    http.sigv4 = {config_.sigv4_service, config_.sigv4_region, aws_credentials_()};
+  } else if (!token.empty()) {
+    http.headers.push_back("Authorization: Bearer " + token);
+  }
+  return http_.Send(http);
+}
+
+HttpResponse RestSession::Send(const Request& request) {
+  const std::scoped_lock lock(mutex_);
+  if (request.is_for_table && !table_token_.empty()) {
+    if (HttpResponse response = SendWith(request, table_token_); !IsUnauthorized(response)) return response;
+    table_token_.clear();
+  }
+  const bool can_renew = !config_.credential.empty();
+  if (can_renew && runtime_.clock->NowMs() >= renew_at_ms_) RenewToken();
+  HttpResponse response = SendWith(request, token_);
+  if (can_renew && IsUnauthorized(response)) {
+    RenewToken();
+    response = SendWith(request, token_);
+  }
+  if (IsUnauthorized(response)) Fail("accept the credentials", response);
+  return response;
+}
+
+HttpResponse RestSession::Persist(const Request& request, std::string_view action) {
+  for (Backoff backoff(runtime_, 9, 100, 3'000);;) {
+    HttpResponse response = Send(request);
+    if (!IsSilence(response)) return response;
+    if (!backoff.Wait()) Fail(action, response);
+  }
+}
+
+bool RestSession::IsSilence(const HttpResponse& response) {
+  return response.status == 0 || response.status == 408 || response.status == 429 ||
+         (response.status >= 500 && response.status != 501);
+}
+
+std::string RestSession::Describe(const HttpResponse& response) const {
+  if (response.status == 0) return response.body;
+  const Json answer = Json::parse(response.body, nullptr, false);
+  std::string words;
+  for (const Json* said : {&Member(answer, "error"), &Member(answer, "error_description"), &Member(answer, "message"),
+                           &Member(Member(answer, "error"), "message")}) {
+    if (said->is_string()) words = said->get<std::string>();
+  }
+  const std::scoped_lock lock(mutex_);
+  const std::string secret = SecretOf(config_.credential);
+  const AwsCredentials aws = aws_credentials_ ? aws_credentials_() : AwsCredentials();
+  for (const std::string& hidden : {token_, table_token_, secret, Escape(secret), aws.session_token}) {
+    for (size_t at = 0; !hidden.empty() && (at = words.find(hidden, at)) != std::string::npos; at += 3)
+      words.replace(at, hidden.size(), "***");
+  }
+  words = Utf8Prefix(std::string_view(words).substr(0, words.find_first_of("\r\n\x1B")), 400);
+  return words.empty() ? fmt::format("HTTP {}", response.status) : fmt::format("HTTP {} ({})", response.status, words);
+}
+
+void RestSession::Fail(std::string_view action, const HttpResponse& response) const {
+  const char* advice = IsSilence(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
+  if (IsUnauthorized(response) || response.status == 403)
+    advice = "check the catalog's `token`, `credential` or `sigv4`, and its permissions";
+  throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig, "the catalog at {} did not {}: {}; {}",
+              config_.uri, action, Describe(response), advice);
+}
+
+}  // namespace lakefeed::iceberg

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/location.h"
+#include "base/units.h"
+#include "storage/storage_options.h"
+
+namespace lakefeed {
+
+// Reads what a table's metadata places at or below `from`, from `to`.
+struct PathMapping {
+  std::string from;  // as the metadata spells it
+  Location to;
+
+  // "OLD=NEW". Throws kConfig.
+  static PathMapping Parse(std::string_view text, std::string_view base_folder = {});
+};
+
+// The `catalog:` keys.
+struct CatalogConfig {
+  std::string type;  // "rest" or "sql"; by default, as the uri suggests
+  std::string uri;   // empty if there is no catalog
+  std::string warehouse;
+  std::string name;
+  std::string token;
+  std::string credential;
+  std::string scope;
+  std::string oauth2_server_uri;
+  std::string sigv4_service;
+  std::string sigv4_region;
+  int64_t timeout_ms = 30 * kSecondMs;
+  std::string base_folder;  // where relative paths start
+
+  bool is_rest() const { return type.empty() ? uri.starts_with("http") : type == "rest"; }
+  // The keys under `sigv4` are "sigv4.service" and "sigv4.region". Both throw kConfig.
+  void Set(std::string_view key, std::string_view value);
+  void Check() const;
+};
+
+// Where a table is, or is to be, and how to reach it.
+struct TableAddress {
+  // The folder; or, for reading Iceberg, one metadata file. With a catalog it may be empty.
+  Location path;
+  std::string table;  // "namespace.name" in the catalog
+  CatalogConfig catalog;
+  StorageOptions storage;
+  std::string format;  // empty: what is there, else delta
+  std::vector<PathMapping> map_paths;
+
+  bool has_catalog() const { return !catalog.uri.empty(); }
+  // Names the table in a message.
+  std::string Describe() const { return has_catalog() ? table : path.ToString(); }
+  // Throws kConfig unless the parts belong together.
+  void Check() const;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "target/target.h"
+
+namespace lakefeed {
+
+inline constexpr std::string_view kProgressFolder = "_lakefeed";
+
+// Where one pipeline's progress is kept for a table.
+struct ProgressPlace {
+  std::shared_ptr<ObjectStore> store;          // at the pipeline's own folder; null until a catalog places the table
+  std::map<std::string, std::string> records;  // the table property that says so, unless it goes without saying
+};
+
+// `state_path`; else what the table records; else inside the table. A catalog's table may be swept by a cleaner
+// that spares no folder, so it keeps progress beside itself if it can. That is tried only with `may_write`.
+ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write,
+                                const Runtime& runtime);
+
+}  // namespace lakefeed

@@ -1,0 +1,138 @@
+"""Every Delta and Iceberg table in the public test data, read through `query`."""
+
+import datetime
+import json
+import math
+import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from support import SHARED, lakefeed, needs_shared, select, select_arrow
+
+pytestmark = needs_shared
+
+
+def index_rows(format):
+    index = SHARED / format / "INDEX.md"
+    text = index.read_text() if index.exists() else ""
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines() if line.startswith("| ")]
+    return [row for row in rows if len(row) == 8 and (SHARED / format / row[0]).is_dir()]
+
+
+DELTA = {row[0]: {"rows": row[4], "note": row[7]} for row in index_rows("delta")}
+ICEBERG = {f"{row[0]}/{row[1]}": {"location": row[4].strip("`"), "rows": int(row[6])} for row in index_rows("iceberg")}
+
+# What `SELECT *` is refused for, by the words that the message must have.
+REFUSED = {
+    "golden-deltalog-invalid-protocol-version": "reader version 99",
+    "golden-deltalog-state-reconstruction-from-checkpoint-missing-metadata": "no protocol or no metaData",
+    "golden-deltalog-state-reconstruction-from-checkpoint-missing-protocol": "no protocol or no metaData",
+    "golden-deltalog-state-reconstruction-without-metadata": "no protocol or no metaData",
+    "golden-deltalog-state-reconstruction-without-protocol": "no protocol or no metaData",
+    "golden-no-delta-log-folder": "neither a table nor a file",
+    "golden-versions-not-contiguous": "version 1 is missing",
+    "kernel-table-with-geo": "geometry",
+    "kernel-unshredded-variant": "variantType",
+    "rs-spark-shredded-variant-preview-delta": "variantType",
+    "spark-spark-variant-checkpoint": "variantType",
+}
+
+
+def comparable(value):
+    if isinstance(value, float) and math.isnan(value):
+        return "NaN"
+    if isinstance(value, datetime.datetime):
+        return value.replace(tzinfo=None)
+    if isinstance(value, dict):
+        return {name: comparable(item) for name, item in sorted(value.items())}
+    return [comparable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def unordered(table):
+    return sorted(repr(comparable(row)) for row in table.to_pylist())
+
+
+def read_expected(folder):
+    files = sorted(folder.glob("*.parquet"))
+    return pa.concat_tables(pq.read_table(file, coerce_int96_timestamp_unit="us") for file in files)
+
+
+def delta(name):
+    return f"t={SHARED / 'delta' / name / 'delta'}"
+
+
+def expected_versions():
+    for name in DELTA:
+        expected = SHARED / "delta" / name / "expected"
+        if list(expected.glob("*.parquet")):
+            yield pytest.param(name, expected, None, id=name)
+        for folder in sorted(expected.glob("*/table_content")):
+            version = folder.parent.name
+            yield pytest.param(name, folder, None if version == "latest" else version[1:], id=f"{name}-{version}")
+
+
+@pytest.mark.parametrize(("name", "folder", "version"), list(expected_versions()))
+def test_delta_table_gives_its_expected_rows(name, folder, version, tmp_path):
+    read = select_arrow("FROM t", tmp_path, "--table", delta(name), *(["--at", f"t={version}"] if version else []))
+    expected = read_expected(folder)
+    assert sorted(read.column_names) == sorted(expected.column_names)
+    if expected.num_rows > 100_000:
+        order = [(column, "ascending") for column in expected.column_names]
+        assert read.sort_by(order).equals(expected.sort_by(order).cast(read.schema))
+    else:
+        assert unordered(read) == unordered(expected)
+
+
+def display(value):
+    if isinstance(value, datetime.datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    return "" if value is None else str(value)
+
+
+@pytest.mark.parametrize(
+    "file", sorted(SHARED.glob("delta/*/expected/rows*.json")), ids=lambda file: f"{file.parts[-3]}-{file.stem}"
+)
+def test_delta_table_gives_its_expected_text(file, tmp_path):
+    expected = json.loads(file.read_text())
+    read = select_arrow("FROM t", tmp_path, "--table", delta(file.parts[-3])).select(expected["columns"])
+    assert sorted([display(cell) for cell in row.values()] for row in read.to_pylist()) == sorted(expected["rows"])
+
+
+@pytest.mark.parametrize("name", [name for name in DELTA if DELTA[name]["rows"] and name not in REFUSED])
+def test_delta_table_has_its_count_of_rows(name, tmp_path):
+    assert select_arrow("FROM t", tmp_path, "--table", delta(name)).num_rows == int(DELTA[name]["rows"])
+
+
+@pytest.mark.parametrize("name", [name for name in DELTA if name in REFUSED or "REFUSED" in DELTA[name]["note"]])
+def test_delta_table_is_refused(name):
+    result = lakefeed("query", "FROM t", "--table", delta(name), code=(2, 4))
+    assert REFUSED[name] in result.stderr and result.stdout == ""
+
+
+@pytest.mark.parametrize("name", [name for name in REFUSED if "variant" in name])
+def test_the_other_columns_of_such_a_table_are_read(name):
+    assert select("SELECT count(id) AS n FROM t", "--table", delta(name)) == [{"n": int(DELTA[name]["rows"])}]
+
+
+@pytest.mark.parametrize("name", [name for name in DELTA if "right result: no live files" in DELTA[name]["note"]])
+def test_delta_paths_are_compared_in_one_spelling(name):
+    assert select("FROM t", "--table", delta(name)) == []
+
+
+def iceberg(name):
+    """The arguments that read a table where it now lies."""
+    file = SHARED / "iceberg" / name
+    folder = name.split("/")[0]
+    mappings = {ICEBERG[name]["location"]: file.parent.parent}
+    if folder.startswith("duckdb_"):
+        mappings[f"data/persistent/{folder.removeprefix('duckdb_')}"] = SHARED / "iceberg" / folder
+    if folder == "impala_multiple_storage_locations":
+        mappings["/test-warehouse/iceberg_test/hadoop_catalog/ice"] = SHARED / "iceberg" / folder
+    return ["--table", f"t={file}", *(word for old, new in mappings.items() for word in ("--map-path", f"{old}={new}"))]
+
+
+@pytest.mark.parametrize("name", ICEBERG, ids=lambda name: re.sub(r"/.*?(\w+)/metadata.*|/metadata.*", r"-\1", name))
+def test_iceberg_table_has_its_count_of_rows(name, tmp_path):
+    assert select_arrow("FROM t", tmp_path, *iceberg(name)).num_rows == ICEBERG[name]["rows"]
