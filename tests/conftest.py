@@ -1,7 +1,10 @@
 import os
+import shutil
+import sqlite3  # noqa: F401 (needs the environment's C++ library, so it must load before a wheel loads the system's)
 
 import pytest
 
+from catalog_servers import Postgres, RestServer
 from servers import Bucket, Minio, Proxy
 from support import Pipe
 
@@ -21,6 +24,34 @@ def minio(tmp_path_factory):
     server = Minio(tmp_path_factory.mktemp("minio"))
     yield server
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def rest(tmp_path_factory, minio):
+    if not (shutil.which("java") and shutil.which("mvn")):
+        pytest.skip("the REST catalog needs Java 17 or later and Maven")
+    server = RestServer(tmp_path_factory.mktemp("rest"), minio)
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def rest_proxy(rest):
+    proxy = Proxy(rest)
+    yield proxy
+    proxy.stop()
+
+
+@pytest.fixture
+def kind(request):
+    return request.param(request.getfixturevalue)
 
 
 @pytest.fixture

@@ -96,10 +96,15 @@ class Bucket:
 
 
 class Proxy:
-    """Passes requests on to MinIO. `fault(request)` may name what goes wrong with one instead."""
+    """Passes requests on to a server.
 
-    def __init__(self, minio):
+    `fault(request)` may change one, name what goes wrong with it, or give a status and a body to answer with.
+    `rewrite(request, status, body)` gives the body of the reply.
+    """
+
+    def __init__(self, server):
         self.fault = lambda request: None
+        self.rewrite = lambda request, status, body: body
         self.requests = []
         proxy = self
 
@@ -111,18 +116,22 @@ class Proxy:
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 proxy.requests.append((self.command, self.path, self.headers))
                 fault = proxy.fault(self)
-                if fault == "refuse":
-                    return self.answer(503, [("Content-Length", "0")], b"")
-                upstream = http.client.HTTPConnection("127.0.0.1", minio.port)
+                if fault == "refuse" or isinstance(fault, tuple):
+                    status, body = (503, b"") if fault == "refuse" else fault
+                    return self.answer(status, [("Content-Length", str(len(body)))], body)
+                upstream = http.client.HTTPConnection("127.0.0.1", server.port)
                 upstream.request(self.command, self.path, self.body, dict(self.headers))
                 response = upstream.getresponse()
-                body = response.read()
+                body = proxy.rewrite(self, response.status, response.read())
                 upstream.close()
                 if callable(fault):
                     fault = fault()
                 headers = [(k, v) for k, v in response.getheaders() if k.lower() != "transfer-encoding"]
-                if response.getheader("Content-Length") is None:
+                if self.command != "HEAD" or response.getheader("Content-Length") is None:
+                    headers = [(k, v) for k, v in headers if k.lower() != "content-length"]
                     headers.append(("Content-Length", str(len(body))))
+                if isinstance(fault, int):
+                    return self.answer(fault, [("Content-Length", "0")], b"")
                 if fault == "ignore the condition" and response.status == 412:
                     return self.answer(200, [("Content-Length", "0")], b"")
                 self.close_connection = fault in ("lose the reply", "cut the reply")

@@ -1,46 +1,160 @@
-"""What the guarantee and kill tests must know of each kind of target. A new kind joins them by a row here."""
+"""What the guarantee and kill tests must know of each kind of target. A new kind joins them by a class here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+import warnings
 
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
+from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.exceptions import CommitFailedException, NoSuchTableError
 
-from support import Pipe
-
-
-@dataclass
-class TargetKind:
-    name: str
-    settings: dict
-    # These four are done by an engine that is not lakefeed.
-    read_ids: Callable
-    append: Callable
-    maintain: Callable
-    restore: Callable
-    is_commit: Callable
+from iceberg_support import PathCatalog, expire_all, io_properties, referenced_files, stored_files, table_name
 
 
-def maintain_delta(pipe):
-    table = pipe.table()
-    table.optimize.compact()
-    table.alter.set_table_properties({"delta.logRetentionDuration": "interval 0 seconds"})
-    table.create_checkpoint()
-    table.cleanup_metadata()
-    table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False, full=True)
+class Delta:
+    """Reading, appending, maintaining and restoring are done by an engine that is not lakefeed."""
+
+    name = "delta"
+    progress_folder = "out/_lakefeed"
+
+    def __init__(self, fixture):
+        self.fixture = fixture
+
+    def settings(self, pipe):
+        return {"format": "delta", "properties": {"delta.checkpointInterval": "3"}}
+
+    def read_ids(self, pipe):
+        return pipe.ids()
+
+    def live_data_files(self, pipe):
+        return pipe.live_data_files()
+
+    def append(self, pipe, ids):
+        write_deltalake(pipe.table(), pa.table({"id": ids}), mode="append")
+
+    def maintain(self, pipe):
+        table = pipe.table()
+        table.optimize.compact()
+        table.alter.set_table_properties({"delta.logRetentionDuration": "interval 0 seconds"})
+        table.create_checkpoint()
+        table.cleanup_metadata()
+        table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False, full=True)
+
+    def restore(self, pipe, commit):
+        """To just after that commit, counted from 0."""
+        pipe.table().restore(commit)
+
+    def commit_proxy(self):
+        """What the commits of `s3_pipe` pass through, if it is asked for before `settings`."""
+        return self.fixture("proxy")
+
+    def is_commit(self, request):
+        return request.command == "PUT" and "/_delta_log/" in request.path and request.path.endswith(".json")
 
 
-KINDS = [
-    TargetKind(
-        name="delta",
-        settings={"format": "delta", "properties": {"delta.checkpointInterval": "3"}},
-        read_ids=Pipe.ids,
-        append=lambda pipe, ids: write_deltalake(pipe.table(), pa.table({"id": ids}), mode="append"),
-        maintain=maintain_delta,
-        restore=lambda pipe, version: pipe.table().restore(version),
-        is_commit=lambda path: "/_delta_log/" in path and path.endswith(".json"),
-    ),
-]
+class IcebergPath(Delta):
+    name = "iceberg-path"
 
-every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+    def settings(self, pipe):
+        eager = {"write.metadata.previous-versions-max": "3", "commit.manifest.min-count-to-merge": "3"}
+        return {"format": "iceberg", "properties": eager}
+
+    def table(self, pipe):
+        return PathCatalog(pipe).load_table()
+
+    def read_ids(self, pipe):
+        return sorted(self.table(pipe).scan(selected_fields=("id",)).to_arrow()["id"].to_pylist())
+
+    def live_data_files(self, pipe):
+        return {task.file.file_path.split("/")[-1] for task in self.table(pipe).scan().plan_files()}
+
+    def append(self, pipe, ids):
+        while True:
+            try:
+                return self.table(pipe).append(pa.table({"id": ids}))
+            except CommitFailedException:
+                continue
+
+    def maintain(self, pipe):
+        """Rewrites all rows, expires all older snapshots, and removes every file that nothing names."""
+        table = self.table(pipe)
+        with warnings.catch_warnings(action="ignore"):
+            table.overwrite(table.scan().to_arrow())
+            expire_all(table)
+        for file in set(stored_files(pipe)) - referenced_files(table):
+            if not self.is_spared(file):
+                table.io.delete(file)
+
+    def is_spared(self, file):
+        return "/_lakefeed/" in file or file.endswith("version-hint.text")
+
+    def restore(self, pipe, commit):
+        table = self.table(pipe)
+        snapshot = sorted(table.snapshots(), key=lambda snapshot: snapshot.sequence_number)[commit]
+        table.manage_snapshots().rollback_to_snapshot(snapshot.snapshot_id).commit()
+
+    def is_commit(self, request):
+        return request.command == "PUT" and request.path.endswith(".metadata.json")
+
+
+class IcebergSqlite(IcebergPath):
+    name = "iceberg-sqlite"
+    progress_folder = "_lakefeed-out"
+
+    def uri(self, pipe):
+        return f"sqlite:///{pipe.folder}/catalog.db"
+
+    def settings(self, pipe):
+        return super().settings(pipe) | {"table": table_name(pipe), "catalog": {"uri": self.uri(pipe)}}
+
+    def catalog(self, pipe):
+        return SqlCatalog("default", uri=self.uri(pipe), **io_properties(pipe))
+
+    def table(self, pipe):
+        return self.catalog(pipe).load_table(table_name(pipe))
+
+    def read_ids(self, pipe):
+        try:
+            return super().read_ids(pipe)
+        except NoSuchTableError:
+            return []
+
+    def is_spared(self, file):
+        return False
+
+
+class IcebergPostgres(IcebergSqlite):
+    name = "iceberg-postgres"
+
+    def uri(self, pipe):
+        return self.fixture("postgres").uri.replace("postgresql:", "postgresql+psycopg2:")
+
+
+class IcebergRest(IcebergSqlite):
+    name = "iceberg-rest"
+    proxy = None
+
+    def uri(self, pipe):
+        return self.proxy.url if self.proxy else self.fixture("rest").uri
+
+    def catalog(self, pipe):
+        return RestCatalog("rest", uri=self.fixture("rest").uri, **io_properties(pipe))
+
+    def commit_proxy(self):
+        self.proxy = self.fixture("rest_proxy")
+        return self.proxy
+
+    def is_commit(self, request):
+        return request.command == "POST" and re.search("/tables/[^/]+$", request.path) is not None
+
+
+def kinds(*classes):
+    return pytest.mark.parametrize("kind", classes, ids=lambda kind: kind.name, indirect=True)
+
+
+every_kind = kinds(Delta, IcebergPath, IcebergSqlite, IcebergPostgres, IcebergRest)
+every_catalog = kinds(IcebergSqlite, IcebergPostgres, IcebergRest)
+# For SQL catalogs, the same faults are injected by unit/guarantees_test.cc and test_catalogs.py.
+every_kind_that_commits_by_http = kinds(Delta, IcebergPath, IcebergRest)

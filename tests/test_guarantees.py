@@ -1,10 +1,24 @@
 """The guarantees that need another engine or a real store. The others are in unit/guarantees_test.cc."""
 
+import os
 import signal
+import subprocess
 import threading
 
-from support import numbered, wait_until
-from targets import every_kind
+import pytest
+
+from support import PROGRAM, numbered, wait_until
+from targets import every_kind, every_kind_that_commits_by_http
+
+
+@pytest.mark.parametrize("guarantees", ["G1_*", "G2_*:*G3_*", "G4_*:*G6_*", "G7_*:*G8_Run*:*G9_*:*Store*"])
+@pytest.mark.parametrize("server", ["postgres", "rest"])
+def test_unit_guarantees_hold_against_a_catalog_server(server, guarantees, request):
+    env = os.environ | {f"LAKEFEED_TEST_{server.upper()}": request.getfixturevalue(server).uri}
+    chosen = ":".join(f"{pattern}/iceberg_{server}" for pattern in f"*{guarantees}".split(":"))
+    command = [PROGRAM.with_name("lakefeed_tests"), "--gtest_brief=1", f"--gtest_filter={chosen}"]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert result.returncode == 0 and "[  PASSED  ] 0 " not in result.stdout, result.stdout[-5000:]
 
 
 def load_batches(pipe, first, end):
@@ -15,7 +29,7 @@ def load_batches(pipe, first, end):
 
 @every_kind
 def test_another_engine_maintains_the_table_between_batches(any_pipe, kind):
-    pipe = any_pipe.configure(target=kind.settings, batch={"max_files": 1})
+    pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
     for round in range(4):
         load_batches(pipe, 4 * round, 4 * round + 4)
         kind.append(pipe, [-1 - round])
@@ -26,7 +40,7 @@ def test_another_engine_maintains_the_table_between_batches(any_pipe, kind):
 
 @every_kind
 def test_another_engine_maintains_the_table_under_a_live_run(pipe, kind, running):
-    process = running(pipe.configure(target=kind.settings), "--json")
+    process = running(pipe.configure(target=kind.settings(pipe)), "--json")
     for n in range(6):
         pipe.put(f"{n}.json", numbered(n, n + 1))
         assert '"commit"' in process.stdout.readline()
@@ -39,7 +53,7 @@ def test_another_engine_maintains_the_table_under_a_live_run(pipe, kind, running
 
 @every_kind
 def test_another_engine_appends_at_the_same_time(any_pipe, kind):
-    pipe = any_pipe.configure(target=kind.settings, batch={"max_files": 1})
+    pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
     load_batches(pipe, 0, 1)
     other = threading.Thread(target=lambda: [kind.append(pipe, [-n]) for n in range(1, 11)])
     for n in range(1, 40):
@@ -52,7 +66,7 @@ def test_another_engine_appends_at_the_same_time(any_pipe, kind):
 
 @every_kind
 def test_restore_past_our_last_commit_stops_the_run(any_pipe, kind):
-    pipe = any_pipe.configure(target=kind.settings, batch={"max_files": 1})
+    pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
     load_batches(pipe, 0, 3)
     kind.restore(pipe, 1)
     kind.append(pipe, [-1])
@@ -66,31 +80,33 @@ def test_restore_past_our_last_commit_stops_the_run(any_pipe, kind):
 
 @every_kind
 def test_restore_that_keeps_our_last_commit_does_not(pipe, kind):
-    load_batches(pipe.configure(target=kind.settings, batch={"max_files": 1}), 0, 2)
+    load_batches(pipe.configure(target=kind.settings(pipe), batch={"max_files": 1}), 0, 2)
     kind.append(pipe, [-1])
     kind.restore(pipe, 1)
     load_batches(pipe, 2, 3)
     assert kind.read_ids(pipe) == [0, 1, 2]
 
 
-@every_kind
-def test_each_commit_lands_and_its_reply_is_lost(s3_pipe, proxy, kind):
-    seen = set()
+@every_kind_that_commits_by_http
+def test_each_commit_lands_and_its_reply_is_lost(s3_pipe, kind):
+    proxy = kind.commit_proxy()
+    seen = {}
 
     def lose_first_reply(request):
-        if request.command == "PUT" and request.path not in seen:
-            seen.add(request.path)
+        if request.command in ("PUT", "POST") and (request.path, request.body) not in seen:
+            seen[request.path, request.body] = kind.is_commit(request)
             return "lose the reply"
         return None
 
     proxy.fault = lose_first_reply
-    load_batches(s3_pipe.configure(target=kind.settings, batch={"max_files": 1}), 0, 4)
-    assert len([path for path in seen if kind.is_commit(path)]) == 4
+    load_batches(s3_pipe.configure(target=kind.settings(s3_pipe), batch={"max_files": 1}), 0, 4)
+    assert sum(seen.values()) == 4
     assert kind.read_ids(s3_pipe) == [0, 1, 2, 3]
 
 
-@every_kind
-def test_restore_right_after_a_commit_whose_reply_was_lost(s3_pipe, proxy, kind):
+@every_kind_that_commits_by_http
+def test_restore_right_after_a_commit_whose_reply_was_lost(s3_pipe, kind):
+    proxy = kind.commit_proxy()
     commits = []
 
     def restore_then_lose():
@@ -98,13 +114,13 @@ def test_restore_right_after_a_commit_whose_reply_was_lost(s3_pipe, proxy, kind)
         return "lose the reply"
 
     def fault(request):
-        if request.command == "PUT" and kind.is_commit(request.path):
+        if kind.is_commit(request):
             commits.append(request.path)
             return restore_then_lose if len(commits) == 2 else None
         return None
 
     proxy.fault = fault
-    s3_pipe.configure(target=kind.settings, batch={"max_files": 1})
+    s3_pipe.configure(target=kind.settings(s3_pipe), batch={"max_files": 1})
     for n in range(4):
         s3_pipe.put(f"{n}.json", numbered(n, n + 1))
     assert "restored" in s3_pipe.run(code=4).stderr
@@ -112,7 +128,7 @@ def test_restore_right_after_a_commit_whose_reply_was_lost(s3_pipe, proxy, kind)
 
 @every_kind
 def test_one_of_two_live_runs_stops(any_pipe, kind, running):
-    pipe = any_pipe.configure(target=kind.settings, batch={"max_files": 1})
+    pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
     runs = [running(pipe), running(pipe)]
     count = 0
 
@@ -127,14 +143,15 @@ def test_one_of_two_live_runs_stops(any_pipe, kind, running):
     assert sorted(str(run.poll()) for run in runs) == ["5", "None"]
 
 
-@every_kind
-def test_paused_run_wakes_after_its_history_was_cleaned(s3_pipe, proxy, kind, running):
-    pipe = s3_pipe.configure(target=kind.settings, batch={"max_files": 1})
+@every_kind_that_commits_by_http
+def test_paused_run_wakes_after_its_history_was_cleaned(s3_pipe, kind, running):
+    proxy = kind.commit_proxy()
+    pipe = s3_pipe.configure(target=kind.settings(s3_pipe), batch={"max_files": 1})
     load_batches(pipe, 0, 1)
     arrived, released = threading.Event(), threading.Event()
 
     def hold_first_commit(request):
-        if request.command == "PUT" and kind.is_commit(request.path) and not arrived.is_set():
+        if kind.is_commit(request) and not arrived.is_set():
             arrived.set()
             released.wait(60)
 

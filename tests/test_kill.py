@@ -29,7 +29,7 @@ def encode(rows, dice):
 def test_each_row_is_there_once(any_pipe, kind):
     pipe = any_pipe.configure(
         bad_data="quarantine",
-        target=kind.settings | {"partition_by": ["part"]},
+        target=kind.settings(any_pipe) | {"partition_by": ["part"]},
         batch={"max_bytes": "100KiB", "interval": "10ms"},
     )
     done = threading.Event()
@@ -70,8 +70,8 @@ def test_each_row_is_there_once(any_pipe, kind):
     pipe.run()
     assert kind.read_ids(pipe) == list(range(total["rows"] + 1))
     assert commits >= KILLS // 4
-    assert pipe.stored_data_files() == pipe.live_data_files()
-    folder = "out/_lakefeed/default/quarantine/"
+    assert pipe.stored_data_files() == kind.live_data_files(pipe)
+    folder = f"{kind.progress_folder}/default/quarantine/"
     if pipe.bucket:
         get = pipe.bucket.client.get_object
         files = [get(Bucket=pipe.bucket.name, Key=key)["Body"].read() for key in pipe.bucket.keys(folder)]

@@ -17,8 +17,7 @@ int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime) {
                {"rows", preview.rows},
                {"bad_records", preview.bad_records},
                {"rescued_rows", preview.rescued_rows}});
-    for (const std::string& row : preview.first_rows)
-      Print(fmt::format(R"({{"event":"row","row":{}}})", row));
+    for (const std::string& row : preview.first_rows) Print(fmt::format(R"({{"event":"row","row":{}}})", row));
     return 0;
   }
   if (preview.schema.fields.empty()) {

@@ -86,8 +86,10 @@ std::string PlaceLines(const PipelineArguments& pipeline, const TargetConfig& ta
                                   uri.contains('@') || uri.contains("password") ? "${CATALOG_URI}" : Yaml(uri));
   for (const std::string& setting : pipeline.access.catalog_options) {
     const auto [key, value] = SplitSetting(setting, "");
-    const char* const variable = key == "token" ? "${CATALOG_TOKEN}" : (key == "credential" ? "${CATALOG_CREDENTIAL}" : nullptr);
-    if (key != "type" && key != "uri") lines += fmt::format("    {}: {}\n", key, variable != nullptr ? variable : Yaml(value));
+    const char* const variable =
+        key == "token" ? "${CATALOG_TOKEN}" : (key == "credential" ? "${CATALOG_CREDENTIAL}" : nullptr);
+    if (key != "type" && key != "uri")
+      lines += fmt::format("    {}: {}\n", key, variable != nullptr ? variable : Yaml(value));
   }
   return lines;
 }
@@ -101,7 +103,8 @@ int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
   if (preview.bad_records > 0)
     Warn("the sample has {}; `lakefeed run --dry-run` shows the first", CountOf(preview.bad_records, "bad record"));
   std::string partitions = pipeline.partition_by.empty() ? "  # partition_by: [day(ts)]\n" : "  partition_by:\n";
-  for (const PartitionField& field : config.target.settings.partition_by) partitions += fmt::format("    - {}\n", Yaml(field.ToString()));
+  for (const PartitionField& field : config.target.settings.partition_by)
+    partitions += fmt::format("    - {}\n", Yaml(field.ToString()));
   Print(fmt::format(R"(# Progress is kept in the target under this name.
 name: {}
 
@@ -118,7 +121,8 @@ batch:
                     Yaml(config.name), Yaml(config.source.path.ToString()),
                     StorageLines(pipeline, config.source.path, "    "), pipeline.bad_data.value_or("fail"),
                     ColumnLines(preview), PlaceLines(pipeline, config.target),
-                    StorageLines(pipeline, config.target.path, "  "), pipeline.format.value_or(config.target.has_catalog() ? "iceberg" : "delta"), partitions));
+                    StorageLines(pipeline, config.target.path, "  "),
+                    pipeline.format.value_or(config.target.has_catalog() ? "iceberg" : "delta"), partitions));
   return 0;
 }
 

@@ -10,13 +10,17 @@ namespace lakefeed::cli {
 namespace {
 
 void AddAccessOptions(CLI::App& command, AccessArguments& access) {
-  const auto add_repeating = [&](const char* name, std::vector<std::string>& values, const char* help, const char* form) {
+  const auto add_repeating = [&](const char* name, std::vector<std::string>& values, const char* help,
+                                 const char* form) {
     command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
   };
   add_repeating("--storage", access.storage, "A storage key for all paths; may repeat", "K=V");
-  command.add_option("--catalog", access.catalog, "An Iceberg catalog; tables are then named like ns.name")->type_name("URI");
-  add_repeating("--catalog-option", access.catalog_options, "A catalog key, such as warehouse or token; may repeat", "K=V");
-  add_repeating("--map-path", access.map_paths, "Find at NEW what a table's metadata places at OLD; may repeat", "OLD=NEW");
+  command.add_option("--catalog", access.catalog, "An Iceberg catalog; tables are then named like ns.name")
+      ->type_name("URI");
+  add_repeating("--catalog-option", access.catalog_options, "A catalog key, such as warehouse or token; may repeat",
+                "K=V");
+  add_repeating("--map-path", access.map_paths, "Find at NEW what a table's metadata places at OLD; may repeat",
+                "OLD=NEW");
 }
 
 void AddResourceOptions(CLI::App& command, ResourceArguments& resources, const char* memory_help) {

@@ -29,18 +29,21 @@ ByName ReadPairs(const std::vector<std::string>& arguments, std::string_view usa
   return pairs;
 }
 
-std::shared_ptr<const TableSnapshot> Open(const TableAddress& address, std::string_view version, const Runtime& runtime) {
+std::shared_ptr<const TableSnapshot> Open(const TableAddress& address, std::string_view version,
+                                          const Runtime& runtime) {
   address.Check();
   const auto table = OpenTable(address, runtime);
   if (table->version() >= 0) return table->Read(version);
-  if (address.has_catalog()) throw Error(ErrorKind::kConfig, "the catalog has no table {}; correct the name", address.table);
+  if (address.has_catalog())
+    throw Error(ErrorKind::kConfig, "the catalog has no table {}; correct the name", address.table);
   if (!version.empty())
     throw Error(ErrorKind::kConfig, "{} is not a Delta or Iceberg table, so --at does not apply", address.Describe());
   return OpenFilesAsTable(address.path, address.storage, runtime);
 }
 
 std::unique_ptr<ResultWriter> ToStandardOutput(const Schema& schema, bool json) {
-  if (json || isatty(STDOUT_FILENO) == 0) return NewResultWriter(schema, json ? ResultFormat::kJson : ResultFormat::kCsv, nullptr);
+  if (json || isatty(STDOUT_FILENO) == 0)
+    return NewResultWriter(schema, json ? ResultFormat::kJson : ResultFormat::kCsv, nullptr);
   winsize window{};
   const bool is_known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
   return NewTerminalTable(schema, is_known ? window.ws_col : kUnknownTerminalWidth);
@@ -66,7 +69,8 @@ int Query(const QueryArguments& arguments, Runtime& runtime) {
     TableAddress address;
     arguments.access.Resolve(table.second, address);
     const auto snapshot = Open(address, versions[key].second, runtime);
-    if (snapshot->schema.fields.empty()) throw Error(ErrorKind::kData, "the table {} has no columns", address.Describe());
+    if (snapshot->schema.fields.empty())
+      throw Error(ErrorKind::kData, "the table {} has no columns", address.Describe());
     engine.AddTable(table.first, snapshot);
   }
   std::unique_ptr<ResultWriter> writer;

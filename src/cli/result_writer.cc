@@ -15,7 +15,8 @@ class FormatWriter final : public ResultWriter {
   FormatWriter(Schema schema, ResultFormat format, std::unique_ptr<Upload> upload)
       : schema_(std::move(schema)), format_(format), upload_(std::move(upload)) {
     if (format == ResultFormat::kCsv) AppendCsvHeader(text_, schema_);
-    if (format == ResultFormat::kParquet) parquet_.emplace(schema_, PageCodec(), [this](std::string_view bytes) { Put(bytes); });
+    if (format == ResultFormat::kParquet)
+      parquet_.emplace(schema_, PageCodec(), [this](std::string_view bytes) { Put(bytes); });
   }
 
   void Write(const RowBatch& rows) override {
@@ -59,7 +60,8 @@ ResultFormat FormatOfFile(const Location& file) {
   throw Error(ErrorKind::kConfig, "--output takes a file whose name ends in .parquet, .csv or .json");
 }
 
-std::unique_ptr<ResultWriter> NewResultWriter(const Schema& schema, ResultFormat format, std::unique_ptr<Upload> upload) {
+std::unique_ptr<ResultWriter> NewResultWriter(const Schema& schema, ResultFormat format,
+                                              std::unique_ptr<Upload> upload) {
   return std::make_unique<FormatWriter>(schema, format, std::move(upload));
 }
 

@@ -21,7 +21,8 @@ enum class ResultFormat : uint8_t { kCsv, kJson, kParquet };
 ResultFormat FormatOfFile(const Location& file);
 
 // To `upload`, where nothing shows before Finish; or to standard output if that is null.
-std::unique_ptr<ResultWriter> NewResultWriter(const Schema& schema, ResultFormat format, std::unique_ptr<Upload> upload);
+std::unique_ptr<ResultWriter> NewResultWriter(const Schema& schema, ResultFormat format,
+                                              std::unique_ptr<Upload> upload);
 
 // The first rows in columns, for a terminal this wide.
 std::unique_ptr<ResultWriter> NewTerminalTable(const Schema& schema, size_t width);

@@ -74,8 +74,11 @@ class TerminalTable final : public ResultWriter {
     }
     std::vector<std::string> left_out;
     if (std::cmp_greater(rows_, kRowsMax)) left_out.push_back(fmt::format("{} rows", kRowsMax));
-    if (widths.size() < schema_.fields.size()) left_out.push_back(fmt::format("{} of {} columns", widths.size(), schema_.fields.size()));
-    Print(CountOf(rows_, "row") + (left_out.empty() ? "" : fmt::format("; the first {} shown. --json or --output gives all.", Join(left_out, " and "))));
+    if (widths.size() < schema_.fields.size())
+      left_out.push_back(fmt::format("{} of {} columns", widths.size(), schema_.fields.size()));
+    Print(CountOf(rows_, "row") + (left_out.empty() ? ""
+                                                    : fmt::format("; the first {} shown. --json or --output gives all.",
+                                                                  Join(left_out, " and "))));
   }
 
  private:
@@ -87,7 +90,8 @@ class TerminalTable final : public ResultWriter {
       const Type& type = schema_.fields[i].type;
       for (size_t line = 0; line < lines_.size(); ++line) {
         widths[i] = std::max(widths[i], DisplayWidth(lines_[line][i]));
-        if (line >= 2 && (type.is_number() || type.is_temporal())) least[i] = std::max(least[i], DisplayWidth(lines_[line][i]));
+        if (line >= 2 && (type.is_number() || type.is_temporal()))
+          least[i] = std::max(least[i], DisplayWidth(lines_[line][i]));
       }
       least[i] = std::min(least[i], widths[i]);
     }

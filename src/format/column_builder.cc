@@ -34,7 +34,11 @@ uint8_t* FillBits(Buffer& bits, uint32_t count, int byte) {
 }  // namespace
 
 ColumnBuilder::ColumnBuilder(const Field& described_by)
-    : field(&described_by), kind(field->type.kind), width(WidthOf(field->type)), filler(field->fallback), arrow_type_(ToArrow(field->type)) {
+    : field(&described_by),
+      kind(field->type.kind),
+      width(WidthOf(field->type)),
+      filler(field->fallback),
+      arrow_type_(ToArrow(field->type)) {
   children.reserve(field->type.fields.size());
   for (const Field& child : field->type.fields) children.emplace_back(child);
   values.Room(0);

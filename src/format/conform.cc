@@ -42,7 +42,8 @@ class Conformer {
     for (size_t i = 0; i < members.size(); ++i) {
       const Field& field = to.fields[i];
       if (!members[i])
-        members[i] = Repeat(field.type, i < fillers.size() && !IsNull(fillers[i]) ? fillers[i] : field.fallback, length);
+        members[i] =
+            Repeat(field.type, i < fillers.size() && !IsNull(fillers[i]) ? fillers[i] : field.fallback, length);
       if (!field.nullable && HasNullUnder(*array, *members[i]))
         return Fail(path + field.name, "is NOT NULL, and a row has no value");
     }
@@ -108,7 +109,8 @@ class Conformer {
       loses_digits |= nanos % 1000 != 0;
       IsNullAt(*array, row) ? column.AddNull() : column.Add(FloorDiv(nanos, 1000));
     }
-    if (loses_digits) WarnOnce("the table holds microseconds, so timestamps in nanoseconds lose their last three digits");
+    if (loses_digits)
+      WarnOnce("the table holds microseconds, so timestamps in nanoseconds lose their last three digits");
     return column.Take();
   }
 

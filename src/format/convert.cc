@@ -36,8 +36,7 @@ bool AddTime(ColumnBuilder& column, const std::optional<ParsedTime>& time) {
   }
   const bool zoned = time->form == ParsedTime::Form::kZoned;
   // A time without an offset is read as UTC once its column is fixed. An offset is dropped only on request.
-  if (column.field->type.is_zoned() ? !zoned && column.field->fixity == Fixity::kOpen
-                                            : zoned && !IsLenient(column)) {
+  if (column.field->type.is_zoned() ? !zoned && column.field->fixity == Fixity::kOpen : zoned && !IsLenient(column)) {
     return false;
   }
   if (column.field->type.is_nanos()) return AddIfAny(column, time->InNanos());
@@ -90,6 +89,7 @@ bool AddString(ColumnBuilder& column, std::string_view text) {
   }
   if (column.field->type.is_temporal()) return AddTime(column, ParseIsoTime(text));
   if (column.kind == TypeKind::kFixed) return AddFixedBytes(column, Base64Decode(text));
+  if (column.kind == TypeKind::kTime || column.kind == TypeKind::kUuid) return AddCell(column, text, {});
   if (column.kind != TypeKind::kBinary) return IsLenient(column) && AddCell(column, text, {});
   const auto bytes = Base64Decode(text);
   if (bytes) column.AddBytes(*bytes);

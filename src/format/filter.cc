@@ -10,9 +10,7 @@ bool IsNan(const Scalar& value) { return std::holds_alternative<double>(value) &
 
 }  // namespace
 
-ValueRange ValueRange::Only(const Scalar& value) {
-  return {value, value, IsNull(value), !IsNull(value), IsNan(value)};
-}
+ValueRange ValueRange::Only(const Scalar& value) { return {value, value, IsNull(value), !IsNull(value), IsNan(value)}; }
 
 bool Filter::MayHold(const std::function<bool(const Filter&)>& test_may_hold) const {
   const auto part_may_hold = [&](const Filter& part) { return part.MayHold(test_may_hold); };

@@ -34,7 +34,8 @@ void ReadCatalog(Value value, const std::string& folder, CatalogConfig& catalog)
 void ReadMapPaths(Value value, const std::string& folder, std::vector<PathMapping>& mappings) {
   value.ForEachItem([&](Value item) {
     if (!item.is_map()) return mappings.push_back(PathMapping::Parse(item.Text(), folder));
-    item.ForEachEntry([&](const std::string& from, Value to) { mappings.push_back({from, Location::Parse(to.Text(), folder)}); });
+    item.ForEachEntry(
+        [&](const std::string& from, Value to) { mappings.push_back({from, Location::Parse(to.Text(), folder)}); });
   });
 }
 
@@ -230,7 +231,8 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
       {"partition_by", read_partitions},
       {"properties",
        [&](Value v) {
-         v.ForEachEntry([&](const std::string& key, Value setting) { target.settings.properties[key] = setting.Text(); });
+         v.ForEachEntry(
+             [&](const std::string& key, Value setting) { target.settings.properties[key] = setting.Text(); });
        }},
       {"mode", read_mode},
       {"compression", read_codec},
@@ -255,8 +257,7 @@ BadData ParseBadData(std::string_view text) {
 }
 
 std::string ParseTargetFormat(std::string_view text) {
-  if (!Choose<bool>(text,
-                    {{"delta", true}, {"iceberg", true}, {"hudi", false}, {"parquet", false}, {"json", false}})) {
+  if (!Choose<bool>(text, {{"delta", true}, {"iceberg", true}, {"hudi", false}, {"parquet", false}, {"json", false}})) {
     Unsupported(fmt::format("the target format {}; it writes delta and iceberg", text));
   }
   return FoldCase(text);

@@ -31,7 +31,8 @@ void Feed::CreateTarget(const Schema& schema) {
   target_->Create(schema);
   if (target_->marker()) ThrowSuperseded(config_);
   if (config_.target.path.empty() && config_.source.path.Resolved().Contains(target_->location().Resolved())) {
-    throw Error(ErrorKind::kConfig, "the catalog has put the new table at {}, inside the source; run again, which leaves it out",
+    throw Error(ErrorKind::kConfig,
+                "the catalog has put the new table at {}, inside the source; run again, which leaves it out",
                 target_->location().ToString());
   }
   if (progress_.has_place()) return;

@@ -1,5 +1,6 @@
 #include "pipeline/file_table.h"
 
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -56,22 +57,39 @@ class Spool {
   int fd_ = -1;
 };
 
-// False unless all are Parquet of one schema, with no `key=value` folders to take columns from.
-bool ListPlainParquet(const FileSourceConfig& config, TableSnapshot& table, const Runtime& runtime) {
-  const FileFinder finder(config, runtime);
+std::vector<ObjectInfo> ListFiles(const FileFinder& finder) {
   std::mutex mutex;
   std::vector<ObjectInfo> objects;
   finder.Find("", [&](ObjectInfo object) {
     const std::scoped_lock lock(mutex);
     objects.push_back(std::move(object));
   });
-  const auto is_plain = [](const ObjectInfo& object) { return object.key.ends_with(".parquet") && !object.key.contains('='); };
-  if (objects.empty() || !std::ranges::all_of(objects, is_plain)) return false;
   std::ranges::sort(objects, {}, &ObjectInfo::key);
+  return objects;
+}
+
+// Spark names a Delta table's files as it does plain ones, and leaves _SUCCESS only beside plain ones.
+void RequireNoLostLog(const Location& path, ObjectStore& store, const std::vector<ObjectInfo>& objects) {
+  static const RE2 kSparkName(R"(part-\d{5}-[0-9a-f-]{36}[-.]c\d{3}\..*parquet)");
+  const auto is_from_spark = [](const ObjectInfo& object) { return RE2::FullMatch(BaseName(object.key), kSparkName); };
+  if (store.root() != path || objects.empty() || !std::ranges::all_of(objects, is_from_spark) || store.Stat("_SUCCESS"))
+    return;
+  throw Error(ErrorKind::kConfig,
+              "{0} looks like a Delta table that has lost its _delta_log, so its files may hold deleted or uncommitted "
+              "rows; restore the log, or read them as they are with the glob '{0}/*'",
+              path.ToString());
+}
+
+// False unless all are Parquet of one schema, with no `key=value` folders to take columns from.
+bool UseInPlace(ObjectStore& store, const std::vector<ObjectInfo>& objects, TableSnapshot& table) {
+  const auto is_plain = [](const ObjectInfo& object) {
+    return object.key.ends_with(".parquet") && !object.key.contains('=');
+  };
+  if (objects.empty() || !std::ranges::all_of(objects, is_plain)) return false;
   std::vector<Schema> schemas(objects.size());
   ParallelFor(objects.size(), kRequestConcurrency, [&](size_t i) {
     try {
-      schemas[i] = ParquetReader(finder.store().Open(objects[i]), objects[i].size, {.exact = true}).schema();
+      schemas[i] = ParquetReader(store.Open(objects[i]), objects[i].size, {.exact = true}).schema();
     } catch (const DamagedFile&) {
       schemas[i] = {};  // decoding will say what is wrong
     }
@@ -80,7 +98,7 @@ bool ListPlainParquet(const FileSourceConfig& config, TableSnapshot& table, cons
   if (std::ranges::any_of(schemas, differs)) return false;
   std::vector<DataFile> files;
   files.reserve(objects.size());
-  for (const ObjectInfo& object : objects) files.push_back({finder.store().Describe(object.key), object.size});
+  for (const ObjectInfo& object : objects) files.push_back({store.Describe(object.key), object.size});
   table.schema = std::move(schemas.front());
   table.plan_files = [files](const Filter&) { return files; };
   return true;
@@ -112,7 +130,8 @@ void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, cons
     batch->Revise(read.findings);
   }
   if (table.schema.fields.empty())
-    throw Error(ErrorKind::kConfig, "{} holds neither a table nor a file with records; correct the path", config.path.ToString());
+    throw Error(ErrorKind::kConfig, "{} holds neither a table nor a file with records; correct the path",
+                config.path.ToString());
   std::erase(spools, nullptr);
   std::vector<DataFile> files;
   files.reserve(spools.size());
@@ -127,7 +146,10 @@ std::shared_ptr<const TableSnapshot> OpenFilesAsTable(const Location& path, cons
   const FileSourceConfig config{.name = "0", .path = path, .storage = storage, .settle_ms = 0};
   const auto table = std::make_shared<TableSnapshot>();
   table->access = std::make_shared<FileAccess>(TableAddress{.storage = storage}, runtime);
-  if (!ListPlainParquet(config, *table, runtime)) DecodeIntoSpools(config, *table, runtime);
+  const FileFinder finder(config, runtime);
+  const std::vector<ObjectInfo> objects = ListFiles(finder);
+  RequireNoLostLog(path, finder.store(), objects);
+  if (!UseInPlace(finder.store(), objects, *table)) DecodeIntoSpools(config, *table, runtime);
   table->naming = FieldNaming::ByName(table->schema);
   return table;
 }

@@ -37,7 +37,8 @@ void PublishQuarantine(const State& committed, ProgressStore& progress, const Pi
   ObjectStore& store = progress.attachments();
   const auto staged = store.Stat(*committed.quarantine);
   if (!staged) return;
-  const auto elsewhere = config.quarantine_path ? runtime.Open(*config.quarantine_path, config.target.storage) : nullptr;
+  const auto elsewhere =
+      config.quarantine_path ? runtime.Open(*config.quarantine_path, config.target.storage) : nullptr;
   try {
     CopyObject(store, *staged, elsewhere ? *elsewhere : store,
                fmt::format("{}{}-{}.json", elsewhere ? "" : kFolder, PathName(config.name), committed.attempt.Name()));

@@ -13,9 +13,7 @@ namespace lakefeed {
 class QuarantineWriter {
  public:
   QuarantineWriter(ProgressStore& progress, Attempt attempt, std::string source)
-      : progress_(progress),
-        name_(ProgressStore::AttachmentName(attempt, "quarantine")),
-        source_(std::move(source)) {}
+      : progress_(progress), name_(ProgressStore::AttachmentName(attempt, "quarantine")), source_(std::move(source)) {}
 
   // Thread-safe.
   void Add(const BadRecord& record);

@@ -145,7 +145,8 @@ class FileReader final : public SplitReader {
   ParquetReader OpenParquet(const InputFile& file) {
     const int64_t size = file.object().size;
     const bool prunes = rules_.new_columns == NewColumns::kIgnore;
-    ParquetReader reader(file.reader(), size, {.wanted = [&](const Field& column) { return !prunes || schema_.Match(column.name); }});
+    ParquetReader reader(file.reader(), size,
+                         {.wanted = [&](const Field& column) { return !prunes || schema_.Match(column.name); }});
     if (reader.schema().fields.empty()) return {file.reader(), size};  // the rows count even so
     if (!rules_.surveyed && rules_.new_columns == NewColumns::kAdd && reader.schema() != checked_schema_) {
       Shape shape;

@@ -132,7 +132,8 @@ ErrorData* duckdb_to_arrow_schema(ArrowOptions* options, LogicalType** types, co
                                   ArrowSchema* out);
 ErrorData* duckdb_data_chunk_to_arrow(ArrowOptions* options, Chunk* chunk, ArrowArray* out);
 ErrorData* duckdb_schema_from_arrow(Connection* connection, ArrowSchema* schema, ConvertedSchema** out);
-ErrorData* duckdb_data_chunk_from_arrow(Connection* connection, ArrowArray* array, ConvertedSchema* schema, Chunk** out);
+ErrorData* duckdb_data_chunk_from_arrow(Connection* connection, ArrowArray* array, ConvertedSchema* schema,
+                                        Chunk** out);
 void duckdb_destroy_arrow_converted_schema(ConvertedSchema** schema);
 
 TableFunction* duckdb_create_table_function();

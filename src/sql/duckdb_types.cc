@@ -48,8 +48,9 @@ std::shared_ptr<arrow::Field> ArrowField(const Field& field) {
   if (type.kind == TypeKind::kList) return arrow::field(field.name, arrow::list(parts[0]));
   if (type.kind == TypeKind::kMap)
     return arrow::field(field.name, std::make_shared<arrow::MapType>(parts[0]->WithNullable(false), parts[1]));
-  return arrow::field(field.name, ToArrow(type),
-                      type.kind == TypeKind::kUuid ? arrow::key_value_metadata({"ARROW:extension:name"}, {"arrow.uuid"}) : nullptr);
+  return arrow::field(
+      field.name, ToArrow(type),
+      type.kind == TypeKind::kUuid ? arrow::key_value_metadata({"ARROW:extension:name"}, {"arrow.uuid"}) : nullptr);
 }
 
 std::optional<Type> FromOwned(LogicalType* type) { return FromDuckDb(Owned<LogicalType>(type).get()); }
@@ -93,12 +94,17 @@ Owned<LogicalType> ToDuckDb(const Type& type) {
     case TypeKind::kDecimal: return Owned<LogicalType>(duckdb_create_decimal_type(type.precision, type.scale));
     case TypeKind::kList: return Owned<LogicalType>(duckdb_create_list_type(parts[0]));
     case TypeKind::kMap: return Owned<LogicalType>(duckdb_create_map_type(parts[0], parts[1]));
-    case TypeKind::kStruct: return Owned<LogicalType>(duckdb_create_struct_type(parts.data(), names.data(), parts.size()));
-    default: return Owned<LogicalType>(duckdb_create_logical_type(std::ranges::find(kScalars, type.kind, &KindAndId::first)->second));
+    case TypeKind::kStruct:
+      return Owned<LogicalType>(duckdb_create_struct_type(parts.data(), names.data(), parts.size()));
+    default:
+      return Owned<LogicalType>(
+          duckdb_create_logical_type(std::ranges::find(kScalars, type.kind, &KindAndId::first)->second));
   }
 }
 
-void ExportSchema(const Schema& schema, ArrowSchema& out) { Check(arrow::ExportField(*ArrowField({"", schema}), &out)); }
+void ExportSchema(const Schema& schema, ArrowSchema& out) {
+  Check(arrow::ExportField(*ArrowField({"", schema}), &out));
+}
 
 std::optional<Type> FromDuckDb(LogicalType* type) {
   const TypeId id = duckdb_get_type_id(type);
@@ -128,14 +134,16 @@ Array Adopt(const Array& exported, const Type& type) {
   Array array = exported->Copy();
   if (type.kind == TypeKind::kTimestampTz) array->type = ours;
   if (!type.is_nested()) return array->type->Equals(*ours) ? array : Cast(array, ours);
-  if (array->type->id() == arrow::Type::FIXED_SIZE_LIST) array = Cast(array, arrow::list(array->type->field(0)))->Copy();
+  if (array->type->id() == arrow::Type::FIXED_SIZE_LIST)
+    array = Cast(array, arrow::list(array->type->field(0)))->Copy();
   array->type = ours;
   Array parent = array;
   if (type.kind == TypeKind::kMap) {
     parent = array->child_data[0] = array->child_data[0]->Copy();
     parent->type = ours->field(0)->type();
   }
-  for (size_t i = 0; i < type.fields.size(); ++i) parent->child_data[i] = Adopt(parent->child_data[i], type.fields[i].type);
+  for (size_t i = 0; i < type.fields.size(); ++i)
+    parent->child_data[i] = Adopt(parent->child_data[i], type.fields[i].type);
   return array;
 }
 

@@ -33,7 +33,8 @@ Scalar ConstantOf(const Json& expression, const Type& type) {
   if (Member(expression, "expression_class") != "BOUND_CONSTANT") return {};
   const Json& value = Member(expression.at("value"), "value");
   if (type.kind == TypeKind::kBool && value.is_boolean()) return Int128{value.get<bool>()};
-  if (type.is_real()) return value.is_number() && std::isfinite(value.get<double>()) ? Scalar(value.get<double>()) : Scalar();
+  if (type.is_real())
+    return value.is_number() && std::isfinite(value.get<double>()) ? Scalar(value.get<double>()) : Scalar();
   if (type.is_text()) return value.is_string() ? Scalar(value.get<std::string>()) : Scalar();
   if (value.is_number_integer()) return Int128{value.get<int64_t>()};
   if (!value.is_object() || (type.kind != TypeKind::kDecimal && type.kind != TypeKind::kUuid)) return {};
@@ -68,11 +69,15 @@ class Chain {
     if (kind == "CONJUNCTION_AND" || kind == "CONJUNCTION_OR") {
       for (const Json& child : children) filter.parts.push_back(Read(child));
     } else if (kind == "COMPARE_IN") {
-      for (size_t i = 1; i < children.size(); ++i) filter.parts.push_back(Compare(children[0], Op::kEqual, children[i]));
+      for (size_t i = 1; i < children.size(); ++i)
+        filter.parts.push_back(Compare(children[0], Op::kEqual, children[i]));
     } else if (kind == "COMPARE_BETWEEN") {
-      filter.parts = {Compare(condition.at("input"), condition.at("lower_inclusive") ? Op::kAtLeast : Op::kAbove, condition.at("lower")),
-                      Compare(condition.at("input"), condition.at("upper_inclusive") ? Op::kAtMost : Op::kBelow, condition.at("upper"))};
-    } else if (const auto* const known = std::ranges::find(kComparisons, kind, &Comparison::name); known != std::end(kComparisons)) {
+      filter.parts = {Compare(condition.at("input"), condition.at("lower_inclusive") ? Op::kAtLeast : Op::kAbove,
+                              condition.at("lower")),
+                      Compare(condition.at("input"), condition.at("upper_inclusive") ? Op::kAtMost : Op::kBelow,
+                              condition.at("upper"))};
+    } else if (const auto* const known = std::ranges::find(kComparisons, kind, &Comparison::name);
+               known != std::end(kComparisons)) {
       filter.parts = {Compare(condition.at("left"), known->op, condition.at("right")),
                       Compare(condition.at("right"), known->mirrored, condition.at("left"))};
     } else if (const auto flag = ColumnOf(condition)) {
@@ -98,7 +103,8 @@ class Chain {
       const Scalar value = ConstantOf(constant, schema_->fields[*column].type);
       return IsNull(value) ? Filter() : Filter{op, *column, value};
     }
-    const bool is_date = Member(operand, "expression_class") == "BOUND_CAST" && operand.at("return_type").at("id") == "DATE";
+    const bool is_date =
+        Member(operand, "expression_class") == "BOUND_CAST" && operand.at("return_type").at("id") == "DATE";
     const auto column = is_date ? ColumnOf(operand.at("child")) : std::nullopt;
     const Scalar day = ConstantOf(constant, {TypeKind::kDate});
     if (!column || !schema_->fields[*column].type.is_timestamp() || !is_utc_ || IsNull(day) ||

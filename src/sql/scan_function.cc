@@ -143,7 +143,8 @@ void ScanFunction::Produce(FunctionInfo* info, Chunk* out) {
     if (exported.release != nullptr) exported.release(&exported);
     CheckConversion(error);
     for (size_t i = 0; i < worker.lent->child_data.size(); ++i)
-      duckdb_vector_reference_vector(duckdb_data_chunk_get_vector(out, i), duckdb_data_chunk_get_vector(worker.chunk.get(), i));
+      duckdb_vector_reference_vector(duckdb_data_chunk_get_vector(out, i),
+                                     duckdb_data_chunk_get_vector(worker.chunk.get(), i));
     duckdb_data_chunk_set_size(out, count);
   });
   if (failure) duckdb_function_set_error(info, failure->c_str());

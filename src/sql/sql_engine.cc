@@ -33,7 +33,7 @@ struct Execution {
   Result result{};
 };
 
-Owned<Database> OpenDatabase(const Runtime& runtime) {
+Owned<duck::Database> StartDuckDb(const Runtime& runtime) {
   std::error_code ignored;
   const std::pair<const char*, std::string> settings[] = {
       {"autoinstall_known_extensions", "false"},
@@ -47,8 +47,9 @@ Owned<Database> OpenDatabase(const Runtime& runtime) {
   Require(duckdb_create_config(std::out_ptr(config)) == kSuccess, "DuckDB makes a configuration");
   for (const auto& [name, value] : settings)
     Require(duckdb_set_config(config.get(), name, value.c_str()) == kSuccess, "DuckDB knows our settings");
-  if (runtime.memory_bytes > 0) duckdb_set_config(config.get(), "memory_limit", fmt::format("{}B", runtime.memory_bytes).c_str());
-  Owned<Database> database;
+  if (runtime.memory_bytes > 0)
+    duckdb_set_config(config.get(), "memory_limit", fmt::format("{}B", runtime.memory_bytes).c_str());
+  Owned<duck::Database> database;
   Owned<char> error;
   if (duckdb_open_ext(nullptr, std::out_ptr(database), config.get(), std::out_ptr(error)) != kSuccess)
     throw Error(ErrorKind::kBug, "cannot start DuckDB: {}", error ? error.get() : "");
@@ -59,7 +60,7 @@ Owned<Database> OpenDatabase(const Runtime& runtime) {
 
 class SqlEngine::Session {
  public:
-  explicit Session(const Runtime& runtime) : database_(OpenDatabase(runtime)) {
+  explicit Session(const Runtime& runtime) : database_(StartDuckDb(runtime)) {
     Require(duckdb_connect(database_.get(), std::out_ptr(connection_)) == kSuccess, "DuckDB takes a connection");
     scans_.Register(connection_.get(), runtime.threads);
     Execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'");
@@ -67,7 +68,8 @@ class SqlEngine::Session {
 
   void AddTable(const std::string& name, std::shared_ptr<const TableSnapshot> snapshot) {
     scans_.inputs.push_back({std::move(snapshot)});
-    Execute(fmt::format("CREATE VIEW {} AS FROM {}({})", Quoted(name, '"'), ScanFunction::kName, scans_.inputs.size() - 1));
+    Execute(
+        fmt::format("CREATE VIEW {} AS FROM {}({})", Quoted(name, '"'), ScanFunction::kName, scans_.inputs.size() - 1));
   }
 
   void Run(const std::string& sql, const ResultSink& sink) {
@@ -78,7 +80,14 @@ class SqlEngine::Session {
     const bool is_in_transaction = TextOf("SELECT txid_current()::VARCHAR") == TextOf("SELECT txid_current()::VARCHAR");
     if (!is_in_transaction) Execute("BEGIN");
     PushFiltersDown(statements.back());
-    Deliver(statements.back(), sink);
+    try {
+      Deliver(statements.back(), sink);
+    } catch (const Error& error) {
+      // A stream may report only that one thread's failure interrupted the others. An aggregate gives the cause.
+      if (!std::string_view(error.what()).contains("INTERRUPT Error")) throw;
+      Execute(fmt::format("ROLLBACK; SELECT max(hash(COLUMNS(*))) FROM ({}\n)", statements.back()));
+      throw;
+    }
   }
 
  private:
@@ -124,7 +133,8 @@ class SqlEngine::Session {
     std::unique_ptr<Execution> last;
     for (Index i = 0; i < count; ++i) {
       last = std::make_unique<Execution>();
-      if (duckdb_prepare_extracted_statement(connection_.get(), statements.get(), i, std::out_ptr(last->statement)) != kSuccess)
+      if (duckdb_prepare_extracted_statement(connection_.get(), statements.get(), i, std::out_ptr(last->statement)) !=
+          kSuccess)
         Fail(ErrorKind::kConfig, duckdb_prepare_error(last->statement.get()));
       const auto execute = streams && i + 1 == count ? duckdb_execute_prepared_streaming : duckdb_execute_prepared;
       if (execute(last->statement.get(), &last->result) != kSuccess) {
@@ -138,7 +148,8 @@ class SqlEngine::Session {
 
   std::string TextOf(const std::string& sql) {
     std::string text;
-    Fetch(*Execute(sql), {.fields = {{"", {TypeKind::kString}}}}, [&](const RowBatch& rows) { text = BytesAt(*ChildOf(rows, 0), 0); });
+    Fetch(*Execute(sql), {.fields = {{"", {TypeKind::kString}}}},
+          [&](const RowBatch& rows) { text = BytesAt(*ChildOf(rows, 0), 0); });
     return text;
   }
 
@@ -146,7 +157,8 @@ class SqlEngine::Session {
     if (scans_.inputs.empty()) return;
     // It would turn a long IN list into a join.
     Execute("SET disabled_optimizers = 'in_clause'");
-    const std::string plan = TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", Quoted(statement, '\'')));
+    const std::string plan =
+        TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", Quoted(statement, '\'')));
     Execute("RESET disabled_optimizers");
     const bool is_utc = TextOf("SELECT current_setting('TimeZone') || current_setting('Calendar')") == "UTCgregorian";
     std::vector<Schema> schemas;
@@ -197,7 +209,7 @@ class SqlEngine::Session {
   }
 
   ScanFunction scans_;
-  Owned<Database> database_;
+  Owned<duck::Database> database_;
   Owned<Connection> connection_;
 };
 

@@ -27,8 +27,12 @@ class Database {
 };
 
 // Takes the URIs of SQLAlchemy and JDBC: sqlite:///relative, sqlite:////absolute, jdbc:sqlite:path,
-// postgresql://..., postgresql+psycopg2://... and jdbc:postgresql://.... Throws kConfig for any other.
-std::unique_ptr<Database> OpenDatabase(std::string_view uri, std::string_view base_folder, int64_t timeout_ms);
+// postgresql://..., postgresql+psycopg2://... and jdbc:postgresql://.... OpenDatabase throws kConfig for any other.
+struct DatabaseAddress {
+  std::string uri;
+  std::string base_folder;  // where a relative path starts
+  int64_t timeout_ms = 0;
+};
 
 std::unique_ptr<Database> OpenSqlite(std::string path, int64_t timeout_ms);
 std::unique_ptr<Database> OpenPostgres(std::string uri, int64_t timeout_ms);

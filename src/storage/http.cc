@@ -37,11 +37,17 @@ CURL* NewHandle() {
   return curl;
 }
 
-}  // namespace
+class CurlClient final : public HttpClient {
+ public:
+  explicit CurlClient(const Runtime& runtime) : runtime_(runtime), curl_(NewHandle(), curl_easy_cleanup) {}
+  HttpResponse Send(const HttpRequest& request) override;
 
-HttpClient::HttpClient(const Runtime& runtime) : runtime_(runtime), curl_(NewHandle(), curl_easy_cleanup) {}
+ private:
+  const Runtime& runtime_;
+  std::unique_ptr<CURL, void (*)(CURL*)> curl_;
+};
 
-HttpResponse HttpClient::Send(const HttpRequest& request) {
+HttpResponse CurlClient::Send(const HttpRequest& request) {
   CURL* const curl = curl_.get();
   curl_easy_reset(curl);
   std::vector<std::string> lines = request.headers;
@@ -97,5 +103,9 @@ HttpResponse HttpClient::Send(const HttpRequest& request) {
   const bool has_etag = curl_easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK;
   return {static_cast<int>(status), std::move(transfer.body), has_etag ? etag->value : ""};
 }
+
+}  // namespace
+
+std::shared_ptr<HttpClient> OpenHttpClient(const Runtime& runtime) { return std::make_shared<CurlClient>(runtime); }
 
 }  // namespace lakefeed

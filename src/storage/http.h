@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,14 +31,10 @@ struct HttpResponse {
 // Keeps connections open between requests, and follows no redirect. One thread at a time.
 class HttpClient {
  public:
-  explicit HttpClient(const Runtime& runtime);
+  virtual ~HttpClient() = default;
 
   // Sends once. Throws Stopped, and kConfig where trying again cannot help.
-  HttpResponse Send(const HttpRequest& request);
-
- private:
-  const Runtime& runtime_;
-  std::unique_ptr<void, void (*)(void*)> curl_;
+  virtual HttpResponse Send(const HttpRequest& request) = 0;
 };
 
 }  // namespace lakefeed

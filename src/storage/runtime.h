@@ -13,10 +13,17 @@
 
 namespace lakefeed {
 
+class Database;
+class HttpClient;
+struct DatabaseAddress;
 struct Runtime;
 
 // The store for a location's scheme.
 std::shared_ptr<ObjectStore> OpenStore(const Location& root, const StorageOptions& options, const Runtime& runtime);
+
+// For catalogs. See database.h and http.h.
+std::shared_ptr<Database> OpenDatabase(const DatabaseAddress& address);
+std::shared_ptr<HttpClient> OpenHttpClient(const Runtime& runtime);
 
 // Thrown to unwind work that was asked to stop. Not a failure.
 struct Stopped : std::exception {};
@@ -28,6 +35,8 @@ struct Runtime {
   Random* random = &SystemRandom();
   std::function<std::shared_ptr<ObjectStore>(const Location&, const StorageOptions&, const Runtime&)> open_store =
       OpenStore;
+  std::function<std::shared_ptr<Database>(const DatabaseAddress&)> open_database = OpenDatabase;
+  std::function<std::shared_ptr<HttpClient>(const Runtime&)> open_http_client = OpenHttpClient;
   int threads = AvailableCores();
   int64_t memory_bytes = 0;  // 0 chooses by the number of threads
   std::atomic<bool> stop_requested = false;

@@ -28,7 +28,7 @@ struct StorageOptions {
   std::string kms_key_id;
   bool anonymous = false;
   bool requester_pays = false;
-  std::optional<bool> path_style;  // by default, true with an endpoint
+  std::optional<bool> path_style;     // by default, true with an endpoint
   CredentialSource lent_credentials;  // by a catalog; these come before any others
 
   static const std::vector<std::string_view>& Keys();

@@ -46,9 +46,10 @@ std::optional<size_t> IndexOf(const Type& type, int id) {
 
 bool HoldsField(const Type& stored, const Field& wanted) {
   const auto index = IndexOf(stored, wanted.id);
-  return index && (wanted.type.kind != TypeKind::kStruct ||
-                   std::ranges::all_of(wanted.type.fields,
-                                       [&](const Field& member) { return HoldsField(stored.fields[*index].type, member); }));
+  return index &&
+         (wanted.type.kind != TypeKind::kStruct || std::ranges::all_of(wanted.type.fields, [&](const Field& member) {
+            return HoldsField(stored.fields[*index].type, member);
+          }));
 }
 
 void RequireGregorian(const Array& values, const Type& type, const std::string& name) {

@@ -16,8 +16,8 @@ namespace {
 
 using NamedTransform = std::pair<std::string_view, Transform>;
 constexpr NamedTransform kTransformNames[] = {
-    {"identity", Transform::kIdentity}, {"year", Transform::kYear}, {"month", Transform::kMonth},
-    {"day", Transform::kDay},           {"date", Transform::kDay},  {"hour", Transform::kHour},
+    {"identity", Transform::kIdentity}, {"year", Transform::kYear},         {"month", Transform::kMonth},
+    {"day", Transform::kDay},           {"date", Transform::kDay},          {"hour", Transform::kHour},
     {"bucket", Transform::kBucket},     {"truncate", Transform::kTruncate},
 };
 constexpr size_t kFolderBytesMax = 200;
@@ -147,8 +147,9 @@ std::vector<size_t> PartitionField::SourceIn(const Schema& schema) const {
                 column, Nearest(column, names));
   }
   if (const Type& type = FieldAt(schema, path).type; !ResultType(transform, type)) {
-    const char* const advice = IsOfTime(transform) ? "it must be a date or a timestamp, which `column_hints` can ask for"
-                                                   : "give it another type in `column_hints`, or choose another";
+    const char* const advice = IsOfTime(transform)
+                                   ? "it must be a date or a timestamp, which `column_hints` can ask for"
+                                   : "give it another type in `column_hints`, or choose another";
     throw Error(ErrorKind::kConfig, "cannot partition by {}({}): the column is {}; {}", TransformName(), column,
                 type.ToString(), type.is_nested() ? "name one of its fields" : advice);
   }
@@ -185,7 +186,8 @@ std::optional<Type> ResultType(Transform transform, const Type& source) {
   if (transform == Transform::kBucket)
     return only_if(source.kind != TypeKind::kBool && !source.is_real(), {TypeKind::kInt32});
   if (transform == Transform::kTruncate)
-    return only_if((source.is_number() && !source.is_real()) || source.is_text() || source.kind == TypeKind::kBinary, source);
+    return only_if((source.is_number() && !source.is_real()) || source.is_text() || source.kind == TypeKind::kBinary,
+                   source);
   if (!source.is_temporal() || (transform == Transform::kHours && source.kind == TypeKind::kDate)) return std::nullopt;
   if (transform == Transform::kDay) return Type{TypeKind::kDate};
   const bool is_text =

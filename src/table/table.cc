@@ -53,7 +53,8 @@ std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& run
   const std::string_view found = FormatFoundIn(*access->StoreAt(address.path));
   if (found.empty() || found == asked) return table;
   if (address.format.empty()) return open(found);
-  throw Error(ErrorKind::kConfig, "{} holds a table in the format {}, and not {}; leave `format` out, or give another path",
+  throw Error(ErrorKind::kConfig,
+              "{} holds a table in the format {}, and not {}; leave `format` out, or give another path",
               address.Describe(), found, asked);
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "storage/database.h"
+#include "storage/runtime.h"
 
 namespace lakefeed {
 namespace {
@@ -60,12 +61,13 @@ void CatalogConfig::Set(std::string_view key, std::string_view value) {
   }
   this->*known->member = key == "type" ? FoldCase(value) : std::string(value);
   if (!type.empty() && type != "rest" && type != "sql")
-    throw Error(ErrorKind::kConfig, "a catalog's `type` is rest or sql, and not '{}'", Excerpt(std::exchange(type, "")));
+    throw Error(ErrorKind::kConfig, "a catalog's `type` is rest or sql, and not '{}'",
+                Excerpt(std::exchange(type, "")));
 }
 
 void CatalogConfig::Check() const {
   if (!is_rest()) {
-    OpenDatabase(uri, base_folder, timeout_ms);
+    OpenDatabase({uri, base_folder, timeout_ms});
     for (const TextKey& key : kTextKeys) {
       if (key.is_for_rest && !(this->*key.member).empty())
         throw Error(ErrorKind::kConfig, "the catalog key `{}` is for REST catalogs; leave it out", key.name);

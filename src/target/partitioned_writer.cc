@@ -216,7 +216,8 @@ std::vector<PendingFile> PartitionedWriter::Close() {
 
 void PartitionedWriter::Discard() {
   partitions_.clear();
-  ParallelFor(keys_to_discard_.size(), kRequestConcurrency, [&](size_t i) { append_.store().Delete(keys_to_discard_[i]); });
+  ParallelFor(keys_to_discard_.size(), kRequestConcurrency,
+              [&](size_t i) { append_.store().Delete(keys_to_discard_[i]); });
 }
 
 }  // namespace lakefeed

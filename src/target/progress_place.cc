@@ -49,9 +49,10 @@ class Finder {
     if (!home_.path().empty() && CanUse(beside, may_write)) return {table_.StoreAt(Own(beside)), Record(beside)};
     if (table_.must_be_created()) return {};
     if (may_write) {
-      Warn("cannot write beside the table {}, so progress is kept inside it, in {}, where orphan removal may delete "
-           "it; set `state_path` to a place that you can write",
-           config_.table, inside.ToString());
+      Warn(
+          "cannot write beside the table {}, so progress is kept inside it, in {}, where orphan removal may delete "
+          "it; set `state_path` to a place that you can write",
+          config_.table, inside.ToString());
     }
     return {Open(inside), Record(inside)};
   }

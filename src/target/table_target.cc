@@ -144,8 +144,10 @@ class TableTarget final : public Target {
                                        .memory_bytes = memory / 8 * 3};
     return std::make_unique<TableAttempt>(
         table_->PlanAppend(schema, config_.settings), schema,
-        MarkerChange{.writer = pipeline_, .next = attempt.Number(), .file_prefix = FilePrefix(kMetadataKind) + attempt.Name() + "-"}, std::move(options),
-        std::clamp(memory / 10 / runtime_.threads, kBatchBytes, kPartitionedBatchBytes));
+        MarkerChange{.writer = pipeline_,
+                     .next = attempt.Number(),
+                     .file_prefix = FilePrefix(kMetadataKind) + attempt.Name() + "-"},
+        std::move(options), std::clamp(memory / 10 / runtime_.threads, kBatchBytes, kPartitionedBatchBytes));
   }
 
   void Tend() override { table_->TendMetadata(); }

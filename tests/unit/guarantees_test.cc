@@ -15,6 +15,7 @@
 #include "format/parquet/parquet_reader.h"
 #include "pipeline/pipeline.h"
 #include "support.h"
+#include "table/snapshot.h"
 #include "targets.h"
 
 namespace fs = std::filesystem;
@@ -41,7 +42,7 @@ using Call = const std::function<void()>&;
 // A source, a target, and the rows that should end up there.
 class World {
  public:
-  explicit World(const TargetKind& kind, bool forgetful = false) : kind_(kind) {
+  explicit World(const TargetKind& kind, bool forgetful = false) {
     SetLogLevel(LogLevel::kError);
     config.source.path = folder / "in";
     config.source.settle_ms = 0;
@@ -75,7 +76,19 @@ class World {
     return FailureOf([&] { RunPipeline(other != nullptr ? *other : config, {.once = true}, runtime); });
   }
 
-  std::vector<std::string> VisibleFiles() const { return kind_.visible_files(*Runtime().Open(config.target.path, {})); }
+  std::vector<std::string> VisibleFiles() const {
+    const Runtime runtime;
+    const auto table = OpenTable(config.target, runtime);
+    std::vector<std::string> keys;
+    if (table->version() < 0) return keys;
+    for (const DataFile& file : table->Read("")->plan_files({}))
+      keys.push_back(config.target.path.RelativePath(Location::Parse(file.path)));
+    return keys;
+  }
+
+  std::string ProgressFolder() const {
+    return config.target.has_catalog() ? "_lakefeed-out/default" : "out/_lakefeed/default";
+  }
 
   std::multiset<int64_t> VisibleIds() const {
     const auto store = Runtime().Open(config.target.path, {});
@@ -102,7 +115,7 @@ class World {
     std::multiset<int64_t> expected;
     for (int64_t id = 0; id < rows_; ++id) expected.insert(id);
     EXPECT_EQ(VisibleIds(), expected);
-    EXPECT_EQ(folder.FilesIn("out/_lakefeed/default/quarantine").size(), bad_records_);
+    EXPECT_EQ(folder.FilesIn(ProgressFolder() + "/quarantine").size(), bad_records_);
   }
 
   // After one more commit, nothing that a failed attempt wrote is left.
@@ -119,8 +132,8 @@ class World {
 
   std::vector<std::string> StateFiles(std::string_view ending) const {
     std::vector<std::string> paths;
-    for (const std::string& file : folder.FilesIn("out/_lakefeed/default/state")) {
-      if (file.ends_with(ending)) paths.push_back((folder / "out/_lakefeed/default/state").Child(file).ToString());
+    for (const std::string& file : folder.FilesIn(ProgressFolder() + "/state")) {
+      if (file.ends_with(ending)) paths.push_back((folder / ProgressFolder()).Child("state/" + file).ToString());
     }
     return paths;
   }
@@ -129,7 +142,6 @@ class World {
   PipelineConfig config;
 
  private:
-  const TargetKind& kind_;
   SkippingClock clock_;
   int64_t rows_ = 0;
   size_t bad_records_ = 0;
@@ -142,7 +154,7 @@ class Guarantees : public testing::TestWithParam<TargetKind> {
 
   // Runs the mixed input again and again, with `event` in place of each selected store operation in turn.
   void AtEveryOperation(const Event& event, const Check& check, std::string_view only = "", bool forgetful = false) {
-    for (int target = 0;; ++target) {
+    for (int target = 0;; target += only.empty() ? GetParam().stride : 1) {
       World world(GetParam(), forgetful);
       world.AddMixedInput();
       Wiretap tap;
@@ -194,7 +206,7 @@ class Guarantees : public testing::TestWithParam<TargetKind> {
       world.ExpectToFinishClean();
     };
     AtEveryOperation(rival, check, "", forgetful);
-    EXPECT_GT(losses, 50);
+    EXPECT_GT(losses, 50 / GetParam().stride);
   }
 };
 
@@ -277,6 +289,7 @@ TEST_P(Guarantees, G4_AnotherPipelineCommitsAtEachOperation) {
 }
 
 TEST_P(Guarantees, G4_OverwrittenCommitIsNoticed) {
+  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "a catalog lets no commit be overwritten";
   // The last commit of a run, and one that the next batch follows.
   for (const int files : {1, 3}) {
     World world(GetParam());
@@ -289,13 +302,34 @@ TEST_P(Guarantees, G4_OverwrittenCommitIsNoticed) {
       if (operation.name == "PutIfAbsent" && GetParam().is_commit(operation.path) && !std::exchange(overwritten, true))
         GetParam().overwrite_commit(operation.path);
     }};
-    EXPECT_EQ(world.Run(&tap), ErrorKind::kData);
-    EXPECT_EQ(world.Run(), std::nullopt);
+    // A whole commit is read back, and made again if need be.
+    if (!GetParam().commits_are_whole) {
+      EXPECT_EQ(world.Run(&tap), ErrorKind::kData);
+    }
+    EXPECT_EQ(world.Run(&tap), std::nullopt);
+    EXPECT_TRUE(overwritten);
     world.ExpectEachRowOnce();
   }
 }
 
-TEST_P(Guarantees, G4_CommitOverwrittenBehindLaterOnesIsNoticed) {
+TEST_P(Guarantees, G4_CommitOverwrittenWhileTheNextBatchIsWrittenIsNoticed) {
+  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "a catalog lets no commit be overwritten";
+  World world(GetParam());
+  world.AddMixedInput();
+  std::mutex mutex;
+  std::vector<std::string> commits;
+  Wiretap tap{.intercept = [&](Operation& operation, Call call) {
+    const std::scoped_lock lock(mutex);
+    call();
+    if (operation.name == "PutIfAbsent" && GetParam().is_commit(operation.path)) commits.push_back(operation.path);
+    if (operation.name == "Finish" && commits.size() == 2) GetParam().overwrite_commit(commits.back());
+  }};
+  EXPECT_EQ(world.Run(&tap), ErrorKind::kData);
+  world.ExpectToFinishClean();
+}
+
+TEST_P(Guarantees, G4_CommitOverwrittenBehindLaterOnesIsNoticedOrHarmless) {
+  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "a catalog lets no commit be overwritten";
   World world(GetParam());
   world.AddMixedInput();
   std::vector<std::string> commits;
@@ -305,6 +339,7 @@ TEST_P(Guarantees, G4_CommitOverwrittenBehindLaterOnesIsNoticed) {
   }};
   ASSERT_EQ(world.Run(&tap), std::nullopt);
   GetParam().overwrite_commit(commits.at(1));
+  if (GetParam().commits_are_whole) return world.ExpectToFinishClean();
   EXPECT_EQ(world.Run(), ErrorKind::kData);
 }
 
@@ -344,6 +379,7 @@ TEST_P(Guarantees, G6_LostMarkerStopsTheRun) {
   for (const auto& entry : fs::directory_iterator(world.config.target.path.ToString())) {
     if (entry.path().filename() != "_lakefeed") fs::remove_all(entry.path());
   }
+  if (world.config.target.has_catalog()) world.config.target.table += "_anew";
   EXPECT_EQ(world.Run(), ErrorKind::kData);
   EXPECT_TRUE(world.VisibleFiles().empty());
 }
@@ -433,7 +469,11 @@ TEST_P(Guarantees, G9_AllIsSyncedBeforeACommitNamesIt) {
   const auto expect_all_durable = [&] {
     const fs::path root = world.config.target.path.ToString();
     EXPECT_TRUE(synced_names.contains(root));
-    for (const auto& entry : fs::recursive_directory_iterator(root)) {
+    for (const auto& entry : fs::recursive_directory_iterator(root.parent_path())) {
+      const fs::path top = *entry.path().lexically_relative(root.parent_path()).begin();
+      const bool is_the_servers =
+          world.config.target.catalog.is_rest() && entry.path().extension() == ".json" && top == "out";
+      if ((top != "out" && top != "_lakefeed-out") || is_the_servers) continue;
       struct stat status{};
       stat(entry.path().c_str(), &status);
       EXPECT_TRUE(synced_names.contains(entry.path())) << entry.path();

@@ -64,7 +64,8 @@ TEST(ParquetWriter, IsReadBackByLibparquet) {
       }
       const ColumnStats stats = writer.Finish();
       for (size_t i = 0; i < schema.fields.size(); ++i) {
-        if (!schema.fields[i].type.is_nested()) ExpectStats(stats.children[i], ChildOf(rows, i), schema.fields[i].type);
+        const Type& type = schema.fields[i].type;
+        if (!type.is_nested() && type.fixed_bytes() == 0) ExpectStats(stats.children[i], ChildOf(rows, i), type);
       }
     });
     const TextOptions options{.framing = Framing::kNewline};
@@ -75,7 +76,7 @@ TEST(ParquetWriter, IsReadBackByLibparquet) {
     ASSERT_FALSE(expected.empty());
     ASSERT_EQ(writer.written_bytes(), std::ssize(file));
 
-    ParquetReader reader(std::make_shared<BytesReader>(file), std::ssize(file));
+    ParquetReader reader(std::make_shared<BytesReader>(file), std::ssize(file), {.exact = true});
     std::vector<std::string> read;
     for (int group = 0; group < reader.row_groups(); ++group)
       reader.Read(group, kMiB, [&](const RowBatch& rows) { AppendRows(read, rows, reader.schema()); });

@@ -17,10 +17,12 @@ Type RandomType(Dice& dice, int depth) {
     return dice.OneIn(3) ? Type::Map({TypeKind::kString}, RandomType(dice, depth - 1))
                          : Type::List(RandomType(dice, depth - 1));
   }
-  return ParseType(dice.Pick(
-      {"boolean", "tinyint", "smallint",     "integer",       "bigint",        "bigint",        "float",
-       "double",  "double",  "decimal(9,2)", "decimal(18,3)", "decimal(22,2)", "decimal(38,9)", "varchar",
-       "varchar", "varchar", "json",         "blob",          "date",          "timestamp",     "timestamptz"}));
+  return ParseType(
+      dice.Pick({"boolean",       "tinyint",   "smallint",    "integer",      "bigint",         "bigint",
+                 "float",         "double",    "double",      "decimal(9,2)", "decimal(18,3)",  "decimal(22,2)",
+                 "decimal(38,9)", "varchar",   "varchar",     "varchar",      "json",           "blob",
+                 "date",          "timestamp", "timestamptz", "timestamp_ns", "timestamptz_ns", "time",
+                 "uuid",          "fixed(4)",  "fixed(20)"}));
 }
 
 Type RandomStruct(Dice& dice, int depth) {
@@ -134,8 +136,13 @@ class RecordMaker {
       case TypeKind::kJson: return Any(2);
       case TypeKind::kBinary: return '"' + Base64Encode(fmt::format("\xFF{}", dice_.Below(500))) + '"';
       case TypeKind::kDate: return date() + '"';
-      case TypeKind::kTimestampNtz: return time() + '"';
+      case TypeKind::kFixed: return '"' + Base64Encode(Digits(type.precision)) + '"';
+      case TypeKind::kUuid: return '"' + FormatUuid(Digits(16)) + '"';
+      case TypeKind::kTime: return '"' + time().substr(12) + '"';
+      case TypeKind::kTimestampNtzNs: return date() + "T01:02:03.123456789\"";
+      case TypeKind::kTimestampTzNs:
       case TypeKind::kTimestampTz: return time() + dice_.Pick({"Z", "+02:00", "-0530"}) + '"';
+      case TypeKind::kTimestampNtz: return time() + '"';
       case TypeKind::kStruct: return Object(type);
       case TypeKind::kList:
         for (int count = dice_.Below(4); count > 0; --count) items.push_back(Value(type.fields[0].type));

@@ -4,6 +4,9 @@
 #include <fstream>
 #include <mutex>
 
+#include "storage/database.h"
+#include "storage/http.h"
+
 namespace lakefeed::test {
 namespace {
 
@@ -96,6 +99,47 @@ class TappedStore final : public ObjectStore {
   Wiretap& tap_;
 };
 
+// Sends a request to a catalog past the tap. Gives what the caller is to be told, if not the truth.
+std::optional<PutOutcome> Pass(Wiretap& tap, bool is_commit, const std::function<void()>& call,
+                               std::function<void()> replay) {
+  Operation operation{.name = is_commit ? "PutIfAbsent" : "Ask",
+                      .path = is_commit ? Operation::kCatalogCommit : "the catalog",
+                      .replay = std::move(replay)};
+  tap.intercept(operation, call);
+  return is_commit && operation.reply != PutOutcome::kCreated ? operation.reply : std::nullopt;
+}
+
+struct TappedDatabase final : Database {
+  TappedDatabase(std::shared_ptr<Database> inner, Wiretap& wiretap) : real(std::move(inner)), tap(wiretap) {}
+
+  Result Run(const std::string& statement, const std::vector<std::string>& parameters) override {
+    Result result;
+    const bool is_commit = statement.starts_with("UPDATE") || statement.starts_with("INSERT INTO iceberg_tables");
+    const auto send = [=, database = real] { return database->Run(statement, parameters); };
+    const auto reply = Pass(tap, is_commit, [&] { result = send(); }, send);
+    if (reply == PutOutcome::kUnknown) throw Error(ErrorKind::kUnavailable, "the connection was lost");
+    return reply ? Result() : result;
+  }
+
+  std::shared_ptr<Database> real;
+  Wiretap& tap;
+};
+
+struct TappedHttp final : HttpClient {
+  TappedHttp(std::shared_ptr<HttpClient> inner, Wiretap& wiretap) : real(std::move(inner)), tap(wiretap) {}
+
+  HttpResponse Send(const HttpRequest& request) override {
+    HttpResponse response;
+    const auto replay = [request] { OpenHttpClient(Runtime())->Send(request); };
+    const auto reply =
+        Pass(tap, request.body && request.url.contains("/tables/"), [&] { response = real->Send(request); }, replay);
+    return reply ? HttpResponse{.status = reply == PutOutcome::kTaken ? 409 : 504} : response;
+  }
+
+  std::shared_ptr<HttpClient> real;
+  Wiretap& tap;
+};
+
 }  // namespace
 
 TempFolder::TempFolder() {
@@ -128,6 +172,12 @@ std::vector<std::string> TempFolder::FilesIn(std::string_view name) const {
 void Wiretap::Attach(Runtime& runtime) {
   runtime.open_store = [this](const Location& root, const StorageOptions& options, const Runtime& in) {
     return std::make_shared<TappedStore>(OpenStore(root, options, in), *this);
+  };
+  runtime.open_database = [this](const DatabaseAddress& address) {
+    return std::make_shared<TappedDatabase>(OpenDatabase(address), *this);
+  };
+  runtime.open_http_client = [this](const Runtime& in) {
+    return std::make_shared<TappedHttp>(OpenHttpClient(in), *this);
   };
 }
 

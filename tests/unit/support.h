@@ -49,8 +49,10 @@ class SkippingClock final : public Clock {
   std::atomic<int64_t> skipped_ms_ = 0;
 };
 
-// One call of a store.
+// One call of a store or a catalog. A catalog's commit counts as a PutIfAbsent of kCatalogCommit.
 struct Operation {
+  static constexpr const char* kCatalogCommit = "the catalog's pointer";
+
   std::string name;
   std::string path;
   int64_t bytes = 0;  // written
@@ -59,7 +61,7 @@ struct Operation {
   std::function<void()> replay = {};
 };
 
-// Stands between a run and every store that it opens. `intercept` may do the call, skip it or throw.
+// Stands between a run and every store and catalog that it opens. `intercept` may do the call, skip it or throw.
 struct Wiretap {
   std::function<void(Operation&, const std::function<void()>& call)> intercept;
   // While true, a dropped upload leaves its remains, as in a process that was killed.

@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "table/delta/delta_log.h"
+#include "support.h"
 
 namespace lakefeed::test {
 namespace {
@@ -13,29 +13,67 @@ void ConfigureDelta(TargetConfig& config, bool forgetful) {
   if (forgetful) config.settings.properties["delta.logRetentionDuration"] = "interval 0 seconds";
 }
 
-std::vector<std::string> DeltaFiles(ObjectStore& store) {
-  delta::DeltaLog log(store);
-  log.Load();
-  std::vector<std::string> keys;
-  log.VisitFileActions([&](const std::string& name, Json& action) {
-    if (name == "add") keys.push_back(log.KeyOfPath(action["path"].get<std::string>()));
-  });
-  return keys;
-}
-
 bool IsDeltaCommit(const std::string& path) { return path.contains("/_delta_log/") && path.ends_with(".json"); }
 
 void OverwriteDeltaCommit(const std::string& path) {
   std::ofstream(path) << R"({"commitInfo":{"operation":"WRITE"}})" << '\n';
 }
 
+void ConfigureIceberg(TargetConfig& config, bool forgetful) {
+  config.format = "iceberg";
+  config.settings.properties = {{"write.metadata.previous-versions-max", forgetful ? "1" : "4"},
+                                {"commit.manifest.min-count-to-merge", forgetful ? "2" : "4"},
+                                {"format-version", forgetful ? "3" : "2"}};
+}
+
+bool IsIcebergCommit(const std::string& path) { return path.ends_with(".metadata.json"); }
+
+// The other writer had read the version before, and changes nothing in it.
+void OverwriteIcebergCommit(const std::string& path) {
+  const size_t number = path.rfind("/v") + 2;
+  const std::string before =
+      fmt::format("{}{}.metadata.json", path.substr(0, number), std::stoi(path.substr(number)) - 1);
+  std::filesystem::remove(path);
+  std::filesystem::copy_file(before, path);
+}
+
+void ConfigureCatalog(TargetConfig& config, bool forgetful, std::string uri) {
+  ConfigureIceberg(config, forgetful);
+  config.table = fmt::format("tests.t{:x}", SystemRandom().Next());
+  config.catalog.uri = std::move(uri);
+}
+
+void ConfigureSqlite(TargetConfig& config, bool forgetful) {
+  ConfigureCatalog(config, forgetful, "sqlite:///" + config.path.Parent().Child("catalog.db").ToString());
+}
+
+constexpr const char* kPostgresVariable = "LAKEFEED_TEST_POSTGRES";
+constexpr const char* kRestVariable = "LAKEFEED_TEST_REST";
+
+void ConfigurePostgres(TargetConfig& config, bool forgetful) {
+  ConfigureCatalog(config, forgetful, std::getenv(kPostgresVariable));
+}
+
+void ConfigureRest(TargetConfig& config, bool forgetful) {
+  ConfigureCatalog(config, forgetful, std::getenv(kRestVariable));
+}
+
+bool IsCatalogCommit(const std::string& path) { return path == Operation::kCatalogCommit; }
+
 }  // namespace
 
-const std::vector<TargetKind>& TargetKinds() {
-  static const std::vector<TargetKind> kKinds = {
-      {"delta", ConfigureDelta, DeltaFiles, IsDeltaCommit, OverwriteDeltaCommit},
+std::vector<TargetKind> TargetKinds() {
+  std::vector<TargetKind> kinds = {
+      {"delta", ConfigureDelta, IsDeltaCommit, OverwriteDeltaCommit, false},
+      {"iceberg_path", ConfigureIceberg, IsIcebergCommit, OverwriteIcebergCommit},
+      {"iceberg_sqlite", ConfigureSqlite, IsCatalogCommit},
   };
-  return kKinds;
+  if (std::getenv(kPostgresVariable) != nullptr)
+    kinds.push_back(
+        {.name = "iceberg_postgres", .configure = ConfigurePostgres, .is_commit = IsCatalogCommit, .stride = 7});
+  if (std::getenv(kRestVariable) != nullptr)
+    kinds.push_back({.name = "iceberg_rest", .configure = ConfigureRest, .is_commit = IsCatalogCommit, .stride = 7});
+  return kinds;
 }
 
 }  // namespace lakefeed::test

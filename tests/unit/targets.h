@@ -13,15 +13,20 @@ struct TargetKind {
   std::string name;
   // With `forgetful`, the target checkpoints and cleans its history as eagerly as it can.
   void (*configure)(TargetConfig& config, bool forgetful);
-  // The keys of the data files that a reader would see.
-  std::vector<std::string> (*visible_files)(ObjectStore& store);
   // Whether writing this object is the atomic step of a commit.
   bool (*is_commit)(const std::string& path);
-  // Does what an engine that does not commit conditionally may do to the object of a commit.
-  void (*overwrite_commit)(const std::string& path);
+  // Does what an engine that does not commit conditionally may do to the object of a commit. Null where a
+  // catalog decides each commit.
+  void (*overwrite_commit)(const std::string& path) = nullptr;
+  // Each commit restates the whole table, so that an older one no longer matters.
+  bool commits_are_whole = true;
+  // Tests that try every operation try only one in so many, where each run waits for a server.
+  int stride = 1;
 };
 
-const std::vector<TargetKind>& TargetKinds();
+// Those that need a server are there if LAKEFEED_TEST_POSTGRES or LAKEFEED_TEST_REST gives its URI, as
+// tests/test_guarantees.py does.
+std::vector<TargetKind> TargetKinds();
 
 inline std::ostream& operator<<(std::ostream& out, const TargetKind& kind) { return out << kind.name; }
 

@@ -105,7 +105,7 @@ TEST(Type, PrintsAsItParses) {
   }
   EXPECT_EQ(ParseType("TIMESTAMP WITH TIME ZONE").kind, TypeKind::kTimestampTz);
   for (const char* wrong :
-       {"", "bigints", "time", "decimal(39,0)", "struct(a int, A int)", "int[", "map(int[], int)"}) {
+       {"", "bigints", "interval", "fixed(0)", "decimal(39,0)", "struct(a int, A int)", "int[", "map(int[], int)"}) {
     EXPECT_EQ(FailureOf([&] { ParseType(wrong); }), ErrorKind::kConfig) << wrong;
   }
 }

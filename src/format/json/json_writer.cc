@@ -55,9 +55,13 @@ void Append(std::string& out, const Array& array, const Type& type, int64_t row)
 
 }  // namespace
 
-void AppendJson(std::string& out, const Array& array, const Type& type, int64_t row) { Append<false>(out, array, type, row); }
+void AppendJson(std::string& out, const Array& array, const Type& type, int64_t row) {
+  Append<false>(out, array, type, row);
+}
 
-void AppendStrictJson(std::string& out, const Array& array, const Type& type, int64_t row) { Append<true>(out, array, type, row); }
+void AppendStrictJson(std::string& out, const Array& array, const Type& type, int64_t row) {
+  Append<true>(out, array, type, row);
+}
 
 std::optional<std::string> ValueText(const Array& array, const Type& type, int64_t row) {
   if (IsNullAt(*array, row)) return std::nullopt;

@@ -189,7 +189,8 @@ Mapping MapType(const arrow::DataType& declared, const parquet::SchemaDescriptor
   Type nested;
   for (const auto& field : type.id() == arrow::Type::MAP ? type.field(0)->type()->fields() : type.fields()) {
     const Mapping& child = mapping.children.emplace_back(MapType(*field->type(), file, exact, leaf));
-    if (child.type) nested.fields.push_back({.name = field->name(), .type = *child.type, .id = exact ? FieldId(*field) : -1});
+    if (child.type)
+      nested.fields.push_back({.name = field->name(), .type = *child.type, .id = exact ? FieldId(*field) : -1});
   }
   if (type.id() == arrow::Type::MAP) {
     // The keys are data even where every value is null.

@@ -12,7 +12,8 @@
 namespace lakefeed {
 
 // Reads a Parquet file of any writer into our types: unsigned integers widen, and decimals past 38 digits
-// become text. Columns that can hold only nulls are left out. Throws DamagedFile, and what the store throws. One thread at a time.
+// become text. Columns that can hold only nulls are left out. Throws DamagedFile, and what the store throws. One thread
+// at a time.
 class ParquetReader {
  public:
   struct Options {

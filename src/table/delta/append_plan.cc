@@ -17,7 +17,8 @@ bool HasLocalTimes(const Type& type) {
 
 std::vector<size_t> SourceOf(const PartitionField& field, const Schema& schema) {
   if (field.width == 0) return field.SourceIn(schema);
-  throw Error(ErrorKind::kConfig, "cannot partition by {}: only Iceberg tables have that; set `format: iceberg`", field.ToString());
+  throw Error(ErrorKind::kConfig, "cannot partition by {}: only Iceberg tables have that; set `format: iceberg`",
+              field.ToString());
 }
 
 bool IsPlainColumn(const PartitionField& field, const std::vector<size_t>& source) {

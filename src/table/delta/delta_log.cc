@@ -41,7 +41,9 @@ int64_t Snapshot::DurationMs(std::string_view key, int64_t fallback_ms) const {
 }
 
 bool IsAbsolute(std::string_view path) {
-  return path.starts_with('/') || path.starts_with("file:") || (path.contains(":/") && path.find(":/") + 1 == path.find('/') && !path.substr(0, path.find('/')).contains('='));
+  return path.starts_with('/') || path.starts_with("file:") ||
+         (path.contains(":/") && path.find(":/") + 1 == path.find('/') &&
+          !path.substr(0, path.find('/')).contains('='));
 }
 
 void DeltaLog::Load(int64_t version_max) {
@@ -88,7 +90,8 @@ std::optional<std::string> DeltaLog::TryLoad(int64_t version_max) {
 
   int64_t newest = -1;
   for (const ObjectInfo& file : listing) {
-    if (const int64_t version = VersionOf(file.key).value_or(-1); file.key == CommitKey(version)) newest = std::min(version, version_max);
+    if (const int64_t version = VersionOf(file.key).value_or(-1); file.key == CommitKey(version))
+      newest = std::min(version, version_max);
   }
   const int concurrency = store_->root().is_local() ? 1 : kRequestConcurrency;
   while (snapshot_.version < newest) {

@@ -59,7 +59,8 @@ class SchemaReader {
     if (name == "udt") return ReadType(stored.at("sqlType"), mapping);
     if (name == "void") return {TypeKind::kInt32};  // it is never stored
     Type type;
-    for (const Json& field : Member(stored, "fields")) type.fields.push_back(ReadField(field, mapping.fields.emplace_back()));
+    for (const Json& field : Member(stored, "fields"))
+      type.fields.push_back(ReadField(field, mapping.fields.emplace_back()));
     if (name == "variant") {
       lacking_ = "the type variant (the Delta feature variantType)";
     } else if (type.fields.empty()) {

@@ -26,7 +26,11 @@ std::string AppId(const std::string& writer) { return fmt::format("{}{}", kAppId
 class DeltaTable final : public Table {
  public:
   DeltaTable(const Location& root, std::shared_ptr<FileAccess> access, const Runtime& runtime)
-      : access_(std::move(access)), store_(access_->StoreAt(root)), runtime_(runtime), log_(*store_), checkpointer_(log_, runtime) {}
+      : access_(std::move(access)),
+        store_(access_->StoreAt(root)),
+        runtime_(runtime),
+        log_(*store_),
+        checkpointer_(log_, runtime) {}
 
   void Refresh() override { log_.Update(); }
   int64_t version() const override { return log_.snapshot().version; }

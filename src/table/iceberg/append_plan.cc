@@ -26,7 +26,8 @@ Type WithFileNames(const Type& type) {
 }
 
 std::vector<size_t> IndicesOf(const Schema& schema, const Field& path) {
-  std::vector<size_t> indices = {static_cast<size_t>(std::ranges::find(schema.fields, path.id, &Field::id) - schema.fields.begin())};
+  std::vector<size_t> indices = {
+      static_cast<size_t>(std::ranges::find(schema.fields, path.id, &Field::id) - schema.fields.begin())};
   if (path.type.is_nested()) indices.append_range(IndicesOf(schema.fields[indices[0]].type, path.type.fields[0]));
   return indices;
 }
@@ -56,12 +57,15 @@ void LayOutFiles(AppendPlan& plan) {
   }
 }
 
-void RequireSamePartitions(const Metadata& table, const Schema& schema, const std::vector<PartitionField>& partition_by) {
+void RequireSamePartitions(const Metadata& table, const Schema& schema,
+                           const std::vector<PartitionField>& partition_by) {
   const auto describe = [](const Json& fields, bool by_name) {
     std::vector<std::string> parts;
     for (const Json& field : fields) {
       const std::string transform = field.at("transform");
-      if (transform != "void") parts.push_back(by_name ? field.at("name").get<std::string>() : transform + DumpJson(Member(field, "source-id")));
+      if (transform != "void")
+        parts.push_back(by_name ? field.at("name").get<std::string>()
+                                : transform + DumpJson(Member(field, "source-id")));
     }
     return Join(parts, ", ");
   };
@@ -71,9 +75,10 @@ void RequireSamePartitions(const Metadata& table, const Schema& schema, const st
   if (describe(current, false) == wanted) return;
   const auto matches = [&](const Json& spec) { return describe(spec.at("fields"), false) == wanted; };
   if (std::ranges::none_of(table.json().at("partition-specs"), matches)) {
-    throw Error(ErrorKind::kConfig,
-                "`partition_by` differs from the table, which is partitioned by [{}]; leave it out, or write to another table",
-                describe(current, true));
+    throw Error(
+        ErrorKind::kConfig,
+        "`partition_by` differs from the table, which is partitioned by [{}]; leave it out, or write to another table",
+        describe(current, true));
   }
   WarnOnce(fmt::format("the table's partitioning has evolved from `partition_by` to [{}], which new files follow",
                        describe(current, true)));
@@ -83,7 +88,8 @@ void RequireSupplied(const Schema& columns, const Schema& incoming) {
   if (incoming.fields.empty()) return;
   for (const Field& column : columns.fields) {
     if (column.nullable || !IsNull(column.fallback) || incoming.Named(column.key())) continue;
-    throw Error(ErrorKind::kConfig, "the table's column '{}' is required, and the source has no such column; add it to `columns`",
+    throw Error(ErrorKind::kConfig,
+                "the table's column '{}' is required, and the source has no such column; add it to `columns`",
                 column.name);
   }
 }
@@ -94,7 +100,8 @@ Metadata DraftTable(const std::string& location, const Schema& incoming, const T
                     const Runtime& runtime) {
   Json properties = settings.properties;
   const int64_t version = ParseInteger(MemberOr<std::string>(properties, kVersionProperty, "2")).value_or(0);
-  if (version != 2 && version != 3) throw Error(ErrorKind::kConfig, "the table property {} takes 2 or 3", kVersionProperty);
+  if (version != 2 && version != 3)
+    throw Error(ErrorKind::kConfig, "the table property {} takes 2 or 3", kVersionProperty);
   properties.erase(kVersionProperty);
   properties.emplace(Metadata::kTrimProperty, "true");
   Json schema = {{"type", "struct"}, {"schema-id", 0}, {"fields", Json::array()}};
@@ -128,7 +135,8 @@ AppendPlan MakeAppendPlan(const Metadata& base, const Schema& incoming, const Ta
   Accommodate(schema, incoming, base.format_version(), last_id);
   if (schema != base.CurrentSchema()) {
     int schema_id = 0;
-    for (const Json& known : base.json().at("schemas")) schema_id = std::max(schema_id, MemberOr(known, "schema-id", 0) + 1);
+    for (const Json& known : base.json().at("schemas"))
+      schema_id = std::max(schema_id, MemberOr(known, "schema-id", 0) + 1);
     schema["schema-id"] = schema_id;
     plan.updates = {{{"action", "add-schema"}, {"schema", schema}, {"last-column-id", last_id}},
                     {{"action", "set-current-schema"}, {"schema-id", -1}}};

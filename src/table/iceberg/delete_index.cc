@@ -49,7 +49,8 @@ void ReadWhole(FileAccess& access, const std::string& path, const Schema& wanted
 
 void RequireReadable(const ManifestEntry& entry) {
   if (!entry.key_metadata.value_or("").empty())
-    throw Error(ErrorKind::kConfig, "{} uses Iceberg's encryption, which lakefeed lacks; use another engine", entry.path);
+    throw Error(ErrorKind::kConfig, "{} uses Iceberg's encryption, which lakefeed lacks; use another engine",
+                entry.path);
   if (!EqualsIgnoringCase(entry.format, "parquet") && !IsVector(entry)) {
     throw Error(ErrorKind::kConfig,
                 "the table's file {} is in the format {}, and lakefeed reads only Parquet; rewrite the table's files "
@@ -72,7 +73,8 @@ class DeleteIndex::PositionFile {
   void AddRowsOf(const std::string& data_path, FileAccess& access, RowSet& rows) {
     if (is_vector()) {
       return access.Decoding(entry_.path, [&] {
-        const std::string bytes = access.Read(entry_.path, entry_.vector_offset.value_or(-1), entry_.vector_bytes.value_or(-1));
+        const std::string bytes =
+            access.Read(entry_.path, entry_.vector_offset.value_or(-1), entry_.vector_bytes.value_or(-1));
         rows.AddAll(RowSet::FromFramedVector(bytes, entry_.rows));
       });
     }
@@ -126,7 +128,8 @@ void DeleteIndex::Add(const ManifestEntry& deletes, const PartitionSpec& spec) {
   }
   if (deletes.content != ManifestEntry::kEqualityDeletes || deletes.equality_ids.empty())
     throw DamagedFile("{} is neither position deletes nor equality deletes with their field ids", deletes.path);
-  KeyGroup& group = partitions_[spec.is_unpartitioned() ? "" : PartitionKey(deletes, spec)].key_groups[deletes.equality_ids];
+  KeyGroup& group =
+      partitions_[spec.is_unpartitioned() ? "" : PartitionKey(deletes, spec)].key_groups[deletes.equality_ids];
   if (!group.deletes) group = NewKeyGroup(deletes);
   group.files->emplace_back(deletes.path, deletes.sequence.value_or(0));
   group.last_sequence = std::max(group.last_sequence, deletes.sequence.value_or(0));

@@ -80,7 +80,8 @@ class Planner {
       RequireReadable(entry);
       DataFile file{.path = entry.path, .bytes = entry.bytes};
       for (size_t i = 0; i < spec.fields.size(); ++i) {
-        if (spec.fields[i].transform == Transform::kIdentity) file.constants[spec.fields[i].source_id] = entry.partition[i];
+        if (spec.fields[i].transform == Transform::kIdentity)
+          file.constants[spec.fields[i].source_id] = entry.partition[i];
       }
       deletes.Attach(entry, spec, file);
       const std::scoped_lock lock(mutex);
@@ -103,7 +104,8 @@ class Planner {
 
   const PartitionSpec& SpecOf(const ManifestFile& manifest) const {
     const auto spec = specs_.find(manifest.spec_id);
-    if (spec == specs_.end()) throw DamagedFile("it lacks the partition spec {} of {}", manifest.spec_id, manifest.path);
+    if (spec == specs_.end())
+      throw DamagedFile("it lacks the partition spec {} of {}", manifest.spec_id, manifest.path);
     return spec->second;
   }
 
@@ -122,7 +124,8 @@ class Planner {
     return filter.MayHold([&](const Filter& test) {
       return PartitionsMayHold(test, spec, [&](size_t i) {
         const PartitionSummary& summary = manifest.partitions[i];
-        return Metric{.nulls = summary.has_null, .nans = summary.has_nan, .lower = summary.lower, .upper = summary.upper}
+        return Metric{
+            .nulls = summary.has_null, .nans = summary.has_nan, .lower = summary.lower, .upper = summary.upper}
             .Range(spec.fields[i].type);
       });
     });

@@ -116,7 +116,8 @@ class Grower {
 
   void GrowStruct(Json& stored, const Type& incoming, const std::string& prefix) {
     Json& fields = stored["fields"];
-    const Type known = prefix.empty() || fields.empty() ? SchemaForWriting(stored) : SchemaReader(true).ReadType(stored);
+    const Type known =
+        prefix.empty() || fields.empty() ? SchemaForWriting(stored) : SchemaReader(true).ReadType(stored);
     // Names that can stay are claimed first, so that a renamed column never displaces one.
     std::vector<std::pair<const Field*, bool>> added;
     for (const Field& field : incoming.fields) {
@@ -168,7 +169,8 @@ class Grower {
     const Json& kind = Member(stored, "type");
     if (incoming.kind == TypeKind::kStruct && kind == "struct") {
       GrowStruct(stored, incoming, path + ".");
-    } else if ((incoming.kind == TypeKind::kList && kind == "list") || (incoming.kind == TypeKind::kMap && kind == "map")) {
+    } else if ((incoming.kind == TypeKind::kList && kind == "list") ||
+               (incoming.kind == TypeKind::kMap && kind == "map")) {
       for (const Field& part : incoming.fields) Grow(stored[part.name], part.type, path + "." + part.name);
     } else if (const Type type = SchemaReader(true).ReadType(stored); !CanConvert(incoming, type)) {
       throw Error(ErrorKind::kConfig,

@@ -18,7 +18,8 @@ constexpr int kSilencesMax = 3;
 // All that decides how an append's files and manifest are written.
 Json Essence(const Metadata& metadata) {
   Json essence;
-  for (const char* key : {"table-uuid", "format-version", "location", "current-schema-id", "last-column-id", "default-spec-id"})
+  for (const char* key :
+       {"table-uuid", "format-version", "location", "current-schema-id", "last-column-id", "default-spec-id"})
     essence.push_back(Member(metadata.json(), key));
   return essence;
 }
@@ -27,7 +28,8 @@ class IcebergTable final : public Table {
  public:
   IcebergTable(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime)
       : address_(address), access_(std::move(access)), runtime_(runtime) {
-    const auto open = address.has_catalog() ? (address.catalog.is_rest() ? OpenRestCatalog : OpenSqlCatalog) : OpenPathCatalog;
+    const auto open =
+        address.has_catalog() ? (address.catalog.is_rest() ? OpenRestCatalog : OpenSqlCatalog) : OpenPathCatalog;
     catalog_ = open(address, *access_, runtime);
   }
 
@@ -35,10 +37,12 @@ class IcebergTable final : public Table {
 
   int64_t version() const override {
     if (!metadata().exists()) return -1;
-    return metadata().format_version() > 1 ? metadata().last_sequence() : std::ssize(Member(metadata().json(), "snapshot-log"));
+    return metadata().format_version() > 1 ? metadata().last_sequence()
+                                           : std::ssize(Member(metadata().json(), "snapshot-log"));
   }
 
   Location location() const override {
+    if (!address_.has_catalog()) return address_.path;
     const std::string named = metadata().exists() ? metadata().location() : catalog_->PlannedLocation();
     return named.empty() ? Location() : access_->Locate(named);
   }
@@ -57,7 +61,8 @@ class IcebergTable final : public Table {
   }
 
   std::optional<int64_t> MarkerOf(const std::string& writer) const override {
-    return Parsing([&] { return FindMarker(metadata(), writer).transform([](const Marker& marker) { return marker.number; }); });
+    return Parsing(
+        [&] { return FindMarker(metadata(), writer).transform([](const Marker& marker) { return marker.number; }); });
   }
   std::vector<std::string> Writers() const override { return WritersOf(metadata()); }
 
@@ -106,7 +111,8 @@ class IcebergTable final : public Table {
         visit(BaseName(manifest.path), false);
         ReadManifest(manifest, ReadSpec(table.SpecWithId(static_cast<int>(manifest.spec_id)), finder), *access_,
                      [&](const ManifestEntry& entry) {
-                       visit(BaseName(entry.path), entry.content == ManifestEntry::kData && entry.status != ManifestEntry::kDeleted);
+                       visit(BaseName(entry.path),
+                             entry.content == ManifestEntry::kData && entry.status != ManifestEntry::kDeleted);
                      });
       }
       return true;
@@ -122,7 +128,8 @@ class IcebergTable final : public Table {
   template <typename Work>
   std::invoke_result_t<Work> Parsing(const Work& work) const {
     std::invoke_result_t<Work> result{};
-    access_->Decoding(metadata().file().empty() ? address_.Describe() : std::string(metadata().file()), [&] { result = work(); });
+    access_->Decoding(metadata().file().empty() ? address_.Describe() : std::string(metadata().file()),
+                      [&] { result = work(); });
     return result;
   }
 
@@ -134,7 +141,7 @@ class IcebergTable final : public Table {
       if (home.Parent().Name() != "metadata" || metadata().Property("write.metadata.path")) return;
       home = home.Parent().Parent();
     }
-    if (location().Resolved() == home.Resolved()) return;
+    if (access_->Locate(metadata().location()).Resolved() == home.Resolved()) return;
     throw Error(ErrorKind::kConfig,
                 "the table in {0} says that it is at {1}. If it was moved or copied, pass --map-path {1}={0} "
                 "(`map_paths` in a pipeline file)",
@@ -225,7 +232,8 @@ class IcebergTable::Append final : public TableAppend {
   // The outcome, if the table as last read rules the commit out.
   std::optional<CommitOutcome> Forestalled(const std::vector<PendingFile>& files, const MarkerChange& marker) {
     if (table_.MarkerOf(marker.writer) != marker.expected) return CommitOutcome::kLost;
-    const bool same_rules = base_.file().empty() ? !table_.metadata().exists() : Essence(table_.metadata()) == Essence(base_);
+    const bool same_rules =
+        base_.file().empty() ? !table_.metadata().exists() : Essence(table_.metadata()) == Essence(base_);
     if (!same_rules || (!marker.accepts_history && table_.FindUndoneCommit(marker.writer, 0)))
       return CommitOutcome::kOutdated;
     // Orphan removal leaves no trace in the table, and may have taken the files.
@@ -252,7 +260,8 @@ class IcebergTable::Append final : public TableAppend {
     properties[key] = value;
     // The branch keeps its retention settings.
     Json branch = Member(Member(base.json(), "refs"), "main");
-    branch.update({{"action", "set-snapshot-ref"}, {"ref-name", "main"}, {"type", "branch"}, {"snapshot-id", IdOf(snapshot)}});
+    branch.update(
+        {{"action", "set-snapshot-ref"}, {"ref-name", "main"}, {"type", "branch"}, {"snapshot-id", IdOf(snapshot)}});
     Json updates = plan_.updates;
     updates.push_back({{"action", "add-snapshot"}, {"snapshot", std::move(snapshot)}});
     updates.push_back(std::move(branch));
@@ -283,7 +292,8 @@ class IcebergTable::Append final : public TableAppend {
 std::unique_ptr<TableAppend> IcebergTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
   InputSchema();
   return Parsing([&]() -> std::unique_ptr<TableAppend> {
-    const Metadata base = metadata().exists() ? metadata() : DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);
+    const Metadata base =
+        metadata().exists() ? metadata() : DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);
     if (!address_.has_catalog() && base.MetadataFolder() != base.location() + "/metadata")
       throw Error(ErrorKind::kConfig, "a table without a catalog cannot have the property write.metadata.path");
     return std::make_unique<Append>(*this, base, MakeAppendPlan(base, incoming, settings), settings.records);

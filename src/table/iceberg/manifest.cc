@@ -63,7 +63,8 @@ Scalar AsPartitionValue(Scalar value, const SpecField& field) {
   if (const auto* const bytes = std::get_if<std::string>(&value)) {
     if (type.kind == TypeKind::kDecimal && !bytes->empty() && bytes->size() <= 16) return FromBigEndian(*bytes);
     if (const auto uuid = type.kind == TypeKind::kUuid ? ParseUuid(*bytes) : std::nullopt) return *uuid;
-    if (type.is_text() || type.kind == TypeKind::kBinary || (type.fixed_bytes() > 0 && type.fixed_bytes() == std::ssize(*bytes)))
+    if (type.is_text() || type.kind == TypeKind::kBinary ||
+        (type.fixed_bytes() > 0 && type.fixed_bytes() == std::ssize(*bytes)))
       return value;
   } else if (!type.is_text() && type.kind != TypeKind::kBinary && type.fixed_bytes() == 0 &&
              type.is_real() == std::holds_alternative<double>(value)) {
@@ -96,10 +97,11 @@ void ReadFields(AvroDecoder& decoder, const AvroType& record, const PartitionSpe
       decoder.ForEachItem(field, [&](const AvroType& item) { ReadSlot(decoder, item, &list->emplace_back()); });
     } else if (IsMetric(id)) {
       decoder.ForEachItem(field, [&](const AvroType& pair) {
-        if (pair.parts.size() != 2) throw DamagedFile("its field '{}' is not a map", field.field_name);
-        int64_t column = 0;
-        ReadSlot(decoder, pair.parts[0], &column);
-        ReadSlot(decoder, pair.parts[1], SlotOf(entry.metrics[static_cast<int>(column)], id));
+        int64_t column = -1;
+        decoder.ForEachField(pair, [&](const AvroType& part) {
+          ReadSlot(decoder, part,
+                   part.field_name == "key" ? &column : SlotOf(entry.metrics[static_cast<int>(column)], id));
+        });
       });
     } else {
       ReadSlot(decoder, field, SlotOf(entry, id));
@@ -208,7 +210,8 @@ Json EntrySchema(int version, const PartitionSpec& spec) {
   add(version > 2, OptionalField(143, "referenced_data_file", "string"));
   add(version > 2, OptionalField(144, "content_offset", "long"));
   add(version > 2, OptionalField(145, "content_size_in_bytes", "long"));
-  Json entry = {RequiredField(0, "status", "int"), (version == 1 ? RequiredField : OptionalField)(1, "snapshot_id", "long")};
+  Json entry = {RequiredField(0, "status", "int"),
+                (version == 1 ? RequiredField : OptionalField)(1, "snapshot_id", "long")};
   if (version > 1) {
     entry.push_back(OptionalField(3, "sequence_number", "long"));
     entry.push_back(OptionalField(4, "file_sequence_number", "long"));
@@ -241,7 +244,8 @@ void ReadManifest(const ManifestFile& manifest, const PartitionSpec& spec, FileA
       visit(entry);
     });
     // A file that was cut between two blocks is sound Avro.
-    if (std::ssize(bytes) < manifest.bytes && entries < manifest.added_files.value_or(0) + manifest.existing_files.value_or(0))
+    if (std::ssize(bytes) < manifest.bytes &&
+        entries < manifest.added_files.value_or(0) + manifest.existing_files.value_or(0))
       throw DamagedFile("it is cut short");
   });
 }
@@ -249,7 +253,8 @@ void ReadManifest(const ManifestFile& manifest, const PartitionSpec& spec, FileA
 void ManifestTally::Add(const ManifestEntry& entry) {
   ++files_.at(entry.status);
   rows_.at(entry.status) += entry.rows;
-  if (entry.status != ManifestEntry::kDeleted) min_sequence_ = std::min(min_sequence_, entry.sequence.value_or(INT64_MAX));
+  if (entry.status != ManifestEntry::kDeleted)
+    min_sequence_ = std::min(min_sequence_, entry.sequence.value_or(INT64_MAX));
   for (size_t i = 0; i < partitions_.size(); ++i) {
     const Scalar& value = entry.partition[i];
     const bool is_nan = std::holds_alternative<double>(value) && std::isnan(std::get<double>(value));

@@ -48,10 +48,9 @@ Json ListSchema(int format_version) {
     fields.push_back(RequiredField(515, "sequence_number", "long"));
     fields.push_back(RequiredField(516, "min_sequence_number", "long"));
   }
-  const Json summary = RecordOf("r508", {RequiredField(509, "contains_null", "boolean"),
-                                         OptionalField(518, "contains_nan", "boolean"),
-                                         OptionalField(510, "lower_bound", "bytes"),
-                                         OptionalField(511, "upper_bound", "bytes")});
+  const Json summary =
+      RecordOf("r508", {RequiredField(509, "contains_null", "boolean"), OptionalField(518, "contains_nan", "boolean"),
+                        OptionalField(510, "lower_bound", "bytes"), OptionalField(511, "upper_bound", "bytes")});
   for (Json field : {count(503, "added_snapshot_id", "long"), count(504, "added_files_count", "int"),
                      count(505, "existing_files_count", "int"), count(506, "deleted_files_count", "int"),
                      count(512, "added_rows_count", "long"), count(513, "existing_rows_count", "long"),
@@ -70,7 +69,8 @@ ManifestFile ReadRow(AvroDecoder& decoder, const AvroType& schema) {
     if (field.field_id != kPartitionsId) return ReadSlot(decoder, field, SlotOf(manifest, field.field_id));
     decoder.ForEachItem(field, [&](const AvroType& item) {
       PartitionSummary& summary = manifest.partitions.emplace_back();
-      decoder.ForEachField(item, [&](const AvroType& part) { ReadSlot(decoder, part, SlotOf(summary, part.field_id)); });
+      decoder.ForEachField(item,
+                           [&](const AvroType& part) { ReadSlot(decoder, part, SlotOf(summary, part.field_id)); });
     });
   });
   if (manifest.path.empty()) throw DamagedFile("it has no manifest_path with its field id");

@@ -28,14 +28,14 @@ std::optional<Marker> FromProperty(const Metadata& metadata, const std::string& 
     const Json stored = Json::parse(*text);
     if (const int version = stored.at("version"); version > kMarkerVersion) {
       throw Error(ErrorKind::kConfig,
-                  "the table property {} has format version {}, and this lakefeed reads up to {}; upgrade lakefeed", key,
-                  version, kMarkerVersion);
+                  "the table property {} has format version {}, and this lakefeed reads up to {}; upgrade lakefeed",
+                  key, version, kMarkerVersion);
     }
     return MarkerOf(stored, stored.at("marker"));
   } catch (const Json::exception&) {
-    throw Error(ErrorKind::kData,
-                "the table property {} is damaged; set it back from an earlier metadata file, or remove it and run again",
-                key);
+    throw Error(
+        ErrorKind::kData,
+        "the table property {} is damaged; set it back from an earlier metadata file, or remove it and run again", key);
   }
 }
 
@@ -47,7 +47,8 @@ bool IsBefore(int64_t sequence, int64_t time_ms, const Marker& marker) {
 // The snapshots of the current metadata, and of earlier files as they are needed.
 class History {
  public:
-  History(const Metadata& current, FileAccess& access) : files_{current}, unread_(current.EarlierFiles()), access_(access) {}
+  History(const Metadata& current, FileAccess& access)
+      : files_{current}, unread_(current.EarlierFiles()), access_(access) {}
 
   enum class Step { kParent, kRoot, kUnknown };
 

@@ -14,8 +14,8 @@ namespace {
 
 using NamedTransform = std::pair<std::string_view, Transform>;
 constexpr NamedTransform kTransforms[] = {
-    {"identity", Transform::kIdentity}, {"year", Transform::kYears},   {"month", Transform::kMonths},
-    {"day", Transform::kDay},           {"hour", Transform::kHours},   {"bucket", Transform::kBucket},
+    {"identity", Transform::kIdentity}, {"year", Transform::kYears}, {"month", Transform::kMonths},
+    {"day", Transform::kDay},           {"hour", Transform::kHours}, {"bucket", Transform::kBucket},
     {"truncate", Transform::kTruncate}, {"void", Transform::kVoid},
 };
 
@@ -46,15 +46,19 @@ SpecField ReadField(const Json& stored, const FieldFinder& finder) {
   return field;
 }
 
-bool HasPath(const Schema& schema, const std::string& name) { return !FindPath(schema, name).empty() || schema.Named(name); }
+bool HasPath(const Schema& schema, const std::string& name) {
+  return !FindPath(schema, name).empty() || schema.Named(name);
+}
 
 }  // namespace
 
 std::string SpecField::Text(const Scalar& value) const {
   const auto count = [&] { return static_cast<int64_t>(std::get<Int128>(value)); };
   if (transform == Transform::kYears) return std::to_string(1970 + count());
-  if (transform == Transform::kMonths) return fmt::format("{}-{:02}", 1970 + FloorDiv(count(), 12), FloorMod(count(), 12) + 1);
-  if (transform == Transform::kHours) return fmt::format("{}-{:02}", FormatDate(FloorDiv(count(), 24)), FloorMod(count(), 24));
+  if (transform == Transform::kMonths)
+    return fmt::format("{}-{:02}", 1970 + FloorDiv(count(), 12), FloorMod(count(), 12) + 1);
+  if (transform == Transform::kHours)
+    return fmt::format("{}-{:02}", FormatDate(FloorDiv(count(), 24)), FloorMod(count(), 24));
   return ScalarText(value, type);
 }
 
@@ -75,7 +79,8 @@ bool SpecField::MayHold(const Filter& test, const ValueRange& range) const {
   if (test.op == Op::kBelow || test.op == Op::kAtMost) {
     // Such an overflow wraps round to the greatest values.
     const Int128 greatest = source_type.kind == TypeKind::kInt32 ? INT32_MAX : INT64_MAX;
-    if (transform == Transform::kTruncate && source_type.is_integer() && range.max > Scalar(greatest - width)) return true;
+    if (transform == Transform::kTruncate && source_type.is_integer() && range.max > Scalar(greatest - width))
+      return true;
     projected.op = Op::kAtMost;
   }
   if (test.op == Op::kAbove) projected.op = Op::kAtLeast;
@@ -124,8 +129,8 @@ Json NewSpecFields(const std::vector<PartitionField>& partition_by, const Schema
       const std::string others = other["transform"];
       if (other["source-id"] == source.id && (others == transform || (is_of_time(others) && is_of_time(transform)))) {
         throw Error(ErrorKind::kConfig,
-                    "`partition_by` has both {} and {} of '{}', and Iceberg takes one; the finer serves for both", others,
-                    transform, wanted.column);
+                    "`partition_by` has both {} and {} of '{}', and Iceberg takes one; the finer serves for both",
+                    others, transform, wanted.column);
       }
     }
     const auto is_taken = [&](const std::string& candidate) {
@@ -134,8 +139,10 @@ Json NewSpecFields(const std::vector<PartitionField>& partition_by, const Schema
     };
     std::string free = name;
     for (int suffix = 2; is_taken(free); ++suffix) free = fmt::format("{}_{}", name, suffix);
-    fields.push_back(
-        {{"source-id", source.id}, {"field-id", kFirstPartitionId + fields.size()}, {"name", free}, {"transform", transform}});
+    fields.push_back({{"source-id", source.id},
+                      {"field-id", kFirstPartitionId + fields.size()},
+                      {"name", free},
+                      {"transform", transform}});
   }
   return fields;
 }

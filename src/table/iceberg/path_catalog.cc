@@ -20,7 +20,9 @@ constexpr std::string_view kEndings[] = {".metadata.json", ".gz.metadata.json", 
 constexpr int kLoadAttempts = 4;
 constexpr int kDeletesMax = 2000;
 
-std::string KeyOf(int64_t version, bool gzip) { return fmt::format("{}v{}{}", kFolder, version, kEndings[gzip ? 1 : 0]); }
+std::string KeyOf(int64_t version, bool gzip) {
+  return fmt::format("{}v{}{}", kFolder, version, kEndings[gzip ? 1 : 0]);
+}
 
 std::optional<int64_t> VersionOf(std::string_view key) {
   const std::string_view name = BaseName(key);
@@ -47,7 +49,8 @@ class PathCatalog final : public Catalog {
     if (version_ < 0) return Load();
     while (Adopt(KeyOf(version_ + 1, current_.wants_gzip()), version_ + 1)) {
     }
-    if (!IsStillThere(object_) || !FollowsOn(version_ + 1) || store_->Stat(KeyOf(version_ + 1, !current_.wants_gzip()))) Load();
+    if (!IsStillThere(object_) || !FollowsOn(version_ + 1) || store_->Stat(KeyOf(version_ + 1, !current_.wants_gzip())))
+      Load();
   }
 
   std::string PlannedLocation() const override { return path_.ToString(); }
@@ -67,12 +70,14 @@ class PathCatalog final : public Catalog {
     const int64_t version = std::max<int64_t>(version_, 0) + 1;
     const std::string key = KeyOf(version, base.wants_gzip());
     Metadata next = base.Updated(updates, FileOf(base, key), runtime_.clock->NowMs());
-    const PutOutcome outcome = store_->PutIfAbsent(key, next.Encode());
+    const std::string bytes = next.Encode();
+    const PutOutcome outcome = store_->PutIfAbsent(key, bytes);
     if (outcome == PutOutcome::kTaken) return CommitReply::kRejected;
     // A writer that slept can win a name that a clean-up has freed, where no reader will look. Clean-ups go
     // from the oldest version up and stay behind the hint, so either sign gives that away.
     const auto created = outcome == PutOutcome::kCreated && version_ >= 0 ? store_->Stat(key) : std::nullopt;
-    if (!created || !IsStillThere(object_) || !FollowsOn(version)) {
+    // It is read back in case a writer that does not commit conditionally has replaced it already.
+    if (!created || store_->Get(key) != bytes || !IsStillThere(object_) || !FollowsOn(version)) {
       version_ = -1;
       return CommitReply::kUnknown;
     }
@@ -113,9 +118,7 @@ class PathCatalog final : public Catalog {
     return fmt::format("{}/{}", metadata.location(), key);
   }
 
-  int64_t ReadHint() const {
-    return ParseInteger(lakefeed::Trim(store_->Get(kHintKey).value_or(""))).value_or(-1);
-  }
+  int64_t ReadHint() const { return ParseInteger(lakefeed::Trim(store_->Get(kHintKey).value_or(""))).value_or(-1); }
   bool FollowsOn(int64_t next_version) const { return ReadHint() < next_version; }
   bool IsStillThere(const ObjectInfo& object) const {
     const auto now = store_->Stat(object.key);
@@ -177,7 +180,8 @@ class PathCatalog final : public Catalog {
       const std::string_view name = BaseName(file.key);
       if (!hint.empty() && (name == hint || name.starts_with(hint + ".") || name.starts_with("v" + hint + ".")))
         return file.key;
-      by_number.emplace(ParseInteger(name.substr(0, name.find('-'))).value_or(VersionOf(name).value_or(INT64_MAX)), file.key);
+      by_number.emplace(ParseInteger(name.substr(0, name.find('-'))).value_or(VersionOf(name).value_or(INT64_MAX)),
+                        file.key);
     }
     const auto& [number, key] = *by_number.rbegin();
     if (by_number.count(number) > 1 || (number == INT64_MAX && files.size() > 1)) {
@@ -186,8 +190,9 @@ class PathCatalog final : public Catalog {
                   "as {}",
                   path_.ToString(), store_->Describe(key));
     }
-    WarnOnce(fmt::format("only its catalog knows the current metadata of {}; taking the file with the highest number, {}",
-                         path_.ToString(), BaseName(key)));
+    WarnOnce(
+        fmt::format("only its catalog knows the current metadata of {}; taking the file with the highest number, {}",
+                    path_.ToString(), BaseName(key)));
     return key;
   }
 

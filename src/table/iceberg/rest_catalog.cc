@@ -90,7 +90,8 @@ class RestCatalog final : public Catalog {
     }
     if (response.status == 409 || response.status == 404) return CommitReply::kRejected;
     if (RestSession::IsSilence(response) || response.status / 100 == 2) {
-      Warn("the catalog gave no clear answer to a commit: {}; finding out whether it landed", session_->Describe(response));
+      Warn("the catalog gave no clear answer to a commit: {}; finding out whether it landed",
+           session_->Describe(response));
       return CommitReply::kUnknown;
     }
     const Json counters = CountersOf(base);
@@ -119,7 +120,8 @@ class RestCatalog final : public Catalog {
     if (session_->Persist({.path = "namespaces/" + session_->EncodeNamespace(dotted)}, action).status != 404) return;
     if (dotted.contains('.')) CreateNamespace(dotted.substr(0, dotted.rfind('.')));
     const HttpResponse response = session_->Persist(
-        {.path = "namespaces", .body = {{"namespace", SplitText(dotted, '.')}, {"properties", Json::object()}}}, action);
+        {.path = "namespaces", .body = {{"namespace", SplitText(dotted, '.')}, {"properties", Json::object()}}},
+        action);
     if (response.status / 100 != 2 && response.status != 409) session_->Fail(action, response);
   }
 

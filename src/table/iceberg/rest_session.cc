@@ -21,7 +21,7 @@ RestSession::RestSession(const TableAddress& address, const Runtime& runtime)
     : config_(address.catalog),
       runtime_(runtime),
       base_url_(WithSlash(config_.uri) + "v1/"),
-      http_(runtime),
+      http_(runtime.open_http_client(runtime)),
       token_(config_.token) {
   if (!config_.sigv4_service.empty()) {
     StorageOptions options = address.storage;
@@ -29,8 +29,8 @@ RestSession::RestSession(const TableAddress& address, const Runtime& runtime)
     aws_credentials_ = FindAwsCredentials(options);
   }
   const char* const action = "read its configuration";
-  const HttpResponse response =
-      Persist({.path = "config" + (config_.warehouse.empty() ? "" : "?warehouse=" + Escape(config_.warehouse))}, action);
+  const HttpResponse response = Persist(
+      {.path = "config" + (config_.warehouse.empty() ? "" : "?warehouse=" + Escape(config_.warehouse))}, action);
   const Json answer = Json::parse(response.body, nullptr, false);
   if (response.status != 200 || !answer.is_object()) Fail(action, response);
   for (const char* layer : {"defaults", "overrides"}) {
@@ -59,13 +59,15 @@ void RestSession::RenewToken() {
   const std::string& credential = config_.credential;
   HttpRequest request{
       .url = config_.oauth2_server_uri.empty() ? WithSlash(config_.uri) + "v1/oauth/tokens" : config_.oauth2_server_uri,
-      .body = fmt::format("grant_type=client_credentials{}&client_secret={}&scope={}",
-                          credential.contains(':') ? "&client_id=" + Escape(credential.substr(0, credential.find(':'))) : "",
-                          Escape(SecretOf(credential)), Escape(config_.scope.empty() ? "catalog" : config_.scope)),
+      .body = fmt::format(
+          "grant_type=client_credentials{}&client_secret={}&scope={}",
+          credential.contains(':') ? "&client_id=" + Escape(credential.substr(0, credential.find(':'))) : "",
+          Escape(SecretOf(credential)), Escape(config_.scope.empty() ? "catalog" : config_.scope)),
       .headers = {"Content-Type: application/x-www-form-urlencoded"},
       .timeout_ms = config_.timeout_ms};
-  HttpResponse response = http_.Send(request);
-  for (Backoff backoff(runtime_, 6, 100, 3'000); IsSilence(response) && backoff.Wait();) response = http_.Send(request);
+  HttpResponse response = http_->Send(request);
+  for (Backoff backoff(runtime_, 6, 100, 3'000); IsSilence(response) && backoff.Wait();)
+    response = http_->Send(request);
   const Json answer = Json::parse(response.body, nullptr, false);
   if (response.status != 200 || !Member(answer, "access_token").is_string()) {
     throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
@@ -91,7 +93,7 @@ HttpResponse RestSession::SendWith(const Request& request, const std::string& to
   } else if (!token.empty()) {
     http.headers.push_back("Authorization: Bearer " + token);
   }
-  return http_.Send(http);
+  return http_->Send(http);
 }
 
 HttpResponse RestSession::Send(const Request& request) {
@@ -144,11 +146,12 @@ std::string RestSession::Describe(const HttpResponse& response) const {
 }
 
 void RestSession::Fail(std::string_view action, const HttpResponse& response) const {
-  const char* advice = IsSilence(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
+  const char* advice =
+      IsSilence(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
   if (IsUnauthorized(response) || response.status == 403)
     advice = "check the catalog's `token`, `credential` or `sigv4`, and its permissions";
-  throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig, "the catalog at {} did not {}: {}; {}",
-              config_.uri, action, Describe(response), advice);
+  throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
+              "the catalog at {} did not {}: {}; {}", config_.uri, action, Describe(response), advice);
 }
 
 }  // namespace lakefeed::iceberg

@@ -51,7 +51,7 @@ class RestSession {
   std::string base_url_;
 
   mutable std::recursive_mutex mutex_;
-  HttpClient http_;
+  std::shared_ptr<HttpClient> http_;
   std::string token_;
   int64_t renew_at_ms_ = 0;
   std::string table_token_;

@@ -12,18 +12,22 @@ namespace {
 constexpr int64_t kManifestsToMerge = 32;
 constexpr int64_t kManifestTargetBytes = 8 * kMiB;
 
-int64_t LiveFilesOf(const ManifestFile& manifest) { return manifest.added_files.value_or(0) + manifest.existing_files.value_or(0); }
+int64_t LiveFilesOf(const ManifestFile& manifest) {
+  return manifest.added_files.value_or(0) + manifest.existing_files.value_or(0);
+}
 
 // The smallest manifests. A larger one joins them only once they have as many files, so that an entry is
 // rewritten a logarithmic number of times.
 std::vector<const ManifestFile*> ChooseToMerge(const Metadata& base, const std::vector<ManifestFile>& manifests) {
   const int64_t target = base.IntegerProperty("commit.manifest.target-size-bytes", kManifestTargetBytes);
-  const int64_t count_min = std::max<int64_t>(base.IntegerProperty("commit.manifest.min-count-to-merge", kManifestsToMerge), 2);
+  const int64_t count_min =
+      std::max<int64_t>(base.IntegerProperty("commit.manifest.min-count-to-merge", kManifestsToMerge), 2);
   std::vector<const ManifestFile*> small;
   for (const ManifestFile& manifest : manifests) {
     // Row ids that have yet to be given out depend on the manifest as it is.
     const bool is_numbered = base.format_version() < 3 || manifest.first_row_id;
-    if (manifest.holds_deletes == 0 && manifest.spec_id == base.default_spec_id() && manifest.bytes < target / 2 && is_numbered)
+    if (manifest.holds_deletes == 0 && manifest.spec_id == base.default_spec_id() && manifest.bytes < target / 2 &&
+        is_numbered)
       small.push_back(&manifest);
   }
   if (std::ssize(small) < count_min || !base.BoolProperty("commit.manifest-merge.enabled", true)) return {};
@@ -40,9 +44,15 @@ std::vector<const ManifestFile*> ChooseToMerge(const Metadata& base, const std::
 
 }  // namespace
 
-SnapshotWriter::SnapshotWriter(const Metadata& table, const ManifestLayout& layout, const std::vector<PendingFile>& files,
-                               std::string name_prefix, FileAccess& access, const Runtime& runtime)
-    : table_(table), layout_(layout), files_(files), access_(access), runtime_(runtime), name_prefix_(std::move(name_prefix)) {
+SnapshotWriter::SnapshotWriter(const Metadata& table, const ManifestLayout& layout,
+                               const std::vector<PendingFile>& files, std::string name_prefix, FileAccess& access,
+                               const Runtime& runtime)
+    : table_(table),
+      layout_(layout),
+      files_(files),
+      access_(access),
+      runtime_(runtime),
+      name_prefix_(std::move(name_prefix)) {
   // Above any sequence number, so that either can name a version.
   while (snapshot_id_ <= INT32_MAX || table.SnapshotWithId(snapshot_id_) != nullptr)
     snapshot_id_ = static_cast<int64_t>(runtime.random->Next() >> 1);
@@ -99,7 +109,9 @@ std::vector<ManifestFile> SnapshotWriter::Inherit(const Metadata& base) {
 }
 
 void SnapshotWriter::MergeSmall(const Metadata& base, std::vector<ManifestFile>& manifests) {
-  const auto is_listed = [&](const std::string& path) { return std::ranges::contains(manifests, path, &ManifestFile::path); };
+  const auto is_listed = [&](const std::string& path) {
+    return std::ranges::contains(manifests, path, &ManifestFile::path);
+  };
   if (!merge_ || !std::ranges::all_of(merge_->inputs, is_listed)) {
     merge_.reset();
     const std::vector<const ManifestFile*> chosen = ChooseToMerge(base, manifests);
@@ -119,7 +131,8 @@ void SnapshotWriter::MergeSmall(const Metadata& base, std::vector<ManifestFile>&
     merge.output = StoreManifest(writer, tally);
     merge_ = std::move(merge);
   }
-  std::erase_if(manifests, [&](const ManifestFile& manifest) { return std::ranges::contains(merge_->inputs, manifest.path); });
+  std::erase_if(manifests,
+                [&](const ManifestFile& manifest) { return std::ranges::contains(merge_->inputs, manifest.path); });
   manifests.insert(manifests.begin(), merge_->output);
 }
 
@@ -131,12 +144,16 @@ Json SnapshotWriter::Summary(const Json* parent) const {
     bytes += file.bytes;
   }
   Json summary = {{"operation", "append"}, {"engine-name", "lakefeed"}, {"engine-version", kVersion}};
-  const std::pair<std::string, int64_t> added[] = {{"data-files", std::ssize(files_)}, {"records", rows},
-                                                   {"files-size", bytes},              {"delete-files", 0},
-                                                   {"position-deletes", 0},            {"equality-deletes", 0}};
+  const std::pair<std::string, int64_t> added[] = {{"data-files", std::ssize(files_)},
+                                                   {"records", rows},
+                                                   {"files-size", bytes},
+                                                   {"delete-files", 0},
+                                                   {"position-deletes", 0},
+                                                   {"equality-deletes", 0}};
   for (const auto& [what, count] : added) {
     if (count > 0) summary["added-" + what] = std::to_string(count);
-    const auto before = ParseInteger(parent == nullptr ? "0" : MemberOr<std::string>(Member(*parent, "summary"), "total-" + what, ""));
+    const auto before =
+        ParseInteger(parent == nullptr ? "0" : MemberOr<std::string>(Member(*parent, "summary"), "total-" + what, ""));
     if (before) summary["total-" + what] = std::to_string(*before + count);
   }
   return summary;

@@ -30,7 +30,8 @@ class SqlCatalog final : public Catalog {
         catalog_name_(address.catalog.name),
         access_(access),
         runtime_(runtime),
-        database_(OpenDatabase(address.catalog.uri, address.catalog.base_folder, address.catalog.timeout_ms)) {}
+        database_(
+            runtime.open_database({address.catalog.uri, address.catalog.base_folder, address.catalog.timeout_ms})) {}
 
   void Refresh() override {
     for (std::string file = ReadPointer(); file != current_.file();) {
@@ -64,10 +65,9 @@ class SqlCatalog final : public Catalog {
     const bool is_new = base.file().empty();
     const bool has_type_column = is_new && Prepare();
     const std::string_view last = BaseName(base.file());
-    const std::string file =
-        fmt::format("{}/{:05}-{}{}.metadata.json", base.MetadataFolder(),
-                    ParseInteger(last.substr(0, last.find('-'))).value_or(-1) + 1, runtime_.random->NextUuid(),
-                    base.wants_gzip() ? ".gz" : "");
+    const std::string file = fmt::format("{}/{:05}-{}{}.metadata.json", base.MetadataFolder(),
+                                         ParseInteger(last.substr(0, last.find('-'))).value_or(-1) + 1,
+                                         runtime_.random->NextUuid(), base.wants_gzip() ? ".gz" : "");
     Metadata next = base.Updated(updates, file, runtime_.clock->NowMs());
     access_.Write(file, next.Encode());
     spent_.append_range(Without(base.EarlierFiles(), base.wants_trimming() ? next : base));
@@ -95,7 +95,8 @@ class SqlCatalog final : public Catalog {
   // Those of the files that the metadata neither is nor lists.
   static std::vector<std::string> Without(std::vector<std::string> files, const Metadata& metadata) {
     const std::vector<std::string> listed = metadata.EarlierFiles();
-    std::erase_if(files, [&](const std::string& file) { return file == metadata.file() || std::ranges::contains(listed, file); });
+    std::erase_if(
+        files, [&](const std::string& file) { return file == metadata.file() || std::ranges::contains(listed, file); });
     return files;
   }
 
@@ -112,22 +113,28 @@ class SqlCatalog final : public Catalog {
 
   // Without a configured name, the catalog is the one that has the table, or else "default".
   std::string ReadPointer() {
-    auto rows = Persist("SELECT * FROM iceberg_tables WHERE table_namespace = $1 AND table_name = $2", {namespace_, name_}).rows;
+    auto rows =
+        Persist("SELECT * FROM iceberg_tables WHERE table_namespace = $1 AND table_name = $2", {namespace_, name_})
+            .rows;
     if (catalog_name_.empty() && rows.size() == 1) catalog_name_ = rows[0]["catalog_name"];
     for (auto& row : rows) {
       if (row["catalog_name"] != CatalogName()) continue;
-      if (row["iceberg_type"] == "VIEW") throw Error(ErrorKind::kConfig, "{} is a view, and not a table", address_.table);
+      if (row["iceberg_type"] == "VIEW")
+        throw Error(ErrorKind::kConfig, "{} is a view, and not a table", address_.table);
       return row["metadata_location"];
     }
     if (catalog_name_.empty() && !rows.empty())
-      throw Error(ErrorKind::kConfig, "several catalogs in the database have a table {}; give the catalog's `name`", address_.table);
+      throw Error(ErrorKind::kConfig, "several catalogs in the database have a table {}; give the catalog's `name`",
+                  address_.table);
     return "";
   }
 
   std::string ReadNamespaceLocation() {
-    auto rows = Persist("SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = $1 AND "
-                        "namespace = $2 AND property_key = 'location'",
-                        {CatalogName(), namespace_}).rows;
+    auto rows = Persist(
+                    "SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = $1 AND "
+                    "namespace = $2 AND property_key = 'location'",
+                    {CatalogName(), namespace_})
+                    .rows;
     return rows.empty() ? "" : rows[0]["property_value"];
   }
 
@@ -144,9 +151,10 @@ class SqlCatalog final : public Catalog {
     if (probe().lacks_table) Persist(kDefinitions[0]);
     if (list_namespace().lacks_table) Persist(kDefinitions[1]);
     if (list_namespace().rows.empty()) {
-      Persist("INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) "
-              "VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING",
-              {CatalogName(), namespace_});
+      Persist(
+          "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) "
+          "VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING",
+          {CatalogName(), namespace_});
     }
     return std::ranges::contains(probe().columns, "iceberg_type");
   }
@@ -171,7 +179,7 @@ class SqlCatalog final : public Catalog {
   std::string catalog_name_;
   FileAccess& access_;
   const Runtime& runtime_;
-  std::unique_ptr<Database> database_;
+  std::shared_ptr<Database> database_;
   std::string namespace_location_;
   std::vector<std::string> spent_;  // files to delete, unless the table turns out to list them
 };

@@ -14,7 +14,9 @@ std::string Setting(const Json& settings, const char* key) {
   return value.is_string() || value.is_null() ? MemberOr<std::string>(settings, key, "") : DumpJson(value);
 }
 
-std::string AsS3(std::string prefix) { return prefix.starts_with("s3a:") || prefix.starts_with("s3n:") ? prefix.erase(2, 1) : prefix; }
+std::string AsS3(std::string prefix) {
+  return prefix.starts_with("s3a:") || prefix.starts_with("s3n:") ? prefix.erase(2, 1) : prefix;
+}
 
 }  // namespace
 

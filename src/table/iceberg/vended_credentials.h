@@ -14,7 +14,8 @@ namespace lakefeed::iceberg {
 class VendedCredentials {
  public:
   // `reload` gives a new answer to loading the table.
-  VendedCredentials(std::function<Json()> reload, const Runtime& runtime) : reload_(std::move(reload)), runtime_(runtime) {}
+  VendedCredentials(std::function<Json()> reload, const Runtime& runtime)
+      : reload_(std::move(reload)), runtime_(runtime) {}
 
   // Takes an answer to loading or creating the table, over the catalog's own settings.
   void Note(const Json& answer, const Json& catalog_settings);
