@@ -1,7 +1,7 @@
 # Every target runs inside the environment of environment.yml, which tools/with-env creates on first use.
 RUN := tools/with-env
 
-.PHONY: all demo test test-kill bench lint format clean
+.PHONY: all demo test test-kill interop bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -20,6 +20,10 @@ test:
 # The long form of the kill -9 test.
 test-kill: all
 	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py
+
+# Spark beside lakefeed. Needs Java and Maven, and fetches Spark on first use.
+interop: all
+	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark.py
 
 # CASES picks some by name: make bench CASES="json csv"
 bench:

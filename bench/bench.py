@@ -17,12 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
-from deltalake import DeltaTable
 
-from common import BUILD, EVENTS_PER_GB, LAKEFEED, generate
+from commits import commits_case
+from common import BUILD, EVENTS_PER_GB, LAKEFEED, ROUNDS, files_of, generate, require
 
 THREADS = len(os.sched_getaffinity(0))
-ROUNDS = 7
 MIB = 2**20
 
 SCALARS = {
@@ -82,12 +81,16 @@ def alternate(*contenders: Callable[[], Measure]) -> list[Measure]:
     ]
 
 
-def run_lakefeed(source: Path, table: Path, columns: Mapping[str, str] | None, fresh: bool = True) -> Measure:
+def run_lakefeed(
+    source: Path, table: Path, columns: Mapping[str, str] | None, fresh: bool = True, form: str = "delta"
+) -> Measure:
     if fresh:
         shutil.rmtree(table, ignore_errors=True)
     settings = {"path": str(source), "settle": "0s"} | ({"columns": columns} if columns else {})
     pipeline = table.with_suffix(".yaml")
-    pipeline.write_text(json.dumps({"sources": [settings], "target": {"path": str(table), "compression": "zstd(1)"}}))
+    pipeline.write_text(
+        json.dumps({"sources": [settings], "target": {"path": str(table), "format": form, "compression": "zstd(1)"}})
+    )
     return measure([LAKEFEED, "run", pipeline, "--once", "--threads", str(THREADS)])
 
 
@@ -106,15 +109,6 @@ def digest(files: Sequence[str]) -> tuple[int, int]:
     return rows, hashed
 
 
-def files_of(table: Path) -> list[str]:
-    return DeltaTable(table).file_uris()
-
-
-def require(holds: bool, what: str) -> None:
-    if not holds:
-        raise SystemExit(f"wrong result: expected that {what}")
-
-
 def against_duckdb(name: str, source: Path, function: str, option: str, columns: Mapping[str, str]) -> None:
     table, output = source.parent / "table", source.parent / "duckdb.parquet"
     relation = f"{function}('{source}/*', {option}, columns = {dict(columns)})"
@@ -131,6 +125,21 @@ def against_duckdb(name: str, source: Path, function: str, option: str, columns:
 def json_case(folder: Path) -> None:
     generate(folder / "in" / "events.json", 0, EVENTS_PER_GB)
     against_duckdb("JSON, 1 GB", folder / "in", "read_json", "format = 'newline_delimited'", JSON_COLUMNS)
+
+
+def iceberg_case(folder: Path) -> None:
+    source = folder / "in"
+    generate(source / "events.json", 0, EVENTS_PER_GB)
+    delta, iceberg = alternate(
+        lambda: run_lakefeed(source, folder / "delta", JSON_COLUMNS),
+        lambda: run_lakefeed(source, folder / "iceberg", JSON_COLUMNS, form="iceberg"),
+    )
+    require(
+        digest(files_of(folder / "delta")) == digest(files_of(folder / "iceberg")), "both tables hold the same rows"
+    )
+    print(
+        f"JSON, 1 GB: into Delta {delta.seconds:.2f} s, into Iceberg {iceberg.seconds:.2f} s, time {iceberg.seconds / delta.seconds:.3f}x"
+    )
 
 
 def gzip_case(folder: Path) -> None:
@@ -202,6 +211,8 @@ def restart_case(folder: Path) -> None:
 
 CASES = {
     "json": json_case,
+    "iceberg": iceberg_case,
+    "commits": commits_case,
     "gzip": gzip_case,
     "csv": csv_case,
     "inference": inference_case,

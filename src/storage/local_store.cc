@@ -245,7 +245,8 @@ class LocalStore final : public ObjectStore {
     return std::make_unique<LocalUpload>(path, random_.Next(), [this, folder = FolderOf(path)] { MakeFolder(folder); });
   }
 
-  // A folder that exists may have been made by a run that died before it synced the parent.
+  // A folder that exists may have been made by a run that died before it synced the parent. That goes for
+  // the root's parent too, which is the table's own folder where the root is one inside it.
   void MakeFolder(const std::string& path) {
     if (path == "/") return;
     {
@@ -253,7 +254,7 @@ class LocalStore final : public ObjectStore {
       if (durable_folders_.contains(path) && access(path.c_str(), F_OK) == 0) return;
     }
     const bool exists = access(path.c_str(), F_OK) == 0;
-    if (exists && path.size() <= root_.path().size()) return;
+    if (exists && path.size() <= root_.Parent().path().size()) return;
     MakeFolder(FolderOf(path));
     if (!exists && mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) Fail("create the folder", path);
     SyncFolder(FolderOf(path));

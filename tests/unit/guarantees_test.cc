@@ -170,7 +170,8 @@ class Guarantees : public testing::TestWithParam<TargetKind> {
       };
       const auto failure = world.Run(&tap);
       if (where.empty()) {
-        ASSERT_GE(target, only.empty() ? 100 : 10);  // five commits, each with its state
+        // Five commits, each with its state. A catalog is asked once where a folder is asked several times.
+        ASSERT_GE(target, only.empty() ? (world.config.target.has_catalog() ? 80 : 100) : 10);
         return;
       }
       SCOPED_TRACE(where);

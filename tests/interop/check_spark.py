@@ -1,0 +1,305 @@
+"""Spark, with the Delta and Iceberg runtimes, beside lakefeed. `make interop` runs this; it is not part of CI."""
+
+import datetime
+import decimal
+import os
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from catalog_servers import fetch_jars
+from support import Pipe, lines, select, select_arrow
+
+PYSPARK = "pyspark==4.1.4"
+
+
+def fetch_pyspark():
+    folder = Path(os.environ["LAKEFEED_ENV_HOME"]) / PYSPARK.replace("==", "-")
+    if not (folder / "ready").exists():
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target", folder, PYSPARK], check=True
+        )
+        (folder / "ready").touch()
+    sys.path.insert(0, str(folder))
+    return folder / "pyspark" / "jars"
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("spark")
+
+
+@pytest.fixture(scope="session")
+def spark(home, rest):
+    # Spark's own jars come first, since Delta brings other versions of some.
+    jars = [fetch_pyspark(), fetch_jars(Path(__file__).with_name("pom.xml"))]
+    from pyspark.sql import SparkSession
+
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "TZ": "UTC"}
+    time.tzset()
+    settings = {
+        "spark.driver.extraClassPath": ":".join(f"{folder}/*" for folder in jars),
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "3g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.testing": "true",  # lets orphan removal take young files
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": home / "unused",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension,"
+        "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.retentionDurationCheck.enabled": "false",
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": "2",
+    }
+    catalogs = {
+        "path": {"type": "hadoop", "warehouse": home / "path"},
+        "sql": {"type": "jdbc", "uri": f"jdbc:sqlite:{home}/catalog.db", "warehouse": home / "sql"},
+        "rest": {"type": "rest", "uri": rest.uri},
+    }
+    for name, options in catalogs.items():
+        settings[f"spark.sql.catalog.{name}"] = "org.apache.iceberg.spark.SparkCatalog"
+        settings |= {f"spark.sql.catalog.{name}.{k}": v for k, v in (options | {"cache-enabled": "false"}).items()}
+    session = SparkSession.builder.master("local[2]").config(map={k: str(v) for k, v in settings.items()}).getOrCreate()
+    session.sparkContext.setLogLevel("ERROR")
+    yield session
+    session.stop()
+
+
+class Shared:
+    """One table, as each of the two programs names it."""
+
+    def __init__(self, kind, spark, home, rest, folder):
+        self.kind, self.spark, self.pipe = kind, spark, Pipe(folder)
+        self.short_name = f"ns.t{uuid.uuid4().hex}"
+        self.pipe.target = str(home / kind / self.short_name.replace(".", "/"))
+        self.name = f"delta.`{self.pipe.target}`" if kind == "delta" else f"{kind}.{self.short_name}"
+        self.target = {"format": "delta" if kind == "delta" else "iceberg"}
+        self.arguments = ["--table", f"t={self.pipe.target}"]
+        if uri := {"sql": f"jdbc:sqlite:{home}/catalog.db", "rest": rest.uri}.get(kind):
+            self.target |= {"table": self.short_name, "catalog": {"uri": uri, "name": kind}}
+            self.arguments = ["--table", f"t={self.short_name}", "--catalog", uri]
+        self.files = 0
+
+    def configure(self, properties=None, partition_by=(), **source):
+        target = self.target | {"properties": properties or {}, "partition_by": list(partition_by)}
+        self.pipe.configure(target=target, batch={"max_files": 1}, **source)
+
+    def load(self, *batches, code=0):
+        for records in batches:
+            self.files += 1
+            self.pipe.put(f"{self.files:04}.json", lines(*records))
+        return self.pipe.run(code=code)
+
+    def sql(self, text):
+        return [row.asDict(recursive=True) for row in self.spark.sql(text.replace("$t", self.name)).collect()]
+
+    def call(self, procedure, more=""):
+        return self.sql(f"CALL {self.kind}.system.{procedure}(table => '{self.short_name}'{more})")[:1]
+
+    def expect_ids(self, ids, condition="true"):
+        sql = f"SELECT id FROM $t WHERE {condition} ORDER BY id"
+        assert [row["id"] for row in self.sql(sql)] == list(ids)
+        assert [row["id"] for row in select(sql.replace("$t", "t"), *self.arguments)] == list(ids)
+
+    def compact(self):
+        if self.kind == "delta":
+            assert self.sql("OPTIMIZE $t")[0]["metrics"]["numFilesRemoved"] > 0
+        else:
+            result = self.call("rewrite_data_files", ", options => map('rewrite-all', 'true')")
+            assert result[0]["rewritten_data_files_count"] > 0
+            self.call("rewrite_manifests")
+
+    def expire(self):
+        if self.kind == "delta":
+            self.sql("VACUUM $t RETAIN 0 HOURS")
+            return
+        now = f", older_than => TIMESTAMP '{datetime.datetime.now(datetime.UTC)}'"
+        assert self.call("expire_snapshots", now)[0]["deleted_manifest_lists_count"] > 0
+        self.call("remove_orphan_files", now)
+
+
+@pytest.fixture
+def table(request, spark, home, rest, tmp_path):
+    return Shared(request.param, spark, home, rest, tmp_path)
+
+
+def kinds(*names):
+    return pytest.mark.parametrize("table", names, indirect=True)
+
+
+EAGER = {"commit.manifest.min-count-to-merge": "3", "write.metadata.previous-versions-max": "3"}
+
+
+def events(ids):
+    return [{"id": n, "ts": f"2026-01-0{1 + n % 2}T00:00:00Z"} for n in ids]
+
+
+@pytest.mark.parametrize(
+    ("table", "version"),
+    [("delta", None), ("path", "2"), ("path", "3"), ("sql", "2"), ("rest", "3")],
+    indirect=["table"],
+)
+def test_spark_appends_compacts_and_expires_between_batches(table, version):
+    table.configure(EAGER | {"format-version": version} if version else {}, ["day(ts)"])
+    for round in range(2):
+        table.load(*(events([n, n + 1]) for n in range(10 * round, 10 * round + 10, 2)))
+        table.sql(f"INSERT INTO $t (id, ts) VALUES ({-1 - round}, TIMESTAMP '2026-01-01 12:00:00')")
+        table.compact()
+        table.expire()
+        assert "Nothing new" in table.pipe.run().stdout
+    table.load([{"id": 20, "ts": "2026-01-03T00:00:00Z", "new": {"a": [1]}}])
+    table.expect_ids(range(-2, 21))
+    table.expect_ids(range(1, 20, 2), "ts = TIMESTAMP '2026-01-02 00:00:00'")
+    assert table.sql("SELECT new FROM $t WHERE id = 20") == [{"new": {"a": [1]}}]
+
+
+@kinds("delta", "path", "rest")
+def test_sparks_rollback_is_noticed(table):
+    table.configure()
+    table.load(events([0]), events([1]), events([2]))
+    if table.kind == "delta":
+        table.sql("RESTORE $t TO VERSION AS OF 0")
+    else:
+        first = table.sql("SELECT snapshot_id FROM $t.snapshots WHERE parent_id IS NULL")[0]["snapshot_id"]
+        table.call("rollback_to_snapshot", f", snapshot_id => {first}L")
+    for n in (-1, -2):
+        table.sql(f"INSERT INTO $t (id) VALUES ({n})")
+    table.expire()
+    assert "--accept-target" in table.load(events([3]), code=4).stderr
+    table.expect_ids([-2, -1, 0])
+
+
+COLUMNS = {
+    "id": ("bigint", 7, 7),
+    "flag": ("boolean", True, True),
+    "small": ("smallint", -3, -3),
+    "single": ("float", 1.5, 1.5),
+    "real": ("double", -300013660.71545935, -300013660.71545935),
+    "price": ("decimal(9,2)", "-1.29", decimal.Decimal("-1.29")),
+    "wide": ("decimal(38,9)", "-12345678901234567890.5", decimal.Decimal("-12345678901234567890.5")),
+    "the text": ("varchar", "é/% " * 10, "é/% " * 10),
+    "bytes": ("blob", "/wD/", b"\xff\x00\xff"),
+    "pair": ("fixed(2)", "YWI=", b"ab"),
+    "key": ("uuid", "f79c3e09-677c-4bbd-a479-3f349cb785e7", "f79c3e09-677c-4bbd-a479-3f349cb785e7"),
+    "day": ("date", "1969-12-31", datetime.date(1969, 12, 31)),
+    "local": ("timestamp", "1969-12-31T23:59:59.999999", datetime.datetime(1969, 12, 31, 23, 59, 59, 999999)),
+    "ts": ("timestamptz", "2026-01-01T01:00:00+01:00", datetime.datetime(2026, 1, 1)),
+    "nested": (
+        "struct(a int[], m map(varchar, double))",
+        {"a": [1, None], "m": {"k": 2.0}},
+        {"a": [1, None], "m": {"k": 2.0}},
+    ),
+}
+SCALARS = [name for name in COLUMNS if name != "nested"]
+PARTITIONS = {
+    "none": [],
+    # Iceberg's Java library takes a fixed value in a manifest to start with its length, which Avro's does not.
+    "identity": [name for name in SCALARS if name != "pair"],
+    "bucket": [f"bucket(7, {name})" for name in SCALARS if name not in ("flag", "single", "real")],
+    "others": [
+        "truncate(3, id)",
+        "truncate(50, price)",
+        "truncate(2, the text)",
+        "year(day)",
+        "hour(local)",
+        "month(ts)",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("table", "partitions"), [("delta", "none"), *(("path", key) for key in PARTITIONS)], indirect=["table"]
+)
+def test_spark_reads_and_filters_every_type(table, partitions):
+    table.configure({}, PARTITIONS[partitions], columns={name: column[0] for name, column in COLUMNS.items()})
+    table.load([{name: column[1] for name, column in COLUMNS.items()}], [{"id": 0}])
+    types = table.spark.table(table.name).schema
+    names = types.names
+    expected = dict(zip(names, (column[2] for column in COLUMNS.values()), strict=True))
+    assert table.sql("SELECT * FROM $t WHERE id = 7") == [expected]
+    for name in names[1:-1]:
+        value, type = expected[name], types[name].dataType.simpleString()
+        literal = f"X'{value.hex()}'" if isinstance(value, bytes) else f"CAST('{value}' AS {type})"
+        assert table.sql(f"SELECT id FROM $t WHERE `{name}` = {literal}") == [{"id": 7}], name
+        assert table.sql(f"SELECT id FROM $t WHERE `{name}` IS NULL") == [{"id": 0}], name
+
+
+@kinds("path")
+def test_row_ids_stay_through_our_merges(table):
+    table.configure(EAGER | {"format-version": "3"})
+    lineage = "SELECT id, _row_id, _last_updated_sequence_number AS sequence FROM $t ORDER BY id"
+    table.load(events([0, 1]), events([2]))
+    table.sql("INSERT INTO $t (id) VALUES (3)")
+    before = table.sql(lineage)
+    table.load(*(events([n]) for n in range(4, 12)))
+    after = table.sql(lineage)
+    assert after[:4] == before and len({row["_row_id"] for row in after} - {None}) == 12
+    assert [row["sequence"] for row in after] == [1, *range(1, 12)]
+
+
+MERGE_ON_READ = "'write.delete.mode' = 'merge-on-read', 'write.update.mode' = 'merge-on-read'"
+DELTA_FEATURES = (
+    "'delta.enableDeletionVectors' = 'true', 'delta.columnMapping.mode' = '{}', 'delta.enableTypeWidening' = 'true', "
+    "'delta.checkpointPolicy' = 'v2', 'delta.checkpointInterval' = '3'"
+)
+
+
+@pytest.mark.parametrize(
+    ("table", "properties"),
+    [
+        ("delta", DELTA_FEATURES.format("name")),
+        ("delta", DELTA_FEATURES.format("id")),
+        ("path", f"{MERGE_ON_READ}, 'write.delete.granularity' = 'partition', 'write.avro.compression-codec' = 'zstd'"),
+        ("sql", f"{MERGE_ON_READ}, 'write.metadata.compression-codec' = 'gzip'"),
+        ("path", f"{MERGE_ON_READ}, 'format-version' = '3'"),
+        ("path", "'format-version' = '1'"),
+    ],
+    indirect=["table"],
+    ids=["delta-name", "delta-id", "positions", "gzip", "vectors", "v1"],
+)
+def test_we_read_and_append_to_what_spark_has_changed(table, properties, tmp_path):
+    if table.kind != "delta":
+        properties += ", 'commit.manifest.min-count-to-merge' = '2', 'write.parquet.row-group-size-bytes' = '20000'"
+    columns = "id int, part string, geo struct<lat: float, old: string>, gone string"
+    table.sql(
+        f"CREATE TABLE $t ({columns}) USING {table.target['format']} PARTITIONED BY (part) TBLPROPERTIES ({properties})"
+    )
+    rows = "CAST(id AS int), concat('p ', id % 2), named_struct('lat', CAST(id / 7 AS float), 'old', uuid()), 'x'"
+    table.sql(f"INSERT INTO $t SELECT {rows} FROM range(20000)")
+    table.sql("DELETE FROM $t WHERE id % 3 = 0")
+    table.sql("UPDATE $t SET gone = 'y' WHERE id % 100 = 1")
+    for change in [
+        "RENAME COLUMN geo.old TO name",
+        "DROP COLUMN gone",
+        "ADD COLUMN gone int",
+        "ALTER COLUMN id TYPE bigint",
+        "ALTER COLUMN geo.lat TYPE double",
+    ]:
+        table.sql(f"ALTER TABLE $t {change}")
+    table.configure()
+    table.load(*([{"id": n, "part": "p 0", "gone": 1}] for n in range(20000, 20004)))
+    table.sql("DELETE FROM $t WHERE id % 5 = 0")
+    table.load([{"id": 20005, "part": "p 1"}])
+    expected = table.sql("SELECT * FROM $t ORDER BY id")
+    assert [row["id"] for row in expected] == [n for n in range(20000) if n % 3 and n % 5] + [
+        20001,
+        20002,
+        20003,
+        20005,
+    ]
+    assert select_arrow("FROM t ORDER BY id", tmp_path, *table.arguments).to_pylist() == expected
+    table.expect_ids([19991, 19993, 19994, 19996, 19997, 19999], "id BETWEEN 19990 AND 20000")
+
+
+@kinds("path")
+def test_files_in_other_formats_are_refused_by_name(table):
+    table.sql("CREATE TABLE $t USING iceberg TBLPROPERTIES ('write.format.default' = 'orc') AS SELECT 1 AS id")
+    with pytest.raises(AssertionError, match="in the format ORC"):
+        select("FROM t", *table.arguments)
