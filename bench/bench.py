@@ -138,7 +138,8 @@ def iceberg_case(folder: Path) -> None:
         digest(files_of(folder / "delta")) == digest(files_of(folder / "iceberg")), "both tables hold the same rows"
     )
     print(
-        f"JSON, 1 GB: into Delta {delta.seconds:.2f} s, into Iceberg {iceberg.seconds:.2f} s, time {iceberg.seconds / delta.seconds:.3f}x"
+        f"JSON, 1 GB: into Delta {delta.seconds:.2f} s, into Iceberg {iceberg.seconds:.2f} s, "
+        f"time {iceberg.seconds / delta.seconds:.3f}x"
     )
 
 

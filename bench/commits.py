@@ -83,5 +83,6 @@ def commits_case(folder: Path) -> None:
         for name, average in (("median", statistics.median), ("mean", statistics.mean)):
             early, late = (statistics.median(map(average, windows)) for windows in zip(*rounds, strict=True))
             print(
-                f"Commits to {form}, {name}: the 100th {early * 1000:.1f} ms, the 5,000th {late * 1000:.1f} ms, time {late / early:.2f}x"
+                f"Commits to {form}, {name}: the 100th {early * 1000:.1f} ms, the 5,000th {late * 1000:.1f} ms, "
+                f"time {late / early:.2f}x"
             )

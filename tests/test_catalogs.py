@@ -105,6 +105,19 @@ def test_folder_of_a_catalog_table_is_read_and_not_written(pipe, kind):
     assert len(list(Path(pipe.target).glob("metadata/*.json"))) == 3
 
 
+@every_catalog
+def test_no_table_is_created_in_the_folder_of_another(pipe, kind):
+    load(pipe.configure(target={"format": "iceberg"}), 0, 1)
+    assert "holds one already" in configure(pipe, kind).run(code=2).stderr
+
+
+@kinds(IcebergSqlite)
+def test_tables_of_one_name_in_two_catalogs_cannot_share_progress(pipe, kind):
+    load(pipe.configure(target=kind.settings(pipe) | {"state_path": "state"}), 0, 1)
+    other = kind.settings(pipe) | {"state_path": "state", "path": "dev", "catalog": {"uri": "sqlite:///dev.db"}}
+    assert "another table" in pipe.configure(target=other).run(code=2).stderr
+
+
 @kinds(IcebergSqlite)
 def test_older_layout_of_the_sql_catalog_and_a_name_of_its_own(pipe, kind):
     with sqlite3.connect(pipe.folder / "catalog.db") as database:
@@ -136,7 +149,7 @@ def test_postgres_applies_each_commit_and_the_connection_is_cut(pipe, kind, post
 
 @kinds(IcebergPostgres)
 def test_postgres_passwords_stay_out_of_errors(pipe, kind, postgres):
-    for password in ("wrong-secret", "wrong-secret%zz", "wrong@secret"):
+    for password in ("wrong-secret", "wrong-secret%zz", "wrong@secret", "secret/xyz"):
         message = configure(pipe, kind, uri=postgres.uri.replace(PASSWORD, password)).run(code=2).stderr
         assert "secret" not in message
 
@@ -165,6 +178,42 @@ def test_catalog_that_takes_no_commit_ends_the_run_and_loses_nothing(pipe, kind)
     pipe.run()
     assert kind.read_ids(pipe) == [0, 1]
     assert pipe.stored_data_files() == kind.live_data_files(pipe)
+
+
+@with_rest
+def test_throttling_is_waited_out_and_a_gateways_404_is_an_outage(pipe, kind):
+    proxy, moments = kind.commit_proxy(), []
+
+    def fault(request):
+        if kind.is_commit(request):
+            moments.append(time.monotonic())
+            return (429, b"") if moments[-1] - moments[0] < 1 else None
+        return (404, b"<html>") if moments and moments[-1] - moments[0] >= 1 else None
+
+    proxy.fault = fault
+    assert "try again later" in load(configure(pipe, kind), 0, 2, code=3).stderr
+    assert kind.read_ids(pipe) == [0]
+
+
+@with_rest
+def test_catalog_that_cannot_vend_credentials(pipe, kind):
+    proxy = kind.commit_proxy()
+    proxy.fault = lambda request: (400, b"{}") if "X-Iceberg-Access-Delegation" in request.headers else None
+    assert "vended_credentials" in load(configure(pipe, kind), 0, 1, code=2).stderr
+    configure(pipe, kind, vended_credentials=False).run()
+    assert kind.read_ids(pipe) == [0]
+
+
+@with_rest
+def test_store_that_cannot_be_listed_needs_a_state_path(s3_pipe, kind, proxy):
+    pipe, catalog = s3_pipe, kind.commit_proxy()
+    proxy.fault = lambda request: (405, b"") if "prefix=" in request.path and "prefix=in" not in request.path else None
+    assert "`state_path`" in load(configure(pipe, kind), 0, 1, code=2).stderr
+    catalog.fault = lambda request: (403, b"") if kind.is_commit(request) else None
+    pipe.configure(target=kind.settings(pipe) | {"state_path": "state"}).run(code=2)
+    catalog.fault = lambda request: None
+    assert "left to orphan removal" in pipe.run().stderr
+    assert kind.read_ids(pipe) == [0] and len(list(pipe.folder.glob("state/default/state/*"))) == 1
 
 
 def changing_json(change):
@@ -272,7 +321,8 @@ def test_sigv4_signatures_are_those_that_botocore_computes(pipe, kind):
 
 @with_rest
 @pytest.mark.parametrize("form", ["storage-credentials", "config"])
-def test_vended_credentials_that_reach_only_the_table(s3_pipe, kind, minio, form):
+@pytest.mark.parametrize("has_own", [False, True])
+def test_vended_credentials_that_reach_only_the_table(s3_pipe, kind, minio, form, has_own):
     pipe, proxy = s3_pipe, kind.commit_proxy()
     keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET}
     sts = boto3.client("sts", endpoint_url=minio.url, region_name="us-east-1", **keys)
@@ -303,12 +353,12 @@ def test_vended_credentials_that_reach_only_the_table(s3_pipe, kind, minio, form
             answer[form] = [wrong, {"prefix": pipe.target, "config": grant}]
 
     proxy.rewrite = changing_json(lend)
-    pipe.env, pipe.source = {}, str(pipe.input)
+    pipe.env, pipe.source = pipe.env if has_own else {}, str(pipe.input)
     for n in range(3):
         (pipe.input / f"{n}.json").write_text(numbered(n, n + 1))
     pipe.configure(target=kind.settings(pipe), batch={"max_files": 1}, settle="0s")
     log = pipe.run().stderr
-    assert "progress is kept inside" in log and lent[0]["SecretAccessKey"] not in log
+    assert ("progress is kept inside" in log) != has_own and lent[0]["SecretAccessKey"] not in log
     assert kind.read_ids(pipe) == [0, 1, 2]
     assert "Nothing new" in pipe.run().stdout
     assert len(select("FROM t", "--table", f"t={table_name(pipe)}", "--catalog", proxy.url)) == 3

@@ -227,6 +227,12 @@ def test_awkward_names(pipe):
     assert table(pipe).scan(expressions.EqualTo("a b", 1)).count() == 2
 
 
+def test_new_column_does_not_take_a_partition_fields_name(pipe):
+    first = {"id": 0, "ts": "2026-01-31"}
+    load(configure(pipe, partition_by=["day(ts)"]), lines(first), lines(first | {"id": 1, "ts_day": "Saturday"}))
+    assert [row["ts_day_2"] for row in rows(pipe)] == [None, "Saturday"]
+
+
 def test_value_that_is_no_uuid_is_a_bad_record(pipe):
     configure(pipe, columns={"id": "int", "u": "uuid"}, bad_data="drop")
     assert "1 bad record" in load(pipe, lines({"id": 1, "u": "nope"}, {"id": 2, "u": uuid.UUID(int=5).hex})).stderr

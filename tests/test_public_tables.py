@@ -5,6 +5,7 @@ import json
 import math
 import re
 
+import fastavro
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -124,6 +125,11 @@ def test_the_other_columns_of_such_a_table_are_read(name):
     assert select("SELECT count(id) AS n FROM t", "--table", delta(name)) == [{"n": int(DELTA[name]["rows"])}]
 
 
+def test_bounds_of_old_decimals_are_not_trusted():
+    file = SHARED / "parquet" / "fixed_length_decimal.parquet"
+    assert select("FROM t WHERE value < 2", "--table", f"t={file}") == [{"value": 1}]
+
+
 @pytest.mark.parametrize("name", [name for name in DELTA if "right result: no live files" in DELTA[name]["note"]])
 def test_delta_paths_are_compared_in_one_spelling(name):
     assert select("FROM t", "--table", delta(name)) == []
@@ -144,3 +150,53 @@ def iceberg(name):
 @pytest.mark.parametrize("name", ICEBERG, ids=lambda name: re.sub(r"/.*?(\w+)/metadata.*|/metadata.*", r"-\1", name))
 def test_iceberg_table_has_its_count_of_rows(name, tmp_path):
     assert select_arrow("FROM t", tmp_path, *iceberg(name)).num_rows == ICEBERG[name]["rows"]
+
+
+def model_rows(name):
+    """The live rows by field id, from the specification's rules alone. File names are unique in these tables."""
+    metadata = json.loads((SHARED / "iceberg" / name).read_text())
+    by_name = {path.name: path for path in (SHARED / "iceberg" / name).parent.parent.rglob("*")}
+    entries = []
+
+    def records(path):
+        with open(by_name[path.split("/")[-1]], "rb") as file:
+            return list(fastavro.reader(file))
+
+    (head,) = (each for each in metadata["snapshots"] if each["snapshot-id"] == metadata["current-snapshot-id"])
+    for manifest in records(head["manifest-list"]):
+        for entry in (entry for entry in records(manifest["manifest_path"]) if entry["status"] != 2):
+            file = entry["data_file"] | {"sequence": entry["sequence_number"] or manifest["sequence_number"]}
+            table = pq.read_table(by_name[file["file_path"].split("/")[-1]], partitioning=None)
+            table = table.rename_columns([field.metadata[b"PARQUET:field_id"].decode() for field in table.schema])
+            entries.append(file | {"rows": table.to_pylist(), "spec": manifest["partition_spec_id"]})
+
+    def is_deleted(data, position, row, deletes):
+        if deletes["content"] == 1:
+            hits = (
+                gone["2147483546"].endswith(data["file_path"]) and gone["2147483545"] == position
+                for gone in deletes["rows"]
+            )
+            return data["sequence"] <= deletes["sequence"] and any(hits)
+        reaches = not deletes["partition"] or (deletes["spec"], deletes["partition"]) == (
+            data["spec"],
+            data["partition"],
+        )
+        hits = (all(gone[str(id)] == row.get(str(id)) for id in deletes["equality_ids"]) for gone in deletes["rows"])
+        return reaches and data["sequence"] < deletes["sequence"] and any(hits)
+
+    (schema,) = (each for each in metadata["schemas"] if each["schema-id"] == metadata["current-schema-id"])
+    return [
+        {field["name"]: row.get(str(field["id"])) for field in schema["fields"]}
+        for data in entries
+        if data["content"] == 0
+        for position, row in enumerate(data["rows"])
+        if not any(is_deleted(data, position, row, deletes) for deletes in entries if deletes["content"])
+    ]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ICEBERG if re.match(r"duckdb_equality|impala_v2|impala_spark", name)]
+)
+def test_iceberg_deletes_leave_the_right_rows(name, tmp_path):
+    read = select_arrow("FROM t", tmp_path, *iceberg(name))
+    assert unordered(read) == sorted(repr(comparable(row)) for row in model_rows(name))

@@ -282,7 +282,8 @@ def test_every_type_as_json():
 
 
 def test_csv_and_json_files(tmp_path):
-    sql = """FROM (VALUES (1, 'a,"b"' || chr(10), [1]), (2, '', NULL), (3, NULL, [])) v(n, "the, text", list) ORDER BY n"""
+    sql = """FROM (VALUES (1, 'a,"b"' || chr(10), [1]), (2, '', NULL), (3, NULL, []))
+      v(n, "the, text", list) ORDER BY n"""
     text = lakefeed("query", sql).stdout
     assert text.endswith('2,"",\n3,,[]\n')
     assert list(csv.reader(io.StringIO(text)))[:2] == [["n", "the, text", "list"], ["1", 'a,"b"\n', "[1]"]]
@@ -335,6 +336,35 @@ def test_table_on_a_terminal():
 def test_failure_leaves_no_output_file(tmp_path, arguments, code, words):
     assert words in lakefeed("query", *arguments, "--output", tmp_path / "a.csv", code=code).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_statements_run_once_and_their_changes_stay(pipe):
+    pipe.put("a.json", numbered(0, 3))
+    attach = f"ATTACH '{pipe.folder}/copy.db';"
+    select(f"{attach} CREATE TABLE copy.t AS FROM t", "--table", f"t={pipe.source}")
+    assert select(f"{attach} SELECT count(*) AS n FROM copy.t") == [{"n": 3}]
+    assert select("CREATE SEQUENCE s; SELECT nextval('s') AS n, INTERVAL 1 DAY AS span") == [{"n": 1, "span": "1 day"}]
+    assert "cast it" in lakefeed("query", "PREPARE p AS SELECT INTERVAL 1 DAY; EXECUTE p", code=2).stderr
+    assert select("PIVOT (VALUES ('a', 1), ('b', 2)) v(k, n) ON k USING sum(n);") == [{"a": 1, "b": 2}]
+    odd = "SET arrow_large_buffer_size = true; SET arrow_lossless_conversion = true; SELECT [true] AS l, 'infinity'::DATE AS d"
+    assert select(odd) == [{"l": [True], "d": "infinity"}]
+
+
+def test_odd_parquet_files(tmp_path):
+    def read(sql, table, **options):
+        pq.write_table(table, tmp_path / "a.parquet", **options)
+        return select(sql, "--table", f"t={tmp_path}/a.parquet")
+
+    twins = pa.Table.from_arrays([[1], [2], pa.StructArray.from_arrays([[3], [4]], ["x", "x"])], ["a", "a", "nothing"])
+    assert read("SELECT a_2, nothing FROM t", twins) == [{"a_2": 2, "nothing": {"x": 3, "x_2": 4}}]
+    zoned = pa.table({"z": pa.array([10**9], pa.timestamp("ns", "UTC"))})
+    assert read("FROM t WHERE z < now()", zoned) == [{"z": "1970-01-01T00:00:01.000000Z"}]
+    with pytest.raises(AssertionError, match="'s' holds text that is not UTF-8"):
+        read("FROM t", pa.table({"s": pa.array([b"\xff"]).view(pa.string())}))
+    for key in ("legacyDateTime", "legacyINT96"):
+        days = pa.table({"d": [datetime.date(1000, 1, 1)]}, metadata={f"org.apache.spark.{key}": ""})
+        with pytest.raises(AssertionError, match="hybrid Julian"):
+            read("FROM t", days)
 
 
 def test_no_extension_is_fetched():

@@ -130,6 +130,10 @@ std::string ScalarText(const Scalar& value, const Type& type) {
   }
   const auto* const integer = std::get_if<Int128>(&value);
   if (integer == nullptr) return "";
+  // As SQL spells the ends of time.
+  if (const Int128 end = type.kind == TypeKind::kDate ? INT32_MAX : INT64_MAX;
+      type.is_temporal() && (*integer == end || *integer == -end))
+    return *integer > 0 ? "infinity" : "-infinity";
   switch (type.kind) {
     case TypeKind::kBool: return *integer != 0 ? "true" : "false";
     case TypeKind::kDate: return FormatDate(static_cast<int64_t>(*integer));

@@ -109,8 +109,7 @@ class Conformer {
       loses_digits |= nanos % 1000 != 0;
       IsNullAt(*array, row) ? column.AddNull() : column.Add(FloorDiv(nanos, 1000));
     }
-    if (loses_digits)
-      WarnOnce("the table holds microseconds, so timestamps in nanoseconds lose their last three digits");
+    if (loses_digits) WarnOnce("timestamps in nanoseconds lose their last three digits in a column of microseconds");
     return column.Take();
   }
 

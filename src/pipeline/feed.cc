@@ -89,6 +89,11 @@ void Feed::ThrowIfSuperseded() {
 void Feed::RequireStanding() {
   target_->Refresh();
   const std::optional<Attempt> stored = target_->marker();
+  if (target_->version() < 0 && marker()) {
+    throw Error(ErrorKind::kData,
+                "the table {} was dropped, renamed or deleted after batch {}; bring it back, or correct the target",
+                config_.target.Describe(), state_.attempt.batch);
+  }
   if (stored.value_or(Attempt()).batch < state_.attempt.batch) {
     throw Error(ErrorKind::kData,
                 "the commit of batch {} is no longer in {}: another writer overwrote it, or the log was cut back. "

@@ -80,6 +80,12 @@ void RequireNoLostLog(const Location& path, ObjectStore& store, const std::vecto
               path.ToString());
 }
 
+// SQL has nanoseconds only without a zone, and the zone matters more.
+Type WithZonesKept(Type type) {
+  for (Field& field : type.fields) field.type = WithZonesKept(std::move(field.type));
+  return type.kind == TypeKind::kTimestampTzNs ? Type{TypeKind::kTimestampTz} : type;
+}
+
 // False unless all are Parquet of one schema, with no `key=value` folders to take columns from.
 bool UseInPlace(ObjectStore& store, const std::vector<ObjectInfo>& objects, TableSnapshot& table) {
   const auto is_plain = [](const ObjectInfo& object) {
@@ -99,7 +105,7 @@ bool UseInPlace(ObjectStore& store, const std::vector<ObjectInfo>& objects, Tabl
   std::vector<DataFile> files;
   files.reserve(objects.size());
   for (const ObjectInfo& object : objects) files.push_back({store.Describe(object.key), object.size});
-  table.schema = std::move(schemas.front());
+  table.schema = WithZonesKept(std::move(schemas.front()));
   table.plan_files = [files](const Filter&) { return files; };
   return true;
 }

@@ -111,8 +111,8 @@ bool FileFinder::IsExcluded(std::string_view key) const {
     if (const std::string_view format = TableFormatMarkedBy(key.substr(start));
         !format.empty() && !IsHidden(key.substr(0, start)) && !glob_ && !pattern_) {
       throw Error(ErrorKind::kConfig,
-                  "{} is a table in the format {}, and this version of lakefeed reads only files; choose the files "
-                  "with `pattern`, or set `format`",
+                  "{} is a table in the format {}, and not plain files. `query` reads it by that path; to read its "
+                  "files as they are, give a glob, or the source's `pattern` or `format`",
                   store_->Describe(key.substr(0, start)), format);
     }
   }

@@ -150,7 +150,7 @@ class PlanReader {
       const size_t input = step.at("parameters").at(0).at("value");
       Chain chain(input, inputs_.at(input), is_utc_);
       for (const Json& column : step.at("column_indexes")) {
-        const size_t index = column.at("index");
+        const size_t index = column.at("index").get<size_t>() - 1;  // past the stand-in
         const bool is_plain = index < inputs_[input].fields.size() && Member(step, "projection_ids").empty();
         columns.push_back(is_plain ? std::optional(index) : std::nullopt);
       }
@@ -179,6 +179,8 @@ class PlanReader {
 }  // namespace
 
 std::vector<Filter> FiltersInPlan(std::string_view plan, const std::vector<Schema>& inputs, bool is_utc) {
+  // That function scans what the plan does not show.
+  if (plan.contains("json_execute_serialized_sql")) return std::vector<Filter>(inputs.size());
   try {
     return PlanReader(inputs, is_utc).Read(Json::parse(plan).at("plans"));
   } catch (const std::exception&) {

@@ -36,6 +36,7 @@ Array FromStart(const Array& column, int64_t first, int64_t count) {
 
 struct ScanFunction::Scan {
   TableScan table;
+  std::vector<Index> outputs;  // for each of its columns
   Owned<ConvertedSchema> schema = {};
   std::atomic<size_t> next_part = 0;
 };
@@ -76,6 +77,8 @@ void ScanFunction::Register(Connection* connection, int threads) {
   Require(duckdb_register_table_function(connection, function.get()) == kSuccess, "DuckDB takes our table function");
 }
 
+std::string ScanFunction::StandInName(const Schema& schema) { return ForSql(schema).Add({"nothing"}).name; }
+
 void ScanFunction::RethrowFailure() {
   const std::scoped_lock lock(mutex_);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -97,6 +100,7 @@ void ScanFunction::Bind(BindInfo* info) {
   const auto index = static_cast<size_t>(duckdb_get_int64(Owned<Value>(duckdb_bind_get_parameter(info, 0)).get()));
   if (index >= self.inputs.size()) return duckdb_bind_set_error(info, "there is no such table");
   const TableSnapshot& snapshot = *self.inputs[index].snapshot;
+  duckdb_bind_add_result_column(info, StandInName(snapshot.schema).c_str(), ToDuckDb({TypeKind::kBool}).get());
   for (const Field& column : ForSql(snapshot.schema).fields)
     duckdb_bind_add_result_column(info, column.name.c_str(), ToDuckDb(column.type).get());
   if (snapshot.rows_estimate > 0) duckdb_bind_set_cardinality(info, snapshot.rows_estimate, false);
@@ -107,9 +111,14 @@ void ScanFunction::StartScan(InitInfo* info) {
   auto& self = *static_cast<ScanFunction*>(duckdb_init_get_extra_info(info));
   const auto failure = self.Guarded([&] {
     const Input& input = self.inputs[*static_cast<size_t*>(duckdb_init_get_bind_data(info))];
-    std::vector<size_t> columns(duckdb_init_get_column_count(info));
-    for (size_t i = 0; i < columns.size(); ++i) columns[i] = duckdb_init_get_column_index(info, i);
-    auto scan = std::make_unique<Scan>(TableScan(input.snapshot, std::move(columns), input.filter));
+    std::vector<size_t> columns;
+    std::vector<Index> outputs;
+    for (Index i = 0; i < duckdb_init_get_column_count(info); ++i) {
+      if (duckdb_init_get_column_index(info, i) == 0) continue;
+      columns.push_back(duckdb_init_get_column_index(info, i) - 1);
+      outputs.push_back(i);
+    }
+    auto scan = std::make_unique<Scan>(TableScan(input.snapshot, std::move(columns), input.filter), std::move(outputs));
     ArrowSchema schema{};
     ExportSchema(ForSql(scan->table.schema()), schema);
     ErrorData* const error = duckdb_schema_from_arrow(self.connection_, &schema, std::out_ptr(scan->schema));
@@ -135,6 +144,7 @@ void ScanFunction::Produce(FunctionInfo* info, Chunk* out) {
     std::vector<Array> columns(scan.table.schema().fields.size());
     for (size_t i = 0; i < columns.size(); ++i) columns[i] = FromStart(ChildOf(worker.rows, i), worker.given, count);
     worker.given += count;
+    if (columns.empty()) return duckdb_data_chunk_set_size(out, count);
     worker.lent = MakeBatch(std::move(columns), count);
     ArrowArray exported{};
     Check(arrow::ExportArray(*arrow::MakeArray(worker.lent), &exported));
@@ -143,7 +153,7 @@ void ScanFunction::Produce(FunctionInfo* info, Chunk* out) {
     if (exported.release != nullptr) exported.release(&exported);
     CheckConversion(error);
     for (size_t i = 0; i < worker.lent->child_data.size(); ++i)
-      duckdb_vector_reference_vector(duckdb_data_chunk_get_vector(out, i),
+      duckdb_vector_reference_vector(duckdb_data_chunk_get_vector(out, scan.outputs[i]),
                                      duckdb_data_chunk_get_vector(worker.chunk.get(), i));
     duckdb_data_chunk_set_size(out, count);
   });

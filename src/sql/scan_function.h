@@ -11,10 +11,13 @@
 
 namespace lakefeed::duck {
 
-// The table function through which SQL reads snapshots. Its one argument is an index into `inputs`.
+// The table function through which SQL reads snapshots. Its one argument is an index into `inputs`. Before a
+// snapshot's columns it has one that holds nothing: DuckDB asks for the first when it needs none, as for count(*).
 class ScanFunction {
  public:
   static constexpr const char* kName = "lakefeed_scan";
+
+  static std::string StandInName(const Schema& schema);
 
   struct Input {
     std::shared_ptr<const TableSnapshot> snapshot;

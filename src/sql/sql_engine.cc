@@ -16,6 +16,11 @@ namespace {
 
 using namespace duck;  // NOLINT(google-build-using-namespace): its names are those of a C interface
 
+// Adopt takes the arrays that these give, whatever the user's statements have set.
+constexpr const char* kArrowSettings =
+    "RESET arrow_large_buffer_size; RESET arrow_lossless_conversion; RESET arrow_output_list_view; "
+    "RESET arrow_output_version; RESET produce_arrow_string_view";
+
 std::string Quoted(std::string_view text, char quote) {
   std::string quoted(1, quote);
   for (const char c : text) quoted.append(c == quote ? 2 : 1, c);
@@ -67,27 +72,31 @@ class SqlEngine::Session {
   }
 
   void AddTable(const std::string& name, std::shared_ptr<const TableSnapshot> snapshot) {
+    const std::string stand_in = Quoted(ScanFunction::StandInName(snapshot->schema), '"');
     scans_.inputs.push_back({std::move(snapshot)});
-    Execute(
-        fmt::format("CREATE VIEW {} AS FROM {}({})", Quoted(name, '"'), ScanFunction::kName, scans_.inputs.size() - 1));
+    Execute(fmt::format("CREATE VIEW {} AS SELECT * EXCLUDE ({}) FROM {}({})", Quoted(name, '"'), stand_in,
+                        ScanFunction::kName, scans_.inputs.size() - 1));
   }
 
   void Run(const std::string& sql, const ResultSink& sink) {
     const std::vector<std::string> statements = Split(sql);
     for (ScanFunction::Input& input : scans_.inputs) input.filter = {};
     for (size_t i = 0; i + 1 < statements.size(); ++i) Execute(statements[i]);
+    Execute(kArrowSettings);
     // In one transaction, now() is the same in the plan that gives the filters and in the one that runs.
-    const bool is_in_transaction = TextOf("SELECT txid_current()::VARCHAR") == TextOf("SELECT txid_current()::VARCHAR");
-    if (!is_in_transaction) Execute("BEGIN");
+    const bool begins = !scans_.inputs.empty() && !IsInTransaction();
+    if (begins) Execute("BEGIN");
     PushFiltersDown(statements.back());
     try {
       Deliver(statements.back(), sink);
     } catch (const Error& error) {
       // A stream may report only that one thread's failure interrupted the others. An aggregate gives the cause.
       if (!std::string_view(error.what()).contains("INTERRUPT Error")) throw;
-      Execute(fmt::format("ROLLBACK; SELECT max(hash(COLUMNS(*))) FROM ({}\n)", statements.back()));
+      if (begins) Execute("ROLLBACK");
+      Execute(fmt::format("SELECT max(hash(COLUMNS(*))) FROM ({}\n)", statements.back()));
       throw;
     }
+    if (begins && IsInTransaction()) Execute("COMMIT");
   }
 
  private:
@@ -126,24 +135,37 @@ class SqlEngine::Session {
     throw Error(kind, "the SQL failed: {}", message);
   }
 
-  // The parser may make several statements of one, as it does of a PIVOT.
-  std::unique_ptr<Execution> Execute(const std::string& sql, bool streams = false) {
+  // The parser may make several statements of one, as it does of a PIVOT. All but the last of them are run.
+  std::unique_ptr<Execution> Prepare(const std::string& sql) {
     Owned<Extracted> statements;
     const Index count = Parse(sql, statements);
+    Require(count > 0, "our own SQL parses");
     std::unique_ptr<Execution> last;
     for (Index i = 0; i < count; ++i) {
+      if (last) Start(*last, duckdb_execute_prepared);
       last = std::make_unique<Execution>();
       if (duckdb_prepare_extracted_statement(connection_.get(), statements.get(), i, std::out_ptr(last->statement)) !=
           kSuccess)
         Fail(ErrorKind::kConfig, duckdb_prepare_error(last->statement.get()));
-      const auto execute = streams && i + 1 == count ? duckdb_execute_prepared_streaming : duckdb_execute_prepared;
-      if (execute(last->statement.get(), &last->result) != kSuccess) {
-        const char* const error = duckdb_result_error(&last->result);
-        Fail(ErrorKind::kData, error != nullptr ? error : "it did not run");
-      }
     }
-    Require(last != nullptr, "our own SQL parses");
     return last;
+  }
+
+  void Start(Execution& execution, State (*execute)(Prepared*, Result*)) {
+    if (execute(execution.statement.get(), &execution.result) == kSuccess) return;
+    const char* const error = duckdb_result_error(&execution.result);
+    Fail(ErrorKind::kData, error != nullptr ? error : "it did not run");
+  }
+
+  std::unique_ptr<Execution> Execute(const std::string& sql) {
+    std::unique_ptr<Execution> execution = Prepare(sql);
+    Start(*execution, duckdb_execute_prepared);
+    return execution;
+  }
+
+  bool IsInTransaction() {
+    const std::string first = TextOf("SELECT txid_current()::VARCHAR");
+    return first == TextOf("SELECT txid_current()::VARCHAR");
   }
 
   std::string TextOf(const std::string& sql) {
@@ -168,20 +190,36 @@ class SqlEngine::Session {
     for (size_t i = 0; i < filters.size(); ++i) scans_.inputs[i].filter = std::move(filters[i]);
   }
 
-  void Deliver(const std::string& statement, const ResultSink& sink) {
-    std::unique_ptr<Execution> execution = Execute(statement, true);
-    Schema schema;
+  // The statement with casts to text for the types that we lack, if it needs them and is a query.
+  std::unique_ptr<Execution> PrepareWithCasts(const std::string& statement) {
+    std::unique_ptr<Execution> execution = Prepare(statement);
+    Prepared* const prepared = execution->statement.get();
     std::vector<std::string> selected;
     bool needs_casts = false;
-    for (Index i = 0; i < duckdb_column_count(&execution->result); ++i) {
-      const auto type = FromDuckDb(Owned<LogicalType>(duckdb_column_logical_type(&execution->result, i)).get());
-      schema.Add({duckdb_column_name(&execution->result, i), type.value_or(Type{TypeKind::kString})});
-      selected.push_back(fmt::format("#{}{}", i + 1, type ? "" : "::VARCHAR"));
-      needs_casts |= !type;
+    for (Index i = 0; i < duckdb_prepared_statement_column_count(prepared); ++i) {
+      const bool is_known =
+          FromDuckDb(Owned<LogicalType>(duckdb_prepared_statement_column_logical_type(prepared, i)).get()).has_value();
+      const Owned<char> name(const_cast<char*>(duckdb_prepared_statement_column_name(prepared, i)));
+      selected.push_back(
+          fmt::format("#{}{} AS {}", i + 1, is_known ? "" : "::VARCHAR", Quoted(name ? name.get() : "_", '"')));
+      needs_casts |= !is_known;
     }
-    if (needs_casts) {
-      execution.reset();
-      execution = Execute(fmt::format("SELECT {} FROM ({}\n)", Join(selected, ", "), statement), true);
+    const std::string with_casts = fmt::format("SELECT {} FROM ({}\n)", Join(selected, ", "), statement);
+    Owned<Extracted> parsed;
+    return needs_casts && Parse(with_casts, parsed) > 0 ? Prepare(with_casts) : std::move(execution);
+  }
+
+  void Deliver(const std::string& statement, const ResultSink& sink) {
+    const std::unique_ptr<Execution> execution = PrepareWithCasts(statement);
+    Start(*execution, duckdb_execute_prepared_streaming);
+    Schema schema;
+    for (Index i = 0; i < duckdb_column_count(&execution->result); ++i) {
+      const char* const name = duckdb_column_name(&execution->result, i);
+      const auto type = FromDuckDb(Owned<LogicalType>(duckdb_column_logical_type(&execution->result, i)).get());
+      if (!type)
+        throw Error(ErrorKind::kConfig, "the result's column '{}' has a type that lakefeed lacks; cast it to VARCHAR",
+                    name);
+      schema.Add({name, *type});
     }
     Fetch(*execution, schema, sink(schema));
   }

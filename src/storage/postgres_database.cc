@@ -23,14 +23,15 @@ class Postgres final : public Database {
  public:
   Postgres(std::string uri, int64_t timeout_ms) : uri_(std::move(uri)), timeout_ms_(timeout_ms) {
     // libpq's own message would quote the URI, password and all.
-    PQconninfoOption* const options = PQconninfoParse(uri_.c_str(), nullptr);
-    if (options == nullptr || std::ranges::count(uri_, '@') > 1) {
-      PQconninfoFree(options);
+    // An unescaped slash or @ in a password moves the rest of it into parts that messages show.
+    const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(PQconninfoParse(uri_.c_str(), nullptr),
+                                                                                 PQconninfoFree);
+    const size_t at = uri_.rfind('@');
+    if (!options || (at != std::string::npos && uri_.find_first_of("/@", uri_.find("//") + 2) < at)) {
       throw Error(ErrorKind::kConfig,
                   "the catalog's uri is not like postgresql://user:password@host:port/database; percent-encode any "
                   "punctuation in its parts");
     }
-    PQconninfoFree(options);
   }
 
   Result Run(const std::string& statement, const std::vector<std::string>& parameters) override {

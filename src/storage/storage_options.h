@@ -31,6 +31,8 @@ struct StorageOptions {
   std::optional<bool> path_style;     // by default, true with an endpoint
   CredentialSource lent_credentials;  // by a catalog; these come before any others
 
+  bool names_credentials() const { return anonymous || !profile.empty() || !role_arn.empty(); }
+
   static const std::vector<std::string_view>& Keys();
   // Throws kConfig for an unknown key or a wrong value.
   void Set(std::string_view key, std::string_view value);

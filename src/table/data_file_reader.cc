@@ -63,6 +63,14 @@ void RequireGregorian(const Array& values, const Type& type, const std::string& 
   }
 }
 
+void RequireUtf8(const arrow::ArrayData& text, const std::string& name) {
+  const auto* const offsets = text.GetValues<int32_t>(1);
+  if (text.length == 0 || offsets[0] == offsets[text.length]) return;
+  const char* const bytes = text.GetValues<char>(2, 0);
+  if (!IsUtf8({bytes + offsets[0], bytes + offsets[text.length]}))
+    throw DamagedFile("its column '{}' holds text that is not UTF-8", name);
+}
+
 NameMapping NumberFields(Type& type, int& last_id) {
   NameMapping mapping;
   for (Field& field : type.fields) {
@@ -125,6 +133,7 @@ Array DataFileReader::Shape(const Array& stored, const Type& from, const Type& t
     throw DamagedFile("its column '{}' is {}, and the table's is {}", name, from.ToString(), to.ToString());
   if (!to.is_nested()) {
     if (has_hybrid_calendar_ && from.is_temporal() && !from.is_nanos()) RequireGregorian(stored, from, name);
+    if (from.is_text() && to.is_text()) RequireUtf8(*stored, name);
     const Type local{from.is_nanos() ? TypeKind::kTimestampNtzNs : TypeKind::kTimestampNtz};
     Array values = stored->Copy();
     if (are_times) values->type = ToArrow(local);

@@ -52,11 +52,14 @@ bool FileAccess::IsSameFile(std::string_view a, std::string_view b) const {
   return !a.empty() && !b.empty() && Locate(a) == Locate(b);
 }
 
-std::shared_ptr<ObjectStore> FileAccess::StoreAt(const Location& root) { return OpenOnce(root, root); }
+std::shared_ptr<ObjectStore> FileAccess::StoreAt(const Location& root, bool may_borrow) {
+  return OpenOnce(root, root, may_borrow);
+}
 
-std::shared_ptr<ObjectStore> FileAccess::OpenOnce(const Location& root, const Location& place) {
+std::shared_ptr<ObjectStore> FileAccess::OpenOnce(const Location& root, const Location& place, bool may_borrow) {
   StorageOptions options = storage_;
-  const std::string variant = hook_ ? hook_(place, options) : "";
+  std::string variant = hook_ ? hook_(place, options) : "";
+  if (!may_borrow && std::exchange(options.lent_credentials, nullptr)) variant += ", and not used";
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<ObjectStore>& store = stores_[{root.ToString(), variant}];
   if (!store) store = runtime_.Open(root, options);
@@ -67,7 +70,7 @@ std::pair<std::shared_ptr<ObjectStore>, std::string> FileAccess::Reach(std::stri
   const Location place = Locate(path);
   const Location root = place.is_local() ? place.Parent() : (home_.Contains(place.Parent()) ? home_ : place.Root());
   try {
-    return {OpenOnce(root, place), root.RelativePath(place)};
+    return {OpenOnce(root, place, true), root.RelativePath(place)};
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kConfig) throw;
     throw Error(ErrorKind::kConfig, "the table names the file {}, but {}. If it is elsewhere now, {}", path,

@@ -31,7 +31,8 @@ class FileAccess {
   Location Locate(std::string_view path) const;
   // Whether two paths name one file. A path without a scheme may stand for one with any, as it does in Hadoop.
   bool IsSameFile(std::string_view a, std::string_view b) const;
-  std::shared_ptr<ObjectStore> StoreAt(const Location& root);
+  // Without `may_borrow`, it uses no credentials that the hook lends.
+  std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow = true);
 
   // These say what to do if the file is not there.
   OpenFile Open(std::string_view path);
@@ -47,7 +48,7 @@ class FileAccess {
 
  private:
   std::pair<std::shared_ptr<ObjectStore>, std::string> Reach(std::string_view path);
-  std::shared_ptr<ObjectStore> OpenOnce(const Location& root, const Location& place);
+  std::shared_ptr<ObjectStore> OpenOnce(const Location& root, const Location& place, bool may_borrow);
   [[noreturn]] void ThrowMissing(std::string_view path) const;
 
   const Runtime& runtime_;

@@ -87,8 +87,8 @@ class Table {
   virtual int64_t version() const = 0;
   // Where the table is or will be. Empty if its catalog has yet to choose.
   virtual Location location() const = 0;
-  // A store at any place, with the credentials that the table's catalog lends for it, if any.
-  virtual std::shared_ptr<ObjectStore> StoreAt(const Location& root) = 0;
+  // A store at any place, with what the table's catalog says of it. With `may_borrow`, that includes credentials.
+  virtual std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) = 0;
   virtual std::optional<std::string> Property(std::string_view key) const = 0;
   // The table, which must exist, as of a version, or the newest if that is empty. Throws kConfig for a version
   // that it lacks, or a feature that we do.

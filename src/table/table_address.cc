@@ -53,9 +53,15 @@ void CatalogConfig::Set(std::string_view key, std::string_view value) {
       throw Error(ErrorKind::kConfig, "the catalog's `timeout` is a time with its unit, such as 30s");
     return;
   }
+  if (key == "vended_credentials") {
+    asks_for_credentials = EqualsIgnoringCase(value, "true");
+    if (!asks_for_credentials && !EqualsIgnoringCase(value, "false"))
+      throw Error(ErrorKind::kConfig, "the catalog's `vended_credentials` is true or false");
+    return;
+  }
   const auto* const known = std::ranges::find(kTextKeys, key, &TextKey::name);
   if (known == std::end(kTextKeys)) {
-    std::vector<std::string_view> names = {"timeout"};
+    std::vector<std::string_view> names = {"timeout", "vended_credentials"};
     for (const TextKey& each : kTextKeys) names.push_back(each.name);
     throw Error(ErrorKind::kConfig, "unknown catalog key '{}'; did you mean '{}'?", Excerpt(key), Nearest(key, names));
   }

@@ -31,6 +31,7 @@ struct CatalogConfig {
   std::string oauth2_server_uri;
   std::string sigv4_service;
   std::string sigv4_region;
+  bool asks_for_credentials = true;
   int64_t timeout_ms = 30 * kSecondMs;
   std::string base_folder;  // where relative paths start
 

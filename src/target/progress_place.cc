@@ -28,13 +28,12 @@ bool IsEmpty(ObjectStore& store) {
 
 class Finder {
  public:
-  Finder(const TargetConfig& config, const std::string& pipeline, Table& table, const Runtime& runtime)
+  Finder(const TargetConfig& config, const std::string& pipeline, Table& table)
       : config_(config),
         pipeline_(pipeline),
         property_("lakefeed.state-path." + pipeline),
         table_(table),
-        home_(table.location()),
-        runtime_(runtime) {}
+        home_(table.location()) {}
 
   ProgressPlace Find(bool may_write) {
     const Location inside = home_.Child(kProgressFolder);
@@ -42,19 +41,21 @@ class Finder {
     if (const auto recorded = table_.Property(property_)) used = Resolve(*recorded, home_);
     if (!used && table_.MarkerOf(pipeline_)) used = inside;
     if (config_.state_path) return Configured(*config_.state_path, used, may_write);
-    if (used) return {.store = Open(*used)};
-    if (!config_.has_catalog()) return {.store = Open(inside)};
+    if (used) return {.store = Open(*used, may_write)};
+    if (!config_.has_catalog()) return {.store = Open(inside, may_write)};
     if (home_.empty()) return {};
     const Location beside = home_.Parent().Child(fmt::format("{}-{}", kProgressFolder, home_.Name()));
-    if (!home_.path().empty() && CanUse(beside, may_write)) return {table_.StoreAt(Own(beside)), Record(beside)};
+    if (auto store = home_.path().empty() ? nullptr : Try(beside, may_write, false))
+      return {std::move(store), Record(beside)};
     if (table_.must_be_created()) return {};
+    ProgressPlace place{Open(inside, may_write), Record(inside)};
     if (may_write) {
       Warn(
           "cannot write beside the table {}, so progress is kept inside it, in {}, where orphan removal may delete "
           "it; set `state_path` to a place that you can write",
           config_.table, inside.ToString());
     }
-    return {Open(inside), Record(inside)};
+    return place;
   }
 
  private:
@@ -62,33 +63,42 @@ class Finder {
 
   std::map<std::string, std::string> Record(const Location& root) const { return {{property_, Spell(root, home_)}}; }
 
-  // What a catalog lends seldom reaches far from its table.
-  std::shared_ptr<ObjectStore> Open(const Location& root) const {
-    if (home_.Contains(root) || root.Name() == fmt::format("{}-{}", kProgressFolder, home_.Name()))
-      return table_.StoreAt(Own(root));
-    try {
-      return runtime_.Open(Own(root), config_.storage);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kConfig) throw;
-      return table_.StoreAt(Own(root));
+  // With the first credentials that will do: what a catalog lends seldom reaches past its table. If none will,
+  // gives null, or with `is_required`, the last refusal.
+  std::shared_ptr<ObjectStore> Try(const Location& root, bool may_write, bool is_required) const {
+    const bool is_inside = home_.Contains(root);
+    for (const bool may_borrow : {is_inside, !is_inside}) {
+      try {
+        auto store = table_.StoreAt(Own(root), may_borrow);
+        IsEmpty(*store);
+        if (may_write) {
+          store->Put(kProbeKey, "");
+          store->Delete(kProbeKey);
+        }
+        return store;
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::kConfig) throw;
+        if (!is_required || may_borrow == is_inside) continue;
+        throw Error(ErrorKind::kConfig, "cannot keep progress in {}: {}. Or set `state_path` to another place",
+                    root.ToString(), error.what());
+      }
     }
+    return nullptr;
   }
 
-  bool CanUse(const Location& root, bool may_write) const {
-    try {
-      const auto store = table_.StoreAt(Own(root));
-      if (!IsEmpty(*store) || !may_write) return true;
-      store->Put(kProbeKey, "");
-      store->Delete(kProbeKey);
-      return true;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kConfig) throw;
-      return false;
-    }
+  std::shared_ptr<ObjectStore> Open(const Location& root, bool may_write) const {
+    const bool has_choice = config_.has_catalog() && config_.catalog.is_rest() && !root.is_local();
+    return has_choice ? Try(root, may_write, true) : table_.StoreAt(Own(root), true);
+  }
+
+  // What tells the target from all others, before it exists as after.
+  std::string Identity() const {
+    if (!config_.has_catalog() || !config_.catalog.is_rest()) return home_.ToString();
+    return fmt::format("{} in {} {}", config_.table, config_.catalog.uri, config_.catalog.warehouse);
   }
 
   ProgressPlace Configured(const Location& root, const std::optional<Location>& used, bool may_write) const {
-    const auto store = Open(root);
+    const auto store = Open(root, may_write);
     if (used && used != root && IsEmpty(*store)) {
       throw Error(ErrorKind::kConfig,
                   "the progress of the pipeline '{}' is in {}; to use this `state_path`, stop the pipeline and move "
@@ -96,8 +106,7 @@ class Finder {
                   pipeline_, Own(*used).ToString(), store->root().ToString());
     }
     // Two pipelines in one folder would clean away each other's progress.
-    if (!used && may_write &&
-        !CreateObject(*store, kOwnerKey, DumpJson({{"version", 1}, {"target", config_.Describe()}}))) {
+    if (!used && may_write && !CreateObject(*store, kOwnerKey, DumpJson({{"version", 1}, {"target", Identity()}}))) {
       throw Error(ErrorKind::kConfig,
                   "{} holds the progress of a pipeline that writes to another table; choose another `state_path` or "
                   "`name`",
@@ -111,14 +120,12 @@ class Finder {
   std::string property_;
   Table& table_;
   Location home_;
-  const Runtime& runtime_;
 };
 
 }  // namespace
 
-ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write,
-                                const Runtime& runtime) {
-  return Finder(config, pipeline, table, runtime).Find(may_write);
+ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write) {
+  return Finder(config, pipeline, table).Find(may_write);
 }
 
 }  // namespace lakefeed

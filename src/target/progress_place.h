@@ -18,7 +18,6 @@ struct ProgressPlace {
 
 // `state_path`; else what the table records; else inside the table. A catalog's table may be swept by a cleaner
 // that spares no folder, so it keeps progress beside itself if it can. That is tried only with `may_write`.
-ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write,
-                                const Runtime& runtime);
+ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write);
 
 }  // namespace lakefeed

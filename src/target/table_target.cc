@@ -2,6 +2,7 @@
 #include <ranges>
 #include <set>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "format/conform.h"
 #include "target/partitioned_writer.h"
@@ -127,7 +128,7 @@ class TableTarget final : public Target {
   Location location() const override { return table_->location(); }
 
   std::shared_ptr<ObjectStore> OpenProgress(bool may_write) override {
-    ProgressPlace place = FindProgressPlace(config_, pipeline_, *table_, may_write, runtime_);
+    ProgressPlace place = FindProgressPlace(config_, pipeline_, *table_, may_write);
     config_.settings.records = std::move(place.records);
     return std::move(place.store);
   }
@@ -153,6 +154,17 @@ class TableTarget final : public Target {
   void Tend() override { table_->TendMetadata(); }
 
   void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override {
+    try {
+      RemoveFilesOf(has_lost);
+    } catch (const Error& error) {
+      // Some catalogs' stores, such as that of S3 Tables, allow no listing and no deleting.
+      if (error.kind() != ErrorKind::kConfig || !config_.has_catalog()) throw;
+      Warn("the files of failed attempts are left to orphan removal: {}", error.what());
+    }
+  }
+
+ private:
+  void RemoveFilesOf(const std::function<bool(Attempt)>& has_lost) {
     const auto is_lost = [&](std::string_view key) { return WriterOf(key).transform(has_lost).value_or(false); };
     const std::vector<std::shared_ptr<ObjectStore>> stores = table_->WrittenStores();
     std::map<std::string, std::pair<ObjectStore*, std::string>> lost;  // by name
@@ -172,7 +184,6 @@ class TableTarget final : public Target {
     }
   }
 
- private:
   std::string FilePrefix(std::string_view kind) const { return fmt::format("{}-{}-", kind, PathName(pipeline_)); }
 
   std::optional<Attempt> WriterOf(std::string_view key) const {
@@ -203,7 +214,7 @@ std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime
     names.insert(PercentDecode(folder));
   };
   if (!config.has_catalog())
-    table->StoreAt(config.path.Child(kProgressFolder))->List({.on_folder = note}, [](const ObjectInfo&) {});
+    table->StoreAt(config.path.Child(kProgressFolder), true)->List({.on_folder = note}, [](const ObjectInfo&) {});
   return {names.begin(), names.end()};
 }
 

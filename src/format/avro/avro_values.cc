@@ -28,10 +28,13 @@ std::string_view AvroDecoder::Take(size_t count) {
 }
 
 const AvroType& AvroDecoder::Branch(const AvroType& type) {
-  if (type.kind != Kind::kUnion) return type;
-  const auto index = static_cast<size_t>(Long());
-  if (index >= type.parts.size()) throw DamagedFile("an Avro union has no branch {}", index);
-  return Branch(type.parts[index]);
+  const AvroType* actual = &type;
+  while (actual->kind == Kind::kUnion) {
+    const auto index = static_cast<size_t>(Long());
+    if (index >= actual->parts.size()) throw DamagedFile("an Avro union has no branch {}", index);
+    actual = &actual->parts[index];
+  }
+  return *actual;
 }
 
 Scalar AvroDecoder::Read(const AvroType& type) {
@@ -102,12 +105,15 @@ void AvroEncoder::Bytes(std::string_view value) {
 }
 
 const AvroType& AvroEncoder::Branch(const AvroType& type, bool is_null) {
-  if (type.kind != Kind::kUnion) return type;
-  const auto branch =
-      std::ranges::find_if(type.parts, [&](const AvroType& part) { return (part.kind == Kind::kNull) == is_null; });
-  Require(branch != type.parts.end(), "an Avro union has a branch for the value");
-  Long(branch - type.parts.begin());
-  return *branch;
+  const AvroType* actual = &type;
+  if (type.kind == Kind::kUnion) {
+    const auto branch =
+        std::ranges::find_if(type.parts, [&](const AvroType& part) { return (part.kind == Kind::kNull) == is_null; });
+    Require(branch != type.parts.end(), "an Avro union has a branch for the value");
+    Long(branch - type.parts.begin());
+    actual = &*branch;
+  }
+  return *actual;
 }
 
 void AvroEncoder::Write(const AvroType& type, const Scalar& value) {

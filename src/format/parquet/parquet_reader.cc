@@ -178,6 +178,14 @@ std::optional<Type> LeafType(const arrow::DataType& type, const parquet::ColumnD
   return Type{TypeKind::kString};
 }
 
+// Two fields may share a name exactly; spellings that differ in case are kept apart later.
+Field AddApart(Type& type, Field field) {
+  if (!std::ranges::contains(type.fields, field.name, &Field::name)) return type.fields.emplace_back(std::move(field));
+  Field& renamed = type.Add(std::move(field));
+  renamed.origin.reset();
+  return renamed;
+}
+
 // `leaf` counts the file's leaf columns, which come in the order of this walk.
 Mapping MapType(const arrow::DataType& declared, const parquet::SchemaDescriptor& file, bool exact, int& leaf) {
   const arrow::DataType& type = *Unwrapped(declared);
@@ -189,8 +197,7 @@ Mapping MapType(const arrow::DataType& declared, const parquet::SchemaDescriptor
   Type nested;
   for (const auto& field : type.id() == arrow::Type::MAP ? type.field(0)->type()->fields() : type.fields()) {
     const Mapping& child = mapping.children.emplace_back(MapType(*field->type(), file, exact, leaf));
-    if (child.type)
-      nested.fields.push_back({.name = field->name(), .type = *child.type, .id = exact ? FieldId(*field) : -1});
+    if (child.type) AddApart(nested, {.name = field->name(), .type = *child.type, .id = exact ? FieldId(*field) : -1});
   }
   if (type.id() == arrow::Type::MAP) {
     // The keys are data even where every value is null.
@@ -257,8 +264,11 @@ Scalar DecodeBound(std::string_view plain, const parquet::ColumnDescriptor& colu
     case parquet::Type::INT64: return plain.size() == 8 ? Scalar(Int128{Load<int64_t>(plain.data())}) : Scalar();
     case parquet::Type::FLOAT: return plain.size() == 4 ? Scalar(double{Load<float>(plain.data())}) : Scalar();
     case parquet::Type::DOUBLE: return plain.size() == 8 ? Scalar(Load<double>(plain.data())) : Scalar();
-    default: return type.kind == TypeKind::kDecimal ? FromBigEndian(plain) : Scalar();
+    default: break;
   }
+  // Writers that state no order compared the bytes of a decimal one by one, as signed.
+  const bool is_ordered = column.column_order().get_order() == parquet::ColumnOrder::TYPE_DEFINED_ORDER;
+  return type.kind == TypeKind::kDecimal && is_ordered ? FromBigEndian(plain) : Scalar();
 }
 
 }  // namespace
@@ -317,20 +327,17 @@ ParquetReader::ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size,
     return read;
   });
   int leaf = 0;
+  Schema all;
   for (const auto& field : columns->fields()) {
     int first = leaf;
     Mapping mapping = MapType(*field->type(), *state.metadata->schema(), options.exact, leaf);
     state.has_field_ids |= FieldId(*field) >= 0;
     if (!mapping.type) continue;
-    Field column{.name = field->name(), .type = *mapping.type, .id = options.exact ? FieldId(*field) : -1};
+    const Field column =
+        AddApart(all, {.name = field->name(), .type = *mapping.type, .id = options.exact ? FieldId(*field) : -1});
     if (options.wanted && !options.wanted(column)) continue;
     state.first_leaves.push_back(first);
-    // Two columns may share a name exactly; spellings that differ in case are kept apart later.
-    if (std::ranges::contains(state.schema.fields, column.name, &Field::name)) {
-      state.schema.Add(std::move(column)).origin.reset();
-    } else {
-      state.schema.fields.push_back(std::move(column));
-    }
+    state.schema.fields.push_back(column);
     state.columns.push_back(std::move(mapping));
     for (; first < leaf; ++first) state.leaves.push_back(first);
   }
@@ -360,7 +367,7 @@ bool ParquetReader::has_field_ids() const { return state_->has_field_ids; }
 
 bool ParquetReader::has_hybrid_calendar() const {
   const auto& keys = state_->metadata->key_value_metadata();
-  return keys && (keys->Contains("org.apache.spark.legacyDateTime") ||
+  return keys && (keys->Contains("org.apache.spark.legacyDateTime") || keys->Contains("org.apache.spark.legacyINT96") ||
                   keys->Get("org.apache.spark.version").ValueOr("").starts_with("2."));
 }
 

@@ -35,7 +35,9 @@ class DeltaTable final : public Table {
   void Refresh() override { log_.Update(); }
   int64_t version() const override { return log_.snapshot().version; }
   Location location() const override { return store_->root(); }
-  std::shared_ptr<ObjectStore> StoreAt(const Location& root) override { return access_->StoreAt(root); }
+  std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) override {
+    return access_->StoreAt(root, may_borrow);
+  }
   std::optional<std::string> Property(std::string_view key) const override { return log_.snapshot().Property(key); }
 
   std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {

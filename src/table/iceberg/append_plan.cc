@@ -84,6 +84,15 @@ void RequireSamePartitions(const Metadata& table, const Schema& schema,
                        describe(current, true)));
 }
 
+// Java cannot load a table where a column has the name of a partition field that comes from another.
+std::set<std::string> PartitionNames(const Metadata& table) {
+  std::set<std::string> names;
+  for (const Json& spec : table.json().at("partition-specs")) {
+    for (const Json& field : spec.at("fields")) names.insert(FoldCase(field.at("name").get<std::string>()));
+  }
+  return names;
+}
+
 void RequireSupplied(const Schema& columns, const Schema& incoming) {
   if (incoming.fields.empty()) return;
   for (const Field& column : columns.fields) {
@@ -106,7 +115,7 @@ Metadata DraftTable(const std::string& location, const Schema& incoming, const T
   properties.emplace(Metadata::kTrimProperty, "true");
   Json schema = {{"type", "struct"}, {"schema-id", 0}, {"fields", Json::array()}};
   int last_id = 0;
-  Accommodate(schema, incoming, static_cast<int>(version), last_id);
+  Accommodate(schema, incoming, static_cast<int>(version), {}, last_id);
   const Json fields = NewSpecFields(settings.partition_by, SchemaForWriting(schema));
   Json json = {{kVersionProperty, version},
                {"table-uuid", runtime.random->NextUuid()},
@@ -132,7 +141,7 @@ AppendPlan MakeAppendPlan(const Metadata& base, const Schema& incoming, const Ta
   Json schema = base.CurrentSchema();
   int last_id = base.json().at("last-column-id");
   SchemaForWriting(schema);
-  Accommodate(schema, incoming, base.format_version(), last_id);
+  Accommodate(schema, incoming, base.format_version(), PartitionNames(base), last_id);
   if (schema != base.CurrentSchema()) {
     int schema_id = 0;
     for (const Json& known : base.json().at("schemas"))

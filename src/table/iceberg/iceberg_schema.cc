@@ -110,7 +110,8 @@ void CollectPaths(const Json& stored, const std::string& prefix, std::set<std::s
 
 class Grower {
  public:
-  Grower(const Json& stored, int format_version, int& last_id) : format_version_(format_version), last_id_(last_id) {
+  Grower(const Json& stored, int format_version, std::set<std::string> reserved, int& last_id)
+      : format_version_(format_version), last_id_(last_id), paths_(std::move(reserved)) {
     CollectPaths(stored, "", paths_);
   }
 
@@ -251,10 +252,11 @@ std::optional<Field> PathToField(const Schema& schema, int id) {
   return std::nullopt;
 }
 
-const Field& EndOfPath(const Field& path) { return path.type.is_nested() ? EndOfPath(path.type.fields[0]) : path; }
+Type TypeAtEnd(const Field& path) { return path.type.is_nested() ? TypeAtEnd(path.type.fields[0]) : path.type; }
 
-void Accommodate(Json& stored, const Schema& incoming, int format_version, int& last_id) {
-  Grower(stored, format_version, last_id).GrowStruct(stored, incoming, "");
+void Accommodate(Json& stored, const Schema& incoming, int format_version, std::set<std::string> reserved,
+                 int& last_id) {
+  Grower(stored, format_version, std::move(reserved), last_id).GrowStruct(stored, incoming, "");
 }
 
 }  // namespace lakefeed::iceberg

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/json_fwd.h"
@@ -20,10 +21,11 @@ Schema SchemaForWriting(const Json& stored);
 
 // The way from a column, through structs of one member each, to the field with this id; if there is one.
 std::optional<Field> PathToField(const Schema& schema, int id);
-const Field& EndOfPath(const Field& path);
+Type TypeAtEnd(const Field& path);
 
-// Adds each field of `incoming`, at any depth, that `stored` lacks, with ids after `last_id`. Throws kConfig
-// where a type does not convert to the table's.
-void Accommodate(Json& stored, const Schema& incoming, int format_version, int& last_id);
+// Adds each field of `incoming`, at any depth, that `stored` lacks, with ids after `last_id`, and under no
+// name that is `reserved`, in lower case. Throws kConfig where a type does not convert to the table's.
+void Accommodate(Json& stored, const Schema& incoming, int format_version, std::set<std::string> reserved,
+                 int& last_id);
 
 }  // namespace lakefeed::iceberg

@@ -13,7 +13,6 @@ namespace lakefeed::iceberg {
 namespace {
 
 constexpr int kRacesMax = 200;
-constexpr int kSilencesMax = 3;
 
 // All that decides how an append's files and manifest are written.
 Json Essence(const Metadata& metadata) {
@@ -47,7 +46,9 @@ class IcebergTable final : public Table {
     return named.empty() ? Location() : access_->Locate(named);
   }
 
-  std::shared_ptr<ObjectStore> StoreAt(const Location& root) override { return access_->StoreAt(root); }
+  std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) override {
+    return access_->StoreAt(root, may_borrow);
+  }
   std::optional<std::string> Property(std::string_view key) const override { return metadata().Property(key); }
 
   std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
@@ -96,7 +97,8 @@ class IcebergTable final : public Table {
   }
 
   std::vector<std::shared_ptr<ObjectStore>> WrittenStores() override {
-    return {StoreAt(access_->Locate(metadata().DataFolder())), StoreAt(access_->Locate(metadata().MetadataFolder()))};
+    return {access_->StoreAt(access_->Locate(metadata().DataFolder())),
+            access_->StoreAt(access_->Locate(metadata().MetadataFolder()))};
   }
 
   void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
@@ -148,6 +150,26 @@ class IcebergTable final : public Table {
                 home.ToString(), metadata().location());
   }
 
+  // Two tables in one folder would each take the other's files for orphans.
+  void RequireVacant() {
+    if (!address_.has_catalog() || metadata().exists() || location().empty()) return;
+    try {
+      ObjectStore& store = *access_->StoreAt(location());
+      bool is_taken = store.Stat("metadata/version-hint.text").has_value();
+      if (!is_taken)
+        store.List({.folder = "_delta_log/", .keys_only = true}, [&](const ObjectInfo&) { is_taken = true; });
+      if (!is_taken) return;
+    } catch (const Error& error) {
+      // A catalog may lend the way in only once it has the table.
+      if (error.kind() == ErrorKind::kConfig) return;
+      throw;
+    }
+    throw Error(ErrorKind::kConfig,
+                "the catalog has no table {}, and {} holds one already; register that with another engine, or give "
+                "another `path`",
+                address_.table, location().ToString());
+  }
+
   void RequireWritable() const {
     catalog_->RequireWritable();
     RequireAtHome();
@@ -173,7 +195,7 @@ class IcebergTable::Append final : public TableAppend {
         metrics_(base_, StoredColumns()) {}
 
   const WriteLayout& layout() const override { return plan_.layout; }
-  ObjectStore& store() const override { return *table_.StoreAt(table_.access_->Locate(data_folder_)); }
+  ObjectStore& store() const override { return *table_.access_->StoreAt(table_.access_->Locate(data_folder_)); }
 
   std::string FolderOf(const std::vector<Scalar>& partition) const override {
     std::string folder;
@@ -204,7 +226,7 @@ class IcebergTable::Append final : public TableAppend {
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
     SnapshotWriter snapshots(plan_.table, manifests_, files, marker.file_prefix, *table_.access_, table_.runtime_);
-    int silences = 0;
+    Backoff patience(table_.runtime_, 8, 100, 3'000);
     for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; table_.Refresh()) {
       if (table_.MarkerOf(marker.writer) == marker.next) return Landed(snapshots);
       if (const auto outcome = Forestalled(files, marker)) return *outcome;
@@ -215,9 +237,10 @@ class IcebergTable::Append final : public TableAppend {
       table_.Refresh();
       if (table_.MarkerOf(marker.writer) == marker.next) return Landed(snapshots);
       const bool is_silent = reply == CommitReply::kUnknown && table_.metadata().file() == base.file();
-      if ((is_silent && ++silences == kSilencesMax) || !backoff.Wait()) {
+      if (!(is_silent ? patience : backoff).Wait()) {
         throw Error(ErrorKind::kUnavailable, "cannot commit to {}: {}; the next run finds out whether it landed",
-                    table_.address_.Describe(), is_silent ? "there is no answer" : "other writers keep getting ahead");
+                    table_.address_.Describe(),
+                    is_silent ? "there is no clear answer" : "other writers keep getting ahead");
       }
     }
   }
@@ -291,6 +314,7 @@ class IcebergTable::Append final : public TableAppend {
 
 std::unique_ptr<TableAppend> IcebergTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
   InputSchema();
+  RequireVacant();
   return Parsing([&]() -> std::unique_ptr<TableAppend> {
     const Metadata base =
         metadata().exists() ? metadata() : DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);

@@ -38,7 +38,7 @@ SpecField ReadField(const Json& stored, const FieldFinder& finder) {
   const auto source = finder.Find(field.source_id);
   if (!transform || (!source && transform != Transform::kVoid)) return field;
   if ((transform == Transform::kBucket || transform == Transform::kTruncate) && field.width <= 0) return field;
-  field.source_type = source ? EndOfPath(*source).type : Type{TypeKind::kInt32};
+  field.source_type = source ? TypeAtEnd(*source) : Type{TypeKind::kInt32};
   if (const auto type = ResultType(*transform, field.source_type)) {
     field.transform = transform;
     field.type = *type;

@@ -50,6 +50,10 @@ class RestCatalog final : public Catalog {
     if (response.status == 304 && current_.exists()) return;
     etag_.clear();
     if (response.status == 404) {
+      // A gateway says the same while the catalog behind it is away.
+      if (current_.exists() && !Member(Json::parse(response.body, nullptr, false), "error").is_object())
+        throw Error(ErrorKind::kUnavailable, "something other than the catalog answers at {}; try again later",
+                    address_.catalog.uri);
       current_ = {};
       return;
     }

@@ -9,7 +9,7 @@ namespace {
 
 std::string Escape(std::string_view text) { return PercentEncode(text, "-._~"); }
 
-std::string WithSlash(std::string url) { return url.ends_with('/') ? url : url + "/"; }
+std::string WithSlash(const std::string& url) { return url.ends_with('/') ? url : url + "/"; }
 
 bool IsUnauthorized(const HttpResponse& response) { return response.status == 401 || response.status == 419; }
 
@@ -23,6 +23,7 @@ RestSession::RestSession(const TableAddress& address, const Runtime& runtime)
       base_url_(WithSlash(config_.uri) + "v1/"),
       http_(runtime.open_http_client(runtime)),
       token_(config_.token) {
+  config_.asks_for_credentials &= !address.storage.names_credentials();
   if (!config_.sigv4_service.empty()) {
     StorageOptions options = address.storage;
     if (options.region.empty()) options.region = config_.sigv4_region;
@@ -80,13 +81,13 @@ void RestSession::RenewToken() {
 }
 
 HttpResponse RestSession::SendWith(const Request& request, const std::string& token) {
-  HttpRequest http{.url = base_url_ + request.path,
-                   .headers = {"Accept: application/json", "X-Iceberg-Access-Delegation: vended-credentials"},
-                   .timeout_ms = config_.timeout_ms};
+  HttpRequest http{
+      .url = base_url_ + request.path, .headers = {"Accept: application/json"}, .timeout_ms = config_.timeout_ms};
   if (!request.body.is_null()) {
     http.body = DumpJson(request.body);
     http.headers.emplace_back("Content-Type: application/json");
   }
+  if (config_.asks_for_credentials) http.headers.emplace_back("X-Iceberg-Access-Delegation: vended-credentials");
   if (!request.etag.empty()) http.headers.push_back("If-None-Match: " + request.etag);
   if (aws_credentials_) {
     http.sigv4 = {config_.sigv4_service, config_.sigv4_region, aws_credentials_()};
@@ -148,6 +149,8 @@ std::string RestSession::Describe(const HttpResponse& response) const {
 void RestSession::Fail(std::string_view action, const HttpResponse& response) const {
   const char* advice =
       IsSilence(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
+  if (response.status == 400)
+    advice = "it may need a `warehouse`, a `path` for a new table (as Glue does), or `vended_credentials: false`";
   if (IsUnauthorized(response) || response.status == 403)
     advice = "check the catalog's `token`, `credential` or `sigv4`, and its permissions";
   throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,

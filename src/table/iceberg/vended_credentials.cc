@@ -51,8 +51,7 @@ std::string VendedCredentials::ApplyTo(const Location& place, StorageOptions& op
   fill(options.region, "client.region", nullptr);
   if (const std::string style = Setting(settings, "s3.path-style-access"); !options.path_style && !style.empty())
     options.path_style = EqualsIgnoringCase(style, "true");
-  const bool has_own = options.anonymous || !options.profile.empty() || !options.role_arn.empty();
-  if (has_own || Setting(settings, "s3.access-key-id").empty()) return "own";
+  if (options.names_credentials() || Setting(settings, "s3.access-key-id").empty()) return "own";
   options.lent_credentials = [this, prefix] { return Fresh(prefix); };
   return "lent for " + prefix;
 }
