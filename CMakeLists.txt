@@ -59,6 +59,8 @@ lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
 lakefeed_layer(cli USES pipeline)
 
 add_executable(lakefeed src/cli/main.cc)
+# The linker keeps this file's copies of the standard library's inline functions, for the whole program.
+target_compile_options(lakefeed PRIVATE -O1)
 target_link_libraries(lakefeed PRIVATE lakefeed_cli CLI11::CLI11)
 
 add_executable(generate_events bench/generate_events.cc)

@@ -66,7 +66,8 @@ def age(folder: Path, form: str, commits: int) -> None:
 
 
 def time_window(folder: Path, middle: int) -> list[float]:
-    shutil.rmtree(folder / "table")
+    # Not deleted: for a while after that, ext4 is slower to create files.
+    (folder / "table").rename(folder / f"used-{time.time_ns()}")
     shutil.copytree(folder / "copy", folder / "table")
     return commit(folder, middle - WINDOW // 2, middle + WINDOW // 2 + 1)
 

@@ -25,6 +25,12 @@ class Delta:
     def settings(self, pipe):
         return {"format": "delta", "properties": {"delta.checkpointInterval": "3"}}
 
+    def settings_for_live_readers(self, pipe):
+        """Others need a version to last while they read it."""
+        settings = self.settings(pipe)
+        settings["properties"].pop("write.metadata.previous-versions-max", None)
+        return settings
+
     def read_ids(self, pipe):
         return pipe.ids()
 

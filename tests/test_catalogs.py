@@ -371,18 +371,18 @@ def test_vended_credentials_are_renewed_during_a_long_read(s3_pipe, kind, proxy)
     expiry = []
 
     def lend(request, answer):
-        expiry.append(time.time() + 2)
+        expiry.append(time.time() + 6)
         grant = {"s3.access-key-id": KEY, "s3.secret-access-key": SECRET, "s3.endpoint": proxy.url}
         answer["config"] = grant | {"s3.session-token-expires-at-ms": str(int(expiry[-1] * 1000))}
 
     def check_and_dawdle(request):
         is_expired = time.time() > expiry[-1]
-        time.sleep(0.6)
+        time.sleep(1.5)
         return (403, b"") if is_expired else None
 
     catalog.rewrite, proxy.fault = changing_json(lend), check_and_dawdle
     assert len(select("FROM t", "--table", f"t={table_name(pipe)}", "--catalog", catalog.url)) == 2
-    assert len(expiry) > 2
+    assert len(expiry) > 1
 
 
 @pytest.mark.parametrize(

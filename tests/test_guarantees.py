@@ -53,7 +53,7 @@ def test_another_engine_maintains_the_table_under_a_live_run(pipe, kind, running
 
 @every_kind
 def test_another_engine_appends_at_the_same_time(any_pipe, kind):
-    pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
+    pipe = any_pipe.configure(target=kind.settings_for_live_readers(any_pipe), batch={"max_files": 1})
     load_batches(pipe, 0, 1)
     other = threading.Thread(target=lambda: [kind.append(pipe, [-n]) for n in range(1, 11)])
     for n in range(1, 40):
@@ -128,7 +128,7 @@ def test_restore_right_after_a_commit_whose_reply_was_lost(s3_pipe, kind):
 
 @every_kind
 def test_one_of_two_live_runs_stops(any_pipe, kind, running):
-    pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
+    pipe = any_pipe.configure(target=kind.settings_for_live_readers(any_pipe), batch={"max_files": 1})
     runs = [running(pipe), running(pipe)]
     count = 0
 

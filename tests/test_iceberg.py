@@ -5,6 +5,7 @@ import datetime
 import decimal
 import json
 import math
+import os
 import random
 import shutil
 import uuid
@@ -287,6 +288,18 @@ def test_manifests_are_merged_and_old_metadata_is_trimmed(pipe):
     assert read.current_snapshot().summary["total-records"] == "150"
     ours = {file for file in stored_files(pipe) if "_lakefeed" not in file and "version-hint" not in file}
     assert ours == referenced_files(table(pipe))
+
+
+def test_young_versions_of_a_shared_table_are_not_freed(pipe):
+    load(configure(pipe, {"write.metadata.previous-versions-max": "1"}), numbered(0, 1))
+    table(pipe).append(pa.table({"id": [-1]}))
+    load(pipe, *(numbered(n, n + 1) for n in range(1, 5)))
+    files = sorted(Path(pipe.target).glob("metadata/*.json"))
+    assert len(files) == 6
+    for file in files[:3]:
+        os.utime(file, (0, 0))
+    pipe.run()
+    assert sorted(Path(pipe.target).glob("metadata/*.json")) == files[3:]
 
 
 def test_gzipped_metadata(pipe):

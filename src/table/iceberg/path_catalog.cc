@@ -19,6 +19,8 @@ constexpr std::string_view kEndings[] = {".metadata.json", ".gz.metadata.json", 
 // A clean-up that runs meanwhile can take away what a listing showed.
 constexpr int kLoadAttempts = 4;
 constexpr int kDeletesMax = 2000;
+// Java takes a freed name for the next version and loses its commit, so on a shared table names stay taken this long.
+constexpr int64_t kGraceMs = kMinuteMs;
 
 std::string KeyOf(int64_t version, bool gzip) {
   return fmt::format("{}v{}{}", kFolder, version, kEndings[gzip ? 1 : 0]);
@@ -29,6 +31,12 @@ std::optional<int64_t> VersionOf(std::string_view key) {
   const size_t dot = std::min(name.find('.'), name.size());
   if (!name.starts_with('v') || !std::ranges::contains(kEndings, name.substr(dot))) return std::nullopt;
   return ParseInteger(name.substr(1, dot - 1));
+}
+
+bool HasOtherWriters(const Metadata& metadata) {
+  return std::ranges::any_of(Member(metadata.json(), "snapshots"), [](const Json& snapshot) {
+    return Member(Member(snapshot, "summary"), "engine-name") != "lakefeed";
+  });
 }
 
 class PathCatalog final : public Catalog {
@@ -105,9 +113,12 @@ class PathCatalog final : public Catalog {
   void Trim() override {
     if (version_ < 0 || announced_ < version_ || !current_.wants_trimming()) return;
     const int64_t first_kept = version_ - current_.earlier_files_max();
+    const int64_t written_by_ms = HasOtherWriters(current_) ? runtime_.clock->NowMs() - kGraceMs : INT64_MAX;
     // Oldest first: a late writer relies on that order to notice that its version was freed.
     for (int deleted = 0; deleted < kDeletesMax && keys_.begin()->first < first_kept; ++deleted) {
       runtime_.ThrowIfStopped();
+      const auto object = written_by_ms < INT64_MAX ? store_->Stat(keys_.begin()->second) : std::nullopt;
+      if (object && object->modified_ms > written_by_ms) return;
       store_->Delete(keys_.begin()->second);
       keys_.erase(keys_.begin());
     }

@@ -47,6 +47,8 @@ class RestCatalog final : public Catalog {
   void Refresh() override {
     const std::string action = "load the table " + address_.table;
     HttpResponse response = session_->Persist({.path = table_path_, .etag = etag_}, action);
+    // A server says 404 too when a commit has just trimmed away the metadata file that it was reading.
+    if (response.status == 404 && current_.exists()) response = session_->Persist({.path = table_path_}, action);
     if (response.status == 304 && current_.exists()) return;
     etag_.clear();
     if (response.status == 404) {
