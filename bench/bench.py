@@ -22,6 +22,7 @@ from commits import commits_case
 from common import BUILD, EVENTS_PER_GB, LAKEFEED, ROUNDS, files_of, generate, require
 
 THREADS = len(os.sched_getaffinity(0))
+CLOSE_ROUNDS = 30
 MIB = 2**20
 
 SCALARS = {
@@ -130,16 +131,20 @@ def json_case(folder: Path) -> None:
 def iceberg_case(folder: Path) -> None:
     source = folder / "in"
     generate(source / "events.json", 0, EVENTS_PER_GB)
-    delta, iceberg = alternate(
-        lambda: run_lakefeed(source, folder / "delta", JSON_COLUMNS),
-        lambda: run_lakefeed(source, folder / "iceberg", JSON_COLUMNS, form="iceberg"),
-    )
+    forms = ["delta", "iceberg"]
+    # The difference is smaller than the drift, so there are many pairs, in either order, each with its own ratio.
+    pairs = [
+        {form: run_lakefeed(source, folder / form, JSON_COLUMNS, form=form).seconds for form in forms[:: 1 - n % 2 * 2]}
+        for n in range(CLOSE_ROUNDS + 1)
+    ][1:]
     require(
         digest(files_of(folder / "delta")) == digest(files_of(folder / "iceberg")), "both tables hold the same rows"
     )
+    delta, iceberg = (statistics.median(pair[form] for pair in pairs) for form in forms)
+    low, middle, high = statistics.quantiles(pair["iceberg"] / pair["delta"] for pair in pairs)
     print(
-        f"JSON, 1 GB: into Delta {delta.seconds:.2f} s, into Iceberg {iceberg.seconds:.2f} s, "
-        f"time {iceberg.seconds / delta.seconds:.3f}x"
+        f"JSON, 1 GB, {CLOSE_ROUNDS} pairs: into Delta {delta:.2f} s, into Iceberg {iceberg:.2f} s, "
+        f"time {middle:.3f}x (quartiles {low:.2f} and {high:.2f})"
     )
 
 

@@ -22,6 +22,17 @@ T Check(arrow::Result<T> result) {
   return std::move(result).ValueUnsafe();
 }
 
+// Gives a nested array another type, and returns the array whose children are its members: itself, or a map's
+// entries. Those two become copies, so the caller may change the members.
+inline arrow::ArrayData& Relabel(std::shared_ptr<arrow::ArrayData>& nested, std::shared_ptr<arrow::DataType> type) {
+  nested = nested->Copy();
+  nested->type = std::move(type);
+  if (nested->type->id() != arrow::Type::MAP) return *nested;
+  arrow::ArrayData& entries = *(nested->child_data[0] = nested->child_data[0]->Copy());
+  entries.type = nested->type->field(0)->type();
+  return entries;
+}
+
 inline bool BitAt(const uint8_t* bits, int64_t index) { return (bits[index >> 3] >> (index & 7) & 1) != 0; }
 
 inline bool IsNullAt(const arrow::ArrayData& array, int64_t row) {

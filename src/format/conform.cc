@@ -57,17 +57,15 @@ class Conformer {
     if (from.kind != to.kind)
       return Fail(path, fmt::format("is {}, which does not convert to {}", from.ToString(), to.ToString()));
     if (to.kind == TypeKind::kStruct) return Struct(array, from, to, {}, path + ".");
-    const bool is_map = to.kind == TypeKind::kMap;
-    std::vector<Array> parts = is_map ? array->child_data[0]->child_data : array->child_data;
+    Array changed = array;
+    std::vector<Array>& parts = Relabel(changed, ToArrow(to)).child_data;
     for (size_t i = 0; i < parts.size(); ++i) {
       parts[i] = Any(parts[i], from.fields[i].type, to.fields[i].type, path);
       if (!parts[i]) return nullptr;
       if (!to.fields[i].nullable && parts[i]->GetNullCount() > 0)
         return Fail(path, "may not hold nulls, and a row's does");
     }
-    const auto type = ToArrow(to);
-    if (is_map) parts = {With(array->child_data[0], type->field(0)->type(), parts)};
-    return With(array, type, std::move(parts));
+    return changed;
   }
 
  private:

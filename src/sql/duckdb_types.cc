@@ -134,16 +134,9 @@ Array Adopt(const Array& exported, const Type& type) {
   Array array = exported->Copy();
   if (type.kind == TypeKind::kTimestampTz) array->type = ours;
   if (!type.is_nested()) return array->type->Equals(*ours) ? array : Cast(array, ours);
-  if (array->type->id() == arrow::Type::FIXED_SIZE_LIST)
-    array = Cast(array, arrow::list(array->type->field(0)))->Copy();
-  array->type = ours;
-  Array parent = array;
-  if (type.kind == TypeKind::kMap) {
-    parent = array->child_data[0] = array->child_data[0]->Copy();
-    parent->type = ours->field(0)->type();
-  }
-  for (size_t i = 0; i < type.fields.size(); ++i)
-    parent->child_data[i] = Adopt(parent->child_data[i], type.fields[i].type);
+  if (array->type->id() == arrow::Type::FIXED_SIZE_LIST) array = Cast(array, arrow::list(array->type->field(0)));
+  std::vector<Array>& members = Relabel(array, ours).child_data;
+  for (size_t i = 0; i < type.fields.size(); ++i) members[i] = Adopt(members[i], type.fields[i].type);
   return array;
 }
 

@@ -141,25 +141,20 @@ Array DataFileReader::Shape(const Array& stored, const Type& from, const Type& t
     if (!converted.rows) throw DamagedFile("its column {}", converted.cause);
     return std::move(converted.rows);
   }
-  Array shaped = stored->Copy();
-  shaped->type = ToArrow(to);
-  Array parent = shaped;
-  if (to.kind == TypeKind::kMap) {
-    parent = shaped->child_data[0] = stored->child_data[0]->Copy();
-    parent->type = shaped->type->field(0)->type();
-  }
-  const std::vector<Array> members = std::exchange(parent->child_data, {});
+  Array shaped = stored;
+  arrow::ArrayData& parent = Relabel(shaped, ToArrow(to));
+  const std::vector<Array> members = std::exchange(parent.child_data, {});
   const bool is_struct = to.kind == TypeKind::kStruct;
   for (size_t i = 0; i < to.fields.size(); ++i) {
     const Field& field = to.fields[i];
     const auto constant = is_struct ? constants_.find(field.id) : constants_.end();
     const auto index = is_struct ? IndexOf(from, field.id) : i;
     if (index && constant == constants_.end()) {
-      parent->child_data.push_back(Shape(members[*index], from.fields[*index].type, field.type,
-                                         name.empty() ? field.name : name + "." + field.name));
+      parent.child_data.push_back(Shape(members[*index], from.fields[*index].type, field.type,
+                                        name.empty() ? field.name : name + "." + field.name));
     } else {
-      parent->child_data.push_back(Repeat(field.type, constant != constants_.end() ? constant->second : field.fallback,
-                                          parent->offset + parent->length));
+      parent.child_data.push_back(Repeat(field.type, constant != constants_.end() ? constant->second : field.fallback,
+                                         parent.offset + parent.length));
     }
   }
   return shaped;

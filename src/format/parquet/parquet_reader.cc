@@ -235,17 +235,12 @@ Array Normalize(const Array& read, const Type& type, const std::vector<Mapping>&
     return array->type->Equals(*ours) ? array : Cast(array, ours);
   }
   if (type.kind == TypeKind::kList && array->type->id() != arrow::Type::LIST)
-    array = Cast(array, arrow::list(array->type->field(0)))->Copy();
-  array->type = ours;
-  Array parent = array;
-  if (type.kind == TypeKind::kMap) {
-    parent = array->child_data[0] = array->child_data[0]->Copy();
-    parent->type = ours->field(0)->type();
-  }
-  const std::vector<Array> members = std::exchange(parent->child_data, {});
+    array = Cast(array, arrow::list(array->type->field(0)));
+  arrow::ArrayData& parent = Relabel(array, ours);
+  const std::vector<Array> members = std::exchange(parent.child_data, {});
   for (size_t i = 0; i < members.size(); ++i) {
     if (const Mapping& child = children[i]; child.type)
-      parent->child_data.push_back(Normalize(members[i], *child.type, child.children));
+      parent.child_data.push_back(Normalize(members[i], *child.type, child.children));
   }
   return array;
 }
