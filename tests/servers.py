@@ -130,7 +130,7 @@ class Proxy:
                 if self.command != "HEAD" or response.getheader("Content-Length") is None:
                     headers = [(k, v) for k, v in headers if k.lower() != "content-length"]
                     headers.append(("Content-Length", str(len(body))))
-                if isinstance(fault, int):
+                if fault and isinstance(fault, int):
                     return self.answer(fault, [("Content-Length", "0")], b"")
                 if fault == "ignore the condition" and response.status == 412:
                     return self.answer(200, [("Content-Length", "0")], b"")
