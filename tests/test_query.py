@@ -346,7 +346,8 @@ def test_statements_run_once_and_their_changes_stay(pipe):
     assert select("CREATE SEQUENCE s; SELECT nextval('s') AS n, INTERVAL 1 DAY AS span") == [{"n": 1, "span": "1 day"}]
     assert "cast it" in lakefeed("query", "PREPARE p AS SELECT INTERVAL 1 DAY; EXECUTE p", code=2).stderr
     assert select("PIVOT (VALUES ('a', 1), ('b', 2)) v(k, n) ON k USING sum(n);") == [{"a": 1, "b": 2}]
-    odd = "SET arrow_large_buffer_size = true; SET arrow_lossless_conversion = true; SELECT [true] AS l, 'infinity'::DATE AS d"
+    odd = """SET arrow_large_buffer_size = true; SET arrow_lossless_conversion = true;
+      SELECT [true] AS l, 'infinity'::DATE AS d"""
     assert select(odd) == [{"l": [True], "d": "infinity"}]
 
 
