@@ -46,12 +46,12 @@ lakefeed_layer(base HOT calendar checksum text
 lakefeed_layer(storage HOT local_store USES base
   LIBRARIES ${AWSSDK_LINK_LIBRARIES} ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
 lakefeed_layer(format USES storage
-  HOT avro/avro_values batch cell column_builder convert number row_builder shape types csv/csv_parser csv/csv_tokenizer
+  HOT avro/avro_rows avro/avro_values batch cell column_builder convert number row_builder shape types csv/csv_parser csv/csv_tokenizer
     json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
 lakefeed_layer(progress USES format)
-lakefeed_layer(table USES format HOT partition deletes LIBRARIES ${roaring_LIBRARY})
+lakefeed_layer(table USES format HOT partition deletes hudi/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
 lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split LIBRARIES re2::re2)
 lakefeed_layer(sql USES table LIBRARIES ${duckdb_LIBRARY})
 lakefeed_layer(target USES table progress HOT partitioned_writer)

@@ -48,6 +48,7 @@ dependencies:
       - deltalake==1.7.0
       - duckdb==2.0.1
       - fastavro==1.14.0
+      - hudi==0.5.0
       - mypy==2.5.0
       - psycopg2-binary==2.9.13
       - pyarrow==27.0.0

@@ -22,6 +22,7 @@ PipelineConfig PipelineArguments::Load() const {
   if (name) config.name = *name;
   if (format) config.target.format = ParseTargetFormat(*format);
   if (bad_data) config.source.bad_data = ParseBadData(*bad_data);
+  if (!key.empty()) config.target.settings.key = key;
   if (!partition_by.empty()) config.target.settings.partition_by = PartitionField::ParseAll(partition_by);
   if (!access.catalog.empty() && config.target.table.empty())
     throw Error(ErrorKind::kConfig, "with --catalog, the target is a name like namespace.table, and not a path");

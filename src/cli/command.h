@@ -40,6 +40,7 @@ struct PipelineArguments {
   std::optional<std::string> format;
   std::optional<std::string> bad_data;
   std::vector<std::string> partition_by;
+  std::vector<std::string> key;
   AccessArguments access;
   bool json = false;
 

@@ -31,7 +31,7 @@ void AddResourceOptions(CLI::App& command, ResourceArguments& resources, const c
 CLI::App* AddQuery(CLI::App& app, QueryArguments& query) {
   CLI::App* const command = app.add_subcommand("query", "Run SQL over tables and files");
   command->add_option("SQL", query.sql, "In DuckDB's dialect")->required();
-  command->add_option("--table", query.tables, "A Delta or Iceberg table, a file, a folder or a glob; may repeat")
+  command->add_option("--table", query.tables, "A Delta, Iceberg or Hudi table, a file, a folder or a glob; may repeat")
       ->type_name("NAME=PATH");
   command->add_option("--at", query.versions, "Read an old version of a table; may repeat")->type_name("NAME=VERSION");
   command->add_option("--output", query.output, "Write the rows to a .parquet, .csv or .json file")->type_name("FILE");
@@ -48,10 +48,13 @@ CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& 
   command->add_option("--from", pipeline.from, "A folder, glob or file to read")->type_name("PATH");
   command->add_option("--to", pipeline.to, "The table to write")->type_name("PATH");
   command->add_option("--name", pipeline.name, "The name that progress is kept under");
-  command->add_option("--format", pipeline.format, "The target's format: delta or iceberg");
+  command->add_option("--format", pipeline.format, "The target's format: delta, iceberg or hudi");
   command
       ->add_option("--partition-by", pipeline.partition_by,
                    "Columns, or transforms of them: 'day(ts),country,bucket(16,id)'")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command->add_option("--key", pipeline.key, "The columns of a Hudi table's record key")
       ->delimiter(',')
       ->allow_extra_args(false);
   command->add_option("--bad-data", pipeline.bad_data, "fail, drop or quarantine");

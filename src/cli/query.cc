@@ -37,7 +37,8 @@ std::shared_ptr<const TableSnapshot> Open(const TableAddress& address, std::stri
   if (address.has_catalog())
     throw Error(ErrorKind::kConfig, "the catalog has no table {}; correct the name", address.table);
   if (!version.empty())
-    throw Error(ErrorKind::kConfig, "{} is not a Delta or Iceberg table, so --at does not apply", address.Describe());
+    throw Error(ErrorKind::kConfig, "{} is not a Delta, Iceberg or Hudi table, so --at does not apply",
+                address.Describe());
   return OpenFilesAsTable(address.path, address.storage, runtime);
 }
 

@@ -47,6 +47,8 @@ std::shared_ptr<arrow::DataType> ToArrow(const Type& type) {
 
 int64_t LengthOf(const Array& array) { return array->length; }
 
+bool IsNullIn(const Array& array, int64_t row) { return IsNullAt(*array, row); }
+
 Array ChildOf(const Array& parent, size_t index) {
   return Slice(parent->child_data[index], parent->offset, parent->length);
 }

@@ -27,6 +27,7 @@ using BatchStream = std::function<RowBatch()>;
 std::shared_ptr<arrow::DataType> ToArrow(const Type& type);
 
 int64_t LengthOf(const Array& array);
+bool IsNullIn(const Array& array, int64_t row);
 // A struct's member, cut to the struct's own range.
 Array ChildOf(const Array& parent, size_t index);
 Array Slice(const Array& array, int64_t offset, int64_t length);

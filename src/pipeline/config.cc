@@ -229,6 +229,9 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
       {"map_paths", [&](Value v) { ReadMapPaths(v, folder, target.map_paths); }},
       {"state_path", [&](Value v) { target.state_path = Location::Parse(v.Text(), folder); }},
       {"partition_by", read_partitions},
+      {"key", [&](Value list) { list.ForEachItem([&](Value v) { target.settings.key.push_back(v.Text()); }); }},
+      {"ordering",
+       [&](Value list) { list.ForEachItem([&](Value v) { target.settings.ordering.push_back(v.Text()); }); }},
       {"properties",
        [&](Value v) {
          v.ForEachEntry(
@@ -238,7 +241,7 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
       {"compression", read_codec},
       {"rolling", read_rolling},
   };
-  AddUnsupported(keys, "upserts", {"key", "ordering", "delete_when"});
+  AddUnsupported(keys, "upserts", {"delete_when"});
   value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
 
@@ -257,8 +260,8 @@ BadData ParseBadData(std::string_view text) {
 }
 
 std::string ParseTargetFormat(std::string_view text) {
-  if (!Choose<bool>(text, {{"delta", true}, {"iceberg", true}, {"hudi", false}, {"parquet", false}, {"json", false}})) {
-    Unsupported(fmt::format("the target format {}; it writes delta and iceberg", text));
+  if (!Choose<bool>(text, {{"delta", true}, {"iceberg", true}, {"hudi", true}, {"parquet", false}, {"json", false}})) {
+    Unsupported(fmt::format("the target format {}; it writes delta, iceberg and hudi", text));
   }
   return FoldCase(text);
 }
@@ -305,6 +308,7 @@ void Complete(PipelineConfig& config) {
     source.excluded.push_back(written);
   };
   config.target.Check();
+  if (!config.target.format.empty() && config.target.format != "hudi") RequireNoKey(config.target.settings);
   if (!config.target.path.empty()) exclude(config.target.path, "the target");
   if (config.target.state_path) exclude(config.target.state_path->Child(PathName(config.name)), "`state_path`");
   if (config.quarantine_path) exclude(*config.quarantine_path, "`quarantine_path`");

@@ -118,7 +118,10 @@ const SourceState* Feed::StoredSource(const State& state) const {
 }
 
 std::unique_ptr<Source> Feed::OpenSource(SourceMode mode) {
-  if (mode != SourceMode::kPreview) SettleProgress();
+  if (mode != SourceMode::kPreview) {
+    SettleProgress();
+    target_->Recover();
+  }
   LoadState();
   if (mode != SourceMode::kPreview) PublishQuarantine(state_, progress_, config_, runtime_);
   FileSourceConfig files = config_.source;

@@ -56,6 +56,7 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
   if (!feed.progress().has_place())
     throw Error(ErrorKind::kConfig, "the catalog has no table {}, so there is nothing to reset",
                 config.target.Describe());
+  if (apply) feed.target().Recover();
   const int64_t newest = feed.progress().NewestAttempt().batch;
   const int64_t committed = feed.target().marker().value_or(Attempt()).batch;
   if (feed.target().version() < 0 || newest + committed == 0) {

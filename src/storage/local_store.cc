@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -114,8 +115,9 @@ class LocalReader final : public ObjectReader {
 // Holds no descriptor between writes, so that thousands may be in progress.
 class LocalUpload final : public Upload {
  public:
-  LocalUpload(std::string path, uint64_t id, std::function<void()> make_folder)
+  LocalUpload(std::string path, std::string_view key, uint64_t id, std::function<void()> make_folder)
       : path_(std::move(path)),
+        key_folder_(key.substr(0, key.size() - BaseName(key).size())),
         hidden_path_(fmt::format("{}/.{}.{:016x}{}", FolderOf(path_), BaseName(path_), id, kUploadSuffix)),
         make_folder_(std::move(make_folder)) {}
   ~LocalUpload() override {
@@ -130,8 +132,14 @@ class LocalUpload final : public Upload {
     }
   }
 
+  std::string Prepare() override {
+    if (!is_prepared_) Write({}, true);
+    is_prepared_ = true;
+    return fmt::format("{}{}", key_folder_, BaseName(hidden_path_));
+  }
+
   void Finish() override {
-    Write({}, true);
+    Prepare();
     if (rename(hidden_path_.c_str(), path_.c_str()) != 0) Fail("create", path_);
     created_ = false;
     SyncFolder(FolderOf(path_));
@@ -169,10 +177,12 @@ class LocalUpload final : public Upload {
   }
 
   std::string path_;
+  std::string key_folder_;
   std::string hidden_path_;
   std::function<void()> make_folder_;
   Buffer pending_;
   bool created_ = false;
+  bool is_prepared_ = false;
 };
 
 class LocalStore final : public ObjectStore {
@@ -219,10 +229,29 @@ class LocalStore final : public ObjectStore {
     return upload->FinishIfAbsent();
   }
 
+  PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) override {
+    const auto upload = NewUpload(listed.key);
+    upload->Append(bytes);
+    upload->Prepare();
+    // There is no conditional rename, so our own processes take turns. The lock ends with the descriptor.
+    const File folder(FolderOf(PathOf(listed.key)), O_RDONLY | O_DIRECTORY);
+    if (folder.is_open()) flock(folder.fd(), LOCK_EX);
+    if (const auto now = Stat(listed.key); !now || !now->IsSameAs(listed)) return PutOutcome::kTaken;
+    upload->Finish();
+    return PutOutcome::kCreated;
+  }
+
   std::unique_ptr<Upload> StartUpload(std::string_view key) override { return NewUpload(key); }
 
   void Delete(std::string_view key) override {
     if (unlink(PathOf(key).c_str()) != 0 && !IsMissing(errno)) Fail("delete", PathOf(key));
+  }
+
+  void DeleteFolder(std::string_view folder) override {
+    const std::string path = PathOf(folder.substr(0, folder.find_last_not_of('/') + 1));
+    rmdir(path.c_str());
+    const std::scoped_lock lock(mutex_);
+    durable_folders_.erase(path);
   }
 
   std::vector<OpenUpload> ListUploads() override {
@@ -235,14 +264,17 @@ class LocalStore final : public ObjectStore {
     return uploads;
   }
 
-  void AbortUpload(const OpenUpload& upload) override { Delete(upload.id); }
+  void AbortUpload(const OpenUpload& upload) override {
+    if (IsUploadName(BaseName(upload.id))) Delete(upload.id);
+  }
 
  private:
   std::string PathOf(std::string_view key) const { return Describe(key); }
 
   std::unique_ptr<LocalUpload> NewUpload(std::string_view key) {
     std::string path = PathOf(key);
-    return std::make_unique<LocalUpload>(path, random_.Next(), [this, folder = FolderOf(path)] { MakeFolder(folder); });
+    return std::make_unique<LocalUpload>(path, key, random_.Next(),
+                                         [this, folder = FolderOf(path)] { MakeFolder(folder); });
   }
 
   // A folder that exists may have been made by a run that died before it synced the parent. That goes for

@@ -36,12 +36,17 @@ class MultipartUpload final : public Upload {
     }
   }
 
+  std::string Prepare() override {
+    if (parts_ == 0 || !part_.empty()) SendPart();
+    while (!in_flight_.empty()) AwaitOldest();
+    return id_;
+  }
+
   void Finish() override {
     if (parts_ == 0) {
       requests_->PutWhole(part_.view());
     } else {
-      if (!part_.empty()) SendPart();
-      while (!in_flight_.empty()) AwaitOldest();
+      Prepare();
       requests_->Complete(tags_, size_);
     }
     finished_ = true;
@@ -54,7 +59,7 @@ class MultipartUpload final : public Upload {
   size_t PartBytes() const { return (8 * kMiB) << (parts_ / 1000); }
 
   void SendPart() {
-    if (parts_ == 0) requests_->Begin();
+    if (parts_ == 0) id_ = requests_->Begin();
     if (in_flight_.size() == kPartsInFlight) AwaitOldest();
     sending_bytes_ += static_cast<int64_t>(part_.size());
     in_flight_.push_back(
@@ -73,6 +78,7 @@ class MultipartUpload final : public Upload {
   }
 
   std::unique_ptr<MultipartRequests> requests_;
+  std::string id_;
   Buffer part_;
   int parts_ = 0;
   int64_t size_ = 0;

@@ -14,7 +14,8 @@ class MultipartRequests {
  public:
   virtual ~MultipartRequests() = default;
   virtual void PutWhole(std::string_view bytes) = 0;
-  virtual void Begin() = 0;
+  // Returns the upload's id.
+  virtual std::string Begin() = 0;
   // Parts are numbered from 1. Returns the part's tag.
   virtual std::string PutPart(int number, std::string_view bytes) = 0;
   virtual void Complete(const std::vector<std::string>& tags, int64_t size) = 0;
@@ -22,7 +23,7 @@ class MultipartRequests {
 };
 
 // Sends parts in the background while the caller produces the next ones. An object smaller than one
-// part goes up in a single put.
+// part goes up in a single put, unless it is prepared.
 std::unique_ptr<Upload> StartMultipartUpload(std::unique_ptr<MultipartRequests> requests);
 
 }  // namespace lakefeed

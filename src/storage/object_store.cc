@@ -11,6 +11,16 @@ namespace lakefeed {
 namespace {
 
 constexpr int kUnknownOutcomesMax = 5;
+constexpr int kUpdateRacesMax = 20;
+
+class BytesReader final : public ObjectReader {
+ public:
+  explicit BytesReader(std::string_view bytes) : bytes_(bytes) {}
+  void ReadAt(int64_t offset, std::span<char> out) override { bytes_.copy(out.data(), out.size(), offset); }
+
+ private:
+  std::string_view bytes_;
+};
 
 }  // namespace
 
@@ -29,6 +39,20 @@ bool CreateObject(ObjectStore& store, std::string_view key, std::string_view byt
   throw Error(ErrorKind::kUnavailable, "cannot write {}: the store does not answer; try again later",
               store.Describe(key));
 }
+
+void UpdateObject(ObjectStore& store, std::string_view key, const ObjectChange& change) {
+  for (int attempt = 0; attempt < kUpdateRacesMax; ++attempt) {
+    const auto listed = store.Stat(key);
+    const auto changed = change(listed ? store.Get(key) : std::nullopt);
+    if (!changed) return;
+    if ((listed ? store.PutIfUnchanged(*listed, *changed) : store.PutIfAbsent(key, *changed)) == PutOutcome::kCreated)
+      return;
+  }
+  throw Error(ErrorKind::kUnavailable,
+              "cannot write {}: it keeps changing, or the store does not answer; try again later", store.Describe(key));
+}
+
+std::shared_ptr<ObjectReader> ReaderOfBytes(std::string_view bytes) { return std::make_shared<BytesReader>(bytes); }
 
 void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes) {
   for (int attempt = 0; attempt < kUnknownOutcomesMax; ++attempt) {

@@ -72,6 +72,9 @@ class Upload {
   virtual ~Upload() = default;
   // May return before the bytes are sent.
   virtual void Append(std::string_view bytes) = 0;
+  // Optional, after the last Append: hands all bytes to the store, and gives the id by which any process can
+  // abort the upload. Finish then fails if one has, so a run that was paused cannot make the object appear late.
+  virtual std::string Prepare() = 0;
   virtual void Finish() = 0;
   // Memory held for bytes not yet sent.
   virtual int64_t buffered_bytes() const = 0;
@@ -100,12 +103,16 @@ class ObjectStore {
   // Throws ObjectChanged, here or at a read, if the listed version is gone. A local file may have grown.
   virtual std::unique_ptr<ObjectReader> Open(const ObjectInfo& object) = 0;
 
-  // Both puts are durable on return, and readers see the whole object or none of it.
+  // All puts are durable on return, and readers see the whole object or none of it.
   virtual void Put(std::string_view key, std::string_view bytes) = 0;
   [[nodiscard]] virtual PutOutcome PutIfAbsent(std::string_view key, std::string_view bytes) = 0;
+  // Replaces the object if it is still the listed version; kTaken if it is not.
+  [[nodiscard]] virtual PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) = 0;
   virtual std::unique_ptr<Upload> StartUpload(std::string_view key) = 0;
   // Deleting what does not exist succeeds.
   virtual void Delete(std::string_view key) = 0;
+  // Removes a folder that holds nothing, where folders exist apart from their objects.
+  virtual void DeleteFolder(std::string_view /*folder*/) {}
 
   virtual std::vector<OpenUpload> ListUploads() = 0;
   virtual void AbortUpload(const OpenUpload& upload) = 0;
@@ -116,6 +123,14 @@ std::vector<ObjectInfo> ListSorted(ObjectStore& store, const ListOptions& option
 
 // Creates `key`, settling an unknown outcome by reading it back. False if it holds other bytes.
 [[nodiscard]] bool CreateObject(ObjectStore& store, std::string_view key, std::string_view bytes);
+
+// Gives an object what `change` makes of its present bytes, with no other writer's change lost. `change` gets
+// nothing if there is no object, gives nothing to leave it, and may be called again, also with its own result.
+using ObjectChange = std::function<std::optional<std::string>(const std::optional<std::string>&)>;
+void UpdateObject(ObjectStore& store, std::string_view key, const ObjectChange& change);
+
+// `bytes` must outlive the reader.
+std::shared_ptr<ObjectReader> ReaderOfBytes(std::string_view bytes);
 
 // Refuses a store that ignores the create-if-absent condition. `key` must exist and hold `bytes`.
 void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes);

@@ -236,6 +236,15 @@ class S3Store final : public ObjectStore {
     Fail(StatusOf(error) == 501 ? "create-if-absent (If-None-Match: *), which commits need, at" : "write", key, error);
   }
 
+  PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) override {
+    auto outcome = Retry([&] { return client_->PutObject(NewPut(listed.key, bytes).WithIfMatch(listed.version)); });
+    if (outcome.IsSuccess()) return PutOutcome::kCreated;
+    const S3Error& error = outcome.GetError();
+    if (StatusOf(error) == 412 || IsMissingKey(error)) return PutOutcome::kTaken;
+    if (IsPassing(error)) return PutOutcome::kUnknown;
+    Fail(StatusOf(error) == 501 ? "replace-if-unchanged (If-Match) at" : "write", listed.key, error);
+  }
+
   std::unique_ptr<Upload> StartUpload(std::string_view key) override {
     return StartMultipartUpload(std::make_unique<Multipart>(*this, key));
   }
@@ -299,11 +308,12 @@ class S3Store final : public ObjectStore {
 
     void PutWhole(std::string_view bytes) override { store_.Put(key_, bytes); }
 
-    void Begin() override {
+    std::string Begin() override {
       auto request = store_.NewRequest<s3::CreateMultipartUploadRequest>(key_);
       store_.SetEncryption(request);
       id_ = store_.Expect("write", key_, store_.Retry([&] { return store_.client_->CreateMultipartUpload(request); }))
                 .GetUploadId();
+      return id_;
     }
 
     std::string PutPart(int number, std::string_view bytes) override {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "format/arrow_util.h"
 #include "format/conform.h"
+#include "format/java_text.h"
 
 namespace lakefeed {
 namespace {
@@ -71,6 +72,18 @@ void RequireUtf8(const arrow::ArrayData& text, const std::string& name) {
     throw DamagedFile("its column '{}' holds text that is not UTF-8", name);
 }
 
+// The changes of type that Hudi allows beyond those that lose nothing. Null for any other.
+Array Promoted(const Array& stored, const Type& from, const Type& to) {
+  const bool spells = to.is_text() && (from.is_number() || from.kind == TypeKind::kDate);
+  if (!spells && !(from.is_integer() && to.is_real())) return nullptr;
+  std::vector<Scalar> values;
+  for (int64_t row = 0; row < stored->length; ++row) {
+    Scalar& value = values.emplace_back(ScalarAt(stored, from, row));
+    if (!IsNull(value)) value = spells ? Scalar(JavaText(value, from)) : static_cast<double>(std::get<Int128>(value));
+  }
+  return ArrayOf(to, values);
+}
+
 NameMapping NumberFields(Type& type, int& last_id) {
   NameMapping mapping;
   for (Field& field : type.fields) {
@@ -90,43 +103,54 @@ FieldNaming FieldNaming::ByName(Schema& schema) {
 
 DataFileReader::DataFileReader(FileAccess::OpenFile file, const Schema& wanted, const FieldNaming& naming,
                                const FileConstants& constants)
-    : wanted_(wanted),
-      constants_(constants),
-      parquet_(std::move(file.reader), file.bytes,
-               {.wanted =
-                    [&](const Field& column) {
-                      const int id = IdOf(column, &naming.root, naming);
-                      return IndexOf(wanted, id) && !constants.contains(id);
-                    },
+    : parquet_(std::move(file.reader), file.bytes,
+               {.wanted = [&](const Field& column) { return RowShaper::Needs(column, wanted, naming, constants); },
                 .exact = true}),
-      stored_(parquet_.schema()),
-      has_hybrid_calendar_(parquet_.has_hybrid_calendar()) {
+      shaper_(parquet_.schema(), wanted, naming, constants, parquet_.has_hybrid_calendar()) {
   if (naming.uses_file_ids && !parquet_.has_field_ids() && naming.root.fields.empty())
     throw DamagedFile("it has no field ids, and the table has no schema.name-mapping.default to tell its columns by");
-  Identify(stored_, &naming.root, naming);
 }
 
-bool DataFileReader::Holds(size_t column) const { return HoldsField(stored_, wanted_.fields[column]); }
+bool DataFileReader::Holds(size_t column) const { return HoldsField(shaper_.stored_, shaper_.wanted_.fields[column]); }
 
 ValueRange DataFileReader::RangeIn(int row_group, size_t column) const {
-  const Field& field = wanted_.fields[column];
-  if (const auto constant = constants_.find(field.id); constant != constants_.end())
+  const Field& field = shaper_.wanted_.fields[column];
+  if (const auto constant = shaper_.constants_.find(field.id); constant != shaper_.constants_.end())
     return ValueRange::Only(constant->second);
-  const auto index = IndexOf(stored_, field.id);
+  const auto index = shaper_.Find(column);
   if (!index) return ValueRange::Only(field.fallback);
-  const Type& stored = stored_.fields[*index].type;
+  const Type& stored = shaper_.stored_.fields[*index].type;
   const bool comparable = stored == field.type || (stored.is_integer() && field.type.is_integer());
-  return comparable && !has_hybrid_calendar_ ? parquet_.RangeIn(row_group, *index) : ValueRange();
+  return comparable && !shaper_.has_hybrid_calendar_ ? parquet_.RangeIn(row_group, *index) : ValueRange();
 }
 
 BatchStream DataFileReader::Stream(int row_group) {
   return [this, next = parquet_.Stream(row_group, kBatchBytes)] {
     const RowBatch rows = next();
-    return rows ? Shape(rows, stored_, wanted_, "") : nullptr;
+    return rows ? shaper_.Shape(rows) : nullptr;
   };
 }
 
-Array DataFileReader::Shape(const Array& stored, const Type& from, const Type& to, const std::string& name) const {
+RowShaper::RowShaper(Schema stored, const Schema& wanted, const FieldNaming& naming, const FileConstants& constants,
+                     bool has_hybrid_calendar)
+    : wanted_(wanted),
+      constants_(constants),
+      stored_(std::move(stored)),
+      promotes_as_hudi_(naming.promotes_as_hudi),
+      has_hybrid_calendar_(has_hybrid_calendar) {
+  Identify(stored_, &naming.root, naming);
+}
+
+bool RowShaper::Needs(const Field& column, const Schema& wanted, const FieldNaming& naming,
+                      const FileConstants& constants) {
+  const int id = IdOf(column, &naming.root, naming);
+  return IndexOf(wanted, id) && !constants.contains(id);
+}
+
+std::optional<size_t> RowShaper::Find(size_t column) const { return IndexOf(stored_, wanted_.fields[column].id); }
+
+Array RowShaper::Shape(const Array& stored, const Type& from, const Type& to, const std::string& name) const {
+  if (Array promoted = promotes_as_hudi_ ? Promoted(stored, from, to) : nullptr) return promoted;
   // Writers differ in whether they mark a timestamp as UTC; the table's schema decides.
   const bool are_times = (from.is_timestamp() || from.is_nanos()) && (to.is_timestamp() || to.is_nanos());
   if (!are_times && from.kind != to.kind && !CanConvert(from, to))

@@ -22,6 +22,7 @@ struct FieldNaming {
   NameMapping root;
   bool uses_file_ids = false;  // where a file has them, they come before names
   bool ignores_case = false;
+  bool promotes_as_hudi = false;  // a file's numbers may have become text, and its integers reals
 
   // Gives every field below `schema` an id, and finds it by its name in any case.
   static FieldNaming ByName(Schema& schema);
@@ -30,15 +31,41 @@ struct FieldNaming {
 // Values that all rows of a file share, by field id.
 using FileConstants = std::map<int, Scalar>;
 
-// Reads one Parquet file of a table in the shape that is asked for. A field takes its constant, or else the
-// file's field with its id, or else its fallback. Throws DamagedFile. One thread at a time.
-class DataFileReader {
+// Gives the rows of one file the shape that is asked for. A field takes its constant, or else the file's field
+// with its id, or else its fallback. Throws DamagedFile.
+class RowShaper {
  public:
   // `wanted` and `constants` must outlive it. Several columns of `wanted` may have one id.
+  RowShaper(Schema stored, const Schema& wanted, const FieldNaming& naming, const FileConstants& constants,
+            bool has_hybrid_calendar = false);
+
+  // Whether a column of the file has to be read.
+  static bool Needs(const Field& column, const Schema& wanted, const FieldNaming& naming,
+                    const FileConstants& constants);
+
+  // The file's column that stands for one of `wanted`.
+  std::optional<size_t> Find(size_t column) const;
+  RowBatch Shape(const RowBatch& rows) const { return Shape(rows, stored_, wanted_, ""); }
+
+ private:
+  friend class DataFileReader;
+  Array Shape(const Array& stored, const Type& from, const Type& to, const std::string& name) const;
+
+  const Schema& wanted_;
+  const FileConstants& constants_;
+  Schema stored_;  // with the table's ids
+  bool promotes_as_hudi_;
+  bool has_hybrid_calendar_;
+};
+
+// Reads one Parquet file of a table through a RowShaper. One thread at a time.
+class DataFileReader {
+ public:
   DataFileReader(FileAccess::OpenFile file, const Schema& wanted, const FieldNaming& naming,
                  const FileConstants& constants);
 
   ParquetReader& parquet() { return parquet_; }
+  const RowShaper& shaper() const { return shaper_; }
   // Whether the file itself holds a column of `wanted`, down to each of its fields.
   bool Holds(size_t column) const;
   ValueRange RangeIn(int row_group, size_t column) const;
@@ -46,13 +73,8 @@ class DataFileReader {
   BatchStream Stream(int row_group);
 
  private:
-  Array Shape(const Array& stored, const Type& from, const Type& to, const std::string& name) const;
-
-  const Schema& wanted_;
-  const FileConstants& constants_;
   ParquetReader parquet_;
-  Schema stored_;  // the reader's schema, with the table's ids
-  bool has_hybrid_calendar_;
+  RowShaper shaper_;
 };
 
 }  // namespace lakefeed

@@ -76,15 +76,6 @@ size_t StartOfArguments(std::string_view text) {
   return at > 0 && text.substr(at).starts_with('(') ? at + 1 : 0;
 }
 
-std::string EscapeAsHive(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    const bool special = static_cast<unsigned char>(c) < 0x20 || std::string_view("\x7F\"#%'*/:=?\\{[]^").contains(c);
-    escaped += special ? fmt::format("%{:02X}", c) : std::string(1, c);
-  }
-  return escaped;
-}
-
 }  // namespace
 
 PartitionField PartitionField::Parse(std::string_view text) {
@@ -211,7 +202,10 @@ Array Derive(const DerivedColumn& derived, const Schema& schema, const RowBatch&
   ColumnBuilder column(schema.fields[derived.column]);
   std::unordered_map<int64_t, Scalar> by_hour;
   for (int64_t row = 0; row < rows->length; ++row) {
-    if (std::ranges::any_of(chain, [&](const Array& array) { return IsNullAt(*array, row); })) {
+    const bool is_null = std::ranges::any_of(chain, [&](const Array& array) { return IsNullAt(*array, row); });
+    if (derived.compute) {
+      column.AddScalar(derived.compute(is_null ? Scalar() : ScalarAt(chain.back(), source, row)));
+    } else if (is_null) {
       column.AddNull();
     } else if (!IsOfTime(derived.transform)) {
       column.AddScalar(ApplyTransform(derived.transform, derived.width, source, ScalarAt(chain.back(), source, row)));
@@ -228,6 +222,15 @@ Array Derive(const DerivedColumn& derived, const Schema& schema, const RowBatch&
     }
   }
   return column.Take();
+}
+
+std::string EscapeAsHive(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    const bool special = static_cast<unsigned char>(c) < 0x20 || std::string_view("\x7F\"#%'*/:=?\\{[]^").contains(c);
+    escaped += special ? fmt::format("%{:02X}", c) : std::string(1, c);
+  }
+  return escaped;
 }
 
 std::string PartitionFolder(std::string_view name, const std::optional<std::string>& value) {

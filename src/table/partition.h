@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -52,6 +53,8 @@ struct DerivedColumn {
   Transform transform;
   std::vector<size_t> source;  // the index of a column, then of members
   int width = 0;
+  // If set, gives the value in place of the transform, also for null. Thread-safe.
+  std::function<Scalar(const Scalar&)> compute = nullptr;
 };
 
 // The indices that lead to a column or struct member; empty if there is none. A name that holds dots
@@ -65,6 +68,7 @@ std::optional<Type> ResultType(Transform transform, const Type& source);
 Scalar ApplyTransform(Transform transform, int width, const Type& source, const Scalar& value);
 Array Derive(const DerivedColumn& derived, const Schema& schema, const RowBatch& rows);
 
+std::string EscapeAsHive(std::string_view text);
 // "name=value", escaped as Hive does. A value too long for a folder's name is cut, and told apart by a hash.
 std::string PartitionFolder(std::string_view name, const std::optional<std::string>& value);
 

@@ -23,7 +23,8 @@ class TableScan::PartReader {
       : scan_(scan),
         file_(scan.files_[part.file]),
         wanted_(WithKeys(scan.schema_, file_)),
-        reader_(scan.snapshot_->access->Open(file_.path), wanted_, scan.snapshot_->naming, file_.constants) {
+        reader_(scan.snapshot_->access->Open(file_.path), wanted_,
+                file_.naming ? *file_.naming : scan.snapshot_->naming, file_.constants) {
     const int64_t groups = reader_.parquet().row_groups();
     next_group_ = static_cast<int>(groups * part.index / part.count);
     end_group_ = static_cast<int>(groups * (part.index + 1) / part.count);
@@ -108,18 +109,21 @@ TableScan::TableScan(std::shared_ptr<const TableSnapshot> snapshot, std::vector<
   }
   files_ = snapshot_->plan_files(filter_);
   for (size_t file = 0; file < files_.size(); ++file) {
-    const int64_t count = std::clamp<int64_t>(files_[file].bytes / kPartBytes, 1, kPartsPerFileMax);
+    const int64_t count =
+        files_[file].merged_rows ? 1 : std::clamp<int64_t>(files_[file].bytes / kPartBytes, 1, kPartsPerFileMax);
     for (int64_t index = 0; index < count; ++index) parts_.push_back({file, index, count});
     bytes_ += files_[file].bytes;
   }
 }
 
 BatchStream TableScan::Read(size_t part) const {
-  return [this, part, reader = std::shared_ptr<PartReader>()]() mutable {
+  return [this, part, stream = BatchStream()]() mutable {
+    const DataFile& file = files_[parts_[part].file];
     RowBatch rows;
-    snapshot_->access->Decoding(files_[parts_[part].file].path, [&] {
-      if (!reader) reader = std::make_shared<PartReader>(*this, parts_[part]);
-      rows = reader->Next();
+    snapshot_->access->Decoding(file.path, [&] {
+      if (!stream && file.merged_rows) stream = file.merged_rows(schema_);
+      if (!stream) stream = [reader = std::make_shared<PartReader>(*this, parts_[part])] { return reader->Next(); };
+      rows = stream();
     });
     return rows;
   };

@@ -12,7 +12,7 @@
 
 namespace lakefeed {
 
-// A live Parquet file of a table, and what takes rows away from it.
+// A live Parquet file of a table, and what changes its rows.
 struct DataFile {
   std::string path;   // for FileAccess
   int64_t bytes = 0;  // as recorded; only for dividing the work
@@ -20,6 +20,9 @@ struct DataFile {
   std::function<RowSet()> deleted_rows;  // unset if there are none; thread-safe
   int64_t sequence = 0;
   std::vector<std::shared_ptr<KeyDeletes>> key_deletes;
+  std::shared_ptr<const FieldNaming> naming;  // if not the snapshot's
+  // Set where later files change and add rows: gives the outcome, in place of the file's own rows. Thread-safe.
+  std::function<BatchStream(const Schema& wanted)> merged_rows;
 };
 
 // One version of a table, in the terms that all formats share. It stands apart from the table that gave it.

@@ -2,6 +2,7 @@
 
 #include "table/delta/delta_table.h"
 #include "table/file_access.h"
+#include "table/hudi/hudi_table.h"
 #include "table/iceberg/iceberg_table.h"
 
 namespace lakefeed {
@@ -35,14 +36,18 @@ Schema WithIncomingNames(Schema schema) {
   return schema;
 }
 
+void RequireNoKey(const TableSettings& settings) {
+  if (settings.key.empty() && settings.ordering.empty()) return;
+  throw Error(ErrorKind::kConfig,
+              "this version of lakefeed does not support upserts, so `key` and `ordering` serve only to give a Hudi "
+              "table its record keys; leave them out, or set `format: hudi`");
+}
+
 std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime) {
   const auto access = std::make_shared<FileAccess>(address, runtime);
   const auto open = [&](std::string_view format) {
-    if (format != "delta" && format != "iceberg") {
-      throw Error(ErrorKind::kConfig, "{} is a table in the format {}, which this version of lakefeed cannot open",
-                  address.Describe(), format);
-    }
-    auto table = format == "delta" ? delta::Open(address, access, runtime) : iceberg::Open(address, access, runtime);
+    auto table =
+        (format == "delta" ? delta::Open : (format == "hudi" ? hudi::Open : iceberg::Open))(address, access, runtime);
     table->Refresh();
     return table;
   };

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "format/column_stats.h"
+#include "format/parquet/parquet_writer.h"
 #include "storage/runtime.h"
 #include "table/partition.h"
 #include "table/table_address.h"
@@ -15,6 +15,8 @@
 namespace lakefeed {
 
 struct TableSnapshot;
+
+inline constexpr std::string_view kProgressFolder = "_lakefeed";
 
 // A closed data file that no commit names yet. Plain values, so that it can cross processes.
 struct PendingFile {
@@ -45,6 +47,8 @@ enum class CommitOutcome {
 struct TableSettings {
   std::vector<PartitionField> partition_by;       // if empty, an existing table's own
   std::map<std::string, std::string> properties;  // set when the table is created
+  std::vector<std::string> key;                   // the columns that name a row, where the format stores that
+  std::vector<std::string> ordering;              // and those that say which of two rows is newer
   std::map<std::string, std::string> records;     // properties that every commit sets, where they differ
 };
 
@@ -55,7 +59,17 @@ struct WriteLayout {
   size_t hidden_columns = 0;  // the last in `schema`; they are derived only to partition by
   std::vector<size_t> partition_columns;
   std::vector<size_t> stored_columns;
-  Schema file_schema;  // the stored columns, under the names and ids that files use
+  Schema file_schema;  // the format's own columns, then the stored ones, under the names and ids that files use
+  NarrowDecimals decimals = NarrowDecimals::kIntegers;
+};
+
+// A data file on its way into a table. One thread at a time.
+struct NewFile {
+  std::string key;
+  std::unique_ptr<Upload> upload;
+  // If set, puts the format's own columns before the stored ones. They last until the thread's next call.
+  std::function<RowBatch(const RowBatch&)> add_own_columns = nullptr;
+  ParquetWriter::FooterMaker make_footer = nullptr;
 };
 
 // One append, planned against one version of a table. Const methods are thread-safe.
@@ -68,12 +82,20 @@ class TableAppend {
   virtual ObjectStore& store() const = 0;
   // Empty, or ending in '/'. Throws kData for a value that the format cannot hold.
   virtual std::string FolderOf(const std::vector<Scalar>& partition) const = 0;
+  // Takes the name that is offered, unless the format has its own; Table::MarkerInName then reads that.
+  // `serial` tells the files of one append apart. Not for two threads at once.
+  virtual NewFile StartFile(const std::string& folder, const std::string& name, int /*serial*/,
+                            const MarkerChange& /*marker*/) {
+    return {folder + name, store().StartUpload(folder + name)};
+  }
   virtual PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                                const ColumnStats& stats) const = 0;
 
   // Makes the files, any new columns and the marker visible at once, retrying past other writers'
-  // commits. Creates the table if there was none. Deletes no data file.
+  // commits. Creates the table if there was none. Deletes no data file that a commit may yet name.
   virtual CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) = 0;
+  // For an append that will not come to Commit: removes what it wrote beside data files.
+  virtual void Abandon() {}
 };
 
 // A lakehouse table, which need not exist yet. One thread at a time.
@@ -89,6 +111,8 @@ class Table {
   virtual Location location() const = 0;
   // A store at any place, with what the table's catalog says of it. With `may_borrow`, that includes credentials.
   virtual std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) = 0;
+  // The folder inside the table that the format's own clean-ups leave alone.
+  virtual std::string_view progress_folder() const { return kProgressFolder; }
   virtual std::optional<std::string> Property(std::string_view key) const = 0;
   // The table, which must exist, as of a version, or the newest if that is empty. Throws kConfig for a version
   // that it lacks, or a feature that we do.
@@ -101,6 +125,8 @@ class Table {
   virtual std::vector<std::string> Writers() const = 0;
   // Says so if a commit of the writer was overwritten, or its last one undone. That one came after `base_version`.
   virtual std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) = 0;
+  // Where a commit takes several steps, finishes one that the writer had decided when it stopped.
+  virtual void Recover(const std::string& /*writer*/, const TableSettings& /*settings*/) {}
 
   // True if there is no table, and its catalog must make one before a file is written.
   virtual bool must_be_created() const { return false; }
@@ -109,9 +135,13 @@ class Table {
   // Throws kConfig if the rows or settings do not suit the table, or it needs a feature that we lack.
   virtual std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) = 0;
   // Keeps the metadata quick to read. Changes no rows, and may fail without harm.
-  virtual void TendMetadata() = 0;
+  virtual void TendMetadata(const TableSettings& settings) = 0;
   // The folders that appends write to.
   virtual std::vector<std::shared_ptr<ObjectStore>> WrittenStores() = 0;
+  // For a name that StartFile chose for this writer, the marker of its append.
+  virtual std::optional<int64_t> MarkerInName(const std::string& /*writer*/, std::string_view /*name*/) const {
+    return std::nullopt;
+  }
   // Visits the name of each file there that the table refers to, or lately did. Refreshes.
   virtual void VisitFiles(const std::function<void(std::string_view name, bool has_live_rows)>& visit) = 0;
 };
@@ -119,7 +149,10 @@ class Table {
 // Names each field after its key(), and drops its id.
 Schema WithIncomingNames(Schema schema);
 
-// Writes nothing. Throws kConfig if the place holds another format than the address says, or one that we lack.
+// For formats that have no place for `key` and `ordering` in an append. Throws kConfig if either is set.
+void RequireNoKey(const TableSettings& settings);
+
+// Writes nothing. Throws kConfig if the place holds another format than the address says.
 std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime);
 
 // The format of the table that has this file or folder at its root, or empty.

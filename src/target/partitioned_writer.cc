@@ -7,6 +7,9 @@
 namespace lakefeed {
 namespace {
 
+// Bounds the memory of the columns that a format adds.
+constexpr int64_t kRowsAtOnceMax = 16'384;
+
 // Runs a function on leaving a scope, also by an exception.
 template <typename Function>
 struct Finally {
@@ -23,17 +26,15 @@ struct PartitionedWriter::Partition {
   int taken = 0;
 };
 
-struct PartitionedWriter::OpenFile {
-  OpenFile(PartitionedWriter& owner, Partition& in, std::string file_key)
-      : partition(in),
-        key(std::move(file_key)),
-        upload(owner.append_.store().StartUpload(key)),
-        writer(owner.append_.layout().file_schema, owner.options_.codec,
-               [this](std::string_view bytes) { upload->Append(bytes); }) {}
+struct PartitionedWriter::OpenFile : NewFile {
+  OpenFile(PartitionedWriter& owner, Partition& in, NewFile started)
+      : NewFile(std::move(started)),
+        partition(in),
+        writer(
+            owner.append_.layout().file_schema, owner.options_.codec,
+            [this](std::string_view bytes) { upload->Append(bytes); }, owner.append_.layout().decimals) {}
 
   Partition& partition;
-  std::string key;
-  std::unique_ptr<Upload> upload;
   ParquetWriter writer;
   int worker = -1;  // the last to use it, whose cache holds its buffers
   int64_t memory_bytes = 0;
@@ -111,8 +112,9 @@ void PartitionedWriter::WriteGroup(int worker, const RowBatch& stored, Group gro
       const int64_t fitting = writer.rows() == 0 ? 64
                                                  : (options_.rolling_bytes - writer.EstimateBytes()) /
                                                        (writer.EstimateBytes() / writer.rows() + 1);
-      const int64_t count = std::clamp<int64_t>(fitting, 1, group.count);
-      writer.Append(stored, group.first, count);
+      const int64_t count = std::clamp<int64_t>(fitting, 1, std::min(group.count, kRowsAtOnceMax));
+      const RowBatch rows = Slice(stored, group.first, count);
+      writer.Append(file->add_own_columns ? file->add_own_columns(rows) : rows, 0, count);
       group.first += count;
       group.count -= count;
       if (writer.EstimateBytes() < options_.rolling_bytes) continue;
@@ -132,8 +134,7 @@ std::unique_ptr<PartitionedWriter::OpenFile> PartitionedWriter::Take(Partition& 
   if (may_wait) file_put_back_.wait(lock, [&] { return !partition.idle.empty() || partition.taken == 0; });
   std::unique_ptr<OpenFile> file;
   if (partition.idle.empty()) {
-    file = std::make_unique<OpenFile>(
-        *this, partition, fmt::format("{}{}{:05}.parquet", partition.folder, options_.name_prefix, files_started_++));
+    file = std::make_unique<OpenFile>(*this, partition, options_.start_file(partition.folder, files_started_++));
   } else {
     auto chosen = std::ranges::find(partition.idle, worker, &OpenFile::worker);
     if (chosen == partition.idle.end()) --chosen;
@@ -158,7 +159,7 @@ void PartitionedWriter::PutBack(Partition& partition, std::unique_ptr<OpenFile> 
 }
 
 void PartitionedWriter::CloseFile(std::unique_ptr<OpenFile> file) {
-  const ColumnStats stats = file->writer.Finish();
+  const ColumnStats stats = file->writer.Finish(file->make_footer);
   PendingFile pending = append_.Describe(file->key, file->writer.written_bytes(), file->partition.values, stats);
   {
     const std::scoped_lock lock(mutex_);

@@ -20,7 +20,7 @@ namespace lakefeed {
 class PartitionedWriter {
  public:
   struct Options {
-    std::string name_prefix;  // a file's name is this, a serial number and ".parquet"
+    std::function<NewFile(const std::string& folder, int serial)> start_file;
     PageCodec codec;
     int64_t rolling_bytes;
     int64_t memory_bytes;

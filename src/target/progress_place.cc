@@ -36,7 +36,7 @@ class Finder {
         home_(table.location()) {}
 
   ProgressPlace Find(bool may_write) {
-    const Location inside = home_.Child(kProgressFolder);
+    const Location inside = home_.Child(table_.progress_folder());
     std::optional<Location> used;
     if (const auto recorded = table_.Property(property_)) used = Resolve(*recorded, home_);
     if (!used && table_.MarkerOf(pipeline_)) used = inside;

@@ -8,8 +8,6 @@
 
 namespace lakefeed {
 
-inline constexpr std::string_view kProgressFolder = "_lakefeed";
-
 // Where one pipeline's progress is kept for a table.
 struct ProgressPlace {
   std::shared_ptr<ObjectStore> store;          // at the pipeline's own folder; null until a catalog places the table

@@ -30,14 +30,14 @@ Schema VisibleColumns(const WriteLayout& layout) {
 class TableAttempt final : public AttemptWriter {
  public:
   TableAttempt(std::unique_ptr<TableAppend> append, Schema incoming, MarkerChange marker,
-               PartitionedWriter::Options options, int64_t partitioned_batch_bytes)
+               const std::string& name_prefix, PartitionedWriter::Options options, int64_t partitioned_batch_bytes)
       : append_(std::move(append)),
         incoming_(std::move(incoming)),
         schema_(VisibleColumns(append_->layout())),
         before_deriving_(schema_),
         marker_(std::move(marker)),
         batch_bytes_(append_->layout().partition_columns.empty() ? kBatchBytes : partitioned_batch_bytes),
-        files_(*append_, std::move(options)) {
+        files_(*append_, WithNames(std::move(options), name_prefix)) {
     for (const DerivedColumn& derived : append_->layout().derived) {
       if (derived.column < schema_.fields.size()) before_deriving_.fields[derived.column].nullable = true;
     }
@@ -52,7 +52,10 @@ class TableAttempt final : public AttemptWriter {
   }
 
   std::vector<PendingFile> Close() override { return files_.Close(); }
-  void Discard() override { files_.Discard(); }
+  void Discard() override {
+    files_.Discard();
+    append_->Abandon();
+  }
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous,
                        bool accepts_history) override {
@@ -62,6 +65,13 @@ class TableAttempt final : public AttemptWriter {
   }
 
  private:
+  PartitionedWriter::Options WithNames(PartitionedWriter::Options options, const std::string& prefix) {
+    options.start_file = [this, prefix](const std::string& folder, int serial) {
+      return append_->StartFile(folder, fmt::format("{}{:05}.parquet", prefix, serial), serial, marker_);
+    };
+    return options;
+  }
+
   static RowBatch Fit(const RowBatch& rows, const Schema& from, const Schema& to) {
     Conformed conformed = Conform(rows, from, to, {}, false);
     if (!conformed.rows)
@@ -133,25 +143,26 @@ class TableTarget final : public Target {
     return std::move(place.store);
   }
 
+  void Recover() override { table_->Recover(pipeline_, config_.settings); }
+
   bool must_be_created() const override { return table_->must_be_created(); }
   void Create(const Schema& schema) override { table_->Create(schema, config_.settings); }
 
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, Attempt attempt) override {
     // Open files get three eighths of the memory, and the batches being decoded and sorted a quarter.
     const int64_t memory = runtime_.MemoryBudget();
-    PartitionedWriter::Options options{.name_prefix = FilePrefix(kDataKind) + attempt.Name() + "-",
-                                       .codec = config_.codec,
-                                       .rolling_bytes = config_.rolling_bytes,
-                                       .memory_bytes = memory / 8 * 3};
+    PartitionedWriter::Options options{
+        .codec = config_.codec, .rolling_bytes = config_.rolling_bytes, .memory_bytes = memory / 8 * 3};
     return std::make_unique<TableAttempt>(
         table_->PlanAppend(schema, config_.settings), schema,
         MarkerChange{.writer = pipeline_,
                      .next = attempt.Number(),
                      .file_prefix = FilePrefix(kMetadataKind) + attempt.Name() + "-"},
-        std::move(options), std::clamp(memory / 10 / runtime_.threads, kBatchBytes, kPartitionedBatchBytes));
+        FilePrefix(kDataKind) + attempt.Name() + "-", std::move(options),
+        std::clamp(memory / 10 / runtime_.threads, kBatchBytes, kPartitionedBatchBytes));
   }
 
-  void Tend() override { table_->TendMetadata(); }
+  void Tend() override { table_->TendMetadata(config_.settings); }
 
   void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override {
     try {
@@ -191,7 +202,7 @@ class TableTarget final : public Target {
       if (const std::string prefix = FilePrefix(kind); BaseName(key).starts_with(prefix))
         return Attempt::FromName(BaseName(key).substr(prefix.size()));
     }
-    return std::nullopt;
+    return table_->MarkerInName(pipeline_, BaseName(key)).transform(Attempt::FromNumber);
   }
 
   TargetConfig config_;
@@ -214,7 +225,8 @@ std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime
     names.insert(PercentDecode(folder));
   };
   if (!config.has_catalog())
-    table->StoreAt(config.path.Child(kProgressFolder), true)->List({.on_folder = note}, [](const ObjectInfo&) {});
+    table->StoreAt(config.path.Child(table->progress_folder()), true)->List({.on_folder = note}, [](const ObjectInfo&) {
+    });
   return {names.begin(), names.end()};
 }
 

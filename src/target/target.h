@@ -65,6 +65,8 @@ class Target {
   // The pipeline's own folder, for progress and quarantine; null if that is not known until Create. A run calls
   // this with `may_write` before its first commit, which then records the place.
   virtual std::shared_ptr<ObjectStore> OpenProgress(bool may_write) = 0;
+  // As Table::Recover. A run calls it before it reads the marker.
+  virtual void Recover() = 0;
 
   // If so, Create must come before any row is written, and fixes the types of the columns that it is given.
   virtual bool must_be_created() const = 0;

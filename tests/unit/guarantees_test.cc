@@ -42,7 +42,7 @@ using Call = const std::function<void()>&;
 // A source, a target, and the rows that should end up there.
 class World {
  public:
-  explicit World(const TargetKind& kind, bool forgetful = false) {
+  explicit World(const TargetKind& kind, bool forgetful = false) : progress_folder_(kind.progress_folder) {
     SetLogLevel(LogLevel::kError);
     config.source.path = folder / "in";
     config.source.settle_ms = 0;
@@ -87,7 +87,7 @@ class World {
   }
 
   std::string ProgressFolder() const {
-    return config.target.has_catalog() ? "_lakefeed-out/default" : "out/_lakefeed/default";
+    return config.target.has_catalog() ? "_lakefeed-out/default" : progress_folder_ + "/default";
   }
 
   std::multiset<int64_t> VisibleIds() const {
@@ -95,7 +95,7 @@ class World {
     std::multiset<int64_t> ids;
     for (const std::string& key : VisibleFiles()) {
       const ObjectInfo object = store->Stat(key).value_or(ObjectInfo{.key = key});
-      ParquetReader reader(store->Open(object), object.size);
+      ParquetReader reader(store->Open(object), object.size, {.wanted = [](const Field& column) { return column.name == "id"; }});
       for (int group = 0; group < reader.row_groups(); ++group) {
         reader.Read(group, kMiB, [&](const RowBatch& rows) {
           for (int64_t row = 0; row < LengthOf(rows); ++row)
@@ -125,7 +125,7 @@ class World {
     ExpectEachRowOnce();
     std::set<std::string> stored;
     for (const std::string& file : folder.FilesIn("out")) {
-      if (file.contains("part-")) stored.insert(file);
+      if (file.contains("part-") || (file.starts_with("part=") && file.contains(".parquet"))) stored.insert(file);
     }
     EXPECT_EQ(stored, std::set<std::string>(std::from_range, VisibleFiles()));
   }
@@ -142,6 +142,7 @@ class World {
   PipelineConfig config;
 
  private:
+  std::string progress_folder_;
   SkippingClock clock_;
   int64_t rows_ = 0;
   size_t bad_records_ = 0;
@@ -266,6 +267,10 @@ TEST_P(Guarantees, G2_CommitLandsAfterTheRunGaveUp) {
       ASSERT_EQ(world.Run(), std::nullopt);
     }
     land();
+    if (GetParam().publishes_apart) {
+      world.ExpectNoRepeats();
+      ASSERT_EQ(world.Run(), std::nullopt);
+    }
     world.ExpectEachRowOnce();
     world.ExpectToFinishClean();
   }
@@ -290,7 +295,7 @@ TEST_P(Guarantees, G4_AnotherPipelineCommitsAtEachOperation) {
 }
 
 TEST_P(Guarantees, G4_OverwrittenCommitIsNoticed) {
-  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "a catalog lets no commit be overwritten";
+  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "no other engine writes the object that decides a commit";
   // The last commit of a run, and one that the next batch follows.
   for (const int files : {1, 3}) {
     World world(GetParam());
@@ -314,7 +319,7 @@ TEST_P(Guarantees, G4_OverwrittenCommitIsNoticed) {
 }
 
 TEST_P(Guarantees, G4_CommitOverwrittenWhileTheNextBatchIsWrittenIsNoticed) {
-  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "a catalog lets no commit be overwritten";
+  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "no other engine writes the object that decides a commit";
   World world(GetParam());
   world.AddMixedInput();
   std::mutex mutex;
@@ -330,7 +335,7 @@ TEST_P(Guarantees, G4_CommitOverwrittenWhileTheNextBatchIsWrittenIsNoticed) {
 }
 
 TEST_P(Guarantees, G4_CommitOverwrittenBehindLaterOnesIsNoticedOrHarmless) {
-  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "a catalog lets no commit be overwritten";
+  if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "no other engine writes the object that decides a commit";
   World world(GetParam());
   world.AddMixedInput();
   std::vector<std::string> commits;
@@ -377,8 +382,11 @@ TEST_P(Guarantees, G6_LostMarkerStopsTheRun) {
   World world(GetParam());
   world.AddMixedInput();
   ASSERT_EQ(world.Run(), std::nullopt);
-  for (const auto& entry : fs::directory_iterator(world.config.target.path.ToString())) {
-    if (entry.path().filename() != "_lakefeed") fs::remove_all(entry.path());
+  const fs::path progress = (world.folder / GetParam().progress_folder).ToString();
+  for (fs::path kept = progress; kept != world.config.target.path.ToString(); kept = kept.parent_path()) {
+    for (const auto& entry : fs::directory_iterator(kept.parent_path())) {
+      if (entry.path() != kept) fs::remove_all(entry.path());
+    }
   }
   if (world.config.target.has_catalog()) world.config.target.table += "_anew";
   EXPECT_EQ(world.Run(), ErrorKind::kData);
@@ -475,6 +483,8 @@ TEST_P(Guarantees, G9_AllIsSyncedBeforeACommitNamesIt) {
       const bool is_the_servers =
           world.config.target.catalog.is_rest() && entry.path().extension() == ".json" && top == "out";
       if ((top != "out" && top != "_lakefeed-out") || is_the_servers) continue;
+      // The file that a decided commit will publish is made again if it is lost.
+      if (GetParam().publishes_apart && entry.path().string().contains(".commit.") && entry.path().extension() == ".upload") continue;
       struct stat status{};
       stat(entry.path().c_str(), &status);
       EXPECT_TRUE(synced_names.contains(entry.path())) << entry.path();

@@ -64,6 +64,31 @@ TEST_F(StoreContract, ListsPagesFoldersAndRanges) {
   EXPECT_EQ(std::pair(top.size, top.version), std::pair(int64_t{3}, Listed("top").version));
 }
 
+TEST_F(StoreContract, NoUpdateIsLost) {
+  RunThreads(4, [&](int) {
+    for (int i = 0; i < 3; ++i)
+      UpdateObject(*store, "a/key", [](const std::optional<std::string>& old) { return old.value_or("") + "x"; });
+  });
+  EXPECT_EQ(store->Get("a/key"), std::string(12, 'x'));
+  const ObjectInfo listed = Listed("a/key");
+  store->Delete("a/key");
+  EXPECT_EQ(store->PutIfUnchanged(listed, "y"), PutOutcome::kTaken);
+  EXPECT_FALSE(store->Stat("a/key"));
+}
+
+TEST_F(StoreContract, PreparedUploadShowsOnlyIfNobodyAbortedIt) {
+  for (const bool aborted : {true, false}) {
+    const auto upload = store->StartUpload("a/key");
+    upload->Append("bytes");
+    const std::string id = upload->Prepare();
+    EXPECT_EQ(List({}), Keys());
+    EXPECT_EQ(store->ListUploads().size(), 1);
+    if (aborted) store->AbortUpload({"a/key", id});
+    EXPECT_EQ(FailureOf([&] { upload->Finish(); }), aborted ? std::optional(ErrorKind::kUnavailable) : std::nullopt);
+    EXPECT_EQ(store->Get("a/key"), aborted ? std::nullopt : std::optional("bytes"));
+  }
+}
+
 TEST_F(StoreContract, OneOfManyCreatesAKey) {
   std::vector<PutOutcome> outcomes(12);
   RunThreads(12, [&](int i) { outcomes[i] = store->PutIfAbsent("key", std::to_string(i)); });

@@ -41,6 +41,12 @@ class TappedStore final : public ObjectStore {
     tap_.intercept(operation, [&] { outcome = real_->PutIfAbsent(key, bytes); });
     return operation.reply.value_or(outcome);
   }
+  PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) override {
+    return Ask("PutIfUnchanged", listed.key, [&] { return real_->PutIfUnchanged(listed, bytes); });
+  }
+  void DeleteFolder(std::string_view folder) override {
+    Call("Delete", folder, [&] { real_->DeleteFolder(folder); });
+  }
   std::unique_ptr<Upload> StartUpload(std::string_view key) override { return std::make_unique<Writer>(*this, key); }
   void Delete(std::string_view key) override {
     Call("Delete", key, [&] { real_->Delete(key); });
@@ -73,6 +79,9 @@ class TappedStore final : public ObjectStore {
       if (store.tap_.is_dead) store.tap_.remains.emplace_back(std::move(real));
     }
     void Append(std::string_view bytes) override { real->Append(bytes); }
+    std::string Prepare() override {
+      return store.Ask("Prepare", key, [&] { return real->Prepare(); });
+    }
     void Finish() override {
       store.Call("Finish", key, [&] { real->Finish(); });
     }
@@ -90,7 +99,7 @@ class TappedStore final : public ObjectStore {
 
   template <typename Function>
   std::invoke_result_t<Function> Ask(const char* name, std::string_view key, const Function& call) {
-    std::invoke_result_t<Function> answer;
+    std::invoke_result_t<Function> answer{};
     Call(name, key, [&] { answer = call(); });
     return answer;
   }

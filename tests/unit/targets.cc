@@ -58,6 +58,23 @@ void ConfigureRest(TargetConfig& config, bool forgetful) {
   ConfigureCatalog(config, forgetful, std::getenv(kRestVariable));
 }
 
+void ConfigureHudi(TargetConfig& config, bool forgetful) {
+  config.format = "hudi";
+  config.settings.key = {"id"};
+  config.settings.properties = {{"hoodie.keep.min.commits", forgetful ? "1" : "2"}, {"hoodie.keep.max.commits", forgetful ? "2" : "3"}};
+}
+
+void ConfigureOldHudi(TargetConfig& config, bool forgetful) {
+  ConfigureHudi(config, forgetful);
+  config.settings.properties["hoodie.table.version"] = "6";
+}
+
+bool IsHudiCommit(const std::string& path) { return path.contains("/.lakefeed-commits/"); }
+
+TargetKind HudiKind(std::string name, void (*configure)(TargetConfig&, bool), int stride) {
+  return {.name = std::move(name), .configure = configure, .is_commit = IsHudiCommit, .stride = stride, .publishes_apart = true, .progress_folder = "out/.hoodie/_lakefeed"};
+}
+
 bool IsCatalogCommit(const std::string& path) { return path == Operation::kCatalogCommit; }
 
 }  // namespace
@@ -67,6 +84,8 @@ std::vector<TargetKind> TargetKinds() {
       {"delta", ConfigureDelta, IsDeltaCommit, OverwriteDeltaCommit, false},
       {"iceberg_path", ConfigureIceberg, IsIcebergCommit, OverwriteIcebergCommit},
       {"iceberg_sqlite", ConfigureSqlite, IsCatalogCommit},
+      HudiKind("hudi", ConfigureHudi, 1),
+      HudiKind("hudi_6", ConfigureOldHudi, 7),
   };
   if (std::getenv(kPostgresVariable) != nullptr)
     kinds.push_back(

@@ -15,13 +15,17 @@ struct TargetKind {
   void (*configure)(TargetConfig& config, bool forgetful);
   // Whether writing this object is the atomic step of a commit.
   bool (*is_commit)(const std::string& path);
-  // Does what an engine that does not commit conditionally may do to the object of a commit. Null where a
-  // catalog decides each commit.
+  // Does what an engine that does not commit conditionally may do to the object of a commit. Null where no
+  // other engine writes that object.
   void (*overwrite_commit)(const std::string& path) = nullptr;
   // Each commit restates the whole table, so that an older one no longer matters.
   bool commits_are_whole = true;
-  // Tests that try every operation try only one in so many, where each run waits for a server.
+  // Tests that try every operation try only one in so many, where each run waits for a server, or
+  // another row has tried them all.
   int stride = 1;
+  // The atomic step only decides a commit. Its rows show when the run, or the next one, has published it.
+  bool publishes_apart = false;
+  std::string progress_folder = "out/_lakefeed";
 };
 
 // Those that need a server are there if LAKEFEED_TEST_POSTGRES or LAKEFEED_TEST_REST gives its URI, as

@@ -56,9 +56,9 @@ void AvroReader::ForEachRecord(const std::function<void(AvroDecoder&)>& read) co
   }
 }
 
-AvroWriter::AvroWriter(std::string schema, AvroHeader header) {
+AvroWriter::AvroWriter(std::string schema, AvroHeader header)
+    : compresses_(header.try_emplace("avro.codec", "deflate").first->second == "deflate") {
   header["avro.schema"] = std::move(schema);
-  header["avro.codec"] = "deflate";
   file_.bytes() = kMagic;
   file_.Long(std::ssize(header));
   for (const auto& [key, value] : header) {
@@ -79,7 +79,7 @@ AvroEncoder& AvroWriter::NextRecord() {
 void AvroWriter::EndBlock() {
   if (records_in_block_ == 0) return;
   file_.Long(std::exchange(records_in_block_, 0));
-  file_.Bytes(CompressBlock(BlockCodec::kDeflate, block_.bytes()));
+  file_.Bytes(compresses_ ? CompressBlock(BlockCodec::kDeflate, block_.bytes()) : block_.bytes());
   file_.bytes() += sync_;
   block_.bytes().clear();
 }

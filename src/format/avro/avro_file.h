@@ -32,7 +32,7 @@ class AvroReader {
   AvroDecoder blocks_;
 };
 
-// Compresses with deflate, which every reader has.
+// Compresses with deflate, which every reader has, unless the header sets avro.codec to "null".
 class AvroWriter {
  public:
   // The schema's text is stored as given, so that no attribute is lost.
@@ -46,6 +46,7 @@ class AvroWriter {
   void EndBlock();
 
   AvroEncoder file_;
+  bool compresses_;
   std::string sync_;
   AvroEncoder block_;
   int64_t records_in_block_ = 0;

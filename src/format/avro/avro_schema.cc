@@ -19,36 +19,49 @@ constexpr int kDepthMax = 64;
 
 class SchemaParser {
  public:
-  AvroType Parse(const Json& schema, int depth) {
+  AvroType Parse(const Json& schema, std::string space, int depth) {
     if (depth > kDepthMax) throw DamagedFile("its Avro schema is nested too deeply");
     AvroType type{.kind = Kind::kUnion};
     if (schema.is_array()) {
-      for (const Json& branch : schema) type.parts.push_back(Parse(branch, depth + 1));
+      for (const Json& branch : schema) type.parts.push_back(Parse(branch, space, depth + 1));
       return type;
     }
     const Json& kind = schema.is_object() ? schema.at("type") : schema;
-    if (!kind.is_string()) return Parse(kind, depth + 1);
+    if (!kind.is_string()) return Parse(kind, space, depth + 1);
     const auto* const known = std::ranges::find(kKindNames, kind.get<std::string>());
-    if (known == std::end(kKindNames)) return Named(kind.get<std::string>());
+    if (known == std::end(kKindNames)) return Named(kind.get<std::string>(), space);
     type.kind = static_cast<Kind>(known - std::begin(kKindNames));
     type.logical_type = MemberOr<std::string>(schema, "logicalType", "");
+    const std::string name = FullName(MemberOr<std::string>(schema, "name", ""), MemberOr(schema, "namespace", space));
+    if (schema.contains("name")) space = name.substr(0, name.rfind('.'));
+    if (type.logical_type == "decimal") {
+      type.precision = MemberOr(schema, "precision", 0);
+      type.scale = MemberOr(schema, "scale", 0);
+    }
+    if (type.kind == Kind::kEnum) type.symbols = schema.at("symbols");
     if (type.kind == Kind::kFixed) type.size = schema.at("size");
-    if (type.kind == Kind::kArray) type.parts = {Parse(schema.at("items"), depth + 1)};
-    if (type.kind == Kind::kMap) type.parts = {Parse(schema.at("values"), depth + 1)};
+    if (type.kind == Kind::kArray) type.parts = {Parse(schema.at("items"), space, depth + 1)};
+    if (type.kind == Kind::kMap) type.parts = {Parse(schema.at("values"), space, depth + 1)};
     for (const Json& field : Member(schema, "fields")) {
-      AvroType& part = type.parts.emplace_back(Parse(field.at("type"), depth + 1));
+      AvroType& part = type.parts.emplace_back(Parse(field.at("type"), space, depth + 1));
       part.field_name = field.at("name");
       part.field_id = MemberOr(field, "field-id", -1);
     }
-    if (schema.contains("name")) named_[ShortName(schema["name"])] = type;
+    if (schema.contains("name")) named_[name] = named_[ShortName(name)] = type;
     return type;
   }
 
  private:
   static std::string ShortName(const std::string& name) { return name.substr(name.rfind('.') + 1); }
 
-  const AvroType& Named(const std::string& name) const {
-    const auto found = named_.find(ShortName(name));
+  static std::string FullName(const std::string& name, const std::string& space) {
+    return name.contains('.') ? name : space + "." + name;
+  }
+
+  // Some writers leave the namespace out of a reference.
+  const AvroType& Named(const std::string& name, const std::string& space) const {
+    auto found = named_.find(FullName(name, space));
+    if (found == named_.end()) found = named_.find(ShortName(name));
     if (found == named_.end()) throw DamagedFile("its Avro schema uses the unknown type '{}'", Excerpt(name));
     return found->second;
   }
@@ -60,10 +73,15 @@ class SchemaParser {
 
 AvroType AvroType::Parse(const Json& schema) {
   try {
-    return SchemaParser().Parse(schema, 0);
+    return SchemaParser().Parse(schema, "", 0);
   } catch (const Json::exception& error) {
     throw DamagedFile("its Avro schema is damaged ({})", Excerpt(error.what()));
   }
+}
+
+const AvroType& AvroType::WithoutNull() const {
+  if (kind != Kind::kUnion || parts.size() - std::ranges::count(parts, Kind::kNull, &AvroType::kind) != 1) return *this;
+  return *std::ranges::find_if(parts, [](const AvroType& part) { return part.kind != Kind::kNull; });
 }
 
 std::string AvroName(std::string_view name) {

@@ -31,9 +31,15 @@ struct AvroType {
   // Throws DamagedFile, also for a type that contains itself.
   static AvroType Parse(const Json& schema);
 
+  // For a union of null and one other type, that type. Otherwise itself.
+  const AvroType& WithoutNull() const;
+
   Kind kind = Kind::kNull;
   std::string logical_type;
-  size_t size = 0;  // of a fixed
+  size_t size = 0;    // of a fixed
+  int precision = 0;  // of a decimal, as is the next
+  int scale = 0;
+  std::vector<std::string> symbols;  // of an enum
   // A record's fields; a union's branches; the one type of an array's items or a map's values.
   std::vector<AvroType> parts;
   // Set where this is a field of a record.

@@ -30,10 +30,10 @@ class AvroDecoder {
   bool ForEachItem(const AvroType& array, const Visitor& visit);
   // The blocks of an array or a map.
   void ForEachInBlocks(const std::function<void()>& read_one);
-
- private:
+  // Reads which branch a union's value takes.
   const AvroType& Branch(const AvroType& type);
 
+ private:
   std::string_view rest_;
 };
 
@@ -48,10 +48,10 @@ class AvroEncoder {
   void Write(const AvroType& type, const Scalar& value);
   // `write_item` is called `count` times. An optional array with no items is written as null.
   void WriteArray(const AvroType& array, size_t count, const std::function<void(const AvroType&)>& write_item);
-
- private:
+  // Writes a union's choice of null, or of its first other branch.
   const AvroType& Branch(const AvroType& type, bool is_null);
 
+ private:
   std::string bytes_;
 };
 

@@ -31,7 +31,7 @@ size_t WidthOf(const Type& type) {
     case TypeKind::kInt32:
     case TypeKind::kDate:
     case TypeKind::kFloat: return 4;
-    case TypeKind::kDecimal: return DecimalWidth(type.precision);
+    case TypeKind::kDecimal: return type.precision <= 9 ? 4 : 8;
     case TypeKind::kUuid:
     case TypeKind::kFixed: return type.fixed_bytes();
     default: return type.is_text() || type.kind == TypeKind::kBinary ? 0 : 8;
@@ -147,9 +147,9 @@ void NoteWideDecimals(std::string_view plain, size_t width, ColumnStats& stats) 
 
 }  // namespace
 
-size_t DecimalWidth(int precision) {
-  if (precision <= 18) return precision <= 9 ? 4 : 8;
-  return static_cast<size_t>(std::ceil((precision * std::log2(10.0) + 1) / 8));
+size_t DecimalBytes(const Type& type, NarrowDecimals narrow) {
+  if (type.kind != TypeKind::kDecimal || (type.precision <= 18 && narrow == NarrowDecimals::kIntegers)) return 0;
+  return static_cast<size_t>(std::ceil((type.precision * std::log2(10.0) + 1) / 8));
 }
 
 void AppendWideDecimal(Buffer& out, Int128 value, size_t width) {
@@ -157,9 +157,11 @@ void AppendWideDecimal(Buffer& out, Int128 value, size_t width) {
   std::memcpy(out.Extend(width), &big_endian, sizeof(big_endian));
 }
 
-ColumnEncoder::ColumnEncoder(const Field& field, Level definition_max, Level repetition_max, PageCodec codec)
+ColumnEncoder::ColumnEncoder(const Field& field, Level definition_max, Level repetition_max, PageCodec codec,
+                             NarrowDecimals decimals)
     : kind_(field.type.kind),
-      width_(WidthOf(field.type)),
+      is_wide_decimal_(DecimalBytes(field.type, decimals) > 0),
+      width_(is_wide_decimal_ ? DecimalBytes(field.type, decimals) : WidthOf(field.type)),
       nullable_(field.nullable),
       definition_max_(definition_max),
       repetition_max_(repetition_max),
@@ -222,7 +224,7 @@ void ColumnEncoder::AppendValues(const arrow::ArrayData& array, const Indices& i
       values_.Append({array.GetValues<char>(1, (array.offset + index) * static_cast<int64_t>(width_)), width_});
   } else if (kind_ != TypeKind::kDecimal) {
     (width_ == 4 ? Gather<int32_t, int32_t, Indices> : Gather<int64_t, int64_t, Indices>)(values_, array, indices);
-  } else if (width_ <= 8) {
+  } else if (!is_wide_decimal_) {
     (width_ == 4 ? Gather<int32_t, Int128, Indices> : Gather<int64_t, Int128, Indices>)(values_, array, indices);
   } else {
     const char* const from = array.GetValues<char>(1, 16 * array.offset);
@@ -306,7 +308,7 @@ void ColumnEncoder::NoteBounds(std::string_view plain) {
     (width_ == 4 ? NoteReals<float> : NoteReals<double>)(plain, stats);
   } else if (width_ == 0) {
     NoteBytes(plain, stats);
-  } else if (width_ > 8) {
+  } else if (is_wide_decimal_) {
     NoteWideDecimals(plain, width_, stats);
   } else {
     (width_ == 1 ? NoteIntegers<uint8_t> : (width_ == 4 ? NoteIntegers<int32_t> : NoteIntegers<int64_t>))(plain, stats);

@@ -37,16 +37,20 @@ struct ColumnChunk {
   ColumnStats stats;
 };
 
-// The bytes that a decimal takes in a file.
-size_t DecimalWidth(int precision);
-// A decimal wider than eight bytes: big-endian, in `width` bytes.
+// How a file holds decimals of up to 18 digits. Wider ones are always bytes.
+enum class NarrowDecimals : uint8_t { kIntegers, kBytes };
+
+// The length of a decimal's values if they are stored as bytes; else 0.
+size_t DecimalBytes(const Type& type, NarrowDecimals narrow);
+// Big-endian, in `width` bytes.
 void AppendWideDecimal(Buffer& out, Int128 value, size_t width);
 
 // Encodes one leaf column into compressed pages. Values wait in plain encoding until they fill a page,
 // so a column with few of them costs little more than their bytes.
 class ColumnEncoder {
  public:
-  ColumnEncoder(const Field& field, Level definition_max, Level repetition_max, PageCodec codec);
+  ColumnEncoder(const Field& field, Level definition_max, Level repetition_max, PageCodec codec,
+                NarrowDecimals decimals);
 
   // The slots must cover whole rows.
   void Append(const arrow::ArrayData& array, const Slots& slots);
@@ -70,6 +74,7 @@ class ColumnEncoder {
   void NoteBounds(std::string_view plain);
 
   TypeKind kind_;
+  bool is_wide_decimal_;
   size_t width_;  // in `values_`, where a boolean takes a byte; 0 for byte arrays
   bool nullable_;
   Level definition_max_;

@@ -1,6 +1,7 @@
 #include "format/parquet/parquet_footer.h"
 
 #include <arrow/io/memory.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/file_writer.h>
 #include <parquet/metadata.h>
 #include <parquet/statistics.h>
@@ -20,7 +21,7 @@ using Physical = parquet::Type;
 
 constexpr size_t kBoundCharactersMax = 256;
 
-NodePtr LeafNode(const Field& field, Repetition::type repetition) {
+NodePtr LeafNode(const Field& field, Repetition::type repetition, NarrowDecimals decimals) {
   const auto leaf = [&](Physical::type physical,
                         const std::shared_ptr<const LogicalType>& logical = LogicalType::None(), int width = -1) {
     return parquet::schema::PrimitiveNode::Make(field.name, repetition, logical, physical, width, field.id);
@@ -48,19 +49,19 @@ NodePtr LeafNode(const Field& field, Repetition::type repetition) {
     case TypeKind::kFixed: return leaf(Physical::FIXED_LEN_BYTE_ARRAY, LogicalType::None(), type.precision);
     case TypeKind::kDecimal: {
       const auto decimal = LogicalType::Decimal(type.precision, type.scale);
-      const auto width = static_cast<int>(DecimalWidth(type.precision));
-      return width > 8 ? leaf(Physical::FIXED_LEN_BYTE_ARRAY, decimal, width)
-                       : leaf(width == 4 ? Physical::INT32 : Physical::INT64, decimal);
+      const auto width = static_cast<int>(DecimalBytes(type, decimals));
+      return width > 0 ? leaf(Physical::FIXED_LEN_BYTE_ARRAY, decimal, width)
+                       : leaf(type.precision <= 9 ? Physical::INT32 : Physical::INT64, decimal);
     }
     default: return leaf(Physical::BYTE_ARRAY, LogicalType::String());
   }
 }
 
-NodePtr NodeOf(const Field& field) {
+NodePtr NodeOf(const Field& field, NarrowDecimals decimals) {
   const Repetition::type repetition = field.nullable ? Repetition::OPTIONAL : Repetition::REQUIRED;
-  if (!field.type.is_nested()) return LeafNode(field, repetition);
+  if (!field.type.is_nested()) return LeafNode(field, repetition, decimals);
   parquet::schema::NodeVector children;
-  for (const Field& child : field.type.fields) children.push_back(NodeOf(child));
+  for (const Field& child : field.type.fields) children.push_back(NodeOf(child, decimals));
   if (field.type.kind == TypeKind::kStruct) return GroupNode::Make(field.name, repetition, children, nullptr, field.id);
   const bool is_list = field.type.kind == TypeKind::kList;
   const NodePtr items = GroupNode::Make(is_list ? "list" : "key_value", Repetition::REPEATED, children);
@@ -122,12 +123,13 @@ void DescribeChunk(const ColumnChunk& chunk, int64_t offset, parquet::ColumnChun
 
 }  // namespace
 
-std::string MakeParquetFooter(const Schema& schema, PageCodec codec, const std::vector<RowGroup>& row_groups) {
+std::string MakeParquetFooter(const Schema& schema, PageCodec codec, NarrowDecimals decimals,
+                              const std::vector<RowGroup>& row_groups, const FooterEntries& entries) {
   static constexpr arrow::Compression::type kCodecs[] = {arrow::Compression::UNCOMPRESSED, arrow::Compression::SNAPPY,
                                                          arrow::Compression::GZIP, arrow::Compression::ZSTD,
                                                          arrow::Compression::LZ4};
   parquet::SchemaDescriptor descriptor;
-  descriptor.Init(NodeOf({.name = "schema", .type = schema, .nullable = false}));
+  descriptor.Init(NodeOf({.name = "schema", .type = schema, .nullable = false}, decimals));
   // parquet-java ignores the statistics of a file whose writer is not named in this form.
   const auto properties = parquet::WriterProperties::Builder()
                               .compression(kCodecs[std::to_underlying(codec.kind)])
@@ -147,7 +149,9 @@ std::string MakeParquetFooter(const Schema& schema, PageCodec codec, const std::
     builder->Finish(plain_bytes, static_cast<int16_t>(&group - row_groups.data()));
   }
   const auto sink = Check(arrow::io::BufferOutputStream::Create());
-  parquet::WriteFileMetaData(*file->Finish(), sink.get());
+  const auto metadata = entries.empty() ? nullptr : std::make_shared<arrow::KeyValueMetadata>();
+  for (const auto& [key, value] : entries) metadata->Append(key, value);
+  parquet::WriteFileMetaData(*file->Finish(metadata), sink.get());
   return Check(sink->Finish())->ToString();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,10 @@ struct RowGroup {
   std::vector<ColumnChunk> chunks;  // one for each leaf, back to back in the file
 };
 
+using FooterEntries = std::map<std::string, std::string>;
+
 // All that follows the last row group of a file whose row groups start right after the magic.
-std::string MakeParquetFooter(const Schema& schema, PageCodec codec, const std::vector<RowGroup>& row_groups);
+std::string MakeParquetFooter(const Schema& schema, PageCodec codec, NarrowDecimals decimals,
+                              const std::vector<RowGroup>& row_groups, const FooterEntries& entries);
 
 }  // namespace lakefeed

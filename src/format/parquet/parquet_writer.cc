@@ -31,8 +31,8 @@ struct OwnedSlots {
 
 }  // namespace
 
-ParquetWriter::ParquetWriter(const Schema& schema, PageCodec codec, Output output)
-    : schema_(schema), codec_(codec), output_(std::move(output)) {
+ParquetWriter::ParquetWriter(const Schema& schema, PageCodec codec, Output output, NarrowDecimals decimals)
+    : schema_(schema), codec_(codec), decimals_(decimals), output_(std::move(output)) {
   encoders_.reserve(schema.CountLeaves());
   for (const Field& field : schema.fields) columns_.push_back(MakeNode(field, 0, 0));
 }
@@ -42,7 +42,7 @@ ParquetWriter::Node ParquetWriter::MakeNode(const Field& field, Level definition
       .field = &field, .definition = static_cast<Level>(definition + Level{field.nullable}), .repetition = repetition};
   if (!field.type.is_nested()) {
     node.encoder = encoders_.size();
-    encoders_.emplace_back(field, node.definition, repetition, codec_);
+    encoders_.emplace_back(field, node.definition, repetition, codec_, decimals_);
   }
   const Level repeats = field.type.kind == TypeKind::kStruct ? 0 : 1;
   for (const Field& child : field.type.fields)
@@ -127,11 +127,12 @@ void ParquetWriter::Spill() {
   for (ColumnEncoder& encoder : encoders_) encoder.ReleaseMemory();
 }
 
-ColumnStats ParquetWriter::Finish() {
+ColumnStats ParquetWriter::Finish(const FooterMaker& make_entries) {
   Spill();
-  Write(MakeParquetFooter(schema_, codec_, row_groups_));
   ColumnStats stats{.values = rows_};
   for (const Node& column : columns_) stats.children.push_back(StatsOf(column));
+  Write(
+      MakeParquetFooter(schema_, codec_, decimals_, row_groups_, make_entries ? make_entries(stats) : FooterEntries()));
   return stats;
 }
 

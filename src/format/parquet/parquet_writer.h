@@ -16,9 +16,11 @@ namespace lakefeed {
 class ParquetWriter {
  public:
   using Output = std::function<void(std::string_view)>;
+  using FooterMaker = std::function<FooterEntries(const ColumnStats&)>;
 
   // `schema` must outlive the writer. Its names, ids and nullability go into the file.
-  ParquetWriter(const Schema& schema, PageCodec codec, Output output);
+  ParquetWriter(const Schema& schema, PageCodec codec, Output output,
+                NarrowDecimals decimals = NarrowDecimals::kIntegers);
 
   // Appends `count` rows from row `first`. Ends the row group when that is full.
   void Append(const RowBatch& rows, int64_t first, int64_t count);
@@ -26,7 +28,7 @@ class ParquetWriter {
   // Ends the row group and frees its memory.
   void Spill();
   // Writes the footer, and returns the statistics of the rows as one struct.
-  ColumnStats Finish();
+  ColumnStats Finish(const FooterMaker& make_entries = nullptr);
 
   int64_t rows() const { return rows_; }
   int64_t written_bytes() const { return written_bytes_; }
@@ -56,6 +58,7 @@ class ParquetWriter {
 
   const Schema& schema_;
   PageCodec codec_;
+  NarrowDecimals decimals_;
   Output output_;
   std::vector<ColumnEncoder> encoders_;
   std::vector<Node> columns_;

@@ -71,7 +71,7 @@ class DeltaTable final : public Table {
   }
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
-  void TendMetadata() override { checkpointer_.Tend(); }
+  void TendMetadata(const TableSettings&) override { checkpointer_.Tend(); }
 
   std::vector<std::shared_ptr<ObjectStore>> WrittenStores() override { return {store_}; }
 
@@ -280,6 +280,7 @@ class DeltaTable::Append final : public TableAppend {
 };
 
 std::unique_ptr<TableAppend> DeltaTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
+  RequireNoKey(settings);
   RequireWritable(log_.snapshot(), store_->root().ToString());
   return std::make_unique<Append>(*this, MakeAppendPlan(log_.snapshot(), incoming, settings, runtime_));
 }

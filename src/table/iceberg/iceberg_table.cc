@@ -90,7 +90,7 @@ class IcebergTable final : public Table {
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
 
-  void TendMetadata() override {
+  void TendMetadata(const TableSettings&) override {
     catalog_->Announce();
     catalog_->Trim();
     for (const std::string& file : std::exchange(spent_, {})) access_->Delete(file);
@@ -313,6 +313,7 @@ class IcebergTable::Append final : public TableAppend {
 };
 
 std::unique_ptr<TableAppend> IcebergTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
+  RequireNoKey(settings);
   InputSchema();
   RequireVacant();
   return Parsing([&]() -> std::unique_ptr<TableAppend> {

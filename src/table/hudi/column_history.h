@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "table/data_file_reader.h"
+#include "table/hudi/timeline.h"
+
+namespace lakefeed::hudi {
+
+// What a table's columns were called when each file was written. With schema-on-read, a column can be renamed, or
+// dropped and its name used again; otherwise names never change. Thread-safe.
+class ColumnHistory {
+ public:
+  // `naming` is that of the schema being read, and `with_ids` as HudiSchema gives it.
+  ColumnHistory(const Timeline& timeline, FieldNaming naming, const std::string& with_ids);
+
+  const std::shared_ptr<const FieldNaming>& NamingAt(const std::string& time) const;
+
+ private:
+  std::map<std::string, std::shared_ptr<const FieldNaming>> versions_;  // by the instant that made each
+};
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,234 @@
+#include "table/hudi/committer.h"
+
+#include <ranges>
+
+#include "storage/backoff.h"
+#include "table/hudi/archive.h"
+#include "table/hudi/commit_metadata.h"
+#include "table/hudi/hudi_schema.h"
+#include "table/hudi/table_lock.h"
+#include "table/hudi/write_rules.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+constexpr int kRacesMax = 30;
+// So often a commit is offered anew because another writer's came between; then it goes ahead.
+constexpr int kFreshOffersMax = 4;
+
+bool HasCompletedAfter(const Timeline& timeline, const std::string& completed) {
+  return std::ranges::any_of(timeline.writes(), [&](const auto& write) { return write.second.completed >= completed; });
+}
+
+}  // namespace
+
+Committer::Committer(std::string writer, Timeline& timeline, FileAccess& access, const Runtime& runtime)
+    : writer_(std::move(writer)),
+      timeline_(timeline),
+      access_(access),
+      runtime_(runtime),
+      journal_(timeline.store(), writer_) {
+  Refresh();
+}
+
+void Committer::Refresh() {
+  journal_.Refresh();
+  timeline_.Refresh();
+}
+
+JournalEntry Committer::Standing() {
+  JournalEntry standing = journal_.newest().value_or(JournalEntry());
+  // Nothing shows whether a restore found it published, so it counts as undone, which stops the run.
+  if (const auto& decided = standing.decided;
+      decided && (timeline_.HasCompleted(decided->time) || timeline_.UndoerOf(decided->time) == "restore"))
+    standing = standing.Published();
+  // The timeline is ahead of a journal that was read just before it, or was lost.
+  for (const auto& [time, write] : timeline_.writes() | std::views::reverse) {
+    if (!standing.recent.empty() && time <= standing.recent.back()) break;
+    const auto author = write.is_completed() ? Authorship::Of(timeline_.Summary(write.completed_key)) : std::nullopt;
+    if (!author || author->writer != writer_ || author->marker <= standing.marker) continue;
+    standing.decided = {.marker = author->marker, .time = time};
+    return standing.Published();
+  }
+  return journal_.newest() ? standing : FindInArchive().value_or(standing);
+}
+
+std::optional<JournalEntry> Committer::FindInArchive() {
+  if (has_searched_archive_ || timeline_.end().empty()) return found_in_archive_;
+  VisitArchive(timeline_.store(), timeline_.config(), {.wants_details = true}, [&](const ArchivedInstant& archived) {
+    const auto author =
+        archived.action == WriteAction(timeline_.config()) ? Authorship::Of(archived.details()) : std::nullopt;
+    if (author && author->writer == writer_) found_in_archive_ = {author->marker, {archived.time}};
+    return !found_in_archive_;
+  });
+  has_searched_archive_ = true;
+  return found_in_archive_;
+}
+
+std::optional<std::string> Committer::FindUndoneCommit() {
+  const std::vector<std::string> recent = Standing().recent;
+  for (const std::string& time : recent) {
+    const std::string undoer = timeline_.UndoerOf(time);
+    const bool is_long_past = time != recent.back() && time < timeline_.start();
+    if (undoer.empty() && (is_long_past || timeline_.HasCompleted(time))) continue;
+    if (undoer == "restore") return fmt::format("it was restored to a savepoint before the instant {}", time);
+    if (undoer == "rollback") return fmt::format("another engine rolled back the instant {}", time);
+    return fmt::format(
+        "the instant {} is neither on its timeline nor in the archive, so it was rolled back, the table was restored, "
+        "or the archive was deleted",
+        time);
+  }
+  return std::nullopt;
+}
+
+void Committer::RequireUnrivalled(std::optional<int64_t> follows) {
+  Journal now = journal_;
+  now.Refresh();
+  if (const auto& newest = now.newest(); newest && newest->Published().marker > follows) ThrowRivalled();
+}
+
+void Committer::ThrowRivalled() const {
+  throw Error(ErrorKind::kSuperseded,
+              "another run of the pipeline '{}' is committing to {}, so this one stops; no row was lost or repeated",
+              writer_, timeline_.store().root().ToString());
+}
+
+CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expected, const TableConfig& options,
+                                const Properties& property_changes, std::set<std::string>& completed_before) {
+  std::optional<TableLock> lock;
+  int offers = 0;
+  for (Backoff backoff(runtime_, kRacesMax, 4, 500);;) {
+    if (!lock || !lock->is_held()) lock.emplace(timeline_.store(), access_, options, runtime_);
+    Refresh();
+    if (const auto outcome = Conclude(decision, expected)) return *outcome;
+    // One offer that came to nothing is made again at once.
+    if (offers++ > 1 && !backoff.Wait()) {
+      throw Error(ErrorKind::kUnavailable,
+                  "cannot complete the instant {} of {}: the store does not answer, or another run keeps taking over; "
+                  "the next run finishes it",
+                  decision.time, timeline_.store().root().ToString());
+    }
+    if (!IsIntact(timeline_, decision.time)) continue;
+    const bool is_decided = Standing().decided.has_value();
+    completed_before = timeline_.CompletedTimes();
+    RemoveMetadataTable(timeline_, options, runtime_.clock->NowMs());
+    if (std::ranges::any_of(property_changes,
+                            [&](const auto& change) { return timeline_.config().Text(change.first) != change.second; }))
+      TableConfig::Update(timeline_.store(), property_changes);
+    // Incremental readers go by completion times, so ours should be the latest.
+    const auto may_publish = [&] {
+      return lock->is_held() &&
+             (offers > kFreshOffersMax || std::ranges::includes(completed_before, timeline_.CompletedTimes()));
+    };
+    if ((is_decided || decision.accepts_history || !FindUndoneCommit()) && Offer(decision, may_publish)) continue;
+    if (is_decided) {
+      throw Error(ErrorKind::kData,
+                  "the instant {} of {} was about to complete when another writer changed a column's type; roll that "
+                  "instant back with Hudi, and run again",
+                  decision.time, timeline_.store().root().ToString());
+    }
+    RollBack(timeline_, decision.time);
+    return CommitOutcome::kOutdated;
+  }
+}
+
+// The outcome, if the journal and the timeline as last read settle it.
+std::optional<CommitOutcome> Committer::Conclude(const Decision& decision, std::optional<int64_t> expected) {
+  JournalEntry standing = Standing();
+  if (standing.marker == decision.marker && std::ranges::contains(standing.recent, decision.time)) {
+    NotePublished();
+    return CommitOutcome::kLanded;
+  }
+  if (standing.marker != expected) return CommitOutcome::kLost;
+  const auto open = std::exchange(standing.decided, std::nullopt);
+  if (open && open->time != decision.time) ThrowRivalled();
+  if (IsIntact(timeline_, decision.time)) return std::nullopt;
+  if (open) {
+    timeline_.store().AbortUpload(open->upload);
+    // A listing beside a publisher and an archiver can miss all of an instant's files.
+    timeline_.Refresh();
+    if (timeline_.HasCompleted(decision.time) || !journal_.Append(standing)) return std::nullopt;
+  } else if (timeline_.HasCompleted(decision.time)) {
+    return CommitOutcome::kLost;
+  }
+  RollBack(timeline_, decision.time);
+  return CommitOutcome::kOutdated;
+}
+
+// The completed file is prepared before the entry that names it. Whoever takes the commit over aborts that upload, so
+// that a run which slept cannot put the instant back after it was archived, and so hide all that were archived later.
+bool Committer::Offer(Decision& decision, const std::function<bool()>& may_publish) {
+  ObjectStore& store = timeline_.store();
+  const TableConfig config = timeline_.config();
+  Json commit = Json::parse(decision.commit);
+  HudiSchema schema = HudiSchema::Of(timeline_);
+  if (const auto ours = HudiSchema::Parse(ExtraOf(commit, "schema")); ours && !schema.Include(*ours)) return false;
+  if (!schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(schema.avro());
+  if (!schema.with_ids().empty()) commit["extraMetadata"]["latest_schema"] = schema.with_ids();
+
+  JournalEntry entry = Standing();
+  if (entry.decided) {
+    store.AbortUpload(entry.decided->upload);
+    decision.completed = entry.decided->completed;
+  }
+  if (!entry.decided || HasCompletedAfter(timeline_, decision.completed))
+    decision.completed = timeline_.NewTime(runtime_.clock->NowMs());
+  decision.upload.key = CompletedKey(config, decision.time, WriteAction(config), decision.completed);
+  const auto upload = store.StartUpload(decision.upload.key);
+  upload->Append(EncodeCommit(commit, config.has_first_layout()));
+  decision.upload.id = upload->Prepare();
+  entry.decided = decision;
+  if (!journal_.Append(entry)) return true;
+
+  Refresh();
+  const auto decided = Standing().decided;
+  if (!decided || decided->upload.id != decision.upload.id || !IsIntact(timeline_, decision.time) || !may_publish())
+    return true;
+  // Some readers take all files that are older than the first completed instant.
+  if (timeline_.end().empty())
+    RollBackPending([&](const std::string& time, const Authorship& author) {
+      return time != decision.time && author.follows <= entry.marker;
+    });
+  try {
+    upload->Finish();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUnavailable) throw;
+  }
+  return true;
+}
+
+void Committer::NotePublished() {
+  const auto newest = journal_.newest();
+  if (!newest || !newest->decided || Standing().decided) return;
+  timeline_.store().AbortUpload(newest->decided->upload);
+  RemoveScaffolding(timeline_.store(), newest->decided->time);
+  if (journal_.Append(newest->Published())) journal_.Trim();
+}
+
+void Committer::Recover(const TableConfig& options) {
+  if (!timeline_.has_table()) return;
+  std::set<std::string> ignored;
+  const JournalEntry standing = Standing();
+  standing.decided ? void(Commit(*standing.decided, standing.marker, options, {}, ignored)) : NotePublished();
+}
+
+// Only the journal may prove it: a listing can show a later commit, and miss an earlier one that completed meanwhile.
+void Committer::RollBackLost() {
+  const auto published = journal_.newest().and_then([](const JournalEntry& entry) { return entry.marker; });
+  RollBackPending([&](const std::string&, const Authorship& author) { return author.follows < published; });
+}
+
+void Committer::RollBackPending(const std::function<bool(const std::string&, const Authorship&)>& has_lost) {
+  bool any = false;
+  for (const auto& [time, write] : timeline_.writes()) {
+    if (write.is_completed() || write.action != WriteAction(timeline_.config())) continue;
+    const auto author =
+        Authorship::Of(timeline_.Summary(write.requested_key.empty() ? write.inflight_key : write.requested_key));
+    if (!author || author->writer != writer_ || !has_lost(time, *author) || !timeline_.UndoerOf(time).empty()) continue;
+    RollBack(timeline_, time);
+    any = true;
+  }
+  if (any) timeline_.Refresh();
+}
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "table/file_access.h"
+#include "table/hudi/journal.h"
+#include "table/hudi/pending_instant.h"
+#include "table/table.h"
+
+namespace lakefeed::hudi {
+
+// The commits of one writer. Each takes three steps: an entry of the journal decides it, its completed instant is
+// published, and a second entry notes that. One thread at a time.
+class Committer {
+ public:
+  // Reads the journal, and then the timeline.
+  Committer(std::string writer, Timeline& timeline, FileAccess& access, const Runtime& runtime);
+
+  Timeline& timeline() const { return timeline_; }
+  // The timeline must be listed after the journal is read: all that the journal calls published is then on it.
+  void RefreshJournal() { journal_.Refresh(); }
+  void Refresh();
+
+  std::optional<int64_t> marker() { return Standing().marker; }
+  // As Table::FindUndoneCommit.
+  std::optional<std::string> FindUndoneCommit();
+  // Throws kSuperseded if another run has decided a commit after the marker `follows`. Reads only the journal.
+  void RequireUnrivalled(std::optional<int64_t> follows);
+
+  // Decides and publishes the commit of a pending instant. Before that, `property_changes` are made. After kOutdated
+  // the instant is rolled back. `completed_before` gets the instants that the commit took into account.
+  CommitOutcome Commit(Decision decision, std::optional<int64_t> expected, const TableConfig& options,
+                       const Properties& property_changes, std::set<std::string>& completed_before);
+  // As Table::Recover.
+  void Recover(const TableConfig& options);
+  // Rolls back the writer's pending instants whose batch another attempt has won.
+  void RollBackLost();
+
+ private:
+  // What the writer has published, and any decision that it has not.
+  JournalEntry Standing();
+  std::optional<JournalEntry> FindInArchive();
+  std::optional<CommitOutcome> Conclude(const Decision& decision, std::optional<int64_t> expected);
+  // False if the table's schema has changed in a way that the commit's files do not suit.
+  bool Offer(Decision& decision, const std::function<bool()>& may_publish);
+  void NotePublished();
+  void RollBackPending(const std::function<bool(const std::string& time, const Authorship&)>& has_lost);
+  [[noreturn]] void ThrowRivalled() const;
+
+  std::string writer_;
+  Timeline& timeline_;
+  FileAccess& access_;
+  const Runtime& runtime_;
+  Journal journal_;
+  bool has_searched_archive_ = false;
+  std::optional<JournalEntry> found_in_archive_;
+};
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "table/hudi/timeline.h"
+
+namespace lakefeed::hudi {
+
+inline constexpr std::string_view kPartitionMarkName = ".hoodie_partition_metadata";
+
+// What the name of a base file or a log file says.
+struct FileName {
+  // Nothing for any other file, and for a log of captured changes.
+  static std::optional<FileName> Parse(std::string_view name);
+
+  std::string id;
+  std::string time;          // of the write; in a version 6 log, of the slice
+  int64_t log_version = -1;  // -1 for a base file
+  std::string token;
+  std::string extension;
+};
+
+struct SliceFile {
+  std::string key;
+  std::string time;
+  int64_t bytes = 0;
+  // For a log, the active instants that say they wrote to it.
+  std::set<std::string> writers = {};
+};
+
+// One version of a file group.
+struct FileSlice {
+  std::string partition;
+  std::optional<SliceFile> base;
+  std::vector<SliceFile> logs;  // oldest first. Their blocks may still belong to instants that do not count.
+};
+
+// The slice of each live group as of the instant `at`, or of the newest if that is empty. May refresh the timeline,
+// where it changed while the files were listed. Throws kData if a file that a commit names is missing.
+std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at);
+
+// Visits each object below the root, except in .hoodie. The visitor is called by one thread at a time.
+void ListDataFolders(ObjectStore& store, bool keys_only, const std::function<void(ObjectInfo)>& visit);
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,257 @@
+#include "table/hudi/hudi_reader.h"
+
+#include <algorithm>
+
+#include "base/calendar.h"
+#include "base/text.h"
+#include "format/avro/avro_rows.h"
+#include "format/convert.h"
+#include "table/hudi/archive.h"
+#include "table/hudi/hudi_schema.h"
+#include "table/hudi/slice_merge.h"
+#include "table/partition.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+void RequireReadable(const Timeline& timeline) {
+  const TableConfig& config = timeline.config();
+  const auto refuse = [&](std::string_view what) {
+    throw Error(ErrorKind::kConfig, "lakefeed cannot read {}: it {}", timeline.store().root().ToString(), what);
+  };
+  if (!config.Text("hoodie.bootstrap.base.path").empty())
+    refuse("was bootstrapped (hoodie.bootstrap.base.path), so that its rows lie partly in another table");
+  if (const std::string format = config.Text("hoodie.table.format", "native"); format != "native")
+    refuse(fmt::format("keeps its timeline in another format (hoodie.table.format={})", format));
+  if (const std::string format = config.Text("hoodie.table.base.file.format", "PARQUET"); format != "PARQUET")
+    refuse(fmt::format("has base files in the format {} (hoodie.table.base.file.format)", format));
+}
+
+// The first instant whose files a clean has left whole.
+std::string FirstKept(const std::string& time, const Json& clean) {
+  if (MemberOr<int64_t>(clean, "totalFilesDeleted", 1) == 0) return "";
+  for (const Json* named :
+       {&Member(clean, "earliestCommitToRetain"), &Member(Member(clean, "earliestInstantToRetain"), "timestamp"),
+        &Member(clean, "lastCompletedCommitTimestamp")}) {
+    if (named->is_string() && *named != "") return *named;
+  }
+  return time;
+}
+
+// A group whose old files were cleaned would simply be absent, so the cleans have to be asked.
+void RequireRetained(Timeline& timeline, const std::string& at) {
+  std::string first_kept;
+  for (const Instant& service : timeline.services()) {
+    if (service.action == "savepoint" && service.time == at && service.is_completed()) return;
+    if (service.action == "clean")
+      first_kept = std::max(first_kept,
+                            FirstKept(service.time, timeline.Summary(service.is_completed() ? service.completed_key
+                                                                                            : service.requested_key)));
+  }
+  bool has_begun = at >= *timeline.CompletedTimes().begin();
+  if (!has_begun) {
+    VisitArchive(timeline.store(), timeline.config(), {.from = at, .wants_details = true},
+                 [&](const ArchivedInstant& archived) {
+                   if (archived.action == "clean")
+                     first_kept = std::max(first_kept, FirstKept(archived.time, archived.details()));
+                   // It was archived only after the files that it replaced were gone.
+                   if (archived.action == "replacecommit" &&
+                       std::ranges::any_of(Member(archived.details(), "partitionToReplaceFileIds"),
+                                           [](const Json& ids) { return !ids.empty(); }))
+                     first_kept = std::max(first_kept, archived.time);
+                   return true;
+                 });
+    VisitArchive(timeline.store(), timeline.config(), {.to = at}, [&](const ArchivedInstant& archived) {
+      has_begun = archived.time <= at && archived.action.ends_with("commit");
+      return !has_begun;
+    });
+  }
+  const std::string table = timeline.store().root().ToString();
+  if (!has_begun)
+    throw Error(ErrorKind::kConfig, "{} has no instant as old as {}; its newest is {}", table, at, timeline.end());
+  if (at < first_kept)
+    throw Error(ErrorKind::kData, "files of {} as of {} were cleaned away; read it at {} or later", table, at,
+                first_kept);
+}
+
+// Empty for the newest.
+std::string ChooseInstant(Timeline& timeline, std::string_view asked) {
+  if (asked.empty()) return "";
+  const auto time = ParseIsoTime(asked);
+  const auto local_ms =
+      time && time->form != ParsedTime::Form::kZoned ? FloorDiv(time->micros, 1000) : ParseInstant(asked);
+  if (!local_ms || timeline.end().empty()) {
+    throw Error(ErrorKind::kConfig,
+                "{} has no version '{}'; give an instant as yyyyMMddHHmmssSSS, or a time without a zone. {}",
+                timeline.store().root().ToString(), Excerpt(asked),
+                timeline.end().empty() ? "It has no commit yet" : "The newest is " + timeline.end());
+  }
+  std::string at = FormatInstant(*local_ms);
+  if (at < timeline.end()) RequireRetained(timeline, at);
+  return std::min(at, timeline.end());
+}
+
+void MakeNullable(Type& type) {
+  for (Field& field : type.fields) {
+    field.nullable = type.kind != TypeKind::kMap || &field != type.fields.data();
+    MakeNullable(field.type);
+  }
+}
+
+void AddColumn(const AvroType& column, TableSnapshot& snapshot, std::set<std::string>& in_millis) {
+  const auto field = FieldOfAvro(column);
+  if (!field) snapshot.unreadable[snapshot.schema.fields.size()] = "an Avro union of several types, or a variant";
+  snapshot.schema.fields.push_back(field.value_or(Field{column.field_name, {TypeKind::kBinary}}));
+  if (column.WithoutNull().logical_type.ends_with("-millis")) in_millis.insert(column.field_name);
+}
+
+// Gives the names of the columns that files hold in milliseconds.
+std::set<std::string> SetColumns(const HudiSchema& schema, const TableConfig& config, TableSnapshot& snapshot) {
+  std::set<std::string> in_millis;
+  for (const std::string_view name : kMetaColumns)
+    snapshot.schema.fields.push_back({std::string(name), {TypeKind::kString}});
+  for (const AvroType& column : AvroType::Parse(schema.avro()).parts) AddColumn(column, snapshot, in_millis);
+  if (!config.drops_partition_columns()) return in_millis;
+  const auto created = HudiSchema::Parse(config.Text("hoodie.table.create.schema"));
+  const AvroType original = created ? AvroType::Parse(created->avro()) : AvroType();
+  for (const std::string& name : config.partition_fields()) {
+    const auto typed = std::ranges::find(original.parts, name, &AvroType::field_name);
+    if (!snapshot.schema.Named(name))
+      AddColumn(typed != original.parts.end() ? *typed : AvroType{.kind = AvroType::Kind::kString, .field_name = name},
+                snapshot, in_millis);
+  }
+  return in_millis;
+}
+
+// For a table whose commits do not say.
+void AddColumnsOfFile(const std::string& path, TableSnapshot& snapshot) {
+  snapshot.access->Decoding(path, [&] {
+    const FileAccess::OpenFile file = snapshot.access->Open(path);
+    const ParquetReader reader(file.reader, file.bytes);
+    for (const Field& column : reader.schema().fields) {
+      if (!snapshot.schema.Named(column.name)) snapshot.schema.fields.push_back(column);
+    }
+  });
+}
+
+// The text of each partition field's value. Nothing where the path does not give it back for sure.
+std::vector<std::string> ValuesInPath(const TableConfig& config, const std::vector<std::string>& fields,
+                                      const std::string& partition) {
+  const std::string generator = config.key_generator();
+  std::vector<std::string_view> levels =
+      fields.size() == 1 ? std::vector<std::string_view>{partition} : SplitText(partition, '/');
+  if ((generator != "SIMPLE" && generator != "COMPLEX") || levels.size() != fields.size() ||
+      config.IsTrue("hoodie.datasource.write.slash.separated.date.partitioning"))
+    return {};
+  std::vector<std::string> values;
+  for (size_t i = 0; i < levels.size(); ++i) {
+    if (config.is_hive_style() && !levels[i].starts_with(fields[i] + "=")) return {};
+    if (config.is_hive_style()) levels[i].remove_prefix(fields[i].size() + 1);
+    values.push_back(config.escapes_partitions() ? PercentDecode(levels[i]) : std::string(levels[i]));
+  }
+  return values;
+}
+
+class Planner {
+ public:
+  Planner(MergeContext context, std::vector<FileSlice> slices)
+      : context_(std::move(context)), slices_(std::move(slices)) {
+    const TableConfig& config = context_.timeline.config();
+    for (const FileSlice& slice : slices_) {
+      if (!slice.logs.empty() && !rules_) rules_ = MergeRules::Of(config);
+      if (const auto [partition, is_new] = partitions_.try_emplace(slice.partition); is_new)
+        partition->second = Describe(slice.partition);
+    }
+  }
+
+  std::vector<DataFile> Plan(const Filter& filter) const {
+    std::vector<DataFile> files;
+    for (const FileSlice& slice : slices_) {
+      const Partition& partition = partitions_.at(slice.partition);
+      const auto may_hold = [&](const Filter& test) {
+        const auto value = partition.values.find(test.column);
+        return value == partition.values.end() || test.MayHoldIn(ValueRange::Only(value->second));
+      };
+      if (!filter.MayHold(may_hold)) continue;
+      const SliceFile& first = slice.base ? *slice.base : slice.logs.front();
+      DataFile& file =
+          files.emplace_back(context_.timeline.store().Describe(first.key), first.bytes, partition.constants);
+      file.naming = context_.history.NamingAt(first.time);
+      if (rules_ && !slice.logs.empty())
+        file.merged_rows = [&, &rules = *rules_](const Schema& wanted) {
+          return MergeSlice(context_, rules, slice, partition.constants, wanted);
+        };
+    }
+    return files;
+  }
+
+ private:
+  struct Partition {
+    std::map<size_t, Scalar> values;  // by column
+    FileConstants constants;
+  };
+
+  Partition Describe(const std::string& path) const {
+    const TableConfig& config = context_.timeline.config();
+    const std::vector<std::string> fields = config.partition_fields();
+    const std::vector<std::string> texts = ValuesInPath(config, fields, path);
+    const bool is_dropped = config.drops_partition_columns();
+    Partition partition;
+    for (size_t i = 0; i < fields.size(); ++i) {
+      const auto column = context_.schema.Named(fields[i]);
+      if (!column) continue;
+      const Field& field = context_.schema.fields[*column];
+      std::optional<Scalar> value;
+      if (!texts.empty() && texts[i] == kNullPartition) {
+        if (is_dropped) value.emplace();  // otherwise the rows may hold null, or no text
+      } else if (!texts.empty() && field.type.is_text()) {
+        if (is_dropped || texts[i] != "default") value = texts[i];  // which stood for null before Hudi 0.12
+      } else if (!texts.empty() && (is_dropped || field.type.is_integer() || field.type.kind == TypeKind::kDate)) {
+        value = ParseScalar(texts[i], field.type);
+      }
+      if (value) partition.values[*column] = *value;
+      if (value && is_dropped) partition.constants[field.id] = *value;
+      if (value || !is_dropped) continue;
+      throw Error(ErrorKind::kConfig,
+                  "lakefeed cannot read {}: its files lack the column '{}' "
+                  "(hoodie.datasource.write.drop.partition.columns), and the path {} does not give its value",
+                  context_.timeline.store().root().ToString(), field.name, path);
+    }
+    return partition;
+  }
+
+  MergeContext context_;
+  std::vector<FileSlice> slices_;
+  std::optional<MergeRules> rules_;
+  std::map<std::string, Partition> partitions_;
+};
+
+}  // namespace
+
+std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline timeline, std::string_view at,
+                                                  std::shared_ptr<FileAccess> access) {
+  RequireReadable(timeline);
+  std::string instant = ChooseInstant(timeline, at);
+  std::vector<FileSlice> slices = ListSlices(timeline, instant);
+  if (instant.empty()) instant = timeline.end();
+  const HudiSchema schema = HudiSchema::Of(timeline, instant);
+  const auto snapshot = std::make_shared<TableSnapshot>();
+  snapshot->access = access;
+  std::set<std::string> in_millis = SetColumns(schema, timeline.config(), *snapshot);
+  const auto newest =
+      std::ranges::max_element(slices, {}, [](const FileSlice& slice) { return slice.base ? slice.base->time : ""; });
+  if (const auto base = newest == slices.end() ? std::nullopt : newest->base; base && schema.empty())
+    AddColumnsOfFile(timeline.store().Describe(base->key), *snapshot);
+  MakeNullable(snapshot->schema);
+  snapshot->naming = FieldNaming::ByName(snapshot->schema);
+  snapshot->naming.promotes_as_hudi = true;
+  ColumnHistory history(timeline, snapshot->naming, schema.with_ids());
+  const auto planner =
+      std::make_shared<Planner>(MergeContext{std::move(timeline), instant, std::move(access), snapshot->schema,
+                                             std::move(in_millis), std::move(history)},
+                                std::move(slices));
+  snapshot->plan_files = [planner](const Filter& filter) { return planner->Plan(filter); };
+  return snapshot;
+}
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,268 @@
+#include "table/hudi/hudi_schema.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/text.h"
+#include "format/avro/avro_rows.h"
+#include "format/conform.h"
+#include "format/parquet/column_encoder.h"
+#include "table/hudi/archive.h"
+#include "table/hudi/commit_metadata.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+constexpr std::string_view kPrimitives[] = {"null", "boolean", "int", "long", "float", "double", "bytes", "string"};
+// These write the schema that they were planned with, which a later commit may have changed.
+constexpr std::string_view kTableServices[] = {"CLUSTER", "COMPACT", "LOG_COMPACT", "INDEX"};
+
+std::string LegalName(std::string_view name) {
+  std::string legal = name.empty() || IsDigit(name.front()) ? "_" : "";
+  for (const char c : name) {
+    if (!IsUtf8Continuation(c)) legal += IsLetter(c) || IsDigit(c) ? c : '_';
+  }
+  return legal;
+}
+
+bool IsReserved(std::string_view name) {
+  const std::string folded = FoldCase(name);
+  return std::ranges::contains(kMetaColumns, folded) || folded == kOperationColumn || folded == kIsDeletedColumn;
+}
+
+std::string PathOf(const std::string& parent, const std::string& name) {
+  return parent.empty() ? name : parent + "." + name;
+}
+
+void RequireWritable(const AvroType& type, const std::string& column) {
+  std::string lacking;
+  if (type.logical_type.ends_with("-millis")) lacking = type.logical_type;
+  if (type.kind == AvroType::Kind::kEnum) lacking = "an enum";
+  if (type.kind == AvroType::Kind::kBytes && type.precision > 0) lacking = "a decimal in bytes";
+  if (type.kind == AvroType::Kind::kRecord && !type.logical_type.empty()) lacking = "a " + type.logical_type;
+  if (type.field_name == kOperationColumn) lacking = "the change flag of a changelog table";
+  if (lacking.empty() && type.field_name == column && !FieldOfAvro(type))
+    lacking = "a union of several types, or of none";
+  if (!lacking.empty()) {
+    throw Error(ErrorKind::kConfig,
+                "cannot write to the table: its column '{}' is or holds {}, which lakefeed does not write; write to "
+                "another table",
+                column, lacking);
+  }
+  for (const AvroType& part : type.parts) RequireWritable(part, column);
+}
+
+void NoteOrigins(Type& type, const std::string& path, const Properties& origins) {
+  for (Field& field : type.fields) {
+    const bool is_member = type.kind == TypeKind::kStruct;
+    const std::string below = is_member ? PathOf(path, field.name) : path;
+    if (const auto found = origins.find(below); is_member && found != origins.end() && !found->second.empty())
+      field.origin = found->second.substr(1, found->second.size() - 2);
+    NoteOrigins(field.type, below, origins);
+  }
+}
+
+Json Logical(const char* type, const char* logical) { return {{"type", type}, {"logicalType", logical}}; }
+
+Json Nullable(Json type) { return Json::array({"null", std::move(type)}); }
+
+class Grower {
+ public:
+  // Without `origins`, the incoming names are those of another schema of the same table.
+  Grower(Json& root, Properties* origins) : root_(root), origins_(origins) {}
+
+  void GrowRecord(Json& record, const Type& known, const Type& incoming, const std::string& path) {
+    std::set<std::string> taken;
+    for (const Field& field : known.fields) taken.insert(FoldCase(field.name));
+    // Names that can stay are claimed first, so that a renamed column never displaces one.
+    std::vector<std::pair<const Field*, bool>> added;
+    for (const Field& field : incoming.fields) {
+      if (const auto match = known.Match(field.name, &field - incoming.fields.data())) {
+        const Field& stored = known.fields[*match];
+        Grow(record["fields"][*match]["type"], stored.type, field.type, PathOf(path, stored.name));
+      } else {
+        const bool is_legal =
+            origins_ == nullptr || (LegalName(field.name) == field.name && !(path.empty() && IsReserved(field.name)));
+        added.emplace_back(&field, is_legal && taken.insert(FoldCase(field.name)).second);
+      }
+    }
+    for (const auto& [field, keeps_name] : added) {
+      std::string name = keeps_name ? field->name : LegalName(field->name);
+      for (int suffix = 2; !keeps_name && ((path.empty() && IsReserved(name)) || !taken.insert(FoldCase(name)).second);
+           ++suffix)
+        name = fmt::format("{}_{}", LegalName(field->name), suffix);
+      const std::string below = PathOf(path, name);
+      // In quotes, since a name may be empty.
+      if (origins_ != nullptr) (*origins_)[below] = name == field->name ? "" : "\"" + field->name + "\"";
+      Json type = Nullable(NewType(field->type, below));
+      record["fields"].push_back({{"name", name}, {"type", std::move(type)}, {"default", nullptr}});
+    }
+  }
+
+ private:
+  void Grow(Json& stored, const Type& known, const Type& incoming, const std::string& path) {
+    if (known.kind == incoming.kind && known.is_nested()) {
+      Json& definition = Definition(stored, path);
+      if (known.kind == TypeKind::kStruct) return GrowRecord(definition, known, incoming, path);
+      if (known.kind == TypeKind::kMap && !incoming.fields[0].type.is_text()) RefuseKeys(incoming, path);
+      return Grow(definition[known.kind == TypeKind::kList ? "items" : "values"], known.fields.back().type,
+                  incoming.fields.back().type, path);
+    }
+    const bool widens = (incoming.kind == TypeKind::kInt32 && known.kind == TypeKind::kInt64) ||
+                        (incoming.kind == TypeKind::kFloat && known.kind == TypeKind::kDouble);
+    if (origins_ != nullptr ? CanConvert(incoming, known) : incoming == known || widens) return;
+    throw Error(ErrorKind::kConfig,
+                "the column '{}' is {} in the source and {} in the table; give it the table's type in `columns` or "
+                "`column_hints`",
+                path, incoming.ToString(), known.ToString());
+  }
+
+  [[noreturn]] static void RefuseKeys(const Type& map, const std::string& path) {
+    throw Error(ErrorKind::kConfig,
+                "the column '{}' is {}, and the keys of a Hudi map are text; give it varchar keys in `columns` or "
+                "`column_hints`",
+                path, map.ToString());
+  }
+
+  // Looks through a union with null, and follows a name to where its type is defined.
+  Json& Definition(Json& type, const std::string& path) {
+    if (type.is_array()) return Definition(type[type[0] == "null" ? 1 : 0], path);
+    if (type.is_object()) return type["type"].is_string() ? type : Definition(type["type"], path);
+    const std::string name = type;
+    Json* const found = FindRecord(root_, name.substr(name.rfind('.') + 1));
+    if (found == nullptr) throw Error(ErrorKind::kConfig, "the table's schema does not define the type of '{}'", path);
+    return *found;
+  }
+
+  static Json* FindRecord(Json& within, const std::string& name) {
+    if (Member(within, "type") == "record" && Member(within, "name") == name) return &within;
+    if (!within.is_structured()) return nullptr;
+    for (Json& part : within) {
+      if (Json* const found = FindRecord(part, name)) return found;
+    }
+    return nullptr;
+  }
+
+  // Records and decimals are named after their paths, as Hudi names them.
+  Json NewType(const Type& type, const std::string& path) {
+    const std::string space = PathOf(PathOf(MemberOr<std::string>(root_, "namespace", ""), root_["name"]), path);
+    switch (CommonFormOf(type).kind) {
+      case TypeKind::kBool: return "boolean";
+      case TypeKind::kInt8:
+      case TypeKind::kInt16:
+      case TypeKind::kInt32: return "int";
+      case TypeKind::kInt64: return "long";
+      case TypeKind::kFloat: return "float";
+      case TypeKind::kDouble: return "double";
+      case TypeKind::kBinary: return "bytes";
+      case TypeKind::kDate: return Logical("int", "date");
+      case TypeKind::kTimestampTz: return Logical("long", "timestamp-micros");
+      case TypeKind::kTimestampNtz: return Logical("long", "local-timestamp-micros");
+      case TypeKind::kDecimal:
+        return {{"type", "fixed"},          {"name", "fixed"},
+                {"namespace", space},       {"size", DecimalBytes(type, NarrowDecimals::kBytes)},
+                {"logicalType", "decimal"}, {"precision", type.precision},
+                {"scale", type.scale}};
+      case TypeKind::kList: return {{"type", "array"}, {"items", Nullable(NewType(type.fields[0].type, path))}};
+      case TypeKind::kMap:
+        if (!type.fields[0].type.is_text()) RefuseKeys(type, path);
+        return {{"type", "map"}, {"values", Nullable(NewType(type.fields[1].type, path))}};
+      case TypeKind::kStruct: break;
+      default: return "string";
+    }
+    const size_t dot = space.rfind('.');
+    std::string name = space.substr(dot + 1);
+    if (std::ranges::contains(kPrimitives, name) || name == "fixed") name += "_record";
+    Json record = {{"type", "record"}, {"name", name}, {"namespace", space.substr(0, dot)}, {"fields", Json::array()}};
+    GrowRecord(record, {}, type, path);
+    return record;
+  }
+
+  Json& root_;
+  Properties* origins_;
+};
+
+}  // namespace
+
+HudiSchema::HudiSchema(std::string_view table_name)
+    : avro_({{"type", "record"},
+             {"name", LegalName(table_name) + "_record"},
+             {"namespace", "hoodie." + LegalName(table_name)},
+             {"fields", Json::array()}}) {}
+
+std::optional<HudiSchema> HudiSchema::Parse(std::string_view text) {
+  if (Trim(text).empty()) return std::nullopt;
+  HudiSchema schema("");
+  schema.avro_ = Json::parse(text, nullptr, false);
+  if (AvroType::Parse(schema.avro_).kind != AvroType::Kind::kRecord || !Member(schema.avro_, "fields").is_array())
+    return std::nullopt;
+  std::erase_if(schema.avro_["fields"].get_ref<Json::array_t&>(), [](const Json& field) {
+    return std::ranges::contains(kMetaColumns, field["name"].get<std::string>());
+  });
+  return schema.empty() ? std::nullopt : std::optional(std::move(schema));
+}
+
+HudiSchema HudiSchema::Of(Timeline& timeline, const std::string& at) {
+  std::optional<HudiSchema> found;
+  std::optional<HudiSchema> of_a_service;
+  std::string source;
+  const auto consider = [&](const std::string& time, const Json& commit) {
+    source = "the instant " + time;
+    auto schema = Parse(ExtraOf(commit, "schema"));
+    if (schema) schema->with_ids_ = ExtraOf(commit, "latest_schema");
+    auto& place = std::ranges::contains(kTableServices, MemberOr<std::string>(commit, "operationType", ""))
+                      ? of_a_service
+                      : found;
+    if (!place) place = std::move(schema);
+  };
+  try {
+    for (const auto& [time, write] : timeline.writes() | std::views::reverse) {
+      if (!found && write.is_completed() && (at.empty() || time <= at))
+        consider(time, timeline.Summary(write.completed_key));
+    }
+    if (!found && !of_a_service && !timeline.end().empty()) {
+      VisitArchive(timeline.store(), timeline.config(), {.to = at, .wants_details = true},
+                   [&](const ArchivedInstant& archived) {
+                     if (archived.action.ends_with("commit") && (at.empty() || archived.time <= at))
+                       consider(archived.time, archived.details());
+                     return !found;
+                   });
+    }
+    source = "hoodie.table.create.schema";
+    if (!found) found = of_a_service ? of_a_service : Parse(timeline.config().Text(source));
+  } catch (const DamagedFile& damage) {
+    throw Error(ErrorKind::kData, "cannot read the schema of {} from {}: {}; restore that file",
+                timeline.store().root().ToString(), source, damage.what());
+  }
+  return found.value_or(HudiSchema(timeline.config().Text("hoodie.table.name")));
+}
+
+Schema HudiSchema::Writable(const Properties& origins) const {
+  Schema schema;
+  for (const AvroType& column : AvroType::Parse(avro_).parts) {
+    RequireWritable(column, column.field_name);
+    schema.fields.push_back(FieldOfAvro(column).value_or(Field()));
+  }
+  NoteOrigins(schema, "", origins);
+  return schema;
+}
+
+void HudiSchema::Accommodate(const Schema& incoming, Properties& origins) {
+  Grower(avro_, &origins).GrowRecord(avro_, Writable(origins), incoming, "");
+}
+
+bool HudiSchema::Include(const HudiSchema& other) {
+  if (other.avro_ == avro_) return true;
+  try {
+    Json grown = avro_;
+    Grower(grown, nullptr).GrowRecord(grown, Writable({}), other.Writable({}), "");
+    if (!with_ids_.empty() && grown != avro_) return false;
+    avro_ = std::move(grown);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kConfig) throw;
+    return false;
+  }
+}
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,102 @@
+#include "table/hudi/hudi_table.h"
+
+#include "table/hudi/archiver.h"
+#include "table/hudi/file_slices.h"
+#include "table/hudi/hudi_append.h"
+#include "table/hudi/hudi_reader.h"
+#include "table/hudi/table_lock.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+class HudiTable final : public Table {
+ public:
+  HudiTable(const Location& root, std::shared_ptr<FileAccess> access, const Runtime& runtime)
+      : access_(std::move(access)),
+        store_(access_->StoreAt(root)),
+        runtime_(runtime),
+        timeline_(*store_),
+        archiver_(timeline_, *access_, runtime) {}
+
+  void Refresh() override {
+    for (auto& [writer, committer] : committers_) committer.RefreshJournal();
+    timeline_.Refresh();
+  }
+  int64_t version() const override { return timeline_.has_table() ? ParseInteger(timeline_.end()).value_or(0) : -1; }
+  Location location() const override { return store_->root(); }
+  std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) override {
+    return access_->StoreAt(root, may_borrow);
+  }
+  std::string_view progress_folder() const override { return ".hoodie/_lakefeed"; }
+  std::optional<std::string> Property(std::string_view key) const override {
+    const std::string value = timeline_.config().Text(std::string(key));
+    return value.empty() ? std::nullopt : std::optional(value);
+  }
+  std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
+    return ReadSnapshot(timeline_, at, access_);
+  }
+
+  Schema InputSchema() const override { return InputSchemaOf(timeline_); }
+  std::optional<int64_t> MarkerOf(const std::string& writer) const override { return CommitterOf(writer).marker(); }
+  std::vector<std::string> Writers() const override { return Journal::Writers(*store_); }
+  std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t) override {
+    return CommitterOf(writer).FindUndoneCommit();
+  }
+  void Recover(const std::string& writer, const TableSettings& settings) override {
+    Committer& committer = CommitterOf(writer);
+    committer.Recover(timeline_.config().With(settings.properties));
+  }
+
+  std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override {
+    AppendPlan plan = MakeAppendPlan(timeline_, incoming, settings);
+    TableLock::RequireSupported(plan.options);
+    Archiver::RequireSound(plan.options);
+    return NewAppend(
+        std::move(plan), *store_, [this](const std::string& writer) -> Committer& { return CommitterOf(writer); },
+        runtime_);
+  }
+
+  void TendMetadata(const TableSettings& settings) override {
+    for (auto& [writer, committer] : committers_) committer.RollBackLost();
+    archiver_.Tend(timeline_.config().With(settings.properties), [this] { Refresh(); });
+  }
+
+  std::vector<std::shared_ptr<ObjectStore>> WrittenStores() override { return {store_}; }
+  std::optional<int64_t> MarkerInName(const std::string& writer, std::string_view name) const override {
+    return MarkerInFileName(writer, name);
+  }
+
+  void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
+    Refresh();
+    std::set<std::string> live;
+    for (const FileSlice& slice : ListSlices(timeline_, "")) {
+      if (slice.base) live.insert(slice.base->key);
+      for (const SliceFile& log : slice.logs) live.insert(log.key);
+    }
+    ListDataFolders(*store_, true, [&](const ObjectInfo& object) {
+      const auto name = FileName::Parse(BaseName(object.key));
+      if (name && timeline_.IsVisible(name->time)) visit(BaseName(object.key), live.contains(object.key));
+    });
+  }
+
+ private:
+  Committer& CommitterOf(const std::string& writer) const {
+    return committers_.try_emplace(writer, writer, timeline_, *access_, runtime_).first->second;
+  }
+
+  std::shared_ptr<FileAccess> access_;
+  std::shared_ptr<ObjectStore> store_;
+  const Runtime& runtime_;
+  // Both read what they are asked for when it is first needed.
+  mutable Timeline timeline_;
+  mutable std::map<std::string, Committer> committers_;
+  Archiver archiver_;
+};
+
+}  // namespace
+
+std::unique_ptr<Table> Open(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime) {
+  return std::make_unique<HudiTable>(address.path, std::move(access), runtime);
+}
+
+}  // namespace lakefeed::hudi

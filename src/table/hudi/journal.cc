@@ -1,0 +1,115 @@
+#include "table/hudi/journal.h"
+
+#include "base/checksum.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr size_t kRecentMax = 32;
+constexpr size_t kEntriesKept = 4;
+constexpr std::string_view kSuffix = ".json";
+
+std::string ChecksumOf(const Json& entry) { return fmt::format("{:016x}", Hash64(DumpJson(entry))); }
+
+std::string Encode(const JournalEntry& entry) {
+  Json body = {{"marker", entry.marker ? Json(*entry.marker) : Json()}, {"recent", entry.recent}};
+  if (const auto& decided = entry.decided) {
+    body["decided"] = {{"marker", decided->marker},
+                       {"accepts_history", decided->accepts_history},
+                       {"instant", decided->time},
+                       {"completed", decided->completed},
+                       {"key", decided->upload.key},
+                       {"upload", decided->upload.id},
+                       {"commit", Json::parse(decided->commit)}};
+  }
+  return DumpJson({{"version", kVersion}, {"checksum", ChecksumOf(body)}, {"entry", body}}) + "\n";
+}
+
+JournalEntry Decode(const std::string& text, const std::string& where) {
+  const Json stored = Json::parse(text, nullptr, false);
+  if (const Json& version = Member(stored, "version"); version.is_number() && version > kVersion)
+    throw Error(ErrorKind::kConfig, "{} has the version {}, and this lakefeed reads up to {}; upgrade lakefeed", where,
+                DumpJson(version), kVersion);
+  const Json& body = Member(stored, "entry");
+  if (Member(stored, "checksum") != ChecksumOf(body)) {
+    throw Error(ErrorKind::kData,
+                "{}, which records the pipeline's last commit, is damaged. Restore it, or stop the pipeline and delete "
+                "its folder; the commit is then looked for on the timeline",
+                where);
+  }
+  JournalEntry entry{.recent = body.at("recent")};
+  if (!body.at("marker").is_null()) entry.marker = body["marker"];
+  if (const Json& decided = Member(body, "decided"); !decided.is_null()) {
+    entry.decided = {.marker = decided.at("marker"),
+                     .accepts_history = decided.at("accepts_history"),
+                     .time = decided.at("instant"),
+                     .commit = DumpJson(decided.at("commit")),
+                     .completed = decided.at("completed"),
+                     .upload = {decided.at("key"), decided.at("upload")}};
+  }
+  return entry;
+}
+
+}  // namespace
+
+JournalEntry JournalEntry::Published() const {
+  if (!decided) return *this;
+  JournalEntry next{decided->marker, decided->accepts_history ? std::vector<std::string>() : recent};
+  next.recent.push_back(decided->time);
+  if (next.recent.size() > kRecentMax) next.recent.erase(next.recent.begin());
+  return next;
+}
+
+// A name of dots alone would lead elsewhere.
+Journal::Journal(ObjectStore& store, const std::string& writer)
+    : store_(&store), folder_(fmt::format("{}{}/", kFolder, PercentEncode(writer, "-_"))) {}
+
+void Journal::Refresh() {
+  for (;;) {
+    std::vector<int64_t> numbers;
+    for (const ObjectInfo& object : ListSorted(*store_, {.folder = folder_, .keys_only = true})) {
+      const std::string_view name = BaseName(object.key);
+      if (const auto number = ParseInteger(name.substr(0, name.find('.'))); number && object.key == KeyOf(*number))
+        numbers.push_back(*number);
+    }
+    if (numbers.empty()) {
+      newest_.reset();
+    } else if (numbers_.empty() || numbers.back() != numbers_.back()) {
+      const auto text = store_->Get(KeyOf(numbers.back()));
+      if (!text) continue;  // a live run has gone on, and trimmed it
+      newest_ = Decode(*text, store_->Describe(KeyOf(numbers.back())));
+    }
+    numbers_ = std::move(numbers);
+    return;
+  }
+}
+
+bool Journal::Append(const JournalEntry& entry) {
+  const int64_t number = numbers_.empty() ? 1 : numbers_.back() + 1;
+  if (!CreateObject(*store_, KeyOf(number), Encode(entry))) return false;
+  numbers_.push_back(number);
+  newest_ = entry;
+  return true;
+}
+
+void Journal::Trim() {
+  for (; numbers_.size() > kEntriesKept; numbers_.erase(numbers_.begin())) store_->Delete(KeyOf(numbers_.front()));
+}
+
+std::vector<std::string> Journal::Writers(ObjectStore& store) {
+  std::vector<std::string> writers;
+  const auto note = [&](std::string folder) {
+    folder.pop_back();
+    writers.push_back(PercentDecode(BaseName(folder)));
+  };
+  store.List({.folder = kFolder, .on_folder = note}, [](const ObjectInfo&) {});
+  return writers;
+}
+
+std::string Journal::KeyOf(int64_t number) const { return fmt::format("{}{:019}{}", folder_, number, kSuffix); }
+
+}  // namespace lakefeed::hudi

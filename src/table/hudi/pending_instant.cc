@@ -1,0 +1,130 @@
+#include "table/hudi/pending_instant.h"
+
+#include <algorithm>
+#include <condition_variable>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "storage/backoff.h"
+#include "table/hudi/commit_metadata.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+constexpr const char* kMarkerKindName = "MARKERS.type";
+constexpr std::string_view kMarkerSuffix = ".marker.CREATE";
+constexpr std::chrono::seconds kHeartbeatInterval(20);
+constexpr int kTimeRacesMax = 50;
+
+std::string MarkerFolder(const std::string& time) { return fmt::format(".hoodie/.temp/{}/", time); }
+
+void Beat(const std::stop_token& stop, ObjectStore* store, const std::string& key) {
+  std::mutex mutex;
+  std::condition_variable_any woken;
+  std::unique_lock lock(mutex);
+  while (!woken.wait_for(lock, stop, kHeartbeatInterval, [&] { return stop.stop_requested(); })) {
+    try {
+      store->Put(key, "");
+    } catch (const std::exception& error) {
+      Warn("a heartbeat was missed, so another engine may roll this batch back: {}", error.what());
+    }
+  }
+}
+
+void RemoveFromTimeline(const Timeline& timeline, const std::string& time) {
+  for (const char* state : {"inflight", "requested"})
+    timeline.store().Delete(PendingKey(timeline.config(), time, WriteAction(timeline.config()), state));
+}
+
+}  // namespace
+
+std::optional<Authorship> Authorship::Of(const Json& commit) {
+  const auto marker = ParseInteger(ExtraOf(commit, kMarkerKey));
+  if (!marker) return std::nullopt;
+  return Authorship{ExtraOf(commit, kWriterKey), *marker, ParseInteger(ExtraOf(commit, kFollowsKey))};
+}
+
+Json Authorship::NewCommit() const {
+  Json extra = {{kWriterKey, writer}, {kMarkerKey, std::to_string(marker)}};
+  if (follows) extra[kFollowsKey] = std::to_string(*follows);
+  return {{"partitionToWriteStats", Json::object()},
+          {"compacted", false},
+          {"extraMetadata", std::move(extra)},
+          {"operationType", "INSERT"}};
+}
+
+PendingInstant::PendingInstant(Timeline& timeline, const Authorship& author, const std::function<void()>& refresh,
+                               const Runtime& runtime)
+    : store_(timeline.store()) {
+  for (Backoff backoff(runtime, kTimeRacesMax, 2, 200);;) {
+    const TableConfig config = timeline.config();
+    const std::string bytes = EncodeCommit(author.NewCommit(), config.has_first_layout());
+    time_ = timeline.NewTime(runtime.clock->NowMs());
+    const std::string requested_key = PendingKey(config, time_, WriteAction(config), "requested");
+    const std::string inflight_key = PendingKey(config, time_, WriteAction(config), "inflight");
+    store_.Put(HeartbeatKey(time_), "");
+    const bool is_ours = CreateObject(store_, requested_key, bytes);
+    if (is_ours) store_.Put(inflight_key, bytes);
+    refresh();
+    // A reader that has passed a later instant would never come back for this one.
+    const Instant* const seen = timeline.WriteAt(time_);
+    if (is_ours && timeline.end() < time_ && (seen == nullptr || seen->requested_key == requested_key) &&
+        !std::ranges::contains(timeline.services(), time_, &Instant::time))
+      break;
+    if (is_ours) {
+      for (const std::string& key : {inflight_key, requested_key, HeartbeatKey(time_)}) store_.Delete(key);
+    }
+    if (!backoff.Wait())
+      throw Error(ErrorKind::kUnavailable,
+                  "cannot begin an instant in {}: other writers keep getting ahead; try again later",
+                  store_.root().ToString());
+  }
+  // The form of Hudi's timeline server, which needs no folder for each partition.
+  store_.Put(MarkerFolder(time_) + kMarkerKindName, "TIMELINE_SERVER_BASED");
+  heartbeat_ = std::jthread(Beat, &store_, HeartbeatKey(time_));
+}
+
+void PendingInstant::Mark(const std::string& key, int serial) const {
+  store_.Put(fmt::format("{}MARKERS{}", MarkerFolder(time_), serial), fmt::format("{}{}\n", key, kMarkerSuffix));
+}
+
+std::string HeartbeatKey(const std::string& time) { return ".hoodie/.heartbeat/" + time; }
+
+std::string_view WriteAction(const TableConfig& config) { return config.is_merge_on_read() ? "deltacommit" : "commit"; }
+
+bool IsIntact(Timeline& timeline, const std::string& time) {
+  const Instant* const write = timeline.WriteAt(time);
+  return write != nullptr && !write->is_completed() && !write->requested_key.empty() && !write->inflight_key.empty() &&
+         timeline.UndoerOf(time).empty();
+}
+
+void RemoveScaffolding(ObjectStore& store, const std::string& time) {
+  const std::vector<ObjectInfo> markers = ListSorted(store, {.folder = MarkerFolder(time), .keys_only = true});
+  ParallelFor(markers.size(), store.root().is_local() ? 1 : kRequestConcurrency,
+              [&](size_t i) { store.Delete(markers[i].key); });
+  store.DeleteFolder(MarkerFolder(time));
+  store.Delete(HeartbeatKey(time));
+}
+
+void RollBack(Timeline& timeline, const std::string& time) {
+  ObjectStore& store = timeline.store();
+  // Its run may be alive. It prepares each file before it looks whether it has lost, so a file that is not
+  // aborted here is there already, or will never be.
+  for (const OpenUpload& upload : store.ListUploads()) {
+    if (upload.key.ends_with(fmt::format("_{}.parquet", time)) ||
+        (upload.key.starts_with(".hoodie/") && upload.key.contains(time)))
+      store.AbortUpload(upload);
+  }
+  const std::vector<ObjectInfo> markers = ListSorted(store, {.folder = MarkerFolder(time), .keys_only = true});
+  const std::string ending = fmt::format("_{}.parquet{}\n", time, kMarkerSuffix);
+  ParallelFor(markers.size(), kRequestConcurrency, [&](size_t i) {
+    const std::string line = store.Get(markers[i].key).value_or("");
+    if (line.ends_with(ending)) store.Delete(line.substr(0, line.rfind(kMarkerSuffix)));
+  });
+  RemoveScaffolding(store, time);
+  // An engine that is rolling it back expects to find these.
+  if (timeline.UndoerOf(time).empty()) RemoveFromTimeline(timeline, time);
+}
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "base/json_fwd.h"
+#include "storage/runtime.h"
+#include "table/hudi/timeline.h"
+
+namespace lakefeed::hudi {
+
+// Whose write an instant is.
+struct Authorship {
+  // Nothing for another engine's.
+  static std::optional<Authorship> Of(const Json& commit);
+  // Commit metadata that says so, and lists no files.
+  Json NewCommit() const;
+
+  std::string writer;
+  int64_t marker = 0;
+  std::optional<int64_t> follows;  // it can commit only while that is the writer's marker
+};
+
+// One of our instants between its request and its commit. While this lives, a heartbeat tells Hudi to leave it alone.
+class PendingInstant {
+ public:
+  // Takes a time after all that have completed, and puts it on the timeline as requested and inflight.
+  // `refresh` brings the timeline up to date.
+  PendingInstant(Timeline& timeline, const Authorship& author, const std::function<void()>& refresh,
+                 const Runtime& runtime);
+
+  const std::string& time() const { return time_; }
+  // Lists a data file for whoever rolls the instant back. That must come before the file. Thread-safe.
+  void Mark(const std::string& key, int serial) const;
+  void StopHeartbeat() { heartbeat_ = {}; }
+
+ private:
+  ObjectStore& store_;
+  std::string time_;
+  std::jthread heartbeat_;
+};
+
+std::string HeartbeatKey(const std::string& time);
+std::string_view WriteAction(const TableConfig& config);
+
+// Whether an instant is still inflight, and no engine has begun to undo it.
+bool IsIntact(Timeline& timeline, const std::string& time);
+// Removes the markers and the heartbeat of one of ours.
+void RemoveScaffolding(ObjectStore& store, const std::string& time);
+// Removes one of ours that can no longer complete, with its files, which go first: once the timeline has moved on, a
+// file without an instant counts as committed.
+void RollBack(Timeline& timeline, const std::string& time);
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,107 @@
+#include "table/hudi/write_rules.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "table/hudi/commit_metadata.h"
+#include "table/hudi/pending_instant.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+constexpr const char* kReadyKey = "hoodie.table.metadata.partitions";
+constexpr const char* kBuildingKey = "hoodie.table.metadata.partitions.inflight";
+constexpr const char* kFolder = ".hoodie/metadata/";
+constexpr const char* kItsConfigKey = ".hoodie/metadata/.hoodie/hoodie.properties";
+// After which Hudi takes a writer for dead.
+constexpr int64_t kHeartbeatLifeMs = 2 * kMinuteMs;
+
+// The index is a writer's option that the table need not record, but it shows in file ids: "00000003-...".
+bool HasBuckets(const TableConfig& config, Timeline& timeline) {
+  if (config.Text("hoodie.index.type") == "BUCKET" || config.Text("index.type") == "BUCKET") return true;
+  for (const auto& [time, write] : timeline.writes() | std::views::reverse) {
+    const std::string id =
+        write.is_completed() ? MemberOr<std::string>(timeline.Summary(write.completed_key), "fileId", "") : "";
+    if (!id.empty())
+      return id.starts_with("0000") && id.find('-') == 8 && std::ranges::all_of(id.substr(0, 8), IsDigit);
+  }
+  return false;
+}
+
+void RequireNoLiveWriter(const Timeline& timeline, int64_t now_ms) {
+  for (const auto& [time, write] : timeline.writes()) {
+    const auto heartbeat = write.is_completed() ? std::nullopt : timeline.store().Stat(HeartbeatKey(time));
+    if (!heartbeat || now_ms - heartbeat->modified_ms > kHeartbeatLifeMs) continue;
+    if (!ExtraOf(timeline.ReadDetails(write.requested_key.empty() ? write.inflight_key : write.requested_key)
+                     .value_or(Json()),
+                 kWriterKey)
+             .empty())
+      continue;
+    throw Error(ErrorKind::kUnavailable,
+                "cannot remove the metadata table of {} while another engine is writing the instant {}; give that "
+                "engine hoodie.metadata.enable=false, and run again",
+                timeline.store().root().ToString(), time);
+  }
+}
+
+}  // namespace
+
+void RequireWritable(const TableConfig& config, Timeline& timeline) {
+  const auto refuse = [&](const std::string& what) {
+    throw Error(ErrorKind::kConfig, "cannot write to {}: it {}, which lakefeed cannot honour; write to another table",
+                timeline.store().root().ToString(), what);
+  };
+  for (const auto& [key, usual] :
+       {std::pair{"hoodie.table.format", "native"}, {"hoodie.table.base.file.format", "PARQUET"}}) {
+    if (config.Text(key, usual) != usual) refuse(fmt::format("sets {}={}", key, config.Text(key)));
+  }
+  if (config.drops_partition_columns() && !config.partition_fields().empty())
+    refuse("sets hoodie.datasource.write.drop.partition.columns=true");
+  if (!std::ranges::contains(std::array{"SIMPLE", "COMPLEX", "NON_PARTITION", "TIMESTAMP", "CUSTOM"},
+                             config.key_generator()))
+    refuse("has the key generator " + config.key_generator());
+  if (HasBuckets(config, timeline)) refuse("places rows by a bucket index (hoodie.index.type=BUCKET)");
+}
+
+bool HasMetadataTable(const Timeline& timeline) {
+  const TableConfig& config = timeline.config();
+  return timeline.has_table() && (!config.List(kReadyKey).empty() || !config.List(kBuildingKey).empty() ||
+                                  timeline.store().Stat(kItsConfigKey));
+}
+
+void RequireNoLastingMetadataTable(const Timeline& timeline, const TableConfig& options) {
+  if (!options.IsTrue("hoodie.metadata.enable", true) || !HasMetadataTable(timeline)) return;
+  throw Error(ErrorKind::kConfig,
+              "cannot write to {}: it has a metadata table, which lakefeed does not update, so Hudi would not see the "
+              "new rows. Set "
+              "hoodie.metadata.enable: \"false\" in the target's `properties` to remove that index; Hudi builds it "
+              "again when a writer has it on",
+              timeline.store().root().ToString());
+}
+
+void RemoveMetadataTable(const Timeline& timeline, const TableConfig& options, int64_t now_ms) {
+  if (!HasMetadataTable(timeline)) return;
+  RequireNoLastingMetadataTable(timeline, options);
+  RequireNoLiveWriter(timeline, now_ms);
+  ObjectStore& store = timeline.store();
+  Warn("removing the metadata table of {}, since hoodie.metadata.enable is false", store.root().ToString());
+  // Readers go by the properties. Its own properties go last, so that a crash leaves a sign of the rest.
+  TableConfig::Update(store, {{kReadyKey, ""}, {kBuildingKey, ""}});
+  const std::vector<ObjectInfo> files = ListSorted(store, {.folder = kFolder, .keys_only = true});
+  ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) {
+    if (files[i].key != kItsConfigKey) store.Delete(files[i].key);
+  });
+  store.Delete(kItsConfigKey);
+  std::vector<std::string> folders = {kFolder};
+  for (size_t i = 0; i < folders.size(); ++i)
+    store.List({.folder = folders[i], .on_folder = [&](std::string folder) { folders.push_back(std::move(folder)); }},
+               [](const ObjectInfo&) {});
+  for (const std::string& folder : folders | std::views::reverse) store.DeleteFolder(folder);
+}
+
+}  // namespace lakefeed::hudi
