@@ -83,14 +83,14 @@ def alternate(*contenders: Callable[[], Measure]) -> list[Measure]:
 
 
 def run_lakefeed(
-    source: Path, table: Path, columns: Mapping[str, str] | None, fresh: bool = True, form: str = "delta"
+    source: Path, table: Path, columns: Mapping[str, str] | None, fresh: bool = True, target: Mapping[str, object] = {}
 ) -> Measure:
     if fresh:
         shutil.rmtree(table, ignore_errors=True)
     settings = {"path": str(source), "settle": "0s"} | ({"columns": columns} if columns else {})
     pipeline = table.with_suffix(".yaml")
     pipeline.write_text(
-        json.dumps({"sources": [settings], "target": {"path": str(table), "format": form, "compression": "zstd(1)"}})
+        json.dumps({"sources": [settings], "target": {"path": str(table), "compression": "zstd(1)", **target}})
     )
     return measure([LAKEFEED, "run", pipeline, "--once", "--threads", str(THREADS)])
 
@@ -102,10 +102,11 @@ def run_duckdb(relation: str, output: Path) -> Measure:
 
 
 def digest(files: Sequence[str]) -> tuple[int, int]:
-    """The number of rows, and a hash of them that does not depend on their order."""
+    """The number of rows, and a hash of them that depends neither on their order nor on Hudi's own columns."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         [(rows, hashed)] = connection.execute(
-            "SELECT count(*), sum(hash(t)) FROM read_parquet(?) t", [files]
+            "SELECT count(*), sum(hash(t)) FROM (SELECT COLUMNS(lambda c: c NOT LIKE '_hoodie%') FROM read_parquet(?)) t",
+            [files],
         ).fetchall()
     return rows, hashed
 
@@ -128,24 +129,36 @@ def json_case(folder: Path) -> None:
     against_duckdb("JSON, 1 GB", folder / "in", "read_json", "format = 'newline_delimited'", JSON_COLUMNS)
 
 
-def iceberg_case(folder: Path) -> None:
+def beside_delta(folder: Path, name: str, target: Mapping[str, object]) -> None:
     source = folder / "in"
     generate(source / "events.json", 0, EVENTS_PER_GB)
-    forms = ["delta", "iceberg"]
+    runs = [(folder / "delta", {}), (folder / "other", target)]
     # The difference is smaller than the drift, so there are many pairs, in either order, each with its own ratio.
     pairs = [
-        {form: run_lakefeed(source, folder / form, JSON_COLUMNS, form=form).seconds for form in forms[:: 1 - n % 2 * 2]}
+        {
+            table.name: run_lakefeed(source, table, JSON_COLUMNS, target=keys).seconds
+            for table, keys in runs[:: 1 - n % 2 * 2]
+        }
         for n in range(CLOSE_ROUNDS + 1)
     ][1:]
-    require(
-        digest(files_of(folder / "delta")) == digest(files_of(folder / "iceberg")), "both tables hold the same rows"
-    )
-    delta, iceberg = (statistics.median(pair[form] for pair in pairs) for form in forms)
-    low, middle, high = statistics.quantiles(pair["iceberg"] / pair["delta"] for pair in pairs)
+    files = [files_of(table) for table, _ in runs]
+    require(digest(files[0]) == digest(files[1]), "both tables hold the same rows")
+    delta_bytes, other_bytes = (sum(map(os.path.getsize, paths)) for paths in files)
+    delta, other = (statistics.median(pair[table.name] for pair in pairs) for table, _ in runs)
+    low, middle, high = statistics.quantiles(pair["other"] / pair["delta"] for pair in pairs)
     print(
-        f"JSON, 1 GB, {CLOSE_ROUNDS} pairs: into Delta {delta:.2f} s, into Iceberg {iceberg:.2f} s, "
-        f"time {middle:.3f}x (quartiles {low:.2f} and {high:.2f})"
+        f"JSON, 1 GB, {CLOSE_ROUNDS} pairs: into Delta {delta:.2f} s, into {name} {other:.2f} s, "
+        f"time {middle:.3f}x (quartiles {low:.2f} and {high:.2f}), size {other_bytes / delta_bytes:.2f}x"
     )
+
+
+def iceberg_case(folder: Path) -> None:
+    beside_delta(folder, "Iceberg", {"format": "iceberg"})
+
+
+def hudi_case(folder: Path) -> None:
+    beside_delta(folder, "Hudi", {"format": "hudi"})
+    beside_delta(folder, "Hudi with a key", {"format": "hudi", "key": ["id"]})
 
 
 def gzip_case(folder: Path) -> None:
@@ -218,6 +231,7 @@ def restart_case(folder: Path) -> None:
 CASES = {
     "json": json_case,
     "iceberg": iceberg_case,
+    "hudi": hudi_case,
     "commits": commits_case,
     "gzip": gzip_case,
     "csv": csv_case,

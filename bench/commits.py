@@ -73,7 +73,7 @@ def time_window(folder: Path, middle: int) -> list[float]:
 
 
 def commits_case(folder: Path) -> None:
-    for form in ("delta", "iceberg"):
+    for form in ("delta", "iceberg", "hudi"):
         folders = {middle: folder / f"{form}-{middle}" for middle in (100, 5000)}
         for middle, own in folders.items():
             age(own, form, middle - WINDOW // 2)

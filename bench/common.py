@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from deltalake import DeltaTable
+from hudi import HudiTable
 from pyiceberg.table import StaticTable
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
@@ -24,6 +25,8 @@ def files_of(table: Path) -> list[str]:
     """The live data files, as another engine sees them."""
     if (table / "_delta_log").exists():
         return DeltaTable(table).file_uris()
+    if (table / ".hoodie").exists():
+        return [str(table / piece.base_file_relative_path()) for piece in HudiTable(str(table)).get_file_slices()]
     return [task.file.file_path for task in StaticTable.from_metadata(str(table)).scan().plan_files()]
 
 

@@ -92,7 +92,11 @@ class Bucket:
         return [item["Key"] for page in pages for item in page.get("Contents", [])]
 
     def open_uploads(self):
-        return [item["Key"] for item in self.client.list_multipart_uploads(Bucket=self.name).get("Uploads", [])]
+        def listed(**prefix):
+            return self.client.list_multipart_uploads(Bucket=self.name, **prefix).get("Uploads", [])
+
+        # Without a prefix, MinIO lists those of every bucket.
+        return [item["Key"] for item in listed() if listed(Prefix=item["Key"])]
 
 
 class Proxy:

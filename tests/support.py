@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -183,7 +184,9 @@ class Pipe:
             names = self.bucket.keys("out/") + self.bucket.open_uploads()
         else:
             names = [str(path) for path in Path(self.target).rglob("*")]
-        return {name.split("/")[-1] for name in names if "part-" in name}
+        return {
+            name.split("/")[-1] for name in names if "part-" in name or re.search(r"-0_[\d-]+_\d{17}\.parquet", name)
+        }
 
     def live_data_files(self):
         return {uri.split("/")[-1] for uri in self.table().file_uris()}

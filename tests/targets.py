@@ -10,6 +10,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException, NoSuchTableError
 
+from hudi_support import HudiFiles, read_with_package
 from iceberg_support import PathCatalog, expire_all, io_properties, referenced_files, stored_files, table_name
 
 
@@ -156,11 +157,47 @@ class IcebergRest(IcebergSqlite):
         return request.command == "POST" and re.search("/tables/[^/]+$", request.path) is not None
 
 
+class Hudi(Delta):
+    """Read by the `hudi` package. It does not write, so a stand-in does the rest."""
+
+    name = "hudi"
+    progress_folder = "out/.hoodie/_lakefeed"
+
+    def settings(self, pipe):
+        eager = {"hoodie.keep.min.commits": "3", "hoodie.keep.max.commits": "4"}
+        return {"format": "hudi", "key": ["id"], "properties": eager}
+
+    def settings_for_live_readers(self, pipe):
+        return self.settings(pipe) | {"properties": {"hoodie.archive.automatic": "false"}}
+
+    def read_ids(self, pipe):
+        return sorted(read_with_package(pipe)["id"].to_pylist())
+
+    def live_data_files(self, pipe):
+        return {file[0].split("/")[-1] for file in HudiFiles(pipe).base_files()}
+
+    def append(self, pipe, ids):
+        HudiFiles(pipe).append(ids)
+
+    def maintain(self, pipe):
+        """Clusters all rows, cleans, and archives."""
+        files = HudiFiles(pipe)
+        files.clean(files.cluster())
+        files.archive()
+
+    def restore(self, pipe, commit):
+        files = HudiFiles(pipe)
+        files.undo(list(files.commits())[commit + 1 :], "restore")
+
+    def is_commit(self, request):
+        return request.command == "POST" and re.search(r"\.commit\?uploadId", request.path) is not None
+
+
 def kinds(*classes):
     return pytest.mark.parametrize("kind", classes, ids=lambda kind: kind.name, indirect=True)
 
 
-every_kind = kinds(Delta, IcebergPath, IcebergSqlite, IcebergPostgres, IcebergRest)
+every_kind = kinds(Delta, IcebergPath, IcebergSqlite, IcebergPostgres, IcebergRest, Hudi)
 every_catalog = kinds(IcebergSqlite, IcebergPostgres, IcebergRest)
 # For SQL catalogs, the same faults are injected by unit/guarantees_test.cc and test_catalogs.py.
-every_kind_that_commits_by_http = kinds(Delta, IcebergPath, IcebergRest)
+every_kind_that_commits_by_http = kinds(Delta, IcebergPath, IcebergRest, Hudi)

@@ -35,6 +35,11 @@ bool IsMissing(int error) { return error == ENOENT || error == ENOTDIR; }
 
 std::string FolderOf(const std::string& path) { return path.substr(0, std::max<size_t>(path.rfind('/'), 1)); }
 
+// Hadoop keeps a checksum beside each local file, and refuses a file that no longer matches it.
+void DropHadoopChecksum(const std::string& path) {
+  unlink(fmt::format("{}/.{}.crc", FolderOf(path), BaseName(path)).c_str());
+}
+
 class File {
  public:
   File(const std::string& path, int flags) : fd_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
@@ -140,6 +145,7 @@ class LocalUpload final : public Upload {
 
   void Finish() override {
     Prepare();
+    DropHadoopChecksum(path_);
     if (rename(hidden_path_.c_str(), path_.c_str()) != 0) Fail("create", path_);
     created_ = false;
     SyncFolder(FolderOf(path_));
@@ -245,6 +251,7 @@ class LocalStore final : public ObjectStore {
 
   void Delete(std::string_view key) override {
     if (unlink(PathOf(key).c_str()) != 0 && !IsMissing(errno)) Fail("delete", PathOf(key));
+    DropHadoopChecksum(PathOf(key));
   }
 
   void DeleteFolder(std::string_view folder) override {

@@ -2,30 +2,14 @@
 
 import datetime
 import decimal
-import os
-import subprocess
-import sys
-import time
 import uuid
 from pathlib import Path
 
 import pytest
+from pyspark_support import start_spark
 
 from catalog_servers import fetch_jars
 from support import Pipe, lines, select, select_arrow
-
-PYSPARK = "pyspark==4.1.4"
-
-
-def fetch_pyspark():
-    folder = Path(os.environ["LAKEFEED_ENV_HOME"]) / PYSPARK.replace("==", "-")
-    if not (folder / "ready").exists():
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target", folder, PYSPARK], check=True
-        )
-        (folder / "ready").touch()
-    sys.path.insert(0, str(folder))
-    return folder / "pyspark" / "jars"
 
 
 @pytest.fixture(scope="session")
@@ -35,22 +19,8 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def spark(home, rest):
-    # Spark's own jars come first, since Delta brings other versions of some.
-    jars = [fetch_pyspark(), fetch_jars(Path(__file__).with_name("pom.xml"))]
-    from pyspark.sql import SparkSession
-
-    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "TZ": "UTC"}
-    time.tzset()
     settings = {
-        "spark.driver.extraClassPath": ":".join(f"{folder}/*" for folder in jars),
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.memory": "3g",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
         "spark.testing": "true",  # lets orphan removal take young files
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.warehouse.dir": home / "unused",
-        "spark.sql.session.timeZone": "UTC",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension,"
         "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -66,8 +36,7 @@ def spark(home, rest):
     for name, options in catalogs.items():
         settings[f"spark.sql.catalog.{name}"] = "org.apache.iceberg.spark.SparkCatalog"
         settings |= {f"spark.sql.catalog.{name}.{k}": v for k, v in (options | {"cache-enabled": "false"}).items()}
-    session = SparkSession.builder.master("local[2]").config(map={k: str(v) for k, v in settings.items()}).getOrCreate()
-    session.sparkContext.setLogLevel("ERROR")
+    session = start_spark("4.1.4", fetch_jars(Path(__file__).with_name("pom.xml")), home, settings)
     yield session
     session.stop()
 

@@ -95,7 +95,8 @@ class World {
     std::multiset<int64_t> ids;
     for (const std::string& key : VisibleFiles()) {
       const ObjectInfo object = store->Stat(key).value_or(ObjectInfo{.key = key});
-      ParquetReader reader(store->Open(object), object.size, {.wanted = [](const Field& column) { return column.name == "id"; }});
+      ParquetReader reader(store->Open(object), object.size,
+                           {.wanted = [](const Field& column) { return column.name == "id"; }});
       for (int group = 0; group < reader.row_groups(); ++group) {
         reader.Read(group, kMiB, [&](const RowBatch& rows) {
           for (int64_t row = 0; row < LengthOf(rows); ++row)
@@ -484,7 +485,9 @@ TEST_P(Guarantees, G9_AllIsSyncedBeforeACommitNamesIt) {
           world.config.target.catalog.is_rest() && entry.path().extension() == ".json" && top == "out";
       if ((top != "out" && top != "_lakefeed-out") || is_the_servers) continue;
       // The file that a decided commit will publish is made again if it is lost.
-      if (GetParam().publishes_apart && entry.path().string().contains(".commit.") && entry.path().extension() == ".upload") continue;
+      if (GetParam().publishes_apart && entry.path().string().contains(".commit.") &&
+          entry.path().extension() == ".upload")
+        continue;
       struct stat status{};
       stat(entry.path().c_str(), &status);
       EXPECT_TRUE(synced_names.contains(entry.path())) << entry.path();

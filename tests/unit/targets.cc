@@ -61,7 +61,8 @@ void ConfigureRest(TargetConfig& config, bool forgetful) {
 void ConfigureHudi(TargetConfig& config, bool forgetful) {
   config.format = "hudi";
   config.settings.key = {"id"};
-  config.settings.properties = {{"hoodie.keep.min.commits", forgetful ? "1" : "2"}, {"hoodie.keep.max.commits", forgetful ? "2" : "3"}};
+  config.settings.properties = {{"hoodie.keep.min.commits", forgetful ? "1" : "2"},
+                                {"hoodie.keep.max.commits", forgetful ? "2" : "3"}};
 }
 
 void ConfigureOldHudi(TargetConfig& config, bool forgetful) {
@@ -72,7 +73,12 @@ void ConfigureOldHudi(TargetConfig& config, bool forgetful) {
 bool IsHudiCommit(const std::string& path) { return path.contains("/.lakefeed-commits/"); }
 
 TargetKind HudiKind(std::string name, void (*configure)(TargetConfig&, bool), int stride) {
-  return {.name = std::move(name), .configure = configure, .is_commit = IsHudiCommit, .stride = stride, .publishes_apart = true, .progress_folder = "out/.hoodie/_lakefeed"};
+  return {.name = std::move(name),
+          .configure = configure,
+          .is_commit = IsHudiCommit,
+          .stride = stride,
+          .publishes_apart = true,
+          .progress_folder = "out/.hoodie/_lakefeed"};
 }
 
 bool IsCatalogCommit(const std::string& path) { return path == Operation::kCatalogCommit; }

@@ -96,7 +96,7 @@ void AddDerivedColumns(AppendPlan& plan, Properties& origins) {
     const Schema columns = plan.schema.Writable({});
     const std::vector<size_t> source = field.SourceIn(columns);
     const Type type = ResultType(field.transform, FieldAt(columns, source).type).value_or(Type());
-    if (!columns.Named(name)) plan.schema.Accommodate({.fields = {{name, type}}}, origins);
+    if (!columns.Named(name)) plan.schema.Accommodate({.fields = {{name, type}}}, origins, plan.options);
     const Schema grown = plan.schema.Writable({});
     const size_t column = grown.Named(name).value_or(0);
     if (grown.fields[column].name != name || grown.fields[column].type != type)
@@ -268,7 +268,7 @@ AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const Tabl
 
   const Json before = plan.schema.avro();
   Properties origins = plan.config.Below(kOriginPrefix);
-  plan.schema.Accommodate(incoming, origins);
+  plan.schema.Accommodate(incoming, origins, plan.options);
   if (timeline.has_table()) {
     RequireSameSettings(plan.config, plan.schema.Writable(origins), settings);
   } else {

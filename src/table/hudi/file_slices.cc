@@ -136,9 +136,9 @@ class SliceFinder {
   }
 
   bool FollowsBase(const FileName& log, const std::string& base_time) {
-    if (log.time > at_) return false;
     if (timeline_.config().has_first_layout()) return log.time >= base_time;
-    return timeline_.IsVisible(log.time) && (log.time >= base_time || CompletionOf(log.time) >= base_time);
+    return log.time <= at_ && timeline_.IsVisible(log.time) &&
+           (log.time >= base_time || CompletionOf(log.time) >= base_time);
   }
 
   std::string CompletionOf(const std::string& time) {

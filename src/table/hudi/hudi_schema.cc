@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "format/avro/avro_rows.h"
 #include "format/conform.h"
@@ -14,6 +15,7 @@ namespace lakefeed::hudi {
 namespace {
 
 constexpr std::string_view kPrimitives[] = {"null", "boolean", "int", "long", "float", "double", "bytes", "string"};
+constexpr const char* kLocalTimesKey = "lakefeed.local-timestamps";
 // These write the schema that they were planned with, which a later commit may have changed.
 constexpr std::string_view kTableServices[] = {"CLUSTER", "COMPACT", "LOG_COMPACT", "INDEX"};
 
@@ -25,9 +27,13 @@ std::string LegalName(std::string_view name) {
   return legal;
 }
 
-bool IsReserved(std::string_view name) {
+// Hudi names the Avro type of a Parquet struct or decimal after its field, and no type may have a primitive's name.
+bool IsReserved(std::string_view name, const Type& type, bool is_column) {
+  if (std::ranges::contains(kPrimitives, name))
+    return type.kind == TypeKind::kStruct || type.kind == TypeKind::kDecimal;
   const std::string folded = FoldCase(name);
-  return std::ranges::contains(kMetaColumns, folded) || folded == kOperationColumn || folded == kIsDeletedColumn;
+  return is_column &&
+         (std::ranges::contains(kMetaColumns, folded) || folded == kOperationColumn || folded == kIsDeletedColumn);
 }
 
 std::string PathOf(const std::string& parent, const std::string& name) {
@@ -69,7 +75,8 @@ Json Nullable(Json type) { return Json::array({"null", std::move(type)}); }
 class Grower {
  public:
   // Without `origins`, the incoming names are those of another schema of the same table.
-  Grower(Json& root, Properties* origins) : root_(root), origins_(origins) {}
+  Grower(Json& root, Properties* origins, bool keeps_local_times)
+      : root_(root), origins_(origins), keeps_local_times_(keeps_local_times) {}
 
   void GrowRecord(Json& record, const Type& known, const Type& incoming, const std::string& path) {
     std::set<std::string> taken;
@@ -81,14 +88,15 @@ class Grower {
         const Field& stored = known.fields[*match];
         Grow(record["fields"][*match]["type"], stored.type, field.type, PathOf(path, stored.name));
       } else {
-        const bool is_legal =
-            origins_ == nullptr || (LegalName(field.name) == field.name && !(path.empty() && IsReserved(field.name)));
+        const bool is_legal = origins_ == nullptr || (LegalName(field.name) == field.name &&
+                                                      !IsReserved(field.name, field.type, path.empty()));
         added.emplace_back(&field, is_legal && taken.insert(FoldCase(field.name)).second);
       }
     }
     for (const auto& [field, keeps_name] : added) {
       std::string name = keeps_name ? field->name : LegalName(field->name);
-      for (int suffix = 2; !keeps_name && ((path.empty() && IsReserved(name)) || !taken.insert(FoldCase(name)).second);
+      for (int suffix = 2;
+           !keeps_name && (IsReserved(name, field->type, path.empty()) || !taken.insert(FoldCase(name)).second);
            ++suffix)
         name = fmt::format("{}_{}", LegalName(field->name), suffix);
       const std::string below = PathOf(path, name);
@@ -157,7 +165,14 @@ class Grower {
       case TypeKind::kBinary: return "bytes";
       case TypeKind::kDate: return Logical("int", "date");
       case TypeKind::kTimestampTz: return Logical("long", "timestamp-micros");
-      case TypeKind::kTimestampNtz: return Logical("long", "local-timestamp-micros");
+      case TypeKind::kTimestampNtz:
+        if (keeps_local_times_) return Logical("long", "local-timestamp-micros");
+        WarnOnce(
+            fmt::format("the column '{}' has times without a zone, and is stored as UTC, since some of Hudi's readers "
+                        "fail on any other kind; "
+                        "to store new columns without a zone, set {}: \"true\" in `properties`",
+                        path, kLocalTimesKey));
+        return Logical("long", "timestamp-micros");
       case TypeKind::kDecimal:
         return {{"type", "fixed"},          {"name", "fixed"},
                 {"namespace", space},       {"size", DecimalBytes(type, NarrowDecimals::kBytes)},
@@ -180,6 +195,7 @@ class Grower {
 
   Json& root_;
   Properties* origins_;
+  bool keeps_local_times_;
 };
 
 }  // namespace
@@ -247,15 +263,15 @@ Schema HudiSchema::Writable(const Properties& origins) const {
   return schema;
 }
 
-void HudiSchema::Accommodate(const Schema& incoming, Properties& origins) {
-  Grower(avro_, &origins).GrowRecord(avro_, Writable(origins), incoming, "");
+void HudiSchema::Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options) {
+  Grower(avro_, &origins, options.IsTrue(kLocalTimesKey)).GrowRecord(avro_, Writable(origins), incoming, "");
 }
 
 bool HudiSchema::Include(const HudiSchema& other) {
   if (other.avro_ == avro_) return true;
   try {
     Json grown = avro_;
-    Grower(grown, nullptr).GrowRecord(grown, Writable({}), other.Writable({}), "");
+    Grower(grown, nullptr, true).GrowRecord(grown, Writable({}), other.Writable({}), "");
     if (!with_ids_.empty() && grown != avro_) return false;
     avro_ = std::move(grown);
     return true;

@@ -30,7 +30,7 @@ class HudiSchema {
   Schema Writable(const Properties& origins) const;
   // Adds the columns and members that are new, and notes their origins, as empty if they keep their names.
   // Throws kConfig for a type that does not fit.
-  void Accommodate(const Schema& incoming, Properties& origins);
+  void Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options);
   // Adds what only `other` has. False if files written for `other` could not be read as this schema.
   bool Include(const HudiSchema& other);
 

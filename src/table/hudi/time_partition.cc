@@ -153,7 +153,7 @@ std::function<Scalar(const Scalar&)> TimePartitioner(const TableConfig& options,
     if (!Trim(format).empty() && source.type.is_text()) inputs.push_back(ParsePattern(Trim(format)));
   }
   const bool is_count = source.type.is_integer() || source.type.kind == TypeKind::kDate || source.type.is_timestamp();
-  if (output.empty() || (source.type.is_text() ? inputs.empty() || unit != 0 : unit == 0 || !is_count)) {
+  if (output.empty() || (unit == 0 ? inputs.empty() : !is_count && !source.type.is_text())) {
     throw Error(
         ErrorKind::kConfig,
         "cannot write to the table: its timestamp key generator has no settings that suit '{}', which is {}; set "
@@ -167,12 +167,16 @@ std::function<Scalar(const Scalar&)> TimePartitioner(const TableConfig& options,
           output_zone = TimeZone::Named(output_name)](const Scalar& value) -> Scalar {
     // Hudi puts rows without a value at the start of 1970.
     if (unit != 0) {
-      const Int128 milliseconds = (IsNull(value) ? 1 : std::get<Int128>(value)) * unit / 1'000'000;
+      // Spark's UPDATE can turn such a column into text.
+      const auto* const digits = std::get_if<std::string>(&value);
+      const Int128 count =
+          digits != nullptr ? ParseInteger(*digits).value_or(INT64_MAX) : (IsNull(value) ? 1 : std::get<Int128>(value));
+      const Int128 milliseconds = count * unit / 1'000'000;
       if (milliseconds > -719'162 * kDayMs && milliseconds < 2'932'896 * kDayMs)
         return Format(output, static_cast<int64_t>(milliseconds), output_zone);
       throw Error(ErrorKind::kData,
-                  "the partition column '{}' holds a time outside the years 1 to 9999, taken as {}; mend the input",
-                  name, kind);
+                  "the partition column '{}' holds no time of the years 1 to 9999, taken as {}; mend the input", name,
+                  kind);
     }
     const std::string text =
         IsNull(value)
