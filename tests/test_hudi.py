@@ -140,7 +140,8 @@ def test_keys_and_paths_are_spelt_as_hudi_does(pipe):
         ("a:b,s.n:__null__", f"a=b/ts_day={null}"),
     }
     assert ours(pipe, "SELECT s.n FROM t WHERE a = '' OR a = '../a=%é' ORDER BY 1") == [(1,), (3,)]
-    assert "no value in the table's record key" in load(pipe, [{"a": "", "ts": None}], code=4).stderr
+    message = load(pipe, [{"a": "", "ts": "2026-02-01T00:00:00Z"}], code=4).stderr
+    assert "no value in the table's record key" in message and "2026-02-01" in message
 
 
 @pytest.mark.parametrize(
@@ -197,6 +198,10 @@ def test_columns_of_a_slow_batch_are_not_hidden_by_a_quicker_writer(s3_pipe, pro
         ({"properties": {"hoodie.datasource.write.recordkey.field": "id"}}, {"id": 1}, 2, "`key`"),
         ({"properties": {"hoodie.keep.min.commits": "30"}}, {"id": 1}, 2, "less than hoodie.keep.max.commits"),
         ({"properties": {"hoodie.write.lock.provider": "x.ZookeeperBasedLockProvider"}}, {"id": 1}, 2, "Zookeeper"),
+        ({"properties": {"hoodie.write.lock.wait_time_ms": "1m"}}, {"id": 1}, 2, "whole number"),
+        ({"properties": {"hoodie.table.timeline.timezone": "Europe/Paris"}}, {"id": 1}, 2, "UTC or LOCAL"),
+        ({"properties": {"hoodie.timeline.path": "../x"}}, {"id": 1}, 2, "must be timeline"),
+        ({"properties": {"hoodie.table.keygenerator.type": "SIMPLE"}}, {"id": 1}, 2, "does not suit"),
     ],
 )
 def test_what_cannot_be_written_is_refused_and_leaves_no_table(pipe, target, record, code, words):
@@ -209,6 +214,7 @@ def test_key_is_only_for_hudi_and_must_be_the_tables(pipe):
     pipe.put("a.json", lines({"id": 1, "n": 2}))
     arguments = ["run", "--once", "--from", pipe.source, "--to", pipe.target, "--key", "id"]
     assert "format: hudi" in lakefeed(*arguments, code=2).stderr
+    assert "  key:\n    - id\n" in lakefeed("init", *arguments[2:], "--format", "hudi").stdout
     lakefeed(*arguments, "--format", "hudi")
     assert theirs(pipe, META[2]) == [("1",)]
     assert json.loads(lakefeed("status", pipe.target, "--json").stdout)["batch"] == 1
@@ -257,7 +263,7 @@ def test_metadata_table_is_removed_only_with_leave(any_pipe):
     assert 'hoodie.metadata.enable: "false"' in load_ids(any_pipe, 2, code=2).stderr
     configure(any_pipe, {"hoodie.metadata.enable": "false"})
     writing = files.begin()
-    files.put(f".hoodie/.heartbeat/{writing}", "")
+    files.put(f"{files.timeline}{writing}.inflight", "")
     assert writing in any_pipe.run(code=3).stderr
     files.commit(writing, [])
     any_pipe.run()
@@ -358,7 +364,7 @@ def stop_before_publishing(pipe, proxy, running):
 def test_next_run_finishes_a_commit_that_was_decided(s3_pipe, proxy, running, meanwhile):
     files = configure(s3_pipe)
     load_ids(s3_pipe, 0)
-    s3_pipe.put("b.json", numbered(1, 2))
+    s3_pipe.put("b.json", lines({"id": 1, "new": "x"}))
     stop_before_publishing(s3_pipe, proxy, running)
     pending = re.search(r"\d{17}", files.instant_files()[-1])[0]
     (file,) = (key for key in files.data_keys() if pending in key)
@@ -370,11 +376,67 @@ def test_next_run_finishes_a_commit_that_was_decided(s3_pipe, proxy, running, me
         files.undo([pending], "rollback")
     s3_pipe.run()
     assert files.ids() == [0, 1, 2][: 3 if meanwhile == "a commit" else 2] and not s3_pipe.bucket.open_uploads()
+    assert ours(s3_pipe, "SELECT max(new) FROM t") == [("x",)]
     commits = files.commits()
     assert (pending in commits) == (meanwhile != "a rollback")
     # A reader that goes by completion times has not passed it.
-    last = max(commits.values(), key=lambda key: key.rpartition("_")[2])
+    writing = [key for key in commits.values() if files.metadata(key)["partitionToWriteStats"]]
+    last = max(writing, key=lambda key: key.rpartition("_")[2])
     assert "lakefeed.writer" in files.metadata(last)["extraMetadata"]
+
+
+def test_decided_commit_is_taken_back_if_its_new_column_has_got_another_type(s3_pipe, proxy, running):
+    files = configure(s3_pipe)
+    load_ids(s3_pipe, 0)
+    s3_pipe.put("b.json", lines({"id": 1, "new": 7}))
+    stop_before_publishing(s3_pipe, proxy, running)
+    schema = json.loads(files.schema())
+    schema["fields"].append({"name": "new", "type": ["null", "string"], "default": None})
+    files.append([2], schema=json.dumps(schema))
+    s3_pipe.run()
+    assert ours(s3_pipe, "SELECT id, new FROM t ORDER BY id") == [(0, None), (1, "7"), (2, None)]
+    assert s3_pipe.stored_data_files() == {file[0] for file in files.base_files()}
+
+
+@pytest.mark.parametrize("too_late_to_see", [False, True])
+def test_files_of_a_batch_that_was_rolled_back_and_then_killed_never_stay(s3_pipe, proxy, running, too_late_to_see):
+    files = configure(s3_pipe)
+    load_ids(s3_pipe, 0)
+    s3_pipe.put("b.json", numbered(1, 2))
+    undone, at_the_end = [], threading.Event()
+
+    def fault(request):
+        step = "uploadId" if too_late_to_see else "uploads"
+        match = re.search(rf"(\d{{17}})\.parquet\?{step}", request.path)
+        if request.command == "POST" and match and not undone:
+            undone.append(match[1])
+            files.undo(undone, "rollback")
+        elif undone and request.command == "PUT" and "/state/" in request.path:
+            at_the_end.set()
+            return "refuse"
+        return None
+
+    proxy.fault = fault
+    process = running(s3_pipe, "--once")
+    assert at_the_end.wait(30)
+    process.kill()
+    process.wait()
+    proxy.fault = lambda request: None
+    assert any(undone[0] in key for key in files.data_keys()) == too_late_to_see
+    files.append([2])
+    files.archive()
+    s3_pipe.run()
+    assert files.ids() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("lost", [".hoodie", ".hoodie/hoodie.properties"])
+def test_no_table_is_created_over_the_remains_of_one(pipe, lost):
+    files = configure(pipe)
+    load_ids(pipe, 0)
+    for key in files.keys():
+        if key.startswith(lost):
+            files.delete(key)
+    assert "holds files of a Hudi table" in pipe.command("run", "--once", "--name", "new", code=4).stderr
 
 
 def test_batch_that_another_engine_rolls_back_while_it_is_written_is_written_again(s3_pipe, proxy):

@@ -4,6 +4,7 @@ import json
 import random
 import struct
 
+import pyarrow as pa
 import pytest
 
 from hudi_support import META, HudiFiles, avro_datum, log_block, sized
@@ -130,6 +131,75 @@ def test_version_6_overwrite_orders_its_logs_and_always_replaces_the_base(pipe):
     table.change(table.data, [{"id": 1, "ts": 5, "v": "first"}])
     table.change(table.data, [{"id": 1, "ts": 4, "v": "second"}])
     assert table.rows() == [(1, "first")]
+    table.change(table.deletes, {1: 9})
+    table.change(table.data, [{"id": 1, "ts": 2, "v": "back"}])
+    assert table.rows() == [(1, "back")]
+
+
+def test_changelog_flags_its_deletes_in_a_column_that_the_schema_lacks(pipe):
+    table = Table(pipe, 6)
+    table.base([{"id": n, "ts": 1, "v": "base"} for n in range(3)])
+    rows = [{"id": n, "ts": 2, "v": "new", "_hoodie_operation": flag} for n, flag in enumerate(["D", "-U", "U"])]
+    table.change(table.data, rows, columns=COLUMNS | {"_hoodie_operation": "string"})
+    assert table.rows() == [(2, "new")]
+
+
+MILLIS = {"type": "long", "logicalType": "timestamp-millis"}
+MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
+
+
+@pytest.mark.parametrize(
+    ("stored", "type", "value"),
+    [
+        (pa.array([1_700_000_000_000], pa.timestamp("ms", "UTC")), MILLIS, "2023-11-14 22:13:20+00"),
+        (pa.array([1_700_000_000_000], pa.timestamp("us", "UTC")), MILLIS, "2023-11-14 22:13:20+00"),
+        ([1_700_000_000_000], MILLIS | {"logicalType": "local-timestamp-millis"}, "2023-11-14 22:13:20"),
+        (pa.array([1.1], pa.float32()), "double", "1.1"),
+        ([2**53 + 1], "double", "9007199254740992.0"),
+        ([1e7], "string", "1.0E7"),
+        ([-2.675], MONEY, "-2.68"),
+        (["9.999"], MONEY, "10.00"),
+        (["2026-01-31"], {"type": "int", "logicalType": "date"}, "2026-01-31"),
+    ],
+)
+def test_old_files_take_the_tables_type_as_in_hudi(pipe, stored, type, value):
+    table = Table(pipe, 9)
+    instant = table.begin()
+    schema = json.dumps(record_schema({"id": "long", "x": type, "nothing": "string"}))
+    table.commit(instant, [table.write_base(instant, {"id": [1], "x": stored})], extra={"schema": schema})
+    assert table.rows("x::varchar") == [(value,)]
+    if "timestamp" in str(type):
+        assert select("SELECT id FROM t WHERE x > '2023-01-01'", "--table", f"t={table.root}") == [{"id": 1}]
+
+
+def test_deletes_are_ordered_in_the_unit_of_their_wrapper(pipe):
+    table = Table(pipe, 9)
+    table.schema = lambda: json.dumps(record_schema(COLUMNS | {"ts": MILLIS}))
+    instant = table.begin()
+    rows = {"id": [1, 2, 3, 4], "ts": pa.array([5000] * 4, pa.timestamp("ms", "UTC"))}
+    table.commit(instant, [table.write_base(instant, rows, file_id=GROUP)])
+    # The key, no partition, and the union's branch: 3 is a long, and 11 a time in microseconds.
+    entries = [("1", 3, 4000), ("2", 3, 6000), ("3", 11, 4_000_000), ("4", 11, 6_000_000)]
+    datum = b"".join(
+        avro_datum("long", 1) + avro_datum("string", key) + b"\0" + avro_datum("long", branch) + avro_datum("long", ts)
+        for key, branch, ts in entries
+    )
+    content = struct.pack(">i", 3) + sized(avro_datum("long", 4) + datum + b"\0")
+    table.change(lambda instant: log_block(1, {0: instant}, content))
+    assert table.rows("id") == [(1,), (3,)]
+
+
+def test_commits_that_cannot_be_followed_are_refused(pipe):
+    table = Table(pipe, 9)
+    table.base([{"id": 1, "v": "base"}])
+    instant = table.commit(table.begin(), ["part-0.snappy.parquet_20260101000000000_hudiext"])
+    assert "another format's files" in table.refusal(code=2)
+    table.delete(table.commits()[instant])
+    instant = table.commit(table.begin(), [], extra={"latest_schema": "{}"})
+    assert ".hoodie/.schema is missing" in table.refusal(code=4)
+    table.delete(table.commits()[instant])
+    table.put(f"{table.timeline}{instant}_{instant}.replacecommit", "")
+    assert "is empty" in table.refusal(code=4)
 
 
 @every_layout
@@ -243,6 +313,8 @@ def test_old_instants_and_those_that_were_cleaned(pipe):
     table.base([{"id": 1, "v": "third"}])
     assert f"cleaned away; read it at {second}" in table.refusal("--at", f"t={first}", code=4)
     table.archive()
+    table.put(f"{table.timeline}20200101000000000_20200101000000001.commit", "")
+    table.put(f"{table.timeline}20200101000000000_20200101000000002.savepoint", "")
     assert "cleaned away" in table.refusal("--at", f"t={first}", code=4)
     assert table.rows("v", "--at", f"t={second}") == [("second",)]
 

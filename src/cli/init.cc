@@ -105,6 +105,8 @@ int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
   std::string partitions = pipeline.partition_by.empty() ? "  # partition_by: [day(ts)]\n" : "  partition_by:\n";
   for (const PartitionField& field : config.target.settings.partition_by)
     partitions += fmt::format("    - {}\n", Yaml(field.ToString()));
+  if (!pipeline.key.empty()) partitions += "  key:\n";
+  for (const std::string& column : pipeline.key) partitions += fmt::format("    - {}\n", Yaml(column));
   Print(fmt::format(R"(# Progress is kept in the target under this name.
 name: {}
 

@@ -278,7 +278,9 @@ std::string Type::ToString() const {
   }
 }
 
-bool Type::operator==(const Type&) const = default;
+bool Type::operator==(const Type& other) const {
+  return kind == other.kind && precision == other.precision && scale == other.scale && fields == other.fields;
+}
 
 Type ParseType(std::string_view text) { return TypeParser(text).ParseAll(); }
 

@@ -68,6 +68,8 @@ struct Type {
   int precision = 0;
   int scale = 0;
   std::vector<Field> fields;  // a struct's members; a list's element; a map's key and value
+  // A file or an Avro schema has this timestamp in milliseconds. Its values here are not, and it makes no other type.
+  bool in_millis = false;
 
   static Type Decimal(int precision, int scale);
   static Type List(Type element);

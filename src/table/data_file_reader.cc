@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "format/arrow_util.h"
 #include "format/conform.h"
-#include "format/java_text.h"
 
 namespace lakefeed {
 namespace {
@@ -72,18 +71,6 @@ void RequireUtf8(const arrow::ArrayData& text, const std::string& name) {
     throw DamagedFile("its column '{}' holds text that is not UTF-8", name);
 }
 
-// The changes of type that Hudi allows beyond those that lose nothing. Null for any other.
-Array Promoted(const Array& stored, const Type& from, const Type& to) {
-  const bool spells = to.is_text() && (from.is_number() || from.kind == TypeKind::kDate);
-  if (!spells && !(from.is_integer() && to.is_real())) return nullptr;
-  std::vector<Scalar> values;
-  for (int64_t row = 0; row < stored->length; ++row) {
-    Scalar& value = values.emplace_back(ScalarAt(stored, from, row));
-    if (!IsNull(value)) value = spells ? Scalar(JavaText(value, from)) : static_cast<double>(std::get<Int128>(value));
-  }
-  return ArrayOf(to, values);
-}
-
 NameMapping NumberFields(Type& type, int& last_id) {
   NameMapping mapping;
   for (Field& field : type.fields) {
@@ -120,7 +107,8 @@ ValueRange DataFileReader::RangeIn(int row_group, size_t column) const {
   const auto index = shaper_.Find(column);
   if (!index) return ValueRange::Only(field.fallback);
   const Type& stored = shaper_.stored_.fields[*index].type;
-  const bool comparable = stored == field.type || (stored.is_integer() && field.type.is_integer());
+  const bool comparable = (stored == field.type && (stored.in_millis || !field.type.in_millis)) ||
+                          (stored.is_integer() && field.type.is_integer());
   return comparable && !shaper_.has_hybrid_calendar_ ? parquet_.RangeIn(row_group, *index) : ValueRange();
 }
 
@@ -136,7 +124,7 @@ RowShaper::RowShaper(Schema stored, const Schema& wanted, const FieldNaming& nam
     : wanted_(wanted),
       constants_(constants),
       stored_(std::move(stored)),
-      promotes_as_hudi_(naming.promotes_as_hudi),
+      promote_(naming.promote),
       has_hybrid_calendar_(has_hybrid_calendar) {
   Identify(stored_, &naming.root, naming);
 }
@@ -150,7 +138,7 @@ bool RowShaper::Needs(const Field& column, const Schema& wanted, const FieldNami
 std::optional<size_t> RowShaper::Find(size_t column) const { return IndexOf(stored_, wanted_.fields[column].id); }
 
 Array RowShaper::Shape(const Array& stored, const Type& from, const Type& to, const std::string& name) const {
-  if (Array promoted = promotes_as_hudi_ ? Promoted(stored, from, to) : nullptr) return promoted;
+  if (Array promoted = promote_ != nullptr ? promote_(stored, from, to) : nullptr) return promoted;
   // Writers differ in whether they mark a timestamp as UTC; the table's schema decides.
   const bool are_times = (from.is_timestamp() || from.is_nanos()) && (to.is_timestamp() || to.is_nanos());
   if (!are_times && from.kind != to.kind && !CanConvert(from, to))

@@ -17,12 +17,15 @@ struct NameMapping {
   std::vector<NameMapping> fields;
 };
 
+using Promotion = Array (*)(const Array& stored, const Type& from, const Type& to);
+
 // How the fields of a table's files get their ids.
 struct FieldNaming {
   NameMapping root;
   bool uses_file_ids = false;  // where a file has them, they come before names
   bool ignores_case = false;
-  bool promotes_as_hudi = false;  // a file's numbers may have become text, and its integers reals
+  // If set, has the first try at giving a column its table's type, and gives null to decline.
+  Promotion promote = nullptr;
 
   // Gives every field below `schema` an id, and finds it by its name in any case.
   static FieldNaming ByName(Schema& schema);
@@ -54,7 +57,7 @@ class RowShaper {
   const Schema& wanted_;
   const FileConstants& constants_;
   Schema stored_;  // with the table's ids
-  bool promotes_as_hudi_;
+  Promotion promote_;
   bool has_hybrid_calendar_;
 };
 

@@ -88,6 +88,12 @@ class Shared:
         folder = self.path / ".hoodie" / ("timeline" if (self.path / ".hoodie/timeline").exists() else "")
         return sorted(file.name for file in folder.glob(pattern) if file.name[0].isdigit())
 
+    def archive(self):
+        hudi = self.spark._jvm.org.apache.hudi
+        storage = hudi.hadoop.fs.HadoopFSUtils.getStorageConf(self.spark._jsc.hadoopConfiguration())
+        client = hudi.common.table.HoodieTableMetaClient.builder().setConf(storage).setBasePath(str(self.path))
+        return client.build().getArchivedTimeline()
+
     def expect(self, columns, rows, at=None):
         """Both programs read these rows, or if there are none given, the same."""
         theirs = self.read(**({"as.of.instant": at} if at else {})).selectExpr(columns.split(", ")).collect()
@@ -158,10 +164,7 @@ def test_hudi_reads_the_archive_that_we_write(table, version):
     table.load(*(batch(n) for n in range(40, 70)))
     assert not before & {name[:17] for name in table.instants("*")}
 
-    jvm = table.spark._jvm.org.apache.hudi
-    storage = jvm.hadoop.fs.HadoopFSUtils.getStorageConf(table.spark._jsc.hadoopConfiguration())
-    client = jvm.common.table.HoodieTableMetaClient.builder().setConf(storage).setBasePath(str(table.path)).build()
-    archive = client.getArchivedTimeline()
+    archive = table.archive()
     archived = [(instant.requestedTime(), instant.getAction()) for instant in archive.getInstants()]
     assert len(archived) == len(set(archived)) and before <= {time for time, _ in archived}
     assert {action for _, action in archived} == {"commit", "replacecommit", "clean"}
@@ -175,11 +178,37 @@ def test_hudi_reads_the_archive_that_we_write(table, version):
 def test_pipeline_goes_on_after_spark_upgrades_the_table(table, version):
     table.configure(version, EAGER_ARCHIVE, key=["id"], partition_by=["part"])
     table.load(*(batch(n) for n in range(8)))
+    # Its last commit is in the archive when that is converted.
+    other = table.pipe.folder / "other"
+    other.mkdir()
+    for n in range(16, 22):
+        (other / f"{n}.json").write_text(lines(*batch(n)))
+        lakefeed("run", "--once", "--from", other, "--to", table.path, "--name", "other")
     table.options = {"hoodie.embed.timeline.server": "false"}
     table.upsert([(0, "theirs", "p0")])
+    assert table.archive().countInstants() >= 11
     assert "hoodie.table.version=9" in (table.path / ".hoodie/hoodie.properties").read_text()
     table.load(*(batch(n) for n in range(8, 16)))
-    table.expect("id, v", [(n, "ours" if n else "theirs") for n in range(16)])
+    table.expect("id, v", [(n, "ours" if n else "theirs") for n in range(22)])
+
+
+def test_sparks_sql_and_procedures_continue_our_table_without_a_metadata_table(table):
+    table.configure(key=["id"], partition_by=["part"])
+    table.load(*(batch(n) for n in range(8)))
+    table.sql(
+        f"CREATE TABLE $t USING hudi LOCATION '{table.path}'",
+        "UPDATE $t SET v = 'theirs' WHERE id = 1",
+        "DELETE FROM $t WHERE id = 2",
+        "MERGE INTO $t t USING (SELECT 3L AS id, 'merged' AS v, 'p1' AS part) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *",
+        "CALL run_clustering(table => '$t')",
+        "INSERT INTO $t VALUES (100, 'theirs', 'p0')",
+        "CALL run_clean(table => '$t', retain_commits => 1)",
+        "CALL archive_commits(table => '$t', min_commits => 2, max_commits => 3, retain_commits => 1)",
+    )
+    assert table.archive().countInstants() >= 8 and not (table.path / ".hoodie/metadata").exists()
+    table.load(batch(8))
+    changed = {1: "theirs", 3: "merged", 100: "theirs"}
+    table.expect("id, v", (dict.fromkeys([0, *range(4, 9)], "ours") | changed).items())
 
 
 def test_every_type_and_new_columns_survive_an_upsert(table):
@@ -195,9 +224,10 @@ def test_every_type_and_new_columns_survive_an_upsert(table):
         "day": [moment.date(), None],
         "at": [moment.replace(tzinfo=UTC), None],
         "local": [moment, None],
-        "tags": [["a", None], None],
+        "tags": [["a", "b"], None],  # by default, Hudi cannot write a null in a list
         "grid": [[[1], []], None],
         "items": [[{"n": 1}], None],
+        "pairs": [[{"n": 1, "m": [2]}], None],
         "map": pa.array([[("k", 1.5)], None], pa.map_(pa.string(), pa.float64())),
         "s": [{"int": {"x": 1}, "long": decimal.Decimal("1.5"), "a b": "c"}, None],
         "odd name!": ["é", None],
@@ -223,11 +253,16 @@ def test_every_type_and_new_columns_survive_an_upsert(table):
     }
     changed = table.read().where("id = 1").localCheckpoint()
     changed = changed.drop(*changed.columns[:5])
-    table.write(changed.withColumn("id", changed.id + 3), **{"hoodie.clustering.inline": "false"})
+    table.write(
+        changed.withColumn("id", changed.id + 3),
+    )
     assert both() == [*before, before[0] | {"id": 4}]
     table.pipe.put("3.parquet", parquet({"id": [5], "odd name!": ["again"], "s": [{"a b": "d"}]}))
     table.pipe.run()
     assert (both()[4]["odd_name_"], both()[4]["s"]["a_b"], len(both()[4])) == ("again", "d", len(before[0]))
+    before = both()
+    table.write(changed, **{"hoodie.clustering.inline": "true", "hoodie.clustering.inline.max.commits": "1"})
+    assert table.instants("*.replacecommit") and both() == before
 
 
 @pytest.mark.parametrize("index", ["SIMPLE", "BLOOM"])
@@ -446,26 +481,39 @@ def test_we_read_partial_updates_log_only_groups_and_log_compactions(table):
 
 @pytest.mark.parametrize("type", ["cow", "mor"])
 def test_we_read_renamed_dropped_and_widened_columns(table, type):
-    table.spark.conf.set("hoodie.schema.on.read.enable", "true")
+    settings = {"hoodie.schema.on.read.enable": "true", "spark.sql.parquet.enableVectorizedReader": "false"}
+    for key, value in settings.items():
+        table.spark.conf.set(key, value)
     table.options["hoodie.datasource.write.schema.allow.auto.evolution.column.drop"] = "true"
     try:
-        table.create("id int, a string, b string, n int, s struct<x: int>", "9", type=type, primaryKey="id")
+        table.create(
+            "id int, a string, b string, n int, s struct<x: int>, f float, d double, day string",
+            "9",
+            type=type,
+            primaryKey="id",
+        )
         table.sql(
-            "INSERT INTO $t VALUES (1, 'a1', 'b1', 1, struct(1)), (2, 'a2', 'b2', 2, struct(2))",
+            "INSERT INTO $t VALUES (1, 'a1', 'b1', 1, struct(1), 1.1, 2.675, '2026-01-31')",
+            "INSERT INTO $t VALUES (2, 'a2', 'b2', 2, struct(2), NULL, -0.004, NULL)",
             "UPDATE $t SET n = 20 WHERE id = 2",
             "ALTER TABLE $t DROP COLUMN b",
             "ALTER TABLE $t RENAME COLUMN a TO b",
             "ALTER TABLE $t ADD COLUMNS (a string)",
             "ALTER TABLE $t RENAME COLUMN s.x TO y",
             "ALTER TABLE $t ALTER COLUMN n TYPE string",
+            "ALTER TABLE $t ALTER COLUMN f TYPE double",
+            "ALTER TABLE $t ALTER COLUMN d TYPE decimal(9,2)",
+            "ALTER TABLE $t ALTER COLUMN day TYPE date",
         )
         table.expect("id, b, a, n, s.y", [(1, "a1", None, "1", 1), (2, "a2", None, "20", 2)])
+        table.expect("f, CAST(d AS string), CAST(day AS string)", [(1.1, "2.68", "2026-01-31"), (None, "0.00", None)])
         table.configure(properties={"hoodie.metadata.enable": "false"})
         table.load([{"id": 3, "a": "a3", "b": "b3"}])
         table.expect("id, b, a", [(1, "a1", None), (2, "a2", None), (3, "b3", "a3")])
         assert "ALTER TABLE" in table.load([{"id": 4, "new": 1}], code=2).stderr
     finally:
-        table.spark.conf.unset("hoodie.schema.on.read.enable")
+        for key in settings:
+            table.spark.conf.unset(key)
 
 
 def test_dropped_partition_columns_cleaned_versions_and_custom_payloads(table):
@@ -484,11 +532,11 @@ def test_dropped_partition_columns_cleaned_versions_and_custom_payloads(table):
     assert "cleaned" in lakefeed("query", "FROM t", *table.arguments, "--at", old, code=4).stderr
 
     shutil.rmtree(table.path)
-    table.options |= {"hoodie.datasource.write.payload.class": "org.apache.hudi.common.model.FirstValueAvroPayload"}
+    table.options |= {"hoodie.datasource.write.payload.class": "org.apache.hudi.common.model.PartialUpdateAvroPayload"}
     table.options |= {
         "hoodie.datasource.write.table.type": "MERGE_ON_READ",
         "hoodie.datasource.write.drop.partition.columns": "false",
     }
     for n in range(2):
         table.write(table.spark.createDataFrame([(1, n, "x")], "id int, ts int, part string"))
-    assert "FirstValueAvroPayload" in lakefeed("query", "FROM t", *table.arguments, code=2).stderr
+    assert "partial.update.mode" in lakefeed("query", "FROM t", *table.arguments, code=2).stderr

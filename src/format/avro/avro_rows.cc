@@ -12,8 +12,11 @@ using Kind = AvroType::Kind;
 
 Type LongType(std::string_view logical) {
   if (logical == "time-micros") return {TypeKind::kTime};
-  if (logical == "timestamp-micros" || logical == "timestamp-millis") return {TypeKind::kTimestampTz};
-  if (logical == "local-timestamp-micros" || logical == "local-timestamp-millis") return {TypeKind::kTimestampNtz};
+  const bool in_millis = logical.ends_with("-millis");
+  if (logical == "timestamp-micros" || logical == "timestamp-millis")
+    return {.kind = TypeKind::kTimestampTz, .in_millis = in_millis};
+  if (logical == "local-timestamp-micros" || logical == "local-timestamp-millis")
+    return {.kind = TypeKind::kTimestampNtz, .in_millis = in_millis};
   if (logical == "timestamp-nanos") return {TypeKind::kTimestampTzNs};
   return {logical == "local-timestamp-nanos" ? TypeKind::kTimestampNtzNs : TypeKind::kInt64};
 }
@@ -35,7 +38,8 @@ std::optional<Type> NestedType(const AvroType& avro) {
 
 std::optional<Type> TypeOf(const AvroType& avro) {
   const std::string& logical = avro.logical_type;
-  if (logical == "variant" || avro.precision > kDecimalDigitsMax) return std::nullopt;
+  if (logical == "variant" || avro.precision > kDecimalDigitsMax || avro.scale < 0 || avro.scale > avro.precision)
+    return std::nullopt;
   if (avro.precision > 0 && (avro.kind == Kind::kBytes || avro.kind == Kind::kFixed))
     return Type::Decimal(avro.precision, avro.scale);
   switch (avro.kind) {
@@ -47,6 +51,7 @@ std::optional<Type> TypeOf(const AvroType& avro) {
     case Kind::kFloat: return Type{TypeKind::kFloat};
     case Kind::kDouble: return Type{TypeKind::kDouble};
     case Kind::kBytes: return Type{TypeKind::kBinary};
+    case Kind::kNull:
     case Kind::kString:
     case Kind::kEnum: return Type{TypeKind::kString};
     case Kind::kFixed:
@@ -111,7 +116,8 @@ std::unique_ptr<Field> Choose(const AvroType& record, const std::function<bool(c
 std::optional<Field> FieldOfAvro(const AvroType& field) {
   return TypeOf(field.WithoutNull()).transform([&](Type type) {
     const bool nullable =
-        field.kind == Kind::kUnion && std::ranges::contains(field.parts, Kind::kNull, &AvroType::kind);
+        field.kind == Kind::kNull ||
+        (field.kind == Kind::kUnion && std::ranges::contains(field.parts, Kind::kNull, &AvroType::kind));
     return Field{.name = field.field_name, .type = std::move(type), .nullable = nullable};
   });
 }

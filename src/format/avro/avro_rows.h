@@ -11,7 +11,8 @@
 
 namespace lakefeed {
 
-// The field that holds an Avro field's values. Nothing if it has a union of several types, only nulls, or a variant.
+// The field that holds an Avro field's values. That of only nulls is text. Nothing if it has a union of several types,
+// a variant, or a decimal that we lack.
 std::optional<Field> FieldOfAvro(const AvroType& field);
 
 // Decodes Avro records into columns. Throws DamagedFile.

@@ -62,7 +62,8 @@ class SchemaParser {
   const AvroType& Named(const std::string& name, const std::string& space) const {
     auto found = named_.find(FullName(name, space));
     if (found == named_.end()) found = named_.find(ShortName(name));
-    if (found == named_.end()) throw DamagedFile("its Avro schema uses the unknown type '{}'", Excerpt(name));
+    if (found == named_.end())
+      throw DamagedFile("its Avro schema uses the type '{}' before it is defined, or inside itself", Excerpt(name));
     return found->second;
   }
 
@@ -72,6 +73,7 @@ class SchemaParser {
 }  // namespace
 
 AvroType AvroType::Parse(const Json& schema) {
+  if (schema.is_discarded()) throw DamagedFile("its Avro schema is not JSON");
   try {
     return SchemaParser().Parse(schema, "", 0);
   } catch (const Json::exception& error) {

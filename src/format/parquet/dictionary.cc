@@ -29,6 +29,13 @@ inline uint32_t Dictionary::IndexOf(uint64_t key, std::string_view plain_value, 
 void Dictionary::Encode(std::string_view& plain, size_t count, uint32_t* indices) {
   if (slots_.empty()) Rehash(8);
   const char* at = plain.data();
+  // Many columns hold one value for long stretches, which one comparison with the bytes further on shows.
+  const size_t stride = width_ != 0 || count == 0 ? width_ : Load<uint32_t>(at) + sizeof(uint32_t);
+  if (count > 1 && stride * count <= plain.size() && std::memcmp(at, at + stride, stride * (count - 1)) == 0) {
+    Encode(plain, 1, indices);
+    std::fill_n(indices + 1, count - 1, indices[0]);
+    return plain.remove_prefix(stride * (count - 1));
+  }
   for (size_t i = 0; i < count; ++i) {
     if (width_ != 0) {
       const uint64_t key = width_ == 8 ? Load<uint64_t>(at) : Load<uint32_t>(at);

@@ -163,9 +163,11 @@ std::optional<Type> LeafType(const arrow::DataType& type, const parquet::ColumnD
     case Id::DATE64: return Type{TypeKind::kDate};
     case Id::TIMESTAMP: {
       // Spark, Hive and Impala write instants as INT96.
-      const bool zoned = !static_cast<const arrow::TimestampType&>(type).timezone().empty() ||
-                         column.physical_type() == parquet::Type::INT96;
-      return Type{zoned ? TypeKind::kTimestampTz : TypeKind::kTimestampNtz};
+      const auto& timestamp = static_cast<const arrow::TimestampType&>(type);
+      const bool is_int96 = column.physical_type() == parquet::Type::INT96;
+      // INT96 has no unit that could be mistaken.
+      return Type{.kind = !timestamp.timezone().empty() || is_int96 ? TypeKind::kTimestampTz : TypeKind::kTimestampNtz,
+                  .in_millis = timestamp.unit() == arrow::TimeUnit::MILLI || is_int96};
     }
     default: break;
   }

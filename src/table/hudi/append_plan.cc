@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "format/conform.h"
 #include "format/java_text.h"
 #include "table/data_file_reader.h"
 #include "table/hudi/file_slices.h"
@@ -71,13 +72,15 @@ TableConfig NewTable(const std::string& name, Schema columns, const TableSetting
   return NewTableConfig(name, fields, given);
 }
 
-void RequireSameSettings(const TableConfig& config, const Schema& columns, const TableSettings& settings) {
-  const auto require = [](std::string_view setting, const std::vector<std::string>& asked,
-                          const std::vector<std::string>& stored) {
+void RequireSameSettings(const Timeline& timeline, const Schema& columns, const TableSettings& settings) {
+  const TableConfig& config = timeline.config();
+  const auto require = [&](std::string_view setting, const std::vector<std::string>& asked,
+                           const std::vector<std::string>& stored) {
     if (asked.empty() || std::ranges::equal(asked, stored, EqualsIgnoringCase)) return;
-    throw Error(ErrorKind::kConfig,
-                "`{}` differs from the table, which has [{}]; leave it out, or write to another table", setting,
-                Join(stored, ", "));
+    throw Error(
+        ErrorKind::kConfig, "`{}` differs from the table, which has [{}]; leave it out, or {}", setting,
+        Join(stored, ", "),
+        timeline.end().empty() ? "since the table has no commit yet, delete its folder" : "write to another table");
   };
   require("key", StoredNames(columns, settings.key, "key"), config.key_fields());
   require("ordering", StoredNames(columns, settings.ordering, "ordering"), config.ordering_fields());
@@ -87,6 +90,15 @@ void RequireSameSettings(const TableConfig& config, const Schema& columns, const
     asked.push_back(field.ToString());
   for (const std::string& name : config.partition_fields()) stored.push_back(config.Text(kDerivedPrefix + name, name));
   require("partition_by", asked, stored);
+}
+
+void RequireNotDerived(const TableConfig& config, const std::string& name) {
+  const std::string text = config.Text(kDerivedPrefix + name);
+  if (text.empty()) return;
+  throw Error(
+      ErrorKind::kConfig,
+      "the table derives its column '{}' as {}, and the source has a column of that name; declare `columns` without it",
+      name, text);
 }
 
 // Derived columns are stored like any other, so that Hudi can partition by them too.
@@ -99,11 +111,7 @@ void AddDerivedColumns(AppendPlan& plan, Properties& origins) {
     if (!columns.Named(name)) plan.schema.Accommodate({.fields = {{name, type}}}, origins, plan.options);
     const Schema grown = plan.schema.Writable({});
     const size_t column = grown.Named(name).value_or(0);
-    if (grown.fields[column].name != name || grown.fields[column].type != type)
-      throw Error(ErrorKind::kConfig,
-                  "the table derives its column '{}' as {}, and the source has a column of that name; declare "
-                  "`columns` without it",
-                  name, text);
+    if (grown.fields[column].name != name || grown.fields[column].type != type) RequireNotDerived(plan.config, name);
     plan.layout.derived.push_back({column, field.transform, source});
   }
 }
@@ -257,6 +265,7 @@ bool AppendPlan::Suits(const TableConfig& table) const {
 }
 
 AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const TableSettings& settings) {
+  if (!timeline.has_table()) RequireNoRemains(timeline);
   const TableConfig asked(settings.properties);
   const std::string name = asked.Text(
       "hoodie.table.name", timeline.store().root().Name().empty() ? "table" : timeline.store().root().Name());
@@ -268,9 +277,15 @@ AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const Tabl
 
   const Json before = plan.schema.avro();
   Properties origins = plan.config.Below(kOriginPrefix);
+  const Schema known = plan.schema.Writable(origins);
+  for (const Field& field : incoming.fields) {
+    const auto column = known.Match(field.name, &field - incoming.fields.data());
+    if (column && !CanConvert(field.type, known.fields[*column].type))
+      RequireNotDerived(plan.config, known.fields[*column].name);
+  }
   plan.schema.Accommodate(incoming, origins, plan.options);
   if (timeline.has_table()) {
-    RequireSameSettings(plan.config, plan.schema.Writable(origins), settings);
+    RequireSameSettings(timeline, plan.schema.Writable(origins), settings);
   } else {
     plan.options = plan.config = NewTable(name, plan.schema.Writable(origins), settings);
     RequireWritable(plan.config, timeline);

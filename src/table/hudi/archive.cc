@@ -96,7 +96,7 @@ std::string VisitManifest(ObjectStore& store, const std::string& folder, const A
                           const Visitor& visit) {
   for (const auto& [name, bytes] : ArchiveManifest::LoadNewest(store, folder).files | std::views::reverse) {
     const auto parts = SplitText(name, '_');
-    if (parts.size() == 3 && (parts[1] < query.from || (!query.to.empty() && parts[0] > query.to))) continue;
+    if (parts.size() == 3 && std::max(parts[0], parts[1]) < query.from) continue;
     std::vector<RowBatch> batches;
     if (!ReadArchiveFile(store, folder + name, query.wants_details ? 4 : 3,
                          [&](const RowBatch& rows) { batches.push_back(rows); }))

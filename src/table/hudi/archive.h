@@ -20,9 +20,9 @@ struct ArchivedInstant {
 };
 
 struct ArchiveQuery {
-  // Instants outside these times, which are both included, may be left out. Empty is open.
+  // Files whose names end before this time are left out. After an upgrade from version 6 those can hold later
+  // instants too, so only a query without it proves that one is absent.
   std::string from = {};
-  std::string to = {};
   bool wants_details = false;
 };
 

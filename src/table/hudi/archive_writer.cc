@@ -71,14 +71,16 @@ std::pair<std::string, std::string> SchemaAndDatum(const Entry& entry) {
   Json schema = {{"type", "record"},
                  {"name", "HoodieArchivedMetaEntry"},
                  {"namespace", "org.apache.hudi.avro.model"},
-                 {"fields", Json::array({optional("commitTime", "string"), optional("actionType", "string"),
-                                         optional("actionState", "string")})}};
+                 {"fields", Json::array()}};
+  for (const char* name : {"commitTime", "actionType", "actionState", "stateTransitionTime"})
+    schema["fields"].push_back(optional(name, {{"type", "string"}, {"avro.java.string", "String"}}));
   if (is_avro || action.ends_with("commit")) schema["fields"].push_back(optional(field, inner));
   AvroEncoder datum;
   WriteJsonAsAvro(datum, AvroType::Parse(schema),
                   {{"commitTime", entry.instant.time},
                    {"actionType", action},
                    {"actionState", "COMPLETED"},
+                   {"stateTransitionTime", entry.instant.time},
                    {field, DecodeMetadata(entry.metadata)}});
   return {DumpJson(schema), std::move(datum.bytes())};
 }

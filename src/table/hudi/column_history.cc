@@ -49,6 +49,11 @@ ColumnHistory::ColumnHistory(const Timeline& timeline, FieldNaming naming, const
       if (file.key.ends_with(".schemacommit")) newest = file.key;
     }
   }
+  if (!with_ids.empty() && newest.empty()) {
+    throw Error(ErrorKind::kData,
+                "{} uses schema-on-read, and its history of column names in .hoodie/.schema is missing; restore that",
+                timeline.store().root().ToString());
+  }
   try {
     const Json history = newest.empty() ? Json() : timeline.ReadDetails(newest).value_or(Json());
     const Json now = with_ids.empty() ? Json() : Json::parse(with_ids);

@@ -46,7 +46,8 @@ JournalEntry Committer::Standing() {
   for (const auto& [time, write] : timeline_.writes() | std::views::reverse) {
     if (!standing.recent.empty() && time <= standing.recent.back()) break;
     const auto author = write.is_completed() ? Authorship::Of(timeline_.Summary(write.completed_key)) : std::nullopt;
-    if (!author || author->writer != writer_ || author->marker <= standing.marker) continue;
+    if (!author || author->writer != writer_ || author->marker <= standing.marker || time == standing.withdrawn)
+      continue;
     standing.decided = {.marker = author->marker, .time = time};
     return standing.Published();
   }
@@ -58,8 +59,9 @@ std::optional<JournalEntry> Committer::FindInArchive() {
   VisitArchive(timeline_.store(), timeline_.config(), {.wants_details = true}, [&](const ArchivedInstant& archived) {
     const auto author =
         archived.action == WriteAction(timeline_.config()) ? Authorship::Of(archived.details()) : std::nullopt;
-    if (author && author->writer == writer_) found_in_archive_ = {author->marker, {archived.time}};
-    return !found_in_archive_;
+    if (author && author->writer == writer_ && (!found_in_archive_ || found_in_archive_->marker < author->marker))
+      found_in_archive_ = {author->marker, {archived.time}};
+    return true;
   });
   has_searched_archive_ = true;
   return found_in_archive_;
@@ -81,10 +83,13 @@ std::optional<std::string> Committer::FindUndoneCommit() {
   return std::nullopt;
 }
 
-void Committer::RequireUnrivalled(std::optional<int64_t> follows) {
-  Journal now = journal_;
-  now.Refresh();
-  if (const auto& newest = now.newest(); newest && newest->Published().marker > follows) ThrowRivalled();
+bool Committer::MayAddFile(const std::string& time, std::optional<int64_t> follows) const {
+  Timeline timeline = timeline_;
+  timeline.Refresh();
+  Journal journal = journal_;
+  journal.Refresh();
+  if (const auto& newest = journal.newest(); newest && newest->Published().marker > follows) ThrowRivalled();
+  return IsIntact(timeline, time);
 }
 
 void Committer::ThrowRivalled() const {
@@ -108,7 +113,8 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
                   "the next run finishes it",
                   decision.time, timeline_.store().root().ToString());
     }
-    if (!IsIntact(timeline_, decision.time)) continue;
+    if (Standing().withdrawn == decision.time || !IsIntact(timeline_, decision.time) || Standing().marker != expected)
+      continue;
     const bool is_decided = Standing().decided.has_value();
     completed_before = timeline_.CompletedTimes();
     RemoveMetadataTable(timeline_, options, runtime_.clock->NowMs());
@@ -121,12 +127,7 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
              (offers > kFreshOffersMax || std::ranges::includes(completed_before, timeline_.CompletedTimes()));
     };
     if ((is_decided || decision.accepts_history || !FindUndoneCommit()) && Offer(decision, may_publish)) continue;
-    if (is_decided) {
-      throw Error(ErrorKind::kData,
-                  "the instant {} of {} was about to complete when another writer changed a column's type; roll that "
-                  "instant back with Hudi, and run again",
-                  decision.time, timeline_.store().root().ToString());
-    }
+    if (is_decided && !Withdraw()) continue;
     RollBack(timeline_, decision.time);
     return CommitOutcome::kOutdated;
   }
@@ -134,25 +135,33 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
 
 // The outcome, if the journal and the timeline as last read settle it.
 std::optional<CommitOutcome> Committer::Conclude(const Decision& decision, std::optional<int64_t> expected) {
-  JournalEntry standing = Standing();
+  const JournalEntry standing = Standing();
   if (standing.marker == decision.marker && std::ranges::contains(standing.recent, decision.time)) {
     NotePublished();
     return CommitOutcome::kLanded;
   }
   if (standing.marker != expected) return CommitOutcome::kLost;
-  const auto open = std::exchange(standing.decided, std::nullopt);
+  const auto& open = standing.decided;
   if (open && open->time != decision.time) ThrowRivalled();
-  if (IsIntact(timeline_, decision.time)) return std::nullopt;
-  if (open) {
-    timeline_.store().AbortUpload(open->upload);
-    // A listing beside a publisher and an archiver can miss all of an instant's files.
-    timeline_.Refresh();
-    if (timeline_.HasCompleted(decision.time) || !journal_.Append(standing)) return std::nullopt;
-  } else if (timeline_.HasCompleted(decision.time)) {
-    return CommitOutcome::kLost;
-  }
+  if (standing.withdrawn != decision.time && IsIntact(timeline_, decision.time)) return std::nullopt;
+  if (open && !Withdraw()) return std::nullopt;
+  if (!open && timeline_.HasCompleted(decision.time)) return CommitOutcome::kLost;
   RollBack(timeline_, decision.time);
   return CommitOutcome::kOutdated;
+}
+
+// False if the open decision was published or taken over first. Should its file still appear, it counts for nothing:
+// its data files are deleted, and its batch is loaded again.
+bool Committer::Withdraw() {
+  JournalEntry entry = Standing();
+  const auto open = std::exchange(entry.decided, std::nullopt);
+  if (!open) return false;
+  timeline_.store().AbortUpload(open->upload);
+  timeline_.Refresh();
+  entry.withdrawn = open->time;
+  if (timeline_.HasCompleted(open->time) || !journal_.Append(entry)) return false;
+  Refresh();
+  return Standing().withdrawn == open->time;
 }
 
 // The completed file is prepared before the entry that names it. Whoever takes the commit over aborts that upload, so
@@ -205,11 +214,16 @@ void Committer::NotePublished() {
   if (journal_.Append(newest->Published())) journal_.Trim();
 }
 
-void Committer::Recover(const TableConfig& options) {
-  if (!timeline_.has_table()) return;
+std::optional<std::string> Committer::Recover(const TableConfig& options) {
+  if (!timeline_.has_table()) return std::nullopt;
+  const bool was_cut_off = journal_.newest().value_or(JournalEntry()).decided.has_value();
   std::set<std::string> ignored;
-  const JournalEntry standing = Standing();
+  JournalEntry standing = Standing();
   standing.decided ? void(Commit(*standing.decided, standing.marker, options, {}, ignored)) : NotePublished();
+  standing = Standing();
+  const Instant* const last = standing.recent.empty() ? nullptr : timeline_.WriteAt(standing.recent.back());
+  const bool was_overtaken = last != nullptr && last->time < timeline_.end() && timeline_.end() < last->completed;
+  return last != nullptr && (was_cut_off || was_overtaken) ? std::optional(last->time) : std::nullopt;
 }
 
 // Only the journal may prove it: a listing can show a later commit, and miss an earlier one that completed meanwhile.

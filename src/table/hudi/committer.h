@@ -18,6 +18,7 @@ class Committer {
   // Reads the journal, and then the timeline.
   Committer(std::string writer, Timeline& timeline, FileAccess& access, const Runtime& runtime);
 
+  const std::string& writer() const { return writer_; }
   Timeline& timeline() const { return timeline_; }
   // The timeline must be listed after the journal is read: all that the journal calls published is then on it.
   void RefreshJournal() { journal_.Refresh(); }
@@ -26,15 +27,16 @@ class Committer {
   std::optional<int64_t> marker() { return Standing().marker; }
   // As Table::FindUndoneCommit.
   std::optional<std::string> FindUndoneCommit();
-  // Throws kSuperseded if another run has decided a commit after the marker `follows`. Reads only the journal.
-  void RequireUnrivalled(std::optional<int64_t> follows);
+  // False if a pending instant is being rolled back. Throws kSuperseded if another run has decided a commit after
+  // the marker `follows`. Looks anew, and is thread-safe.
+  bool MayAddFile(const std::string& time, std::optional<int64_t> follows) const;
 
   // Decides and publishes the commit of a pending instant. Before that, `property_changes` are made. After kOutdated
   // the instant is rolled back. `completed_before` gets the instants that the commit took into account.
   CommitOutcome Commit(Decision decision, std::optional<int64_t> expected, const TableConfig& options,
                        const Properties& property_changes, std::set<std::string>& completed_before);
-  // As Table::Recover.
-  void Recover(const TableConfig& options);
+  // As Table::Recover. Gives the last commit's instant if the run may have stopped before MendAfterCommit.
+  std::optional<std::string> Recover(const TableConfig& options);
   // Rolls back the writer's pending instants whose batch another attempt has won.
   void RollBackLost();
 
@@ -45,6 +47,7 @@ class Committer {
   std::optional<CommitOutcome> Conclude(const Decision& decision, std::optional<int64_t> expected);
   // False if the table's schema has changed in a way that the commit's files do not suit.
   bool Offer(Decision& decision, const std::function<bool()>& may_publish);
+  bool Withdraw();
   void NotePublished();
   void RollBackPending(const std::function<bool(const std::string& time, const Authorship&)>& has_lost);
   [[noreturn]] void ThrowRivalled() const;

@@ -72,6 +72,9 @@ class SliceFinder {
       const auto details = timeline_.ReadDetails(commits[i]->completed_key);
       const std::scoped_lock lock(mutex);
       is_whole &= details || !commits[i]->replaces();
+      if (details && details->empty() && commits[i]->replaces())
+        throw Error(ErrorKind::kData, "the table's file {} is empty, so what it replaced is unknown; restore it",
+                    timeline_.store().Describe(commits[i]->completed_key));
       if (details) Note(commits[i]->time, *details);
     });
     return is_whole;
@@ -85,6 +88,15 @@ class SliceFinder {
       for (const Json& stat : stats) {
         const std::string path = MemberOr<std::string>(stat, "path", "");
         const auto name = FileName::Parse(BaseName(path));
+        if (!name && path.contains("_hudiext")) {
+          throw Error(ErrorKind::kConfig,
+                      "lakefeed cannot read {}: it is a view of another format's files ({}); read that table",
+                      timeline_.store().root().ToString(), Excerpt(path));
+        }
+        if (!name && !path.empty() && !path.contains(".cdc") && MemberOr(stat, "numWrites", 0L) > 0)
+          throw Error(ErrorKind::kData,
+                      "the instant {} of {} names the file '{}', which has no name of Hudi's; restore its commit", time,
+                      timeline_.store().root().ToString(), Excerpt(path));
         if (!name ||
             (name->log_version >= 0 && MemberOr(stat, "numWrites", 0L) + MemberOr(stat, "numDeletes", 0L) == 0))
           continue;
@@ -131,7 +143,6 @@ class SliceFinder {
   // A task that was run twice leaves a file of a completed instant that its commit does not name.
   bool IsLiveBase(const ListedFile& file) const {
     return file.name.log_version < 0 && file.name.time <= at_ && timeline_.IsVisible(file.name.time) &&
-           file.object.size > 0 &&
            (!claims_.times.contains(file.name.time) || claims_.writers.contains(file.object.key));
   }
 
@@ -144,11 +155,10 @@ class SliceFinder {
   std::string CompletionOf(const std::string& time) {
     if (const Instant* const write = timeline_.WriteAt(time)) return write->completed;
     if (archived_from_.empty() || time < archived_from_) {
-      VisitArchive(timeline_.store(), timeline_.config(), {.from = time, .to = archived_from_},
-                   [&](const ArchivedInstant& archived) {
-                     completions_[archived.time] = archived.completed;
-                     return true;
-                   });
+      VisitArchive(timeline_.store(), timeline_.config(), {.from = time}, [&](const ArchivedInstant& archived) {
+        completions_[archived.time] = archived.completed;
+        return true;
+      });
       archived_from_ = time;
     }
     return completions_[time];
@@ -161,6 +171,11 @@ class SliceFinder {
     FileSlice slice{.partition = group.first};
     for (const ListedFile& file : files) {
       if (!IsLiveBase(file)) continue;
+      if (file.object.size == 0) {
+        WarnOnce(
+            fmt::format("{} is empty, and is skipped as Hudi skips it", timeline_.store().Describe(file.object.key)));
+        continue;
+      }
       if (file.name.extension != "parquet")
         throw Error(ErrorKind::kConfig, "{} is a base file in the format {}, and lakefeed reads only Parquet",
                     timeline_.store().Describe(file.object.key), file.name.extension);

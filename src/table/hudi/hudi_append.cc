@@ -5,15 +5,12 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
-#include "table/hudi/commit_metadata.h"
+#include "table/hudi/after_commit.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/meta_columns.h"
-#include "table/hudi/write_rules.h"
 
 namespace lakefeed::hudi {
 namespace {
-
-constexpr int kSchemaRacesMax = 3;
 
 // The top bit keeps it from looking like the number of a bucket.
 std::string WriterTag(const std::string& writer) { return fmt::format("{:08x}", Crc32(writer) | 0x8000'0000); }
@@ -28,24 +25,23 @@ std::string PartitionOf(std::string_view key) {
   return std::string(key.substr(0, std::max<size_t>(key.size() - BaseName(key).size(), 1) - 1));
 }
 
-// Runs `before` once all bytes are with the store, and before the object shows.
+// Asks `may_show` once all bytes are with the store. If it says no, the upload is dropped.
 class GuardedUpload final : public Upload {
  public:
-  GuardedUpload(std::unique_ptr<Upload> upload, std::function<void()> before)
-      : upload_(std::move(upload)), before_(std::move(before)) {}
+  GuardedUpload(std::unique_ptr<Upload> upload, std::function<bool()> may_show)
+      : upload_(std::move(upload)), may_show_(std::move(may_show)) {}
 
   void Append(std::string_view bytes) override { upload_->Append(bytes); }
   std::string Prepare() override { return upload_->Prepare(); }
   void Finish() override {
     Prepare();
-    before_();
-    upload_->Finish();
+    if (may_show_()) upload_->Finish();
   }
   int64_t buffered_bytes() const override { return upload_->buffered_bytes(); }
 
  private:
   std::unique_ptr<Upload> upload_;
-  std::function<void()> before_;
+  std::function<bool()> may_show_;
 };
 
 class HudiAppend final : public TableAppend {
@@ -69,12 +65,13 @@ class HudiAppend final : public TableAppend {
     }
     const std::string name = fmt::format("{}_{}-0-0_{}.parquet", FileId(marker, serial), serial, instant_->time());
     const std::string key = folder + name;
-    const auto before_it_shows = [this, folder, key, serial] {
+    const auto may_show = [this, folder, key, serial] {
       instant_->Mark(key, serial);
       MarkPartition(folder);
-      committer_->RequireUnrivalled(author_.follows);
+      if (!committer_->MayAddFile(instant_->time(), author_.follows)) is_undone_ = true;
+      return !is_undone_;
     };
-    return {key, std::make_unique<GuardedUpload>(store_.StartUpload(key), before_it_shows),
+    return {key, std::make_unique<GuardedUpload>(store_.StartUpload(key), may_show),
             MetaColumns({instant_->time(), PartitionOf(key), name, serial}, plan_.keys ? &*plan_.keys : nullptr,
                         plan_.config.has_meta_values()),
             KeyFooter};
@@ -88,20 +85,19 @@ class HudiAppend final : public TableAppend {
   CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
     if (!instant_) Begin({marker.writer, marker.next, marker.expected});
     if (author_.follows != marker.expected) return CommitOutcome::kLost;
-    const CommitOutcome outcome = Complete(files, plan_.schema, marker.accepts_history);
+    if (is_undone_) Abandon();
+    const CommitOutcome outcome = is_undone_ ? CommitOutcome::kOutdated : Complete(files, marker.accepts_history);
     // Another engine's rollback takes the markers, and misses the files that came after it.
     if (outcome == CommitOutcome::kOutdated)
       ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { store_.Delete(files[i].key); });
-    if (outcome != CommitOutcome::kLanded) return outcome;
-    // One that was built between our last look and the commit lacks our files.
-    RemoveMetadataTable(committer_->timeline(), plan_.options, runtime_.clock->NowMs());
-    RestateSchema();
+    if (outcome == CommitOutcome::kLanded) MendAfterCommit(*committer_, plan_.options, completed_before_, runtime_);
     return outcome;
   }
 
   void Abandon() override {
     if (!instant_) return;
     instant_->StopHeartbeat();
+    committer_->Refresh();
     RollBack(committer_->timeline(), instant_->time());
   }
 
@@ -160,9 +156,9 @@ class HudiAppend final : public TableAppend {
                 Excerpt(folder), Excerpt(other));
   }
 
-  CommitOutcome Complete(const std::vector<PendingFile>& files, const HudiSchema& schema, bool accepts_history) {
+  CommitOutcome Complete(const std::vector<PendingFile>& files, bool accepts_history) {
     Json commit = author_.NewCommit();
-    if (!schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(schema.avro());
+    if (!plan_.schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(plan_.schema.avro());
     for (const PendingFile& file : files) {
       const std::string_view name = BaseName(file.key);
       Json stat = {{"fileId", name.substr(0, name.find('_'))},
@@ -186,24 +182,6 @@ class HudiAppend final : public TableAppend {
     return outcome;
   }
 
-  // Readers take the schema of the instant that began last. Where that hides the new columns of one that ran beside it,
-  // an empty commit names them all.
-  void RestateSchema() {
-    Timeline& timeline = committer_->timeline();
-    for (int races = 0; races < kSchemaRacesMax; ++races) {
-      const HudiSchema shown = HudiSchema::Of(timeline);
-      HudiSchema whole = shown;
-      for (const auto& [time, write] : timeline.writes()) {
-        if (!write.is_completed() || completed_before_.contains(time) || write.replaces()) continue;
-        if (const auto schema = HudiSchema::Parse(ExtraOf(timeline.Summary(write.completed_key), "schema")))
-          whole.Include(*schema);
-      }
-      if (whole.avro() == shown.avro()) return;
-      Begin({author_.writer, author_.marker, author_.marker});
-      if (Complete({}, whole, false) != CommitOutcome::kLanded) return;
-    }
-  }
-
   AppendPlan plan_;
   ObjectStore& store_;
   std::function<Committer&(const std::string&)> committer_of_;
@@ -213,6 +191,7 @@ class HudiAppend final : public TableAppend {
   Committer* committer_ = nullptr;
   std::unique_ptr<PendingInstant> instant_;
   std::exception_ptr failure_;
+  std::atomic<bool> is_undone_ = false;  // and so a file was left out
   std::set<std::string> completed_before_;
   std::mutex mutex_;
   std::set<std::string> marked_folders_;

@@ -8,6 +8,7 @@
 #include "format/convert.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/hudi_schema.h"
+#include "table/hudi/promotion.h"
 #include "table/hudi/slice_merge.h"
 #include "table/partition.h"
 
@@ -49,21 +50,17 @@ void RequireRetained(Timeline& timeline, const std::string& at) {
                                                                                             : service.requested_key)));
   }
   bool has_begun = at >= *timeline.CompletedTimes().begin();
-  if (!has_begun) {
-    VisitArchive(timeline.store(), timeline.config(), {.from = at, .wants_details = true},
-                 [&](const ArchivedInstant& archived) {
-                   if (archived.action == "clean")
-                     first_kept = std::max(first_kept, FirstKept(archived.time, archived.details()));
-                   // It was archived only after the files that it replaced were gone.
-                   if (archived.action == "replacecommit" &&
-                       std::ranges::any_of(Member(archived.details(), "partitionToReplaceFileIds"),
-                                           [](const Json& ids) { return !ids.empty(); }))
-                     first_kept = std::max(first_kept, archived.time);
-                   return true;
-                 });
-    VisitArchive(timeline.store(), timeline.config(), {.to = at}, [&](const ArchivedInstant& archived) {
-      has_begun = archived.time <= at && archived.action.ends_with("commit");
-      return !has_begun;
+  if (at < timeline.start()) {
+    VisitArchive(timeline.store(), timeline.config(), {.wants_details = true}, [&](const ArchivedInstant& archived) {
+      has_begun |= archived.time <= at && archived.action.ends_with("commit");
+      if (archived.time <= at) return true;
+      if (archived.action == "clean") first_kept = std::max(first_kept, FirstKept(archived.time, archived.details()));
+      // It was archived only after the files that it replaced were gone.
+      if (archived.action == "replacecommit" &&
+          std::ranges::any_of(Member(archived.details(), "partitionToReplaceFileIds"),
+                              [](const Json& ids) { return !ids.empty(); }))
+        first_kept = std::max(first_kept, archived.time);
+      return true;
     });
   }
   const std::string table = timeline.store().root().ToString();
@@ -98,29 +95,27 @@ void MakeNullable(Type& type) {
   }
 }
 
-void AddColumn(const AvroType& column, TableSnapshot& snapshot, std::set<std::string>& in_millis) {
+void AddColumn(const AvroType& column, TableSnapshot& snapshot) {
   const auto field = FieldOfAvro(column);
-  if (!field) snapshot.unreadable[snapshot.schema.fields.size()] = "an Avro union of several types, or a variant";
+  if (!field)
+    snapshot.unreadable[snapshot.schema.fields.size()] =
+        "an Avro union of several types, a variant, or a decimal of over 38 digits or a negative scale";
   snapshot.schema.fields.push_back(field.value_or(Field{column.field_name, {TypeKind::kBinary}}));
-  if (column.WithoutNull().logical_type.ends_with("-millis")) in_millis.insert(column.field_name);
 }
 
-// Gives the names of the columns that files hold in milliseconds.
-std::set<std::string> SetColumns(const HudiSchema& schema, const TableConfig& config, TableSnapshot& snapshot) {
-  std::set<std::string> in_millis;
+void SetColumns(const HudiSchema& schema, const TableConfig& config, TableSnapshot& snapshot) {
   for (const std::string_view name : kMetaColumns)
     snapshot.schema.fields.push_back({std::string(name), {TypeKind::kString}});
-  for (const AvroType& column : AvroType::Parse(schema.avro()).parts) AddColumn(column, snapshot, in_millis);
-  if (!config.drops_partition_columns()) return in_millis;
+  for (const AvroType& column : AvroType::Parse(schema.avro()).parts) AddColumn(column, snapshot);
+  if (!config.drops_partition_columns()) return;
   const auto created = HudiSchema::Parse(config.Text("hoodie.table.create.schema"));
   const AvroType original = created ? AvroType::Parse(created->avro()) : AvroType();
   for (const std::string& name : config.partition_fields()) {
     const auto typed = std::ranges::find(original.parts, name, &AvroType::field_name);
     if (!snapshot.schema.Named(name))
       AddColumn(typed != original.parts.end() ? *typed : AvroType{.kind = AvroType::Kind::kString, .field_name = name},
-                snapshot, in_millis);
+                snapshot);
   }
-  return in_millis;
 }
 
 // For a table whose commits do not say.
@@ -194,8 +189,13 @@ class Planner {
   Partition Describe(const std::string& path) const {
     const TableConfig& config = context_.timeline.config();
     const std::vector<std::string> fields = config.partition_fields();
-    const std::vector<std::string> texts = ValuesInPath(config, fields, path);
     const bool is_dropped = config.drops_partition_columns();
+    // An unnamed key generator may spell times, and a global index can leave a changed row in its old folder.
+    const bool is_doubtful =
+        config.Text("hoodie.table.keygenerator.type", config.Text("hoodie.table.keygenerator.class")).empty() ||
+        config.Text("hoodie.table.metadata.partitions").contains("record_index");
+    if (is_doubtful && !is_dropped) return {};
+    const std::vector<std::string> texts = ValuesInPath(config, fields, path);
     Partition partition;
     for (size_t i = 0; i < fields.size(); ++i) {
       const auto column = context_.schema.Named(fields[i]);
@@ -237,19 +237,23 @@ std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline timeline, std::string
   const HudiSchema schema = HudiSchema::Of(timeline, instant);
   const auto snapshot = std::make_shared<TableSnapshot>();
   snapshot->access = access;
-  std::set<std::string> in_millis = SetColumns(schema, timeline.config(), *snapshot);
+  SetColumns(schema, timeline.config(), *snapshot);
   const auto newest =
       std::ranges::max_element(slices, {}, [](const FileSlice& slice) { return slice.base ? slice.base->time : ""; });
   if (const auto base = newest == slices.end() ? std::nullopt : newest->base; base && schema.empty())
     AddColumnsOfFile(timeline.store().Describe(base->key), *snapshot);
   MakeNullable(snapshot->schema);
-  snapshot->naming = FieldNaming::ByName(snapshot->schema);
-  snapshot->naming.promotes_as_hudi = true;
+  // The logs of a changelog table flag their deletes in a column that its schema does not name.
+  Schema in_files = snapshot->schema;
+  if (!in_files.Named(kOperationColumn))
+    in_files.fields.push_back({std::string(kOperationColumn), {TypeKind::kString}});
+  FieldNaming::ByName(snapshot->schema);
+  snapshot->naming = FieldNaming::ByName(in_files);
+  snapshot->naming.promote = Promote;
   ColumnHistory history(timeline, snapshot->naming, schema.with_ids());
-  const auto planner =
-      std::make_shared<Planner>(MergeContext{std::move(timeline), instant, std::move(access), snapshot->schema,
-                                             std::move(in_millis), std::move(history)},
-                                std::move(slices));
+  const auto planner = std::make_shared<Planner>(
+      MergeContext{std::move(timeline), instant, std::move(access), std::move(in_files), std::move(history)},
+      std::move(slices));
   snapshot->plan_files = [planner](const Filter& filter) { return planner->Plan(filter); };
   return snapshot;
 }

@@ -44,6 +44,7 @@ void RequireWritable(const AvroType& type, const std::string& column) {
   std::string lacking;
   if (type.logical_type.ends_with("-millis")) lacking = type.logical_type;
   if (type.kind == AvroType::Kind::kEnum) lacking = "an enum";
+  if (type.kind == AvroType::Kind::kNull && !type.field_name.empty()) lacking = "the type null";
   if (type.kind == AvroType::Kind::kBytes && type.precision > 0) lacking = "a decimal in bytes";
   if (type.kind == AvroType::Kind::kRecord && !type.logical_type.empty()) lacking = "a " + type.logical_type;
   if (type.field_name == kOperationColumn) lacking = "the change flag of a changelog table";
@@ -237,12 +238,15 @@ HudiSchema HudiSchema::Of(Timeline& timeline, const std::string& at) {
         consider(time, timeline.Summary(write.completed_key));
     }
     if (!found && !of_a_service && !timeline.end().empty()) {
-      VisitArchive(timeline.store(), timeline.config(), {.to = at, .wants_details = true},
-                   [&](const ArchivedInstant& archived) {
-                     if (archived.action.ends_with("commit") && (at.empty() || archived.time <= at))
-                       consider(archived.time, archived.details());
-                     return !found;
-                   });
+      std::string newest;
+      VisitArchive(timeline.store(), timeline.config(), {.wants_details = true}, [&](const ArchivedInstant& archived) {
+        if (!archived.action.ends_with("commit") || archived.time <= newest || (!at.empty() && archived.time > at))
+          return true;
+        auto older = std::exchange(found, std::nullopt);
+        consider(archived.time, archived.details());
+        found ? void(newest = archived.time) : void(found = std::move(older));
+        return true;
+      });
     }
     source = "hoodie.table.create.schema";
     if (!found) found = of_a_service ? of_a_service : Parse(timeline.config().Text(source));

@@ -1,5 +1,7 @@
 #include "table/hudi/hudi_table.h"
 
+#include "table/hudi/after_commit.h"
+#include "table/hudi/archive.h"
 #include "table/hudi/archiver.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/hudi_append.h"
@@ -44,7 +46,12 @@ class HudiTable final : public Table {
   }
   void Recover(const std::string& writer, const TableSettings& settings) override {
     Committer& committer = CommitterOf(writer);
-    committer.Recover(timeline_.config().With(settings.properties));
+    const TableConfig options = timeline_.config().With(settings.properties);
+    const auto last = committer.Recover(options);
+    if (!last) return;
+    std::set<std::string> others = timeline_.CompletedTimes();
+    others.erase(*last);
+    MendAfterCommit(committer, options, std::move(others), runtime_);
   }
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override {
@@ -73,9 +80,17 @@ class HudiTable final : public Table {
       if (slice.base) live.insert(slice.base->key);
       for (const SliceFile& log : slice.logs) live.insert(log.key);
     }
+    // An old file that no archived instant wrote is left of a failed write, though readers take it.
+    std::set<std::string> archived;
+    VisitArchive(*store_, timeline_.config(), {}, [&](const ArchivedInstant& instant) {
+      archived.insert(instant.time);
+      return true;
+    });
     ListDataFolders(*store_, true, [&](const ObjectInfo& object) {
       const auto name = FileName::Parse(BaseName(object.key));
-      if (name && timeline_.IsVisible(name->time)) visit(BaseName(object.key), live.contains(object.key));
+      if (!name || !timeline_.IsVisible(name->time)) return;
+      if (archived.empty() || archived.contains(name->time) || timeline_.WriteAt(name->time) != nullptr)
+        visit(BaseName(object.key), live.contains(object.key));
     });
   }
 

@@ -16,7 +16,9 @@ constexpr std::string_view kSuffix = ".json";
 std::string ChecksumOf(const Json& entry) { return fmt::format("{:016x}", Hash64(DumpJson(entry))); }
 
 std::string Encode(const JournalEntry& entry) {
-  Json body = {{"marker", entry.marker ? Json(*entry.marker) : Json()}, {"recent", entry.recent}};
+  Json body = {{"marker", entry.marker ? Json(*entry.marker) : Json()},
+               {"recent", entry.recent},
+               {"withdrawn", entry.withdrawn}};
   if (const auto& decided = entry.decided) {
     body["decided"] = {{"marker", decided->marker},
                        {"accepts_history", decided->accepts_history},
@@ -41,7 +43,7 @@ JournalEntry Decode(const std::string& text, const std::string& where) {
                 "its folder; the commit is then looked for on the timeline",
                 where);
   }
-  JournalEntry entry{.recent = body.at("recent")};
+  JournalEntry entry{.recent = body.at("recent"), .withdrawn = body.at("withdrawn")};
   if (!body.at("marker").is_null()) entry.marker = body["marker"];
   if (const Json& decided = Member(body, "decided"); !decided.is_null()) {
     entry.decided = {.marker = decided.at("marker"),

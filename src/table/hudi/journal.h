@@ -8,7 +8,8 @@
 
 namespace lakefeed::hudi {
 
-// A commit that is certain to be published, by its own run or by the next, unless another engine rolls it back first.
+// A commit that is certain to be published, by its own run or by the next, unless another writer first rolls it back,
+// or changes a type that it needs.
 struct Decision {
   int64_t marker = 0;
   bool accepts_history = false;
@@ -25,6 +26,7 @@ struct JournalEntry {
   std::optional<int64_t> marker = {};
   std::vector<std::string> recent = {};  // the instants of the last commits, oldest first
   std::optional<Decision> decided = {};  // of the commit after those
+  std::string withdrawn = {};            // the instant of a decision since then that was taken back
 };
 
 // The numbered entries of one writer, each created only if absent. Two writers never compete for a file of Hudi's

@@ -39,8 +39,7 @@ std::string_view BodyOf(std::string_view rest) {
 
 LogBlock ParseBlock(std::string_view body) {
   if (const auto version = Take<int32_t>(body); version != kFormatVersion)
-    throw Error(ErrorKind::kConfig,
-                "lakefeed cannot read Hudi log blocks of format version {}; compact the table with Hudi", version);
+    throw DamagedFile("a log block has the format version {}, and lakefeed knows only {}", version, kFormatVersion);
   LogBlock block{.kind = Take<int32_t>(body)};
   for (auto count = Take<int32_t>(body); count > 0; --count) {
     std::string_view& value = block.header[Take<int32_t>(body)];

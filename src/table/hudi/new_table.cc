@@ -1,5 +1,7 @@
 #include "table/hudi/new_table.h"
 
+#include <algorithm>
+
 #include "base/checksum.h"
 #include "base/text.h"
 
@@ -62,6 +64,28 @@ Properties PropertiesOfVersion(int64_t version, const TableFields& fields) {
   return properties;
 }
 
+// They are stored for good, so what Hudi would refuse must not get there.
+void RequireSound(const TableConfig& config, const TableConfig& usual, const TableFields& fields) {
+  const auto require = [&](const std::string& key, const std::vector<std::string>& allowed) {
+    if (config.Text(key).empty() || std::ranges::contains(allowed, config.Text(key))) return;
+    throw Error(ErrorKind::kConfig, "the property {} is '{}'; {}", key, Excerpt(config.Text(key)),
+                allowed[0].empty() ? "leave it out" : "for this table it must be " + Join(allowed, " or "));
+  };
+  require("hoodie.table.type", {"COPY_ON_WRITE", "MERGE_ON_READ"});
+  require("hoodie.table.timeline.timezone", {"UTC", "LOCAL"});
+  require("hoodie.archivelog.folder", {"archived"});
+  for (const char* key : {"hoodie.timeline.layout.version", "hoodie.timeline.path", "hoodie.timeline.history.path",
+                          "hoodie.table.metadata.partitions", "hoodie.table.metadata.partitions.inflight"})
+    require(key, {usual.Text(key)});
+  const std::string generator = config.key_generator();
+  const bool takes_one = generator == "SIMPLE" || generator == "TIMESTAMP";
+  if (takes_one ? fields.partitions.size() != 1 || fields.key.size() > 1
+                : generator == "NON_PARTITION" && !fields.partitions.empty())
+    throw Error(ErrorKind::kConfig,
+                "the key generator {} does not suit this `key` and `partition_by`; leave it out of `properties`",
+                generator);
+}
+
 }  // namespace
 
 TableConfig NewTableConfig(const std::string& name, const TableFields& fields, const Properties& given) {
@@ -70,7 +94,8 @@ TableConfig NewTableConfig(const std::string& name, const TableFields& fields, c
   const int64_t version = ChooseVersion(fields, asked);
   Properties properties = given;
   properties["hoodie.table.version"] = std::to_string(version);
-  properties.merge(PropertiesOfVersion(version, fields));
+  const Properties usual = PropertiesOfVersion(version, fields);
+  properties.insert_range(usual);
   properties.insert({{"hoodie.table.name", name},
                      {"hoodie.table.type", asked.Text("hoodie.datasource.write.table.type", "COPY_ON_WRITE")},
                      {"hoodie.table.base.file.format", "PARQUET"},
@@ -83,9 +108,7 @@ TableConfig NewTableConfig(const std::string& name, const TableFields& fields, c
                      {"hoodie.datasource.write.drop.partition.columns", "false"},
                      {"hoodie.metadata.enable", "false"}});
   std::erase_if(properties, [](const auto& property) { return property.second.empty(); });
-  if (const std::string& type = properties["hoodie.table.type"]; type != "COPY_ON_WRITE" && type != "MERGE_ON_READ")
-    throw Error(ErrorKind::kConfig, "hoodie.table.type is '{}'; it must be COPY_ON_WRITE or MERGE_ON_READ",
-                Excerpt(type));
+  RequireSound(TableConfig(properties), TableConfig(usual), fields);
   properties["hoodie.table.checksum"] =
       std::to_string(Crc32(asked.Text("hoodie.database.name") + "." + properties["hoodie.table.name"]));
   return TableConfig(std::move(properties));

@@ -17,10 +17,22 @@ void AppendText(const Array& values, const Type& type, int64_t row, Buffer& out)
   out.Append({number.data(), number.size()});
 }
 
+// Enough of a row to find it by.
+std::string Glimpse(const RowBatch& rows, const Schema& schema, int64_t row) {
+  constexpr size_t kValuesMax = 4;
+  std::vector<std::string> values;
+  for (size_t i = 0; i < schema.fields.size() && values.size() < kValuesMax; ++i) {
+    const Field& field = schema.fields[i];
+    const Scalar value = field.type.is_nested() ? Scalar() : ScalarAt(ChildOf(rows, i), field.type, row);
+    if (!IsNull(value)) values.push_back(fmt::format("{}='{}'", field.name, Excerpt(ScalarText(value, field.type))));
+  }
+  return values.empty() ? "only nulls" : Join(values, ", ");
+}
+
 }  // namespace
 
 RecordKeys::RecordKeys(const Schema& schema, const std::vector<std::string>& fields, bool names_single_field)
-    : names_(Join(fields, ", ")) {
+    : schema_(schema), names_(Join(fields, ", ")) {
   for (const std::string& name : fields) {
     std::vector<size_t> path = FindPath(schema, name);
     if (path.empty()) {
@@ -55,10 +67,10 @@ void RecordKeys::Append(const RowBatch& rows, ColumnBuilder& keys) const {
       if (keys.values.size() == start) keys.values.Append(is_null ? "__null__" : "__empty__");
     }
     if (!has_value) {
-      throw Error(
-          ErrorKind::kData,
-          "a row has no value in the table's record key ({}), and Hudi allows no null or empty key; mend the input",
-          names_);
+      throw Error(ErrorKind::kData,
+                  "the row with {} has no value in the table's record key ({}), and Hudi allows no null or empty key; "
+                  "mend the input",
+                  Glimpse(rows, schema_, row), names_);
     }
     keys.EndBytes();
   }

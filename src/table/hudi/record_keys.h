@@ -24,6 +24,7 @@ class RecordKeys {
     Type type;
   };
 
+  Schema schema_;
   std::vector<Part> parts_;
   std::string names_;
 };

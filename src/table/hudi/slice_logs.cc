@@ -32,19 +32,20 @@ constexpr Kind kWrapped[] = {Kind::kNull,   Kind::kBoolean, Kind::kInt,    Kind:
                              Kind::kDouble, Kind::kBytes,   Kind::kString, Kind::kInt,  Kind::kBytes,
                              Kind::kLong,   Kind::kLong,    Kind::kInt};
 
-Scalar ReadWrapped(AvroDecoder& in, int64_t wrapper) {
+DeletedKey::Value ReadWrapped(AvroDecoder& in, int64_t wrapper) {
   if (wrapper < 0 || wrapper > kList)
     throw DamagedFile("a delete block has an ordering value of the unknown kind {}", wrapper);
   Scalar value = in.Read({.kind = kWrapped[wrapper]});
-  return wrapper == kDecimal ? FromBigEndian(std::get<std::string>(value)) : value;
+  return {wrapper == kDecimal ? FromBigEndian(std::get<std::string>(value)) : value, wrapper == kTimestamp};
 }
 
-std::vector<Scalar> ReadOrdering(AvroDecoder& in) {
+std::vector<DeletedKey::Value> ReadOrdering(AvroDecoder& in) {
   const int64_t wrapper = in.Long();
-  std::vector<Scalar> values;
+  std::vector<DeletedKey::Value> values;
   if (wrapper != kList) {
-    Scalar value = ReadWrapped(in, wrapper);
-    if (!IsNull(value) && (wrapper != kInt || std::get<Int128>(value) != 0)) values.push_back(std::move(value));
+    DeletedKey::Value value = ReadWrapped(in, wrapper);
+    if (!IsNull(value.scalar) && (wrapper != kInt || std::get<Int128>(value.scalar) != 0))
+      values.push_back(std::move(value));
   } else if (in.Long() != 0) {
     in.ForEachInBlocks([&] { values.push_back(ReadWrapped(in, in.Long())); });
   }
@@ -64,8 +65,8 @@ SliceLogs::SliceLogs(const FileSlice& slice, const Timeline& timeline, const std
       bool is_whole = !log.has_torn_block || file.writers.empty() || timeline.config().has_first_layout();
       for (const std::string& writer : file.writers) is_whole &= std::ranges::contains(log.blocks, writer, InstantOf);
       if (!is_whole) throw DamagedFile("a block that was committed is cut short or missing");
-      if (log.has_torn_block && file.writers.empty() && file.time < timeline.start())
-        WarnOnce(fmt::format("{} holds a torn block, which is skipped as Hudi skips it", path));
+      if ((log.has_torn_block || log.blocks.empty()) && file.writers.empty() && file.time < timeline.start())
+        WarnOnce(fmt::format("{} is empty or holds a torn block, which is skipped as Hudi skips it", path));
       for (const LogBlock& block : log.blocks) {
         const std::string time(InstantOf(block));
         if (block.kind == LogBlock::kCommand || (time <= at && timeline.IsVisible(time))) Add(block, path);

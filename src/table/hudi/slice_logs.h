@@ -35,8 +35,13 @@ class SliceLogs {
 
 // A delete block's entry. Its ordering has a value for each field, or none if it deletes whatever is there.
 struct DeletedKey {
+  struct Value {
+    Scalar scalar;
+    bool is_in_micros;  // else a time is in its column's own unit
+  };
+
   std::string key;
-  std::vector<Scalar> ordering;
+  std::vector<Value> ordering;
 };
 
 // Decimals are given with kDeleteScale digits after the point. Throws DamagedFile.

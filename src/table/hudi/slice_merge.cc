@@ -120,9 +120,8 @@ class Merger {
 
   void Apply(const LogBlock& block) {
     if (block.kind == LogBlock::kDelete)
-      return ForEachDeletedKey(block, [&](DeletedKey deleted) {
-        Offer(deleted.key, {.ordering = InColumnTerms(std::move(deleted.ordering))});
-      });
+      return ForEachDeletedKey(
+          block, [&](DeletedKey deleted) { Offer(deleted.key, {.ordering = InColumnTerms(deleted.ordering)}); });
     const FieldNaming& naming = *context_.history.NamingAt(std::string(block.Header(LogBlock::kInstant)));
     const bool is_partial = block.Header(LogBlock::kPartial) == "true";
     if (block.kind == LogBlock::kParquet) {
@@ -149,9 +148,11 @@ class Merger {
   }
 
   // A delete whose ordering cannot be compared with the columns' wins, as in Hudi.
-  Ordering InColumnTerms(Ordering ordering) const {
-    if (ordering.size() != ordering_.size()) return {};
+  Ordering InColumnTerms(const std::vector<DeletedKey::Value>& values) const {
+    if (values.size() != ordering_.size()) return {};
+    Ordering ordering(values.size());
     for (size_t i = 0; i < ordering.size(); ++i) {
+      ordering[i] = values[i].scalar;
       const Type& type = ordering_[i].type;
       auto* const number = std::get_if<Int128>(&ordering[i]);
       if (IsNull(ordering[i])) continue;
@@ -159,7 +160,7 @@ class Merger {
           (type.is_text() || type.kind == TypeKind::kBinary) != std::holds_alternative<std::string>(ordering[i]))
         return {};
       if (number == nullptr) continue;
-      if (context_.columns_in_millis.contains(read_.fields[ordering_[i].path[0]].name)) *number *= 1000;
+      if (type.in_millis && !values[i].is_in_micros) *number *= 1000;
       for (int scale = kDeleteScale; type.kind == TypeKind::kDecimal && scale != type.scale;
            scale += scale < type.scale ? 1 : -1)
         *number = scale < type.scale ? *number * 10 : *number / 10;
@@ -214,7 +215,7 @@ class Merger {
   void Offer(const std::string& key, Record newer) {
     const auto [found, is_new] = records_.try_emplace(key);
     Record& older = found->second;
-    if (is_new) {
+    if (is_new || (!rules_.orders_against_base && older.is_delete() && !newer.is_delete())) {
       older = std::move(newer);
     } else if (!(older.is_delete() && older.ordering.empty() && newer.is_delete())) {
       older = Wins(newer, older.ordering) ? Over(std::move(newer), older) : Over(std::move(older), newer);

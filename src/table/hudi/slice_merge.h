@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <set>
 #include <string>
 
 #include "table/hudi/column_history.h"
@@ -15,8 +14,7 @@ struct MergeContext {
   Timeline timeline;
   std::string at;
   std::shared_ptr<FileAccess> access;
-  Schema schema;                            // with the meta columns, and ids
-  std::set<std::string> columns_in_millis;  // which the schema shows in microseconds
+  Schema schema;  // with the meta columns and the change flag, and ids
   ColumnHistory history;
 };
 

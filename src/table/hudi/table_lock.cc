@@ -9,6 +9,8 @@ namespace {
 
 constexpr const char* kFileName = "lock";
 constexpr const char* kLeaseKey = ".hoodie/.locks/table_lock.json";
+constexpr const char* kExpiryKey = "hoodie.write.lock.filesystem.expire";
+constexpr const char* kWaitKey = "hoodie.write.lock.wait_time_ms";
 constexpr std::string_view kOwnerPrefix = "lakefeed-";
 // Of our own locks, and of the one that Hudi sets up by itself in .aux.
 constexpr int64_t kLifeMs = kMinuteMs;
@@ -38,7 +40,10 @@ TableLock::Provider TableLock::ProviderOf(const TableConfig& options) {
               Excerpt(name));
 }
 
-void TableLock::RequireSupported(const TableConfig& options) { ProviderOf(options); }
+void TableLock::RequireSupported(const TableConfig& options) {
+  ProviderOf(options);
+  for (const char* key : {kExpiryKey, kWaitKey}) options.Number(key, 0);
+}
 
 TableLock::TableLock(ObjectStore& table, FileAccess& access, const TableConfig& options, const Runtime& runtime)
     : table_(table),
@@ -46,9 +51,9 @@ TableLock::TableLock(ObjectStore& table, FileAccess& access, const TableConfig& 
       provider_(ProviderOf(options)),
       folder_(
           access.StoreAt(access.Locate(options.Text("hoodie.write.lock.filesystem.path", table.Describe(".hoodie"))))),
-      file_life_ms_(options.Number("hoodie.write.lock.filesystem.expire", 0) * kMinuteMs),
+      file_life_ms_(options.Number(kExpiryKey, 0) * kMinuteMs),
       owner_(fmt::format("{}{}", kOwnerPrefix, runtime.random->NextUuid())) {
-  const int64_t wait_ms = options.Number("hoodie.write.lock.wait_time_ms", 2 * kLifeMs);
+  const int64_t wait_ms = options.Number(kWaitKey, 2 * kLifeMs);
   for (const int64_t started_ms = runtime.clock->NowMs();; runtime.Sleep(kPollMs)) {
     taken_ms_ = runtime.clock->NowMs();
     const std::string held = provider_ == Provider::kNone ? FindOthers() : TryToTake();

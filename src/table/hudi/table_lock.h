@@ -13,7 +13,7 @@ namespace lakefeed::hudi {
 // would leave it behind, for writers that may never let it expire.
 class TableLock {
  public:
-  // Throws kConfig for a provider that we lack.
+  // Throws kConfig for a provider that we lack, or an option that is no number.
   static void RequireSupported(const TableConfig& options);
 
   // Throws kUnavailable if another writer keeps the lock.

@@ -97,10 +97,12 @@ bool Timeline::HasCompleted(const std::string& time) {
   if (!has_table()) return false;
   if (known_archived_.contains(time)) return true;
   bool is_there = false;
-  VisitArchive(*store_, config_, {.from = time, .to = time}, [&](const ArchivedInstant& archived) {
+  const auto look = [&](const ArchivedInstant& archived) {
     is_there = archived.time == time && std::ranges::contains(kWriteActions, archived.action);
     return !is_there;
-  });
+  };
+  VisitArchive(*store_, config_, {.from = time}, look);
+  if (!is_there && !config_.has_first_layout()) VisitArchive(*store_, config_, {}, look);
   if (is_there) known_archived_.insert(time);
   if (known_archived_.size() > kKnownArchivedMax) known_archived_.erase(known_archived_.begin());
   return is_there;

@@ -8,7 +8,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "table/hudi/commit_metadata.h"
+#include "table/hudi/file_slices.h"
 #include "table/hudi/pending_instant.h"
 
 namespace lakefeed::hudi {
@@ -20,6 +20,7 @@ constexpr const char* kFolder = ".hoodie/metadata/";
 constexpr const char* kItsConfigKey = ".hoodie/metadata/.hoodie/hoodie.properties";
 // After which Hudi takes a writer for dead.
 constexpr int64_t kHeartbeatLifeMs = 2 * kMinuteMs;
+constexpr int64_t kUnwatchedLifeMs = kHourMs;
 
 // The index is a writer's option that the table need not record, but it shows in file ids: "00000003-...".
 bool HasBuckets(const TableConfig& config, Timeline& timeline) {
@@ -33,19 +34,21 @@ bool HasBuckets(const TableConfig& config, Timeline& timeline) {
   return false;
 }
 
+// By default Hudi keeps no heartbeat, and then only the age of an instant tells.
 void RequireNoLiveWriter(const Timeline& timeline, int64_t now_ms) {
-  for (const auto& [time, write] : timeline.writes()) {
-    const auto heartbeat = write.is_completed() ? std::nullopt : timeline.store().Stat(HeartbeatKey(time));
-    if (!heartbeat || now_ms - heartbeat->modified_ms > kHeartbeatLifeMs) continue;
-    if (!ExtraOf(timeline.ReadDetails(write.requested_key.empty() ? write.inflight_key : write.requested_key)
-                     .value_or(Json()),
-                 kWriterKey)
-             .empty())
-      continue;
-    throw Error(ErrorKind::kUnavailable,
-                "cannot remove the metadata table of {} while another engine is writing the instant {}; give that "
-                "engine hoodie.metadata.enable=false, and run again",
-                timeline.store().root().ToString(), time);
+  std::vector<Instant> instants = timeline.services();
+  instants.append_range(timeline.writes() | std::views::values);
+  for (const Instant& instant : instants) {
+    if (instant.is_completed() || instant.inflight_key.empty()) continue;
+    const auto heartbeat = timeline.store().Stat(HeartbeatKey(instant.time));
+    const auto sign = heartbeat ? heartbeat : timeline.store().Stat(instant.inflight_key);
+    if (!sign || now_ms - sign->modified_ms > (heartbeat ? kHeartbeatLifeMs : kUnwatchedLifeMs)) continue;
+    if (Authorship::Of(timeline.ReadDetails(instant.inflight_key).value_or(Json()))) continue;
+    throw Error(
+        ErrorKind::kUnavailable,
+        "cannot remove the metadata table of {} while another engine is at work on the instant {}; let it finish "
+        "or roll that back, give it hoodie.metadata.enable=false, and run again",
+        timeline.store().root().ToString(), instant.time);
   }
 }
 
@@ -65,7 +68,31 @@ void RequireWritable(const TableConfig& config, Timeline& timeline) {
   if (!std::ranges::contains(std::array{"SIMPLE", "COMPLEX", "NON_PARTITION", "TIMESTAMP", "CUSTOM"},
                              config.key_generator()))
     refuse("has the key generator " + config.key_generator());
+  if (config.IsTrue("changelog.enabled") || config.IsTrue("hoodie.allow.operation.metadata.field"))
+    refuse("is a changelog, whose files need the column _hoodie_operation");
   if (HasBuckets(config, timeline)) refuse("places rows by a bucket index (hoodie.index.type=BUCKET)");
+}
+
+void RequireNoRemains(Timeline& timeline) {
+  ObjectStore& store = timeline.store();
+  std::string found;
+  ListDataFolders(store, true, [&](const ObjectInfo& object) {
+    if (FileName::Parse(BaseName(object.key)) || BaseName(object.key).starts_with(kPartitionMarkName))
+      found = object.key;
+  });
+  for (const char* folder : {".hoodie/", ".hoodie/timeline/"}) {
+    store.List({.folder = folder, .on_folder = [](const std::string&) {}, .keys_only = true},
+               [&](const ObjectInfo& object) {
+                 if (IsDigit(BaseName(object.key).front())) found = object.key;
+               });
+  }
+  if (found.empty()) return;
+  timeline.Refresh();
+  if (timeline.has_table()) return;
+  throw Error(ErrorKind::kData,
+              "{} has no {}, but holds files of a Hudi table, such as {}, which would become rows of a new one. "
+              "Restore that table's .hoodie, or empty the folder",
+              store.root().ToString(), kConfigKey, found);
 }
 
 bool HasMetadataTable(const Timeline& timeline) {

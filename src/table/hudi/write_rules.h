@@ -8,6 +8,9 @@ namespace lakefeed::hudi {
 // Throws kConfig, naming the feature, if appended files would be wrong for a table with these properties.
 void RequireWritable(const TableConfig& config, Timeline& timeline);
 
+// Where there is no table: throws kData if there are files of one. Refreshes, should another writer just have made it.
+void RequireNoRemains(Timeline& timeline);
+
 // Hudi's index of a table's files. Where there is one, its readers see only the files that it lists.
 bool HasMetadataTable(const Timeline& timeline);
 // Throws kConfig if there is one, unless the options allow it to be removed.
