@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.29)
+cmake_minimum_required(VERSION 4.0)
 project(lakefeed VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 23)
@@ -52,6 +52,12 @@ lakefeed_layer(format USES storage
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
 lakefeed_layer(progress USES format)
 lakefeed_layer(table USES format HOT partition deletes hudi/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
+# Each table format is compiled as one unit: apart, its files spend most of their time on the same JSON templates.
+set_target_properties(lakefeed_table PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
+foreach(format delta iceberg hudi)
+  file(GLOB sources src/table/${format}/*.cc)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${format})
+endforeach()
 lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split LIBRARIES re2::re2)
 lakefeed_layer(sql USES table LIBRARIES ${duckdb_LIBRARY})
 lakefeed_layer(target USES table progress HOT partitioned_writer)

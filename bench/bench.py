@@ -105,7 +105,8 @@ def digest(files: Sequence[str]) -> tuple[int, int]:
     """The number of rows, and a hash of them that depends neither on their order nor on Hudi's own columns."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         [(rows, hashed)] = connection.execute(
-            "SELECT count(*), sum(hash(t)) FROM (SELECT COLUMNS(lambda c: c NOT LIKE '_hoodie%') FROM read_parquet(?)) t",
+            "SELECT count(*), sum(hash(t)) FROM "
+            "(SELECT COLUMNS(lambda c: c NOT LIKE '_hoodie%') FROM read_parquet(?)) t",
             [files],
         ).fetchall()
     return rows, hashed

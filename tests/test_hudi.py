@@ -271,6 +271,15 @@ def test_metadata_table_is_removed_only_with_leave(any_pipe):
     assert theirs(any_pipe, "id") == [(1,), (2,)]
 
 
+def test_our_own_table_loses_only_the_indexes_that_hudi_builds_unasked(pipe):
+    files = configure(pipe)
+    load_ids(pipe, 0)
+    files.set_properties({"hoodie.table.metadata.partitions": "column_stats,files"})
+    assert "removing the metadata table" in load_ids(pipe, 1).stderr
+    files.set_properties({"hoodie.table.metadata.partitions": "files,record_index"})
+    assert "hoodie.metadata.enable" in load_ids(pipe, 2, code=2).stderr
+
+
 @every_version
 def test_timeline_stays_short_and_progress_outlives_it(pipe, version):
     files = configure(pipe, EAGER | {"hoodie.table.version": version})

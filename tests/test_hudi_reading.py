@@ -323,7 +323,8 @@ def test_properties_in_javas_syntax_and_from_their_backup(pipe):
     table = Table(pipe, 9)
     table.base([{"id": 1, "ts": 2, "v": "base"}])
     table.change(table.data, [{"id": 1, "ts": 1, "v": "late"}])
-    text = "! note\r\nhoodie.table.name : t\r\n hoodie.table.version 9\r\nhoodie.table.ordering.\\\r\n  fields=\\u0074s\r\n"
+    text = "! note\r\nhoodie.table.name : t\r\n hoodie.table.version 9\r\n"
+    text += "hoodie.table.ordering.\\\r\n  fields=\\u0074s\r\n"
     table.put(".hoodie/hoodie.properties.backup", text)
     table.put(".hoodie/hoodie.properties", "")
     assert table.rows() == [(1, "base")]

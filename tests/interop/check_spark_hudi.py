@@ -199,7 +199,8 @@ def test_sparks_sql_and_procedures_continue_our_table_without_a_metadata_table(t
         f"CREATE TABLE $t USING hudi LOCATION '{table.path}'",
         "UPDATE $t SET v = 'theirs' WHERE id = 1",
         "DELETE FROM $t WHERE id = 2",
-        "MERGE INTO $t t USING (SELECT 3L AS id, 'merged' AS v, 'p1' AS part) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET *",
+        "MERGE INTO $t t USING (SELECT 3L AS id, 'merged' AS v, 'p1' AS part) s ON t.id = s.id "
+        "WHEN MATCHED THEN UPDATE SET *",
         "CALL run_clustering(table => '$t')",
         "INSERT INTO $t VALUES (100, 'theirs', 'p0')",
         "CALL run_clean(table => '$t', retain_commits => 1)",

@@ -287,7 +287,8 @@ AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const Tabl
   if (timeline.has_table()) {
     RequireSameSettings(timeline, plan.schema.Writable(origins), settings);
   } else {
-    plan.options = plan.config = NewTable(name, plan.schema.Writable(origins), settings);
+    plan.config = NewTable(name, plan.schema.Writable(origins), settings);
+    plan.options = plan.config.With(settings.properties);
     RequireWritable(plan.config, timeline);
   }
   AddDerivedColumns(plan, origins);

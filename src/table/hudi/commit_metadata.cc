@@ -13,7 +13,7 @@ Json Optional(std::string_view name, Json type) {
   return {{"name", name}, {"type", Json::array({"null", std::move(type)})}, {"default", nullptr}};
 }
 
-Json Record(std::string_view name, Json fields) {
+Json RecordType(std::string_view name, Json fields) {
   return {
       {"type", "record"}, {"name", name}, {"namespace", "org.apache.hudi.avro.model"}, {"fields", std::move(fields)}};
 }
@@ -34,10 +34,10 @@ Json CommitSchema(bool replaces) {
                            "totalLogBlocks", "totalCorruptLogBlock", "totalRollbackBlocks", "fileSizeInBytes"})
     stat.push_back(Optional(name, "long"));
   Json fields = Json::array(
-      {Optional("partitionToWriteStats", map_of(array_of(Record("HoodieWriteStat", std::move(stat))))),
+      {Optional("partitionToWriteStats", map_of(array_of(RecordType("HoodieWriteStat", std::move(stat))))),
        Optional("compacted", "boolean"), Optional("extraMetadata", map_of(text)), Optional("operationType", text)});
   if (replaces) fields.push_back(Optional("partitionToReplaceFileIds", map_of(array_of(text))));
-  return Record(replaces ? "HoodieReplaceCommitMetadata" : "HoodieCommitMetadata", std::move(fields));
+  return RecordType(replaces ? "HoodieReplaceCommitMetadata" : "HoodieCommitMetadata", std::move(fields));
 }
 
 Json DecodeMetadata(std::string_view bytes) {

@@ -207,11 +207,11 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& may_publi
 }
 
 void Committer::NotePublished() {
-  const auto newest = journal_.newest();
-  if (!newest || !newest->decided || Standing().decided) return;
-  timeline_.store().AbortUpload(newest->decided->upload);
-  RemoveScaffolding(timeline_.store(), newest->decided->time);
-  if (journal_.Append(newest->Published())) journal_.Trim();
+  const JournalEntry newest = journal_.newest().value_or(JournalEntry());
+  if (!newest.decided || Standing().decided) return;
+  timeline_.store().AbortUpload(newest.decided->upload);
+  RemoveScaffolding(timeline_.store(), newest.decided->time);
+  if (journal_.Append(newest.Published())) journal_.Trim();
 }
 
 std::optional<std::string> Committer::Recover(const TableConfig& options) {

@@ -17,11 +17,6 @@ constexpr int kListingRacesMax = 5;
 
 using GroupId = std::pair<std::string, std::string>;  // the partition and the file id
 
-std::string PartitionOf(std::string_view key) {
-  const size_t slash = key.rfind('/');
-  return std::string(key.substr(0, slash == std::string_view::npos ? 0 : slash));
-}
-
 struct ListedFile {
   FileName name;
   ObjectInfo object;
@@ -215,6 +210,11 @@ class SliceFinder {
 };
 
 }  // namespace
+
+std::string PartitionOf(std::string_view key) {
+  const size_t slash = key.rfind('/');
+  return std::string(key.substr(0, slash == std::string_view::npos ? 0 : slash));
+}
 
 std::optional<FileName> FileName::Parse(std::string_view name) {
   const auto parts = SplitText(name, '.');

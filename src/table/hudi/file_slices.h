@@ -11,6 +11,9 @@ namespace lakefeed::hudi {
 
 inline constexpr std::string_view kPartitionMarkName = ".hoodie_partition_metadata";
 
+// The folder of a key, without its last slash.
+std::string PartitionOf(std::string_view key);
+
 // What the name of a base file or a log file says.
 struct FileName {
   // Nothing for any other file, and for a log of captured changes.

@@ -21,10 +21,6 @@ std::string FileId(const MarkerChange& marker, int serial) {
          "-0";
 }
 
-std::string PartitionOf(std::string_view key) {
-  return std::string(key.substr(0, std::max<size_t>(key.size() - BaseName(key).size(), 1) - 1));
-}
-
 // Asks `may_show` once all bytes are with the store. If it says no, the upload is dropped.
 class GuardedUpload final : public Upload {
  public:

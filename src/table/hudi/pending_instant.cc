@@ -58,7 +58,7 @@ PendingInstant::PendingInstant(Timeline& timeline, const Authorship& author, con
                                const Runtime& runtime)
     : store_(timeline.store()) {
   for (Backoff backoff(runtime, kTimeRacesMax, 2, 200);;) {
-    const TableConfig config = timeline.config();
+    const TableConfig& config = timeline.config();
     const std::string bytes = EncodeCommit(author.NewCommit(), config.has_first_layout());
     time_ = timeline.NewTime(runtime.clock->NowMs());
     const std::string requested_key = PendingKey(config, time_, WriteAction(config), "requested");

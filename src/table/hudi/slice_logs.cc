@@ -111,7 +111,7 @@ void SliceLogs::FoldCompactions() {
   }
 }
 
-void ForEachDeletedKey(const LogBlock& block, const std::function<void(DeletedKey)>& visit) {
+void ForEachDeletedKey(const LogBlock& block, const std::function<void(const DeletedKey&)>& visit) {
   AvroDecoder in(block.DeleteDatum());
   const auto optional_text = [&] { return in.Long() == 0 ? std::string_view() : in.Bytes(); };
   in.ForEachInBlocks([&] {

@@ -46,6 +46,6 @@ struct DeletedKey {
 
 // Decimals are given with kDeleteScale digits after the point. Throws DamagedFile.
 inline constexpr int kDeleteScale = 15;
-void ForEachDeletedKey(const LogBlock& block, const std::function<void(DeletedKey)>& visit);
+void ForEachDeletedKey(const LogBlock& block, const std::function<void(const DeletedKey&)>& visit);
 
 }  // namespace lakefeed::hudi

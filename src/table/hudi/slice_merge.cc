@@ -68,7 +68,8 @@ class Merger {
     const std::vector<std::string> key =
         config.has_meta_values() ? std::vector{std::string(kMetaColumns[kRecordKeyColumn])} : config.key_fields();
     for (const std::string& name : key) Read(name);
-    keys_.emplace(read_, key, !config.has_meta_values() && config.key_generator() == "COMPLEX" && config.version() > 8);
+    keys_ = std::make_unique<RecordKeys>(
+        read_, key, !config.has_meta_values() && config.key_generator() == "COMPLEX" && config.version() > 8);
     for (const std::string& name : rules.ordering) {
       if (auto place = Read(name)) ordering_.push_back(std::move(*place));
     }
@@ -121,7 +122,7 @@ class Merger {
   void Apply(const LogBlock& block) {
     if (block.kind == LogBlock::kDelete)
       return ForEachDeletedKey(
-          block, [&](DeletedKey deleted) { Offer(deleted.key, {.ordering = InColumnTerms(deleted.ordering)}); });
+          block, [&](const DeletedKey& deleted) { Offer(deleted.key, {.ordering = InColumnTerms(deleted.ordering)}); });
     const FieldNaming& naming = *context_.history.NamingAt(std::string(block.Header(LogBlock::kInstant)));
     const bool is_partial = block.Header(LogBlock::kPartial) == "true";
     if (block.kind == LogBlock::kParquet) {
@@ -142,7 +143,8 @@ class Merger {
     };
     block.ForEachDatum([&](std::string_view datum) {
       rows.Add(datum);
-      if ((bytes += std::ssize(datum)) >= kAvroBatchBytes) flush();
+      bytes += std::ssize(datum);
+      if (bytes >= kAvroBatchBytes) flush();
     });
     flush();
   }
@@ -286,7 +288,7 @@ class Merger {
   const FileConstants& constants_;
   size_t wanted_count_;
   Schema read_;  // the wanted columns, then those that merging needs
-  std::optional<RecordKeys> keys_;
+  std::unique_ptr<RecordKeys> keys_;
   std::vector<FieldPlace> ordering_;
   std::vector<std::pair<FieldPlace, std::string>> delete_signs_;
 

@@ -145,9 +145,11 @@ void TableConfig::Update(ObjectStore& store, const Properties& changes) {
   });
 }
 
-TableConfig TableConfig::With(Properties overrides) const {
-  overrides.insert_range(properties_);
-  return TableConfig(std::move(overrides));
+TableConfig TableConfig::With(const Properties& overrides) const {
+  TableConfig options(overrides);
+  options.properties_.insert_range(properties_);
+  options.overrides_ = overrides;
+  return options;
 }
 
 std::string TableConfig::Text(const std::string& key, std::string_view fallback) const {

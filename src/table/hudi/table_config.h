@@ -31,7 +31,8 @@ class TableConfig {
 
   const Properties& properties() const { return properties_; }
   // For the options of a writer, which a pipeline may set apart from the table.
-  TableConfig With(Properties overrides) const;
+  TableConfig With(const Properties& overrides) const;
+  bool IsOverridden(const std::string& key) const { return overrides_.contains(key); }
 
   // An empty value counts as none. The last two throw kConfig for one of another kind.
   std::string Text(const std::string& key, std::string_view fallback = "") const;
@@ -60,6 +61,7 @@ class TableConfig {
 
  private:
   Properties properties_;
+  Properties overrides_;
 };
 
 }  // namespace lakefeed::hudi

@@ -14,6 +14,7 @@
 namespace lakefeed::hudi {
 namespace {
 
+constexpr const char* kEnableKey = "hoodie.metadata.enable";
 constexpr const char* kReadyKey = "hoodie.table.metadata.partitions";
 constexpr const char* kBuildingKey = "hoodie.table.metadata.partitions.inflight";
 constexpr const char* kFolder = ".hoodie/metadata/";
@@ -102,7 +103,16 @@ bool HasMetadataTable(const Timeline& timeline) {
 }
 
 void RequireNoLastingMetadataTable(const Timeline& timeline, const TableConfig& options) {
-  if (!options.IsTrue("hoodie.metadata.enable", true) || !HasMetadataTable(timeline)) return;
+  // The table's own property is no leave to remove an index that someone has asked for.
+  const auto is_usual = [](const std::string& index) {
+    return index == "files" || index == "column_stats" || index == "partition_stats";
+  };
+  const TableConfig& config = timeline.config();
+  const bool has_leave =
+      !options.IsTrue(kEnableKey, true) &&
+      (options.IsOverridden(kEnableKey) || (std::ranges::all_of(config.List(kReadyKey), is_usual) &&
+                                            std::ranges::all_of(config.List(kBuildingKey), is_usual)));
+  if (has_leave || !HasMetadataTable(timeline)) return;
   throw Error(ErrorKind::kConfig,
               "cannot write to {}: it has a metadata table, which lakefeed does not update, so Hudi would not see the "
               "new rows. Set "
