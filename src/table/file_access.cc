@@ -30,6 +30,17 @@ std::string_view WithoutAuthority(std::string_view path) {
 
 }  // namespace
 
+std::optional<std::string> DamageIn(const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const DamagedFile& damage) {
+    return damage.what();
+  } catch (const Json::exception& error) {
+    return Excerpt(error.what());
+  }
+}
+
 FileAccess::FileAccess(const TableAddress& address, const Runtime& runtime)
     : runtime_(runtime), storage_(address.storage), home_(address.path), mappings_(address.map_paths) {
   for (PathMapping& mapping : mappings_) mapping.from = Normalized(mapping.from);
@@ -120,16 +131,10 @@ void FileAccess::Delete(std::string_view path) {
 }
 
 void FileAccess::Decoding(std::string_view path, const std::function<void()>& work) const {
-  std::string cause;
-  try {
-    return work();
-  } catch (const DamagedFile& damage) {
-    cause = damage.what();
-  } catch (const Json::exception& error) {
-    cause = Excerpt(error.what());
-  }
+  const auto cause = DamageIn(work);
+  if (!cause) return;
   throw Error(ErrorKind::kData, "the table's file {} is damaged: {}; restore it, or read another version",
-              Locate(path).ToString(), cause);
+              Locate(path).ToString(), *cause);
 }
 
 }  // namespace lakefeed

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "table/table_address.h"
 
 namespace lakefeed {
+
+// Runs `work`, and gives the cause if it meets a DamagedFile or malformed JSON.
+std::optional<std::string> DamageIn(const std::function<void()>& work);
 
 // Reaches files by the paths that a table's metadata gives them, which are never percent-encoded. Thread-safe.
 class FileAccess {

@@ -9,15 +9,6 @@
 namespace lakefeed::test {
 namespace {
 
-class BytesReader final : public ObjectReader {
- public:
-  explicit BytesReader(std::string_view bytes) : bytes_(bytes) {}
-  void ReadAt(int64_t offset, std::span<char> out) override { bytes_.copy(out.data(), out.size(), offset); }
-
- private:
-  std::string_view bytes_;
-};
-
 void AppendRows(std::vector<std::string>& lines, const RowBatch& rows, const Schema& schema) {
   for (int64_t row = 0; row < LengthOf(rows); ++row) AppendJson(lines.emplace_back(), rows, schema, row);
 }
@@ -76,7 +67,7 @@ TEST(ParquetWriter, IsReadBackByLibparquet) {
     ASSERT_FALSE(expected.empty());
     ASSERT_EQ(writer.written_bytes(), std::ssize(file));
 
-    ParquetReader reader(std::make_shared<BytesReader>(file), std::ssize(file), {.exact = true});
+    ParquetReader reader(ReaderOfBytes(file), std::ssize(file), {.exact = true});
     std::vector<std::string> read;
     for (int group = 0; group < reader.row_groups(); ++group)
       reader.Read(group, kMiB, [&](const RowBatch& rows) { AppendRows(read, rows, reader.schema()); });
@@ -104,7 +95,7 @@ TEST(ParquetWriter, LeavesADictionaryThatOutgrowsItsLimit) {
   std::vector<std::string> expected;
   std::vector<std::string> read;
   AppendRows(expected, rows, schema);
-  ParquetReader(std::make_shared<BytesReader>(file), std::ssize(file)).Read(0, kMiB, [&](const RowBatch& batch) {
+  ParquetReader(ReaderOfBytes(file), std::ssize(file)).Read(0, kMiB, [&](const RowBatch& batch) {
     AppendRows(read, batch, schema);
   });
   EXPECT_TRUE(read == expected);

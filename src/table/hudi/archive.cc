@@ -21,16 +21,10 @@ constexpr std::string_view kManifestPrefix = "manifest_";
 constexpr int kManifestRacesMax = 5;
 
 void Decoding(ObjectStore& store, const std::string& key, const std::function<void()>& work) {
-  std::string cause;
-  try {
-    return work();
-  } catch (const DamagedFile& damage) {
-    cause = damage.what();
-  } catch (const Json::exception& error) {
-    cause = Excerpt(error.what());
-  }
+  const auto cause = DamageIn(work);
+  if (!cause) return;
   throw Error(ErrorKind::kData, "{}, in the archive of the table's timeline, is damaged: {}; restore it",
-              store.Describe(key), cause);
+              store.Describe(key), *cause);
 }
 
 [[noreturn]] void ThrowMissing(ObjectStore& store, const std::string& key) {
