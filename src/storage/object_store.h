@@ -106,7 +106,8 @@ class ObjectStore {
   // All puts are durable on return, and readers see the whole object or none of it.
   virtual void Put(std::string_view key, std::string_view bytes) = 0;
   [[nodiscard]] virtual PutOutcome PutIfAbsent(std::string_view key, std::string_view bytes) = 0;
-  // Replaces the object if it is still the listed version; kTaken if it is not.
+  // Replaces the object if it is still the listed version; kTaken if it is not. One that is deleted during the
+  // call may come back.
   [[nodiscard]] virtual PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) = 0;
   virtual std::unique_ptr<Upload> StartUpload(std::string_view key) = 0;
   // Deleting what does not exist succeeds.

@@ -237,6 +237,8 @@ class S3Store final : public ObjectStore {
   }
 
   PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) override {
+    // MinIO ignores If-Match where there is no object.
+    if (!Stat(listed.key)) return PutOutcome::kTaken;
     auto outcome = Retry([&] { return client_->PutObject(NewPut(listed.key, bytes).WithIfMatch(listed.version)); });
     if (outcome.IsSuccess()) return PutOutcome::kCreated;
     const S3Error& error = outcome.GetError();
