@@ -347,3 +347,17 @@ def test_marker_that_expired_after_one_batch(pipe):
     assert "no marker" in pipe.run(code=4).stderr
     pipe.command("reset", "--accept-target", "--yes")
     assert pipe.load(numbered(1, 2), name="b.json") == [{"id": 0}, {"id": 1}]
+
+
+def test_another_engines_version_is_left_for_it_to_checkpoint(pipe):
+    pipe.load(numbered(0, 1), target={"properties": {"delta.checkpointInterval": "2"}})
+    for n in (1, 2):
+        write_deltalake(pipe.table(), pa.table({"id": [n]}), mode="append")
+    log = pipe.folder / "out" / "_delta_log"
+    for file in log.glob("*checkpoint*"):
+        file.unlink()
+    pipe.run()
+    assert not list(log.glob("*.checkpoint.parquet"))
+    pipe.put("b.json", numbered(3, 4))
+    pipe.run()
+    assert [file.name for file in log.glob("*.checkpoint.parquet")] == [f"{3:020}.checkpoint.parquet"]

@@ -71,10 +71,21 @@ void Checkpointer::Tend() {
   }
   // Another writer may have made one, and the checkpoint must hold what the store holds now.
   log_.Load();
-  if (!IsDue()) return;
+  if (!IsDue() || !EndsInOurCommit()) return;
   tried_version_ = snapshot.version;
   WriteCheckpoint();
   CleanLog();
+}
+
+// Every writer checkpoints its own versions. A second checkpoint would replace the first under its readers.
+bool Checkpointer::EndsInOurCommit() const {
+  const std::string key = CommitKey(log_.snapshot().version);
+  bool is_ours = false;
+  VisitCommit(log_.store().Get(key).value_or(""), log_.store().Describe(key), Actions::kOfTable,
+              [&](const std::string& name, Json& body) {
+                is_ours |= name == "txn" && MemberOr<std::string>(body, "appId", "").starts_with(kAppIdPrefix);
+              });
+  return is_ours;
 }
 
 bool Checkpointer::IsDue() const {

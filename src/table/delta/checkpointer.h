@@ -14,6 +14,7 @@ class Checkpointer {
 
  private:
   bool IsDue() const;
+  bool EndsInOurCommit() const;
   void WriteCheckpoint();
   void CleanLog();
 

@@ -10,6 +10,9 @@
 
 namespace lakefeed::delta {
 
+// Starts the `appId` of our commits.
+inline constexpr std::string_view kAppIdPrefix = "lakefeed:";
+
 // A table at one version, less its files: all that an appender keeps in memory.
 struct Snapshot {
   int64_t version = -1;

@@ -19,7 +19,6 @@ constexpr int kSilencesMax = 3;
 // Files older than this are checked before they are committed: a vacuum may have taken them for orphans.
 constexpr int64_t kFreshFileMs = 10 * kMinuteMs;
 constexpr const char* kRowTrackingDomain = "delta.rowTracking";
-constexpr std::string_view kAppIdPrefix = "lakefeed:";
 
 std::string AppId(const std::string& writer) { return fmt::format("{}{}", kAppIdPrefix, writer); }
 
