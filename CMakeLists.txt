@@ -20,7 +20,7 @@ find_package(yaml-cpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(re2 REQUIRED)
 find_package(AWSSDK REQUIRED COMPONENTS s3 sts identity-management)
-foreach(library isal xxhash zstd iconv utf8proc curl pq sqlite3 roaring duckdb)
+foreach(library isal xxhash zstd iconv utf8proc curl pq sqlite3 roaring duckdb crypto)
   find_library(${library}_LIBRARY ${library} REQUIRED)
 endforeach()
 
@@ -51,7 +51,7 @@ lakefeed_layer(format USES storage
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
 lakefeed_layer(progress USES format)
-lakefeed_layer(table USES format HOT partition deletes hudi/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
+lakefeed_layer(table USES format HOT partition deletes row_diff hudi/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
 # Each table format is compiled as one unit: apart, its files spend most of their time on the same JSON templates.
 set_target_properties(lakefeed_table PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
 foreach(format delta iceberg hudi)
@@ -62,7 +62,8 @@ lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split
 lakefeed_layer(sql USES table LIBRARIES ${duckdb_LIBRARY})
 lakefeed_layer(target USES table progress HOT partitioned_writer)
 lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
-lakefeed_layer(cli USES pipeline)
+lakefeed_layer(compat USES pipeline LIBRARIES ${crypto_LIBRARY})
+lakefeed_layer(cli USES compat)
 
 add_executable(lakefeed src/cli/main.cc)
 # The linker keeps this file's copies of the standard library's inline functions, for the whole program.

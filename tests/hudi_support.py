@@ -30,7 +30,9 @@ META = [
 BASE_FILE = re.compile(r"(?P<folder>(?:[^.].*/)?)(?P<id>[^_./][^_/]*)_[\d-]+_(?P<time>\d{17})\.parquet")
 INSTANT = re.compile(r"(?P<time>\d{17})(?:_(?P<end>\d{17}))?\.(?P<action>commit|deltacommit|replacecommit)")
 TEXTS = {"type": "array", "items": "string"}
-STAT_FIELDS = {"path": "string", "fileId": "string", "numWrites": "long"}
+STAT_FIELDS = {"path": "string", "fileId": "string", "prevCommit": "string"} | dict.fromkeys(
+    ["numWrites", "numInserts", "numUpdateWrites", "numDeletes"], "long"
+)
 STAT = {"type": "record", "name": "Stat", "fields": [{"name": k, "type": ["null", v]} for k, v in STAT_FIELDS.items()]}
 FIELDS = {
     "partitionToWriteStats": {"type": "map", "values": {"type": "array", "items": STAT}},

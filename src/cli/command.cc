@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <cstdio>
+#include <filesystem>
 
 #include "base/json.h"
 
@@ -16,15 +17,26 @@ PipelineConfig PipelineArguments::Load() const {
     throw Error(ErrorKind::kConfig, "give either a pipeline file, or both --from and --to");
   }
   PipelineConfig config = file.empty() ? PipelineConfig() : LoadPipelineFile(file);
-  if (file.empty()) config.source.path = Location::Parse(from);
+  if (file.empty()) {
+    // With a catalog, a name such as ns.orders is one of its tables, unless a file or folder has it.
+    std::error_code ignored;
+    const bool is_name = !access.catalog.empty() && from.contains('.') &&
+                         from.find_first_of("/*?[{") == std::string::npos && !std::filesystem::exists(from, ignored);
+    is_name ? access.Resolve(from, config.sources[0].table) : void(config.sources[0].path = Location::Parse(from));
+  }
   access.Resolve(to, config.target);
-  access.ApplyStorage(config.source.storage);
+  for (SourceConfig& source : config.sources) {
+    access.ApplyStorage(source.storage);
+    for (const std::string& mapping : access.map_paths) source.table.map_paths.push_back(PathMapping::Parse(mapping));
+    if (bad_data) source.bad_data = ParseBadData(*bad_data);
+  }
+  if (sql) config.sql = sql;
   if (name) config.name = *name;
   if (format) config.target.format = ParseTargetFormat(*format);
-  if (bad_data) config.source.bad_data = ParseBadData(*bad_data);
   if (!key.empty()) config.target.settings.key = key;
   if (!partition_by.empty()) config.target.settings.partition_by = PartitionField::ParseAll(partition_by);
-  if (!access.catalog.empty() && config.target.table.empty())
+  if (!access.catalog.empty() && config.target.table.empty() &&
+      !(file.empty() && config.sources[0].table.has_catalog()))
     throw Error(ErrorKind::kConfig, "with --catalog, the target is a name like namespace.table, and not a path");
   Complete(config);
   return config;
@@ -66,6 +78,12 @@ void ResourceArguments::ApplyTo(Runtime& runtime) const {
   runtime.memory_bytes = ParseByteSize(*memory).value_or(0);
   if (runtime.memory_bytes < kMemoryMin)
     throw Error(ErrorKind::kConfig, "--memory takes a size of at least 64MiB, with its unit");
+}
+
+std::string DescribeBacklog(const Backlog& backlog) {
+  const std::string files = fmt::format("{} in {}", FormatBytes(backlog.bytes), CountOf(backlog.files, "file"));
+  if (backlog.commits == 0) return files;
+  return (backlog.files > 0 ? files + ", " : "") + CountOf(backlog.commits, "commit");
 }
 
 void Print(const std::string& line) {

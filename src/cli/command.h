@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "compat/streamer.h"
 #include "pipeline/config.h"
 #include "pipeline/reset.h"
 
@@ -38,6 +39,7 @@ struct PipelineArguments {
   std::string to;
   std::optional<std::string> name;
   std::optional<std::string> format;
+  std::optional<std::string> sql;
   std::optional<std::string> bad_data;
   std::vector<std::string> partition_by;
   std::vector<std::string> key;
@@ -65,16 +67,22 @@ struct QueryArguments {
 };
 
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime);
+// Runs a pipeline that is complete.
+int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, Runtime& runtime);
 int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime);
 int Init(const PipelineArguments& pipeline, const Runtime& runtime);
 int Validate(const PipelineArguments& pipeline, bool offline, const Runtime& runtime);
 // `pipeline.file` may also be a target.
 int Status(const PipelineArguments& pipeline, const Runtime& runtime);
 int Reset(const PipelineArguments& pipeline, const ResetRequest& request, bool yes, const Runtime& runtime);
+// Of `pipeline`, it takes only `json` and the storage keys.
+int Streamer(compat::StreamerArguments job, const PipelineArguments& pipeline, RunArguments run, Runtime& runtime);
 int Query(const QueryArguments& arguments, Runtime& runtime);
 
 // KEY=VALUE. Throws kConfig, with `usage`, if there is no equals sign.
 std::pair<std::string, std::string> SplitSetting(const std::string& setting, std::string_view usage);
+
+std::string DescribeBacklog(const Backlog& backlog);
 
 // A line of results, on standard output.
 void Print(const std::string& line);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "pipeline/inspect.h"
+#include "pipeline/open_source.h"
 
 namespace lakefeed::cli {
 namespace {
@@ -78,18 +79,18 @@ std::string StorageLines(const PipelineArguments& pipeline, const Location& path
 }
 
 // Secrets are left to variables.
-std::string PlaceLines(const PipelineArguments& pipeline, const TargetConfig& target) {
-  if (!target.has_catalog()) return fmt::format("  path: {}\n", Yaml(target.path.ToString()));
+std::string PlaceLines(const PipelineArguments& pipeline, const TableAddress& target, std::string_view indent) {
+  if (!target.has_catalog()) return fmt::format("{}path: {}\n", indent, Yaml(target.path.ToString()));
   const std::string& uri = target.catalog.uri;
-  std::string lines = fmt::format("  table: {}\n  catalog:\n    type: {}\n    uri: {}\n", Yaml(target.table),
-                                  target.catalog.is_rest() ? "rest" : "sql",
+  std::string lines = fmt::format("{0}table: {1}\n{0}catalog:\n{0}  type: {2}\n{0}  uri: {3}\n", indent,
+                                  Yaml(target.table), target.catalog.is_rest() ? "rest" : "sql",
                                   uri.contains('@') || uri.contains("password") ? "${CATALOG_URI}" : Yaml(uri));
   for (const std::string& setting : pipeline.access.catalog_options) {
     const auto [key, value] = SplitSetting(setting, "");
     const char* const variable =
         key == "token" ? "${CATALOG_TOKEN}" : (key == "credential" ? "${CATALOG_CREDENTIAL}" : nullptr);
     if (key != "type" && key != "uri")
-      lines += fmt::format("    {}: {}\n", key, variable != nullptr ? variable : Yaml(value));
+      lines += fmt::format("{}  {}: {}\n", indent, key, variable != nullptr ? variable : Yaml(value));
   }
   return lines;
 }
@@ -98,8 +99,16 @@ std::string PlaceLines(const PipelineArguments& pipeline, const TargetConfig& ta
 
 int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
   PipelineConfig config = pipeline.Load();
-  config.source.bad_data = BadData::kDrop;
-  const Preview preview = PreviewSource(config.source, kSample, runtime);
+  SourceConfig& source = config.sources[0];
+  source.bad_data = BadData::kDrop;
+  source.use = {};
+  const Preview preview = PreviewSource(source, kSample, runtime);
+  const std::string keys =
+      IsTableSource(source, nullptr, runtime)
+          ? "    start: snapshot  # snapshot, latest or a version\n    changes: fail  # for updated and deleted rows: "
+            "fail, skip or emit\n"
+          : fmt::format("    bad_data: {}  # fail, drop or quarantine\n    new_columns: add  # add, ignore or fail\n{}",
+                        pipeline.bad_data.value_or("fail"), ColumnLines(preview));
   if (preview.bad_records > 0)
     Warn("the sample has {}; `lakefeed run --dry-run` shows the first", CountOf(preview.bad_records, "bad record"));
   std::string partitions = pipeline.partition_by.empty() ? "  # partition_by: [day(ts)]\n" : "  partition_by:\n";
@@ -111,19 +120,16 @@ int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
 name: {}
 
 sources:
-  - path: {}
-{}    bad_data: {}  # fail, drop or quarantine
-    new_columns: add  # add, ignore or fail
-{}
-target:
+  - {}{}{}
+{}target:
 {}{}  format: {}
 {}
 batch:
-  interval: 10s  # between looks for new files)",
-                    Yaml(config.name), Yaml(config.source.path.ToString()),
-                    StorageLines(pipeline, config.source.path, "    "), pipeline.bad_data.value_or("fail"),
-                    ColumnLines(preview), PlaceLines(pipeline, config.target),
-                    StorageLines(pipeline, config.target.path, "  "),
+  interval: 10s  # between looks for new input)",
+                    Yaml(config.name), PlaceLines(pipeline, TableOf(source), "    ").substr(4),
+                    StorageLines(pipeline, source.path, "    "), keys,
+                    pipeline.sql ? fmt::format("sql: {}\n\n", Yaml(*pipeline.sql)) : "",
+                    PlaceLines(pipeline, config.target, "  "), StorageLines(pipeline, config.target.path, "  "),
                     pipeline.format.value_or(config.target.has_catalog() ? "iceberg" : "delta"), partitions));
   return 0;
 }

@@ -45,7 +45,7 @@ CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& 
                      PipelineArguments& pipeline, const char* file_help) {
   CLI::App* const command = app.add_subcommand(name, description);
   if (file_help != nullptr) command->add_option("FILE", pipeline.file, file_help);
-  command->add_option("--from", pipeline.from, "A folder, glob or file to read")->type_name("PATH");
+  command->add_option("--from", pipeline.from, "A table, folder, glob or file to read")->type_name("PATH");
   command->add_option("--to", pipeline.to, "The table to write")->type_name("PATH");
   command->add_option("--name", pipeline.name, "The name that progress is kept under");
   command->add_option("--format", pipeline.format, "The target's format: delta, iceberg or hudi");
@@ -57,14 +57,38 @@ CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& 
   command->add_option("--key", pipeline.key, "The columns of a Hudi table's record key")
       ->delimiter(',')
       ->allow_extra_args(false);
+  command->add_option("--sql", pipeline.sql, "Transforms the rows; <SRC> is the source");
   command->add_option("--bad-data", pipeline.bad_data, "fail, drop or quarantine");
   AddAccessOptions(*command, pipeline.access);
   if (file_help != nullptr) command->add_flag("--json", pipeline.json, "Print results as JSON, one object a line");
   return command;
 }
 
+CLI::App* AddStreamer(CLI::App& app, compat::StreamerArguments& job, PipelineArguments& pipeline, RunArguments& run) {
+  CLI::App* const command =
+      app.add_subcommand("streamer", "Run a Hudi Streamer job, given by its flags and properties");
+  for (const compat::StreamerFlag& flag : compat::StreamerFlags()) {
+    const auto set = [&job, name = flag.name](const std::string& value) { job.flags[name] = value; };
+    CLI::Option* const option = flag.takes_value ? command->add_option_function<std::string>(flag.name, set, flag.help)
+                                                 : command->add_flag_callback(flag.name, [set] { set(""); }, flag.help);
+    if (flag.fate != compat::StreamerFlag::Fate::kHonoured) option->group("");
+    if (std::string_view(flag.name) == "--transformer-class") option->join(',');
+  }
+  command->add_option("--hoodie-conf", job.settings, "A property; may repeat")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  command->add_option("--storage", pipeline.access.storage, "A storage key for all paths; may repeat")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  command->add_flag("--dry-run", run.dry_run, "Show the next commit's schema and first rows, and write nothing");
+  command->add_flag("--json", pipeline.json, "Print results as JSON, one object a line");
+  AddResourceOptions(*command, run.resources, "As for run");
+  return command;
+}
+
 int Main(int argc, char** argv, Runtime& runtime) {
-  CLI::App app("Moves files into lakehouse tables, continuously and exactly once.", "lakefeed");
+  CLI::App app("Moves files and tables, through SQL, into lakehouse tables, continuously and exactly once.",
+               "lakefeed");
   app.set_version_flag("--version", fmt::format("lakefeed {}", kVersion));
   app.require_subcommand(0, 1);
   PipelineArguments pipeline;
@@ -92,12 +116,16 @@ int Main(int argc, char** argv, Runtime& runtime) {
   bool yes = false;
   CLI::App* const reset_command =
       AddCommand(app, "reset", "Change stored progress on purpose", pipeline, "A pipeline file");
-  CLI::Option* const rewind = reset_command->add_flag("--rewind", reset.rewind, "Load every file again");
-  reset_command->add_flag("--skip-existing", reset.skip_existing, "Take every present file as loaded")
+  CLI::Option* const rewind = reset_command->add_flag("--rewind", reset.rewind, "Load everything again");
+  reset_command->add_flag("--skip-existing", reset.skip_existing, "Take all that is present as loaded")
       ->excludes(rewind);
-  reset_command->add_flag("--accept-path", reset.accept_path, "The source's new path holds the same files");
+  reset_command->add_flag("--accept-path", reset.accept_path,
+                          "Accept a source's new path, or the table that is there now");
   reset_command->add_flag("--accept-target", reset.accept_target,
                           "Go on although the table was restored, or lost its marker");
+  reset_command->add_option("--source", reset.sources, "Rewind, skip or accept only this source; may repeat")
+      ->type_name("SOURCE")
+      ->allow_extra_args(false);
   reset_command->add_option("--drop", reset.drop, "Drop a source's cursor")
       ->type_name("SOURCE")
       ->allow_extra_args(false);
@@ -105,6 +133,9 @@ int Main(int argc, char** argv, Runtime& runtime) {
 
   QueryArguments query;
   const CLI::App* const query_command = AddQuery(app, query);
+
+  compat::StreamerArguments job;
+  const CLI::App* const streamer_command = AddStreamer(app, job, pipeline, run);
 
   try {
     app.parse(argc, argv);
@@ -117,6 +148,7 @@ int Main(int argc, char** argv, Runtime& runtime) {
   if (status_command->parsed()) return Status(pipeline, runtime);
   if (reset_command->parsed()) return Reset(pipeline, reset, yes, runtime);
   if (query_command->parsed()) return Query(query, runtime);
+  if (streamer_command->parsed()) return Streamer(job, pipeline, run, runtime);
   std::fputs(app.help().c_str(), stderr);
   return static_cast<int>(ErrorKind::kConfig);
 }

@@ -39,7 +39,7 @@ std::shared_ptr<const TableSnapshot> Open(const TableAddress& address, std::stri
   if (!version.empty())
     throw Error(ErrorKind::kConfig, "{} is not a Delta, Iceberg or Hudi table, so --at does not apply",
                 address.Describe());
-  return OpenFilesAsTable(address.path, address.storage, runtime);
+  return OpenFilesAsTable({.name = "0", .path = address.path, .storage = address.storage, .settle_ms = 0}, runtime);
 }
 
 std::unique_ptr<ResultWriter> ToStandardOutput(const Schema& schema, bool json) {
@@ -65,14 +65,14 @@ int Query(const QueryArguments& arguments, Runtime& runtime) {
   arguments.access.ApplyStorage(storage);
   const auto output_store = arguments.output ? runtime.Open(output.Parent(), storage) : nullptr;
 
-  SqlEngine engine(runtime);
+  SqlEngine engine({runtime.memory_bytes, runtime.threads}, runtime);
   for (const auto& [key, table] : tables) {
     TableAddress address;
     arguments.access.Resolve(table.second, address);
     const auto snapshot = Open(address, versions[key].second, runtime);
     if (snapshot->schema.fields.empty())
       throw Error(ErrorKind::kData, "the table {} has no columns", address.Describe());
-    engine.AddTable(table.first, snapshot);
+    engine.AddTable({.table = table.first}, RelationOf(snapshot, false));
   }
   std::unique_ptr<ResultWriter> writer;
   int64_t rows = 0;

@@ -18,6 +18,7 @@ Json ToJson(const char* event, const Tally& tally, int64_t duration_ms) {
           {"output_bytes", tally.output_bytes},
           {"bad_records", tally.bad_records},
           {"rescued_rows", tally.rescued_rows},
+          {"skipped_sources", tally.skipped_sources},
           {"duration_ms", duration_ms}};
 }
 
@@ -32,39 +33,42 @@ std::string Describe(const Tally& tally, int64_t duration_ms) {
 
 void Announce(const CommitNotice& commit, bool json) {
   if (!json) {
-    const std::string backlog =
-        fmt::format("; backlog {} in {}", FormatBytes(commit.backlog.bytes), CountOf(commit.backlog.files, "file"));
     Info("committed batch {} as version {}: {}{}", commit.batch, commit.version,
-         Describe(commit.tally, commit.duration_ms), commit.backlog.files > 0 ? backlog : "");
+         Describe(commit.tally, commit.duration_ms),
+         commit.backlog.empty() ? "" : "; backlog " + DescribeBacklog(commit.backlog));
     return;
   }
   Json object = ToJson("commit", commit.tally, commit.duration_ms);
   object.update({{"batch", commit.batch},
                  {"version", commit.version},
                  {"backlog_files", commit.backlog.files},
-                 {"backlog_bytes", commit.backlog.bytes}});
+                 {"backlog_bytes", commit.backlog.bytes},
+                 {"backlog_commits", commit.backlog.commits}});
   PrintJson(object);
 }
 
 }  // namespace
 
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime) {
-  const PipelineConfig config = pipeline.Load();
+  return Run(pipeline.Load(), arguments, pipeline.json, runtime);
+}
+
+int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, Runtime& runtime) {
   arguments.resources.ApplyTo(runtime);
-  if (arguments.dry_run) return DryRun(config, pipeline.json, runtime);
+  if (arguments.dry_run) return DryRun(config, json, runtime);
 
   HandleSignals(runtime.stop_requested);
   const int64_t started_ms = SteadyMs();
-  const bool is_terminal = isatty(STDERR_FILENO) != 0 && !pipeline.json;
+  const bool is_terminal = isatty(STDERR_FILENO) != 0 && !json;
   Meter meter;
   RunOptions options{.once = arguments.once, .batches_max = arguments.max_batches, .meter = &meter};
-  if (!is_terminal) options.on_commit = [&](const CommitNotice& commit) { Announce(commit, pipeline.json); };
+  if (!is_terminal) options.on_commit = [&](const CommitNotice& commit) { Announce(commit, json); };
   std::optional<ProgressLine> line;
   if (is_terminal) line.emplace(meter);
   const Tally total = RunPipeline(config, options, runtime);
   line.reset();
 
-  if (pipeline.json) {
+  if (json) {
     Json summary = ToJson("summary", total, SteadyMs() - started_ms);
     summary["batches"] = total.batches;
     PrintJson(summary);

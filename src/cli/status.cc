@@ -26,7 +26,9 @@ void PrintAsJson(const PipelineConfig& config, const PipelineStatus& status) {
                  {"rescued_rows", state.rescued_rows},
                  {"sources", sources}};
   if (status.backlog)
-    object.update({{"backlog_files", status.backlog->files}, {"backlog_bytes", status.backlog->bytes}});
+    object.update({{"backlog_files", status.backlog->files},
+                   {"backlog_bytes", status.backlog->bytes},
+                   {"backlog_commits", status.backlog->commits}});
   PrintJson(object);
 }
 
@@ -45,12 +47,11 @@ void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
     for (auto [what, count] :
          std::vector<std::pair<std::string, int64_t>>(source.counts.begin(), source.counts.end())) {
       std::ranges::replace(what, '_', ' ');
-      if (count > 0) Print(fmt::format("             {}: {}", what, FormatCount(count)));
+      if (count > 0 || what == "version")
+        Print(fmt::format("             {}: {}", what, what == "version" ? std::to_string(count) : FormatCount(count)));
     }
   }
-  if (status.backlog)
-    Print(fmt::format("Backlog      {} in {}", FormatBytes(status.backlog->bytes),
-                      CountOf(status.backlog->files, "file")));
+  if (status.backlog) Print("Backlog      " + DescribeBacklog(*status.backlog));
 }
 
 bool IsTarget(const std::string& argument, bool has_catalog) {

@@ -1,9 +1,11 @@
 #include "format/batch.h"
 
 #include <arrow/array/array_base.h>
+#include <arrow/array/concatenate.h>
 #include <arrow/array/util.h>
 #include <arrow/compute/api_vector.h>
 #include <arrow/datum.h>
+#include <arrow/util/byte_size.h>
 
 #include <cmath>
 
@@ -62,6 +64,21 @@ RowBatch MakeBatch(std::vector<Array> columns, int64_t rows) {
   for (const Array& column : columns) members.push_back(arrow::field("", column->type));
   return arrow::ArrayData::Make(arrow::struct_(members), rows, {nullptr}, std::move(columns), 0);
 }
+
+RowBatch ColumnsOf(const RowBatch& rows, const std::vector<size_t>& columns) {
+  std::vector<Array> chosen;
+  chosen.reserve(columns.size());
+  for (const size_t column : columns) chosen.push_back(ChildOf(rows, column));
+  return MakeBatch(std::move(chosen), LengthOf(rows));
+}
+
+RowBatch Concatenate(const std::vector<RowBatch>& batches) {
+  arrow::ArrayVector arrays;
+  for (const RowBatch& rows : batches) arrays.push_back(arrow::MakeArray(rows));
+  return Check(arrow::Concatenate(arrays))->data();
+}
+
+int64_t MemoryBytesOf(const Array& array) { return arrow::util::TotalBufferSize(*array); }
 
 Array TakeRows(const Array& array, const std::vector<int32_t>& rows) {
   const Array indices =

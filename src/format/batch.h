@@ -32,8 +32,13 @@ bool IsNullIn(const Array& array, int64_t row);
 Array ChildOf(const Array& parent, size_t index);
 Array Slice(const Array& array, int64_t offset, int64_t length);
 RowBatch MakeBatch(std::vector<Array> columns, int64_t rows);
+RowBatch ColumnsOf(const RowBatch& rows, const std::vector<size_t>& columns);
 // The given rows, in the given order.
 Array TakeRows(const Array& array, const std::vector<int32_t>& rows);
+
+// Batches of one schema as one, in memory of its own.
+RowBatch Concatenate(const std::vector<RowBatch>& batches);
+int64_t MemoryBytesOf(const Array& array);
 
 // `type` must not be nested.
 Scalar ScalarAt(const Array& array, const Type& type, int64_t row);

@@ -25,7 +25,7 @@ bool IsSpeltAsText(const Type& type) { return type.kind == TypeKind::kUuid || ty
 // Each step returns null, after noting the cause, if the values do not fit.
 class Conformer {
  public:
-  explicit Conformer(bool drop_others) : drop_others_(drop_others) {}
+  explicit Conformer(bool drop_others, bool casts = false) : drop_others_(drop_others), casts_(casts) {}
 
   Array Struct(const Array& array, const Type& from, const Type& to, const std::vector<Scalar>& fillers,
                const std::string& path) {
@@ -54,6 +54,9 @@ class Conformer {
 
   Array Any(const Array& array, const Type& from, const Type& to, const std::string& path) {
     if (!from.is_nested() && CanConvert(from, to)) return Leaf(array, from, to, path);
+    if (casts_ && array->GetNullCount() == array->length) return Repeat(to, {}, array->length);
+    if (casts_ && !from.is_nested() && !to.is_nested() && from.kind != TypeKind::kBinary)
+      return Respell(array, from, to, path);
     if (from.kind != to.kind)
       return Fail(path, fmt::format("is {}, which does not convert to {}", from.ToString(), to.ToString()));
     if (to.kind == TypeKind::kStruct) return Struct(array, from, to, {}, path + ".");
@@ -86,7 +89,7 @@ class Conformer {
   }
 
   Array Respell(const Array& array, const Type& from, const Type& to, const std::string& path) {
-    const Field field{.type = to};
+    const Field field{.type = to, .fixity = casts_ ? Fixity::kDeclared : Fixity::kOpen};
     ColumnBuilder column(field);
     for (int64_t row = 0; row < array->length; ++row) {
       if (IsNullAt(*array, row)) {
@@ -124,6 +127,7 @@ class Conformer {
   }
 
   bool drop_others_;
+  bool casts_;
   std::string cause_;
 };
 
@@ -146,6 +150,12 @@ Type CommonFormOf(const Type& scalar) {
   if (scalar.is_text() || IsSpeltAsText(scalar)) return {TypeKind::kString};
   if (scalar.is_nanos()) return {scalar.is_zoned() ? TypeKind::kTimestampTz : TypeKind::kTimestampNtz};
   return scalar.kind == TypeKind::kFixed ? Type{TypeKind::kBinary} : scalar;
+}
+
+Conformed CastSafely(const RowBatch& rows, const Schema& from, const Schema& to) {
+  Conformer conformer(true, true);
+  RowBatch cast = conformer.Struct(rows, from, to, {}, "");
+  return {std::move(cast), conformer.TakeCause()};
 }
 
 Conformed ConvertColumn(const Array& values, const Type& from, const Type& to, const std::string& name) {

@@ -25,6 +25,10 @@ struct Conformed {
 Conformed Conform(const RowBatch& rows, const Schema& from, const Schema& to, const std::vector<Scalar>& fillers,
                   bool drop_others);
 
+// As Conform, leaving out what has no place, with a cast between any two scalar types: each value must then be one
+// of its new type, as it would have to be in a cell of a declared column.
+Conformed CastSafely(const RowBatch& rows, const Schema& from, const Schema& to);
+
 // One scalar column as another type, for which CanConvert holds. `name` is for the cause.
 Conformed ConvertColumn(const Array& values, const Type& from, const Type& to, const std::string& name);
 

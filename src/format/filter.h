@@ -33,6 +33,7 @@ struct Filter {
   bool MayHold(const std::function<bool(const Filter& test)>& test_may_hold) const;
   // For a test of one column.
   bool MayHoldIn(const ValueRange& range) const;
+  bool operator==(const Filter&) const = default;
 };
 
 }  // namespace lakefeed

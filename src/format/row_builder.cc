@@ -324,6 +324,10 @@ void RowBuilder::BeginRow() {
 
 std::optional<Refusal> RowBuilder::EndRow() {
   const uint32_t row = root_.length - 1;
+  if (!rescued_.empty() && !rules_.rescues) {
+    Refuse(fmt::format("{} does not fit the columns, and the pipeline does not keep {}", Excerpt("{" + rescued_ + "}"),
+                       kRescuedColumn));
+  }
   if (refusal_) {
     root_.Truncate(row);
     return std::exchange(refusal_, std::nullopt);

@@ -22,6 +22,8 @@ struct RowRules {
   NewColumns new_columns = NewColumns::kAdd;
   // The schema was inferred from every record, so what still does not fit is rescued.
   bool surveyed = false;
+  // Without it, a record with a value to rescue is refused.
+  bool rescues = true;
   int depth_max = 128;
   FastPathKind fast_path = BestFastPath();
 };

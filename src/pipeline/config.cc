@@ -11,8 +11,6 @@ namespace {
 using Value = const YamlValue&;
 using Keys = std::vector<YamlValue::Key>;
 
-constexpr size_t kNameBytesMax = 100;
-
 [[noreturn]] void Unsupported(std::string_view what) {
   throw Error(ErrorKind::kConfig, "this version of lakefeed does not support {}", what);
 }
@@ -51,22 +49,32 @@ char ReadCharacter(Value value, bool may_be_none) {
   return text.front();
 }
 
-void ReadColumns(Value value, FileSourceConfig& source) {
-  Schema& columns = source.columns.emplace();
+Schema ReadColumns(Value value) {
+  Schema columns;
   bool any = false;
   value.ForEachEntry([&](const std::string& name, Value type) {
     any = true;
     columns.Add({.name = name, .type = ParseType(type.Text())});
-    source.text.csv.column_names.push_back(name);
   });
   if (!any) throw Error(ErrorKind::kConfig, "no column is declared; leave the key out to infer them");
+  return columns;
 }
 
-void ReadStart(Value value, StartAt& start) {
+void ReadStart(Value value, SourceConfig& source) {
+  StartAt& start = source.start;
   if (!value.is_map()) {
-    start.latest = Choose<bool>(value.Text(), {{"all", false}, {"latest", true}, {"snapshot", false}});
+    const std::string word = value.Text();
+    if (!word.empty() && IsDigit(word.front())) {
+      source.table_key = "start: " + word;
+      source.table.start = TableStart::kAtVersion;
+      source.table.start_version = word;
+      return;
+    }
+    start.latest = Choose<bool>(word, {{"all", false}, {"latest", true}, {"snapshot", false}});
+    source.table.start = start.latest ? TableStart::kLatest : TableStart::kSnapshot;
     return;
   }
+  source.file_key = "start";
   const auto read_time = [&](Value time) {
     const auto parsed = ParseIsoTime(time.Text());
     if (!parsed) throw Error(ErrorKind::kConfig, "expected a time like 2026-01-31T12:00:00Z");
@@ -75,12 +83,18 @@ void ReadStart(Value value, StartAt& start) {
   value.ReadKeys({{"modified_after", read_time}, {"after_name", [&](Value name) { start.after_name = name.Text(); }}});
 }
 
-FileFormat ReadFileFormat(Value value) {
-  const std::string name = FoldCase(value.Text());
-  if (name == "delta" || name == "iceberg" || name == "hudi") Unsupported("tables as sources");
+void ReadFormat(Value value, SourceConfig& source) {
   using enum FileFormat;
-  return Choose<FileFormat>(name,
-                            {{"json", kJson}, {"csv", kCsv}, {"tsv", kTsv}, {"parquet", kParquet}, {"text", kText}});
+  source.format = Choose<FileFormat>(value.Text(), {{"json", kJson},
+                                                    {"csv", kCsv},
+                                                    {"tsv", kTsv},
+                                                    {"parquet", kParquet},
+                                                    {"text", kText},
+                                                    {"delta", kAuto},
+                                                    {"iceberg", kAuto},
+                                                    {"hudi", kAuto}});
+  if (source.format == kAuto) source.table.format = FoldCase(value.Text());
+  (source.format == kAuto ? source.table_key : source.file_key) = "format: " + value.Text();
 }
 
 Keys CsvKeys(CsvOptions& csv) {
@@ -139,16 +153,19 @@ Keys SchemaKeys(FileSourceConfig& source) {
     value.ForEachEntry(
         [&](const std::string& path, Value type) { source.column_hints.emplace_back(path, ParseType(type.Text())); });
   };
+  const auto read_columns = [&](Value value) {
+    source.columns = ReadColumns(value);
+    value.ForEachEntry([&](const std::string& name, Value) { source.text.csv.column_names.push_back(name); });
+  };
   using enum NewColumns;
   return {
-      {"columns", [&](Value v) { ReadColumns(v, source); }},
+      {"columns", read_columns},
       {"column_hints", read_hints},
       {"new_columns",
        [&](Value v) {
          source.new_columns = Choose<NewColumns>(v.Text(), {{"add", kAdd}, {"ignore", kIgnore}, {"fail", kFail}});
        }},
       {"timestamp_column", [&](Value v) { source.timestamp_column = v.Text(); }},
-      {"bad_data", [&](Value v) { source.bad_data = ParseBadData(v.Text()); }},
   };
 }
 
@@ -163,7 +180,13 @@ Keys FolderKeys(FileSourceConfig& source, const std::string& folder) {
   using enum ChangedFiles;
   return {
       {"pattern", [&](Value v) { FileFinder::CheckPattern(source.pattern = v.Text()); }},
-      {"start", [&](Value v) { ReadStart(v, source.start); }},
+      {"compression",
+       [&](Value v) {
+         source.compression = Choose<Compression>(v.Text(), {{"auto", Compression::kAuto},
+                                                             {"none", Compression::kNone},
+                                                             {"gzip", Compression::kGzip},
+                                                             {"zstd", Compression::kZstd}});
+       }},
       {"settle", [&](Value v) { source.settle_ms = v.DurationMs(); }},
       {"changed_files",
        [&](Value v) {
@@ -175,26 +198,52 @@ Keys FolderKeys(FileSourceConfig& source, const std::string& folder) {
   };
 }
 
+Keys TableKeys(TableSourceConfig& table, const std::string& folder) {
+  using enum Changes;
+  return {
+      {"max_commits", [&](Value v) { table.commits_max = v.Integer(1, INT32_MAX); }},
+      {"changes",
+       [&](Value v) {
+         table.changes = Choose<Changes>(v.Text(), {{"fail", kFail}, {"skip", kSkip}, {"emit", kEmit}});
+       }},
+      {"key", [&](Value list) { list.ForEachItem([&](Value v) { table.key.push_back(v.Text()); }); }},
+      {"table", [&](Value v) { table.table = v.Text(); }},
+      {"catalog", [&](Value v) { ReadCatalog(v, folder, table.catalog); }},
+      {"map_paths", [&](Value v) { ReadMapPaths(v, folder, table.map_paths); }},
+  };
+}
+
+// Keys that suit only one kind of source leave their name in `given`.
+void AddKeysOfKind(Keys& keys, const Keys& added, std::string& given) {
+  for (const YamlValue::Key& key : added) {
+    keys.push_back({key.name, [key, &given](Value value) {
+                      given = key.name;
+                      key.read(value);
+                    }});
+  }
+}
+
 void ReadSource(Value value, const std::string& folder, PipelineConfig& config) {
-  FileSourceConfig& source = config.source;
-  using enum Compression;
+  SourceConfig& source = config.sources.emplace_back(FileSourceConfig{.name = std::to_string(config.sources.size())});
+  const auto read_quarantine = [&](Value path) {
+    const Location place = Location::Parse(path.Text(), folder);
+    if (std::exchange(config.quarantine_path, place).value_or(place) != place)
+      throw Error(ErrorKind::kConfig, "all sources share one quarantine, and an earlier one gives another path");
+  };
   Keys keys = {
       {"name", [&](Value v) { source.name = v.Text(); }},
       {"path", [&](Value v) { source.path = Location::Parse(v.Text(), folder); }},
       {"storage", [&](Value v) { ReadStorage(v, source.storage); }},
-      {"format", [&](Value v) { source.format = ReadFileFormat(v); }},
-      {"compression",
-       [&](Value v) {
-         source.compression =
-             Choose<Compression>(v.Text(), {{"auto", kAuto}, {"none", kNone}, {"gzip", kGzip}, {"zstd", kZstd}});
-       }},
-      {"quarantine_path", [&](Value v) { config.quarantine_path = Location::Parse(v.Text(), folder); }},
+      {"format", [&](Value v) { ReadFormat(v, source); }},
+      {"start", [&](Value v) { ReadStart(v, source); }},
+      {"bad_data", [&](Value v) { source.bad_data = ParseBadData(v.Text()); }},
+      {"quarantine_path", read_quarantine},
+      {"skip_on_schema_failure", [&](Value v) { source.skips_schema_failure = v.Flag(); }},
   };
-  keys.append_range(SchemaKeys(source));
-  keys.append_range(TextKeys(source.text));
-  keys.append_range(FolderKeys(source, folder));
-  AddUnsupported(keys, "tables as sources", {"max_commits", "changes", "table", "catalog", "map_paths"});
-  value.ReadKeys(keys, {"path"});
+  for (const Keys& of_files : {SchemaKeys(source), TextKeys(source.text), FolderKeys(source, folder)})
+    AddKeysOfKind(keys, of_files, source.file_key);
+  AddKeysOfKind(keys, TableKeys(source.table, folder), source.table_key);
+  value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
 
 void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
@@ -228,6 +277,7 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
       {"catalog", [&](Value v) { ReadCatalog(v, folder, target.catalog); }},
       {"map_paths", [&](Value v) { ReadMapPaths(v, folder, target.map_paths); }},
       {"state_path", [&](Value v) { target.state_path = Location::Parse(v.Text(), folder); }},
+      {"columns", [&](Value v) { target.columns = ReadColumns(v); }},
       {"partition_by", read_partitions},
       {"key", [&](Value list) { list.ForEachItem([&](Value v) { target.settings.key.push_back(v.Text()); }); }},
       {"ordering",
@@ -245,13 +295,6 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
   value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
 
-void RequireApart(const Location& source, const Location& written, std::string_view key) {
-  if (written.Resolved().Contains(source.Resolved()))
-    throw Error(ErrorKind::kConfig,
-                "the source {} lies in {}, which the pipeline writes to; give {} a folder of its own",
-                source.ToString(), written.ToString(), key);
-}
-
 }  // namespace
 
 BadData ParseBadData(std::string_view text) {
@@ -266,53 +309,40 @@ std::string ParseTargetFormat(std::string_view text) {
   return FoldCase(text);
 }
 
+std::string ReadTextFile(const Location& file, const StorageOptions& storage) {
+  const Runtime runtime;
+  const auto text = runtime.Open(file.Parent(), storage)->Get(file.Name());
+  if (!text) throw Error(ErrorKind::kConfig, "there is no file {}", file.ToString());
+  return text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
 PipelineConfig LoadPipelineFile(const std::string& path) {
   const std::string folder = Location::Parse(path).Parent().ToString();
-  PipelineConfig config;
+  PipelineConfig config{.file = path, .sources = {}};
+  std::vector<PathMapping> map_paths;
+  const auto set_sql = [&](std::string sql) {
+    if (std::exchange(config.sql, std::move(sql))) throw Error(ErrorKind::kConfig, "give either `sql` or `sql_file`");
+  };
   const auto read_sources = [&](Value sources) {
-    int count = 0;
-    sources.ForEachItem([&](Value source) {
-      if (++count > 1) Unsupported("several sources, which need SQL");
-      ReadSource(source, folder, config);
-    });
-    if (count == 0) throw Error(ErrorKind::kConfig, "the list is empty");
+    sources.ForEachItem([&](Value source) { ReadSource(source, folder, config); });
+    if (config.sources.empty()) throw Error(ErrorKind::kConfig, "the list is empty");
   };
   const auto read_batch = [&](Value batch) {
     batch.ReadKeys({{"interval", [&](Value v) { config.interval_ms = v.DurationMs(); }},
                     {"max_bytes", [&](Value v) { config.limits.bytes_max = v.Bytes(); }},
                     {"max_files", [&](Value v) { config.limits.files_max = v.Integer(1, INT32_MAX); }}});
   };
-  Keys keys = {{"name", [&](Value v) { config.name = v.Text(); }},
-               {"sources", read_sources},
-               {"target", [&](Value v) { ReadTarget(v, folder, config.target); }},
-               {"map_paths", [&](Value v) { ReadMapPaths(v, folder, config.target.map_paths); }},
-               {"batch", read_batch}};
-  AddUnsupported(keys, "SQL", {"sql", "sql_file"});
+  const Keys keys = {{"name", [&](Value v) { config.name = v.Text(); }},
+                     {"sources", read_sources},
+                     {"target", [&](Value v) { ReadTarget(v, folder, config.target); }},
+                     {"sql", [&](Value v) { set_sql(v.Text()); }},
+                     {"sql_file", [&](Value v) { set_sql(ReadTextFile(Location::Parse(v.Text(), folder), {})); }},
+                     {"map_paths", [&](Value v) { ReadMapPaths(v, folder, map_paths); }},
+                     {"batch", read_batch}};
   YamlValue::ReadFile(path, [&](Value root) { root.ReadKeys(keys, {"sources", "target"}); });
+  config.target.map_paths.append_range(map_paths);
+  for (SourceConfig& source : config.sources) source.table.map_paths.append_range(map_paths);
   return config;
-}
-
-void Complete(PipelineConfig& config) {
-  if (config.name.empty() || !IsUtf8(config.name) || PathName(config.name).size() > kNameBytesMax) {
-    throw Error(ErrorKind::kConfig,
-                "a pipeline's name goes into file names, so it must have 1 to {} letters, digits, '-', '_' or '.'",
-                kNameBytesMax);
-  }
-  FileSourceConfig& source = config.source;
-  if (!source.text.records.empty() && source.text.framing == Framing::kNewline) {
-    throw Error(ErrorKind::kConfig,
-                "`records` reads documents, also when each is on one line; leave out `framing: newline`");
-  }
-  const auto exclude = [&](const Location& written, std::string_view key) {
-    RequireApart(source.path, written, key);
-    source.excluded.push_back(written);
-  };
-  config.target.Check();
-  if (!config.target.format.empty() && config.target.format != "hudi") RequireNoKey(config.target.settings);
-  if (!config.target.path.empty()) exclude(config.target.path, "the target");
-  if (config.target.state_path) exclude(config.target.state_path->Child(PathName(config.name)), "`state_path`");
-  if (config.quarantine_path) exclude(*config.quarantine_path, "`quarantine_path`");
-  if (source.after_load == AfterLoad::kMove) exclude(source.move_to, "`move_to`");
 }
 
 }  // namespace lakefeed

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "pipeline/quarantine.h"
-#include "source/file_source.h"
 
 namespace lakefeed {
 namespace {
@@ -30,7 +28,10 @@ void Feed::SettleProgress() { progress_ = ProgressStore(target_->OpenProgress(tr
 void Feed::CreateTarget(const Schema& schema) {
   target_->Create(schema);
   if (target_->marker()) ThrowSuperseded(config_);
-  if (config_.target.path.empty() && config_.source.path.Resolved().Contains(target_->location().Resolved())) {
+  const auto holds_it = [&](const SourceConfig& source) {
+    return !source.path.empty() && source.path.Resolved().Contains(target_->location().Resolved());
+  };
+  if (config_.target.path.empty() && std::ranges::any_of(config_.sources, holds_it)) {
     throw Error(ErrorKind::kConfig,
                 "the catalog has put the new table at {}, inside the source; run again, which leaves it out",
                 target_->location().ToString());
@@ -110,55 +111,17 @@ void Feed::RequireStanding() {
   }
 }
 
-const SourceState* Feed::StoredSource(const State& state) const {
-  auto found = std::ranges::find(state.sources, config_.source.name, &SourceState::name);
-  // A pipeline has one source, so a stranger in its place is that source, renamed and moved.
-  if (found == state.sources.end()) found = state.sources.begin();
-  return found == state.sources.end() ? nullptr : &*found;
-}
-
-std::unique_ptr<Source> Feed::OpenSource(SourceMode mode) {
+void Feed::Open(SourceMode mode) {
   if (mode != SourceMode::kPreview) {
     SettleProgress();
     target_->Recover();
   }
   LoadState();
   if (mode != SourceMode::kPreview) PublishQuarantine(state_, progress_, config_, runtime_);
-  FileSourceConfig files = config_.source;
-  if (!target_->location().empty()) files.excluded.push_back(target_->location());
-  auto source = OpenFileSource(std::move(files), mode, progress_, runtime_);
-  ResumeOrStart(*source, mode);
-  return source;
-}
-
-void Feed::ResumeOrStart(Source& source, SourceMode mode) {
-  if (const SourceState* const stored = StoredSource(state_)) {
-    if (stored->identity != IdentityOf(config_.source)) {
-      throw Error(
-          ErrorKind::kData,
-          "the source '{}' of the pipeline '{}' was {} and is now {}. If those are the same files, run `lakefeed "
-          "reset` with --accept-path; to load other files into the table, give the pipeline another name",
-          source.name(), config_.name, stored->identity, IdentityOf(config_.source));
-    }
-    try {
-      source.Resume(*stored);
-    } catch (const DamagedFile& damage) {
-      ThrowDamaged(damage);
-    }
-    return;
-  }
-  if (source.Start()) {
-    if (mode != SourceMode::kPreview) StoreStart(source);
-  } else if (!marker() && target_->HasRows(std::nullopt)) {
-    Warn(
-        "{} already has rows, and the pipeline '{}' is new, so it loads every file; if some are in the table, stop it "
-        "and set `start`",
-        config_.target.Describe(), config_.name);
-  }
 }
 
 // There may be no table yet to commit to, so the first position is stored under a fixed name.
-void Feed::StoreStart(Source& source) {
+void Feed::StoreStart(const std::function<std::vector<SourceState>(Attempt)>& stage) {
   if (!progress_.has_place()) {
     throw Error(ErrorKind::kConfig,
                 "the `start` position must be stored before the catalog has a place for {}; set the target's "
@@ -167,9 +130,12 @@ void Feed::StoreStart(Source& source) {
   }
   const Attempt attempt = NewAttempt();
   State next = marker() ? state_.Successor(attempt) : State();
-  next.sources = {source.Stage(attempt)};
+  next.sources = stage(attempt);
   if (marker()) {
     CommitAlone(std::move(next), false);
+  } else if (!state_.sources.empty()) {
+    progress_.ReplaceStart(next);
+    state_ = std::move(next);
   } else if (progress_.Save(next)) {
     state_ = std::move(next);
   } else {
@@ -194,8 +160,9 @@ void Feed::Save(State& next) {
 CommitOutcome Feed::Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files) {
   target_->Refresh();
   if (target_->marker() != marker()) return CommitOutcome::kLost;
+  const CommitNotes notes = config_.shared_progress ? config_.shared_progress->NotesFor(*target_, next) : CommitNotes();
   Save(next);
-  const CommitOutcome outcome = writer.Commit(files, marker(), false);
+  const CommitOutcome outcome = writer.Commit(files, marker(), false, notes);
   if (outcome == CommitOutcome::kLanded) state_ = std::move(next);
   return outcome;
 }
@@ -204,7 +171,7 @@ void Feed::CommitAlone(State next, bool accepts_history) {
   const std::optional<Attempt> expected = target_->marker();
   Save(next);
   for (int plans = 0; plans < kOutdatedPlansMax; ++plans) {
-    const CommitOutcome outcome = target_->Begin({}, next.attempt)->Commit({}, expected, accepts_history);
+    const CommitOutcome outcome = target_->Begin({}, next.attempt)->Commit({}, expected, accepts_history, {});
     if (outcome == CommitOutcome::kLost) ThrowSuperseded(config_);
     if (outcome == CommitOutcome::kLanded) {
       state_ = std::move(next);

@@ -5,7 +5,6 @@
 
 #include "pipeline/config.h"
 #include "progress/progress_store.h"
-#include "source/file_queue.h"
 
 namespace lakefeed {
 
@@ -23,12 +22,14 @@ class Feed {
 
   // Loads the state that the target's marker names. Throws kData, with the way out, unless it can be trusted.
   void LoadState();
-  // The same, and opens the source where that state left it. In a preview, writes nothing.
-  std::unique_ptr<Source> OpenSource(SourceMode mode);
-  // What the state holds for the configured source, which may have been renamed.
-  const SourceState* StoredSource(const State& state) const;
+  // The same for a run, which first finishes what the last one left undone. In a preview, writes nothing.
+  void Open(SourceMode mode);
+  // For progress that a source cannot read.
+  [[noreturn]] void ThrowDamaged(const DamagedFile& damage) const;
+  // Stores the sources' first positions, which `stage` gives, before any batch has them.
+  void StoreStart(const std::function<std::vector<SourceState>(Attempt)>& stage);
 
-  // Settles where progress is kept, which may write there. Needed before a commit; OpenSource does it for a run.
+  // Settles where progress is kept, which may write there. Needed before a commit; Open does it for a run.
   void SettleProgress();
   // For a target that must be created. Throws kSuperseded if another run has done more than that.
   void CreateTarget(const Schema& schema);
@@ -51,9 +52,6 @@ class Feed {
     return state_.attempt.batch > 0 ? std::optional(state_.attempt) : std::nullopt;
   }
   void Save(State& next);
-  void ResumeOrStart(Source& source, SourceMode mode);
-  void StoreStart(Source& source);
-  [[noreturn]] void ThrowDamaged(const DamagedFile& damage) const;
 
   const PipelineConfig& config_;
   const Runtime& runtime_;

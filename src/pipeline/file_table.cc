@@ -7,9 +7,10 @@
 #include <filesystem>
 #include <mutex>
 
+#include "base/log.h"
 #include "format/parquet/parquet_writer.h"
-#include "pipeline/split_workers.h"
 #include "source/file_source.h"
+#include "source/split_workers.h"
 
 namespace lakefeed {
 namespace {
@@ -114,7 +115,7 @@ void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, cons
   ProgressStore no_progress(nullptr);
   const auto source = OpenFileSource(config, SourceMode::kPreview, no_progress, runtime);
   source->Start();
-  const auto batch = source->Plan(kEverything, {});
+  auto batch = source->Plan(kEverything, {});
   std::vector<std::shared_ptr<Spool>> spools;
   const auto sink_of = [&](int worker) {
     ReadSink sink = DiscardingSink();
@@ -126,18 +127,24 @@ void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, cons
   };
   while (batch) {
     spools.assign(runtime.threads, nullptr);
-    const ReadResult read = ReadSplits(*batch, sink_of, runtime);
+    const ReadResult read = ReadSplits(*batch, sink_of, runtime, runtime.threads);
     if (read.findings.empty()) {
       batch->Fold(read.reports);
       table.schema = batch->schema();
       table.rows_estimate = read.total.rows;
+      if (read.total.bad_records > 0)
+        Warn("{} of {} left out", CountOf(read.total.bad_records, "bad record"), config.path.ToString());
       break;
     }
     batch->Revise(read.findings);
   }
+  if (!batch && config.columns) table.schema = (batch = source->Idle())->schema();
   if (table.schema.fields.empty())
-    throw Error(ErrorKind::kConfig, "{} holds neither a table nor a file with records; correct the path",
-                config.path.ToString());
+    throw SchemaFailure(Error(ErrorKind::kConfig, "{} holds neither a table nor a file with records; correct the path",
+                              config.path.ToString()));
+  // The columns of each row's file go first, as a format's own do.
+  table.own_columns = batch->hidden().size();
+  std::ranges::rotate(table.schema.fields, table.schema.fields.end() - static_cast<int64_t>(table.own_columns));
   std::erase(spools, nullptr);
   std::vector<DataFile> files;
   files.reserve(spools.size());
@@ -147,15 +154,15 @@ void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, cons
 
 }  // namespace
 
-std::shared_ptr<const TableSnapshot> OpenFilesAsTable(const Location& path, const StorageOptions& storage,
-                                                      const Runtime& runtime) {
-  const FileSourceConfig config{.name = "0", .path = path, .storage = storage, .settle_ms = 0};
+std::shared_ptr<const TableSnapshot> OpenFilesAsTable(const FileSourceConfig& config, const Runtime& runtime) {
   const auto table = std::make_shared<TableSnapshot>();
-  table->access = std::make_shared<FileAccess>(TableAddress{.storage = storage}, runtime);
+  table->access = std::make_shared<FileAccess>(TableAddress{.storage = config.storage}, runtime);
   const FileFinder finder(config, runtime);
   const std::vector<ObjectInfo> objects = ListFiles(finder);
-  RequireNoLostLog(path, finder.store(), objects);
-  if (!UseInPlace(finder.store(), objects, *table)) DecodeIntoSpools(config, *table, runtime);
+  if (config.format == FileFormat::kAuto) RequireNoLostLog(config.path, finder.store(), objects);
+  const bool is_plain = !config.columns && config.column_hints.empty() && config.timestamp_column.empty() &&
+                        !config.use.names_files && !config.use.names_rescued;
+  if (!is_plain || !UseInPlace(finder.store(), objects, *table)) DecodeIntoSpools(config, *table, runtime);
   table->naming = FieldNaming::ByName(table->schema);
   return table;
 }

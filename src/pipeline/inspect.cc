@@ -4,9 +4,8 @@
 
 #include "format/conform.h"
 #include "format/json/json_writer.h"
-#include "pipeline/feed.h"
-#include "pipeline/split_workers.h"
-#include "source/file_source.h"
+#include "pipeline/open_source.h"
+#include "pipeline/pass.h"
 #include "storage/local_store.h"
 
 namespace lakefeed {
@@ -18,7 +17,7 @@ struct EnoughRows : std::exception {};
 
 struct Opened {
   std::unique_ptr<Feed> feed;
-  std::unique_ptr<Source> source;
+  std::unique_ptr<SourceSet> sources;
 };
 
 // A live run may commit meanwhile, and remove what we were about to read.
@@ -27,7 +26,7 @@ Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const R
     try {
       Opened opened{std::make_unique<Feed>(config, runtime)};
       if (with_source) {
-        opened.source = opened.feed->OpenSource(SourceMode::kPreview);
+        opened.sources = std::make_unique<SourceSet>(*opened.feed, SourceMode::kPreview, runtime);
       } else {
         opened.feed->LoadState();
       }
@@ -38,21 +37,19 @@ Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const R
   }
 }
 
-Preview Rehearse(SourceBatch& batch, const Runtime& runtime) {
-  const ReadResult read = SettleSchema(batch, runtime);
-  batch.Fold(read.reports);
-  return {.schema = batch.schema(),
-          .files = batch.files(),
-          .rows = read.total.rows,
-          .bad_records = read.total.bad_records,
-          .rescued_rows = read.total.rescued_rows};
+Preview PreviewOf(const Schema& schema, int64_t files, int64_t rows, const SplitReport& read) {
+  return {.schema = schema,
+          .files = files,
+          .rows = rows,
+          .bad_records = read.bad_records,
+          .rescued_rows = read.rescued_rows};
 }
 
-std::vector<std::string> FirstRows(const SourceBatch& batch, const Schema& shown) {
+std::vector<std::string> FirstRows(Inputs& inputs, Feed& feed, const Schema& schema, const Schema& shown,
+                                   const Runtime& runtime) {
   std::vector<std::string> lines;
-  ReadSink sink = DiscardingSink();
-  sink.rows = [&](const RowBatch& read) {
-    const auto [rows, cause] = Conform(read, batch.schema(), shown, {}, false);
+  const auto show = [&](int, const RowBatch& read) {
+    const auto [rows, cause] = Conform(read, schema, shown, {}, false);
     if (!rows) throw Error(ErrorKind::kData, "the rows could not be written: the column {}", cause);
     for (int64_t row = 0; row < LengthOf(rows); ++row) {
       if (lines.size() == kFirstRows) throw EnoughRows();
@@ -60,9 +57,7 @@ std::vector<std::string> FirstRows(const SourceBatch& batch, const Schema& shown
     }
   };
   try {
-    const auto reader = batch.NewReader(std::move(sink));
-    for (const Split& split : batch.splits()) reader->Read(split);
-    reader->Flush();
+    RunPass(inputs, feed, {.rows = show, .threads = 1}, runtime);
   } catch (const EnoughRows&) {
     return lines;
   }
@@ -72,24 +67,29 @@ std::vector<std::string> FirstRows(const SourceBatch& batch, const Schema& shown
 }  // namespace
 
 Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime) {
-  const auto [feed, source] = OpenBesideLiveRun(config, true, runtime);
-  const auto batch = source->Plan(config.limits, feed->target().InputSchema());
-  if (!batch) return {};
-  Preview preview = Rehearse(*batch, runtime);
+  const auto [feed, sources] = OpenBesideLiveRun(config, true, runtime);
+  auto inputs = sources->Plan(config.limits, false);
+  if (!inputs) return {};
+  const Pass pass = Rehearse(*inputs, *feed, runtime);
+  pass.Fold(*inputs);
+  Preview preview = PreviewOf(pass.schema, pass.files, pass.rows, pass.read);
   if (preview.schema.fields.empty()) return preview;
-  preview.schema = feed->target().Begin(batch->schema(), feed->NewAttempt())->schema();
+  preview.schema = feed->target().Begin(pass.schema, feed->NewAttempt())->schema();
   Schema supplied = preview.schema;
-  std::erase_if(supplied.fields, [&](const Field& field) { return !batch->schema().Named(field.key()); });
-  preview.first_rows = FirstRows(*batch, supplied);
+  std::erase_if(supplied.fields, [&](const Field& field) { return !pass.schema.Named(field.key()); });
+  preview.first_rows = FirstRows(*inputs, *feed, pass.schema, supplied, runtime);
   return preview;
 }
 
-Preview PreviewSource(const FileSourceConfig& source_config, const BatchLimits& limits, const Runtime& runtime) {
+Preview PreviewSource(const SourceConfig& config, const BatchLimits& limits, const Runtime& runtime) {
   ProgressStore no_progress(nullptr);
-  const auto source = OpenFileSource(source_config, SourceMode::kPreview, no_progress, runtime);
+  const auto source = OpenSource(config, nullptr, SourceMode::kPreview, no_progress, runtime);
   source->Start();
-  const auto batch = source->Plan(limits, {});
-  return batch ? Rehearse(*batch, runtime) : Preview();
+  const auto batch = IsTableSource(config, nullptr, runtime) ? nullptr : source->Plan(limits, {});
+  if (!batch) return {};
+  const ReadResult read = SettleSchema(*batch, runtime);
+  batch->Fold(read.reports);
+  return PreviewOf(batch->schema(), batch->files(), read.total.rows, read.total);
 }
 
 std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime) {
@@ -116,20 +116,24 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
     feed->progress().WriteNote(probe);
     feed->progress().RemoveNote(probe);
   });
+  for (const SourceConfig& source : config.sources) {
+    if (!has_target) check([&] { PreviewSource(source, {.bytes_max = kMiB, .files_max = 1}, runtime); });
+  }
   check([&] {
-    if (!has_target) return void(PreviewSource(config.source, {.bytes_max = kMiB, .files_max = 1}, runtime));
-    const auto [feed, source] = OpenBesideLiveRun(config, true, runtime);
-    const auto batch = source->Plan({.bytes_max = std::min(config.limits.bytes_max, 16 * kMiB), .files_max = 100},
-                                    feed->target().InputSchema());
-    const Schema schema = batch ? Rehearse(*batch, runtime).schema : config.source.columns.value_or(Schema());
-    if (!schema.fields.empty()) feed->target().Begin(schema, feed->NewAttempt());
+    if (!has_target) return;
+    const auto [feed, sources] = OpenBesideLiveRun(config, true, runtime);
+    auto inputs = sources->Plan({.bytes_max = std::min(config.limits.bytes_max, 16 * kMiB), .files_max = 100},
+                                config.sql.has_value());
+    const Pass pass = inputs ? Rehearse(*inputs, *feed, runtime) : Pass{config.sources[0].columns.value_or(Schema())};
+    if (inputs) pass.Fold(*inputs);
+    if (!pass.schema.fields.empty()) feed->target().Begin(pass.schema, feed->NewAttempt());
   });
   return problems;
 }
 
 PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime) {
-  const auto [feed, source] = OpenBesideLiveRun(config, with_backlog, runtime);
-  return {feed->state(), feed->target().version(), source ? std::optional(source->MeasureBacklog()) : std::nullopt};
+  const auto [feed, sources] = OpenBesideLiveRun(config, with_backlog, runtime);
+  return {feed->state(), feed->target().version(), sources ? std::optional(sources->MeasureBacklog()) : std::nullopt};
 }
 
 }  // namespace lakefeed

@@ -20,8 +20,8 @@ struct Preview {
 
 // Reads the next batch, and gives its columns as the target would have them.
 Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime);
-// Reads a first batch of the source alone.
-Preview PreviewSource(const FileSourceConfig& source, const BatchLimits& limits, const Runtime& runtime);
+// Reads a first batch of one source alone, if it is files.
+Preview PreviewSource(const SourceConfig& config, const BatchLimits& limits, const Runtime& runtime);
 
 // All that would stop a run at its start: access, stored progress, and the schema of a sample. On an
 // object store it writes and removes one small object, to try create-if-absent.

@@ -1,12 +1,13 @@
 #include "pipeline/pipeline.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "pipeline/feed.h"
+#include "pipeline/open_source.h"
+#include "pipeline/pass.h"
 #include "pipeline/quarantine.h"
-#include "pipeline/split_workers.h"
 
 namespace lakefeed {
 namespace {
@@ -18,8 +19,9 @@ constexpr int kOutdatedBatchesMax = 20;
 struct Written {
   std::unique_ptr<AttemptWriter> writer;  // null while there are no columns
   std::unique_ptr<QuarantineWriter> quarantine;
-  ReadResult read;
+  std::optional<Pass> pass;  // nothing if the batch must be read again
   std::string first_bad_record;
+  bool quarantines = false;
 };
 
 // Work whose failure costs no row, and which a later batch or run does again.
@@ -40,7 +42,7 @@ class Run {
         runtime_(runtime),
         meter_(options.meter != nullptr ? *options.meter : own_meter_),
         feed_(config, runtime),
-        source_(feed_.OpenSource(options.once ? SourceMode::kDrain : SourceMode::kFollow)),
+        sources_(feed_, options.once ? SourceMode::kDrain : SourceMode::kFollow, runtime),
         attempt_(feed_.NewAttempt()) {}
 
   Tally Loop() {
@@ -70,71 +72,101 @@ class Run {
   // False when a drain is done.
   bool Step() {
     const int64_t looked_ms = SteadyMs();
-    if (const auto batch = source_->Plan(config_.limits, feed_.target().InputSchema())) {
-      Load(*batch, looked_ms);
-      if (options_.once || source_->backlog().files > 0 || total_.batches == options_.batches_max) return true;
+    const bool commits_anyway = config_.commits_when_idle && (!options_.once || total_.batches == 0);
+    if (auto inputs = sources_.Plan(config_.limits, commits_anyway)) {
+      const bool goes_on = Load(*inputs, looked_ms);
+      if (options_.once || !sources_.backlog().empty() || total_.batches == options_.batches_max)
+        return goes_on || !options_.once;
     } else if (options_.once) {
       return false;
     } else if (std::exchange(unconfirmed_, false)) {
       feed_.RequireStanding();
     }
-    runtime_.Sleep(std::max({config_.interval_ms - (SteadyMs() - looked_ms), source_->rest_ms(), int64_t{1}}));
+    runtime_.Sleep(std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.rest_ms(), int64_t{1}}));
     return true;
   }
 
-  void Load(SourceBatch& batch, int64_t started_ms) {
+  // False if it was idle and had nothing to commit to.
+  bool Load(Inputs& inputs, int64_t started_ms) {
+    // With no source to give the SQL its columns, there is at most the last cursors to commit again.
+    if (std::ranges::none_of(inputs, [](const Input& input) { return input.batch != nullptr; }))
+      return CommitAgain(inputs, started_ms);
     if (feed_.target().must_be_created()) {
-      SettleSchema(batch, runtime_);
-      if (!batch.schema().fields.empty()) feed_.CreateTarget(batch.schema());
+      const Pass pass = Rehearse(inputs, feed_, runtime_);
+      if (config_.script && !pass.has_news) {
+        pass.Fold(inputs);
+        sources_.Accept(inputs, false);
+        return pass.files > 0;
+      }
+      if (!pass.schema.fields.empty()) feed_.CreateTarget(pass.schema);
     }
-    Written written = Write(batch);
-    while (!written.read.findings.empty()) {
+    Written written = Write(inputs);
+    while (!written.pass) {
       Discard(written);
-      batch.Revise(written.read.findings);
-      written = Write(batch);
+      written = Write(inputs);
     }
-    batch.Fold(written.read.reports);
-    const SplitReport& read = written.read.total;
-    if (read.rows == 0 && read.bad_records == 0) {
-      batch.Accept();  // stored with the next commit
+    const Pass pass = std::move(*written.pass);
+    pass.Fold(inputs);
+    if (!pass.has_news) {
+      // SQL can make rows of nothing, as count(*) does.
+      if (pass.rows > 0) Discard(written);
+      if (config_.commits_when_idle && feed_.target().version() >= 0) return CommitAgain(inputs, started_ms);
+      sources_.Accept(inputs, false);  // stored with the next commit
     } else if (!written.writer) {
       throw Error(ErrorKind::kData,
                   "no record in {} has a value to take a column from, and a table cannot hold the type null{}; declare "
                   "`columns`, or mend the files",
-                  config_.source.path.ToString(),
+                  SourceIdentity(config_.sources[0]),
                   written.first_bad_record.empty() ? "" : " (" + written.first_bad_record + ")");
     } else {
-      Commit(batch, written, started_ms);
+      Commit(inputs, written, pass, started_ms);
     }
-    meter_.backlog_bytes = source_->backlog().bytes;
+    meter_.backlog_bytes = sources_.backlog().bytes;
+    return pass.has_news || pass.files > 0;
   }
 
-  Written Write(const SourceBatch& batch) {
-    Written written{.quarantine = std::make_unique<QuarantineWriter>(feed_.progress(), attempt_, source_->name())};
-    const bool has_columns = !batch.schema().fields.empty();
-    if (has_columns) written.writer = feed_.target().Begin(batch.schema(), attempt_);
-    if (has_columns && !note_) feed_.progress().WriteNote(note_.emplace(attempt_));
+  bool CommitAgain(Inputs& inputs, int64_t started_ms) {
+    if (feed_.target().version() < 0) return false;
+    Written written{feed_.target().Begin({}, attempt_), std::make_unique<QuarantineWriter>(feed_.progress(), attempt_)};
+    Commit(inputs, written, {}, started_ms);
+    return true;
+  }
+
+  Written Write(Inputs& inputs) {
+    Written written{.quarantine = std::make_unique<QuarantineWriter>(feed_.progress(), attempt_)};
     meter_.rows = total_.rows;
-    meter_.backlog_bytes = source_->backlog().bytes;
+    meter_.backlog_bytes = sources_.backlog().bytes;
+    const auto leave_note = [&, once = std::make_shared<std::once_flag>()] {
+      std::call_once(*once, [&] {
+        if (!note_) feed_.progress().WriteNote(note_.emplace(attempt_));
+      });
+    };
+    const auto begin = [&](const Schema& schema) {
+      written.writer = feed_.target().Begin(schema, attempt_);
+      leave_note();
+      return written.writer->batch_bytes();
+    };
+    const auto write = [&](int worker, const RowBatch& rows) {
+      written.writer->Write(worker, rows);
+      meter_.rows += LengthOf(rows);
+    };
     std::once_flag first_bad_record;
-    const auto sink_of = [&](int worker) {
-      const auto write = [&, worker](const RowBatch& rows) {
-        if (has_columns) written.writer->Write(worker, rows);
-        meter_.rows += LengthOf(rows);
-      };
-      const auto set_aside = [&](const BadRecord& record) {
-        std::call_once(first_bad_record,
-                       [&] { written.first_bad_record = fmt::format("{}: {}", record.Place(), record.reason); });
-        if (has_columns && config_.source.bad_data == BadData::kQuarantine) written.quarantine->Add(record);
-      };
-      const auto count = [&](int64_t bytes) {
-        meter_.bytes += bytes;
-        meter_.backlog_bytes -= bytes;
-      };
-      return ReadSink{write, has_columns ? written.writer->batch_bytes() : kMiB, set_aside, count};
+    const auto set_aside = [&](const SourceConfig& source, const BadRecord& record) {
+      const bool is_kept = source.bad_data == BadData::kQuarantine && (written.writer || config_.script);
+      std::call_once(first_bad_record, [&] {
+        written.first_bad_record = fmt::format("{}: {}", record.Place(), record.reason);
+        written.quarantines = is_kept;
+      });
+      if (!is_kept) return;
+      leave_note();
+      written.quarantine->Add(source.Label(), record);
+    };
+    const auto count = [&](int64_t bytes) {
+      meter_.bytes += bytes;
+      meter_.backlog_bytes -= bytes;
     };
     try {
-      written.read = ReadSplits(batch, sink_of, runtime_);
+      written.pass = RunPass(inputs, feed_, {begin, write, set_aside, count}, runtime_);
     } catch (...) {
       Try("remove the files of the abandoned batch", [&] { Discard(written); });
       throw;
@@ -150,14 +182,14 @@ class Run {
     attempt_ = feed_.NewAttempt();
   }
 
-  void Commit(SourceBatch& batch, Written& written, int64_t started_ms) {
-    const SplitReport& read = written.read.total;
+  void Commit(Inputs& inputs, Written& written, const Pass& pass, int64_t started_ms) {
+    const SplitReport& read = pass.read;
     is_committing_ = true;
     const std::vector<PendingFile> files = written.writer->Close();
     State next = feed_.state().Successor(attempt_);
-    next.sources = {batch.Stage(attempt_)};
+    next.sources = sources_.Stage(inputs, attempt_);
     next.quarantine = written.quarantine->Close();
-    next.rows += read.rows;
+    next.rows += pass.rows;
     next.bad_records += read.bad_records;
     next.rescued_rows += read.rescued_rows;
     const Schema schema_before = feed_.target().InputSchema();
@@ -167,20 +199,21 @@ class Run {
     outdated_batches_ = 0;
 
     Tally tally{.batches = 1,
-                .rows = read.rows,
-                .input_files = batch.files(),
+                .rows = pass.rows,
+                .input_files = pass.files,
                 .input_bytes = read.bytes,
                 .output_files = std::ssize(files),
                 .bad_records = read.bad_records,
-                .rescued_rows = read.rescued_rows};
+                .rescued_rows = read.rescued_rows,
+                .skipped_sources = std::ranges::count_if(inputs, [](const Input& input) { return !input.batch; })};
     for (const PendingFile& file : files) tally.output_bytes += file.bytes;
     total_.Add(tally);
     PublishQuarantine(feed_.state(), feed_.progress(), config_, runtime_);
-    batch.Accept();
-    Explain(written, schema_before);
+    sources_.Accept(inputs, true);
+    Explain(written, read, schema_before);
     if (options_.on_commit)
       options_.on_commit(
-          {attempt_.batch, feed_.target().version(), SteadyMs() - started_ms, tally, source_->backlog()});
+          {attempt_.batch, feed_.target().version(), SteadyMs() - started_ms, tally, sources_.backlog()});
     if (note_ == attempt_ || attempt_.batch % kCommitsBetweenTidying == 0) Tidy();
     ++attempt_.batch;
     Tend();
@@ -206,7 +239,7 @@ class Run {
     attempt_ = feed_.NewAttempt();
   }
 
-  void Explain(const Written& written, const Schema& before) {
+  void Explain(const Written& written, const SplitReport& read, const Schema& before) {
     std::vector<std::string> added;
     for (const Field& field : written.writer->schema().fields) {
       const auto old = before.Named(field.key(), &field - written.writer->schema().fields.data());
@@ -218,15 +251,13 @@ class Run {
     }
     if (!before.fields.empty() && feed_.target().InputSchema().CountLeaves() > before.CountLeaves())
       Info("new columns or fields: {}", Join(added, ", "));
-    const SplitReport& read = written.read.total;
     if (read.rescued_rows > 0) {
       Warn("{} had values that do not fit their columns; those cells are null, and the values are in {}",
            CountOf(read.rescued_rows, "row"), kRescuedColumn);
     }
     if (read.bad_records > 0) {
-      const bool kept = config_.source.bad_data == BadData::kQuarantine;
       Warn("{} {}; one is {}", CountOf(read.bad_records, "bad record"),
-           kept ? "quarantined in " + QuarantineFolder(feed_.progress(), config_).ToString() : "dropped",
+           written.quarantines ? "quarantined in " + QuarantineFolder(feed_.progress(), config_).ToString() : "dropped",
            written.first_bad_record);
     }
   }
@@ -252,7 +283,7 @@ class Run {
   Meter own_meter_;
   Meter& meter_;
   Feed feed_;
-  std::unique_ptr<Source> source_;
+  SourceSet sources_;
 
   Attempt attempt_;
   std::optional<Attempt> note_;  // written for the present tag
@@ -265,8 +296,9 @@ class Run {
 }  // namespace
 
 void Tally::Add(const Tally& other) {
-  for (const auto member : {&Tally::batches, &Tally::rows, &Tally::input_files, &Tally::input_bytes,
-                            &Tally::output_files, &Tally::output_bytes, &Tally::bad_records, &Tally::rescued_rows}) {
+  for (const auto member :
+       {&Tally::batches, &Tally::rows, &Tally::input_files, &Tally::input_bytes, &Tally::output_files,
+        &Tally::output_bytes, &Tally::bad_records, &Tally::rescued_rows, &Tally::skipped_sources}) {
     this->*member += other.*member;
   }
 }

@@ -10,8 +10,8 @@ constexpr std::string_view kFolder = "quarantine/";
 
 }  // namespace
 
-void QuarantineWriter::Add(const BadRecord& record) {
-  Json entry = {{"version", 1},    {"source", source_}, {"file", record.file},
+void QuarantineWriter::Add(const std::string& source, const BadRecord& record) {
+  Json entry = {{"version", 1},    {"source", source},  {"file", record.file},
                 {"line", nullptr}, {"raw", record.raw}, {"reason", record.reason}};
   if (record.line) entry["line"] = *record.line;
   if (!IsUtf8(record.raw)) entry["raw_base64"] = Base64Encode(record.raw);

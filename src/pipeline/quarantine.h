@@ -12,18 +12,17 @@ namespace lakefeed {
 // Collects one attempt's bad records, a JSON line each, in an attachment of its state.
 class QuarantineWriter {
  public:
-  QuarantineWriter(ProgressStore& progress, Attempt attempt, std::string source)
-      : progress_(progress), name_(ProgressStore::AttachmentName(attempt, "quarantine")), source_(std::move(source)) {}
+  QuarantineWriter(ProgressStore& progress, Attempt attempt)
+      : progress_(progress), name_(ProgressStore::AttachmentName(attempt, "quarantine")) {}
 
   // Thread-safe.
-  void Add(const BadRecord& record);
+  void Add(const std::string& source, const BadRecord& record);
   // Makes the records durable, and returns the attachment's name if there were any.
   std::optional<std::string> Close();
 
  private:
   ProgressStore& progress_;
   std::string name_;
-  std::string source_;
   std::mutex mutex_;
   std::unique_ptr<Upload> upload_;
 };

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "pipeline/feed.h"
+#include "pipeline/open_source.h"
 #include "pipeline/quarantine.h"
 #include "source/file_source.h"
+#include "source/table_source.h"
 
 namespace lakefeed {
 namespace {
@@ -48,6 +50,64 @@ void DropSources(const ResetRequest& request, State& next, ResetResult& result) 
   }
 }
 
+std::vector<const SourceConfig*> ChooseSources(const PipelineConfig& config, const ResetRequest& request) {
+  for (const std::string& name : request.sources) {
+    if (!std::ranges::contains(config.sources, name, &SourceConfig::name))
+      throw Error(ErrorKind::kConfig, "the pipeline has no source '{}'; one without a name is known by its index",
+                  name);
+  }
+  std::vector<const SourceConfig*> chosen;
+  for (const SourceConfig& source : config.sources) {
+    if (request.sources.empty() || std::ranges::contains(request.sources, source.name)) chosen.push_back(&source);
+  }
+  return chosen;
+}
+
+SourceState* StoredState(const PipelineConfig& config, const SourceConfig& source, State& state) {
+  const auto match = MatchSources(config.sources, state.sources)[&source - config.sources.data()];
+  return match ? &state.sources[*match] : nullptr;
+}
+
+void AcceptPaths(const PipelineConfig& config, const std::vector<const SourceConfig*>& chosen, State& next,
+                 ResetResult& result, const Runtime& runtime) {
+  const size_t changes_before = result.changes.size();
+  for (const SourceConfig* source : chosen) {
+    SourceState* const stored = StoredState(config, *source, next);
+    if (stored == nullptr) continue;
+    const std::string identity = SourceIdentity(*source);
+    const bool is_table = IsTableSource(*source, nullptr, runtime);
+    if (is_table ? !IsCursorOf(TableOf(*source), stored->cursor, runtime) : !IsFileCursor(stored->cursor)) {
+      if (!is_table && !HasCursor(*stored)) continue;
+      result.changes.push_back(
+          fmt::format("begin {} at its `start`, since it is not what was read at {}", identity, stored->identity));
+      result.warnings.push_back(fmt::format("rows that {} shares with that will repeat", identity));
+      *stored = {.name = stored->name, .identity = identity, .cursor = "null"};
+    } else if (stored->identity != identity || chosen.size() == 1) {
+      result.changes.push_back(fmt::format("take {} for the {} at {}", identity,
+                                           is_table ? "table that was" : "files that were", stored->identity));
+      if (!is_table)
+        result.warnings.emplace_back("a file under another name than before is loaded again, and its rows repeat");
+      stored->identity = identity;
+    }
+  }
+  if (result.changes.size() == changes_before)
+    throw Error(ErrorKind::kConfig,
+                "the stored progress has no such source at another path; `lakefeed status` lists those that it has");
+}
+
+void Restart(const SourceConfig& configured, bool at_latest, Feed& feed, State& next, const Runtime& runtime) {
+  SourceConfig restarted = configured;
+  restarted.start = {.latest = at_latest};
+  restarted.table.start = at_latest ? TableStart::kLatest : TableStart::kSnapshot;
+  const auto source = OpenSource(restarted, nullptr, SourceMode::kPreview, feed.progress(), runtime);
+  source->Start();
+  SourceState state = source->Stage(next.attempt);
+  SourceState* const stored = StoredState(feed.config(), configured, next);
+  if (stored == nullptr) return next.sources.push_back(std::move(state));
+  state.schema = stored->schema;
+  *stored = std::move(state);
+}
+
 }  // namespace
 
 ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& request, bool apply,
@@ -70,37 +130,30 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
   // Past every stored state, so that none of them is taken for a sign of a lost marker.
   const int64_t batch = (newest > committed + 1 ? newest : std::max(committed, base.attempt.batch)) + 1;
   State next = base.Successor({batch, feed.NewAttempt().tag});
-  const SourceState* const stored = feed.StoredSource(base);
-  const std::string identity = IdentityOf(config.source);
+  const std::vector<const SourceConfig*> chosen = ChooseSources(config, request);
 
   if (request.accept_target)
     result.changes.push_back(fmt::format("accept the table as it is, and go on after batch {}", base.attempt.batch));
-  if (request.accept_path) {
-    if (stored == nullptr)
-      throw Error(ErrorKind::kConfig, "the stored progress has no source '{}'", config.source.name);
-    result.changes.push_back(fmt::format("take {} for the files that were at {}", identity, stored->identity));
-    result.warnings.emplace_back("a file under another name than before is loaded again, and its rows repeat");
-    next.sources[stored - base.sources.data()].identity = identity;
-  }
+  if (request.accept_path) AcceptPaths(config, chosen, next, result, runtime);
   DropSources(request, next, result);
+  for (const SourceConfig* source : chosen) {
+    if (request.rewind) {
+      result.changes.push_back(fmt::format("forget what was loaded of {}", SourceIdentity(*source)));
+    } else if (request.skip_existing) {
+      result.changes.push_back(fmt::format("take all that is now in {} as loaded", SourceIdentity(*source)));
+    }
+  }
   if (request.rewind) {
-    result.changes.push_back(fmt::format("forget which files of {} were loaded", identity));
-    result.warnings.push_back(fmt::format(
-        "the next run loads every file again: rows that are still in the table will repeat ({} loaded so far)",
-        CountOf(base.rows, "row")));
+    result.warnings.push_back(
+        fmt::format("the next run loads it all again: rows that are still in the table will repeat ({} loaded so far)",
+                    CountOf(base.rows, "row")));
   } else if (request.skip_existing) {
-    result.changes.push_back(fmt::format("take every file now in {} as loaded", identity));
-    result.warnings.emplace_back("rows of those files that are not in the table yet will never be loaded");
+    result.warnings.emplace_back("rows there that are not in the table yet will never be loaded");
   }
   if (!apply) return result;
 
-  if (request.rewind || request.skip_existing) {
-    FileSourceConfig restarted = config.source;
-    restarted.start = {.latest = request.skip_existing};
-    const auto source = OpenFileSource(restarted, SourceMode::kPreview, feed.progress(), runtime);
-    source->Start();
-    next.sources = {source->Stage(next.attempt)};
-    if (stored != nullptr) next.sources[0].schema = stored->schema;
+  for (const SourceConfig* source : chosen) {
+    if (request.rewind || request.skip_existing) Restart(*source, request.skip_existing, feed, next, runtime);
   }
   if (feed.target().marker()) PublishQuarantine(base, feed.progress(), config, runtime);
   feed.CommitAlone(std::move(next), true);

@@ -8,11 +8,12 @@
 namespace lakefeed {
 
 struct ResetRequest {
-  bool rewind = false;         // forget every loaded file
-  bool skip_existing = false;  // take every present file as loaded
+  bool rewind = false;         // forget all that was loaded
+  bool skip_existing = false;  // take all that is present as loaded
   bool accept_path = false;
   bool accept_target = false;
-  std::vector<std::string> drop;  // sources whose cursors go
+  std::vector<std::string> sources;  // that the first three apply to; empty for all
+  std::vector<std::string> drop;     // sources whose cursors go
 };
 
 struct ResetResult {

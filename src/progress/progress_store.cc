@@ -75,6 +75,8 @@ bool ProgressStore::Save(const State& state) {
   return CreateObject(*store_, StateKey(state.attempt), bytes);
 }
 
+void ProgressStore::ReplaceStart(const State& state) { store_->Put(StateKey({}), EncodeState(state)); }
+
 Attempt ProgressStore::NewestAttempt() const {
   Attempt newest;
   for (const ObjectInfo& object : ListObjects(*store_)) {

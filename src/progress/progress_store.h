@@ -27,6 +27,8 @@ class ProgressStore {
   std::optional<State> LoadStart() const;
   // False if another state has that name. Durable on return.
   [[nodiscard]] bool Save(const State& state);
+  // For a source that was added before the first batch.
+  void ReplaceStart(const State& state);
   // An attempt at the highest batch that has a state object, committed or not; batch 0 if none has.
   Attempt NewestAttempt() const;
 

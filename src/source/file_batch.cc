@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "format/inference.h"
 #include "format/parquet/parquet_reader.h"
+#include "source/loaded_rows.h"
 
 namespace lakefeed {
 namespace {
@@ -30,13 +31,18 @@ FileBatch::FileBatch(ReadContext context, Owner owner, SourceSchema rules, const
     : context_(std::move(context)),
       owner_(std::move(owner)),
       rules_(std::move(rules)),
-      bytes_max_(limits.bytes_max),
+      bytes_max_(context_.config.goes_by_time ? INT64_MAX / 8 : limits.bytes_max),
       patient_(patient),
-      runtime_(runtime) {
+      runtime_(runtime),
+      with_rescue_column_(context_.config.use.names_rescued),
+      may_rescue_(context_.config.use.may_rescue) {
   int64_t bytes = 0;
   for (const QueuedFile& queued : owner_.queue.waiting()) {
     bytes += queued.unread_bytes;
-    if (!files_.empty() && (bytes > limits.bytes_max || std::ssize(files_) == limits.files_max)) break;
+    const bool may_end =
+        !files_.empty() &&
+        (!context_.config.goes_by_time || files_.back().outcome.file.object.modified_ms != queued.object.modified_ms);
+    if (may_end && (bytes > limits.bytes_max || std::ssize(files_) >= limits.files_max)) break;
     const FileEntry* const known = owner_.ledger.Find(queued.object.key);
     File& file = files_.emplace_back(FileQueue::Outcome{queued}, known == nullptr ? FileEntry() : *known);
     file.entry.Identify(queued.object);
@@ -178,15 +184,39 @@ void FileBatch::ResolveSchema() {
   }
   shared.objects = 0;
   auto [schema, warnings] = rules_.Resolve(records_, shared, with_rescue_column_);
-  schema_ = std::move(schema);
+  // The column of rescued values is no source of others.
+  schema_ = with_rescue_column_ && schema.fields.size() == 1 ? Schema() : std::move(schema);
+  offered_ = WithFileColumns(schema_, context_.config);
   warnings_ = std::move(warnings);
 }
 
 std::unique_ptr<SplitReader> FileBatch::NewReader(ReadSink sink) const {
-  return NewFileReader(
-      context_, schema_,
-      {.new_columns = rules_.new_columns(), .surveyed = surveyed_, .depth_max = context_.config.text.depth_max},
-      std::move(sink));
+  return NewFileReader(context_, schema_,
+                       {.new_columns = rules_.new_columns(),
+                        .surveyed = surveyed_,
+                        .rescues = may_rescue_,
+                        .depth_max = context_.config.text.depth_max},
+                       std::move(sink));
+}
+
+std::vector<std::string> FileBatch::hidden() const {
+  std::vector<std::string> names;
+  for (size_t i = schema_.fields.size(); i < offered_.fields.size(); ++i) names.push_back(offered_.fields[i].name);
+  return names;
+}
+
+Relation FileBatch::RowsBefore() const {
+  Relation relation = LoadedRows(context_, owner_.finder, owner_.ledger, schema_, runtime_);
+  relation.hidden = hidden();
+  return relation;
+}
+
+bool FileBatch::RefuseMisfits() {
+  if (!with_rescue_column_ || !may_rescue_) return false;
+  may_rescue_ = false;
+  with_rescue_column_ = context_.config.use.names_rescued;
+  ResolveSchema();
+  return true;
 }
 
 void FileBatch::Revise(const std::vector<std::string>& findings) {

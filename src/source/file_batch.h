@@ -15,6 +15,7 @@ class FileBatch final : public SourceBatch {
   struct Owner {
     FileQueue& queue;
     const FileLedger& ledger;
+    const FileFinder& finder;
     std::function<SourceState(const FileUpdates&, const Schema&, Attempt)> stage;
     std::function<void(const FileUpdates&)> accept;
   };
@@ -23,13 +24,16 @@ class FileBatch final : public SourceBatch {
   FileBatch(ReadContext context, Owner owner, SourceSchema rules, const BatchLimits& limits, bool patient,
             const Runtime& runtime);
 
-  const Schema& schema() const override { return schema_; }
+  const Schema& schema() const override { return offered_; }
   const std::vector<Split>& splits() const override { return splits_; }
   int64_t files() const override { return std::ssize(files_); }
   // There may be rows or bad records to commit, and not one value to take a column from.
   bool lacks_columns() const;
 
   std::unique_ptr<SplitReader> NewReader(ReadSink sink) const override;
+  std::vector<std::string> hidden() const override;
+  Relation RowsBefore() const override;
+  bool RefuseMisfits() override;
   void Revise(const std::vector<std::string>& findings) override;
   void Fold(const std::vector<SplitReport>& reports) override;
   SourceState Stage(Attempt attempt) override;
@@ -65,8 +69,10 @@ class FileBatch final : public SourceBatch {
   std::vector<Split> splits_;  // the same, encoded
   Shape records_;
   bool surveyed_ = false;
-  bool with_rescue_column_ = false;
+  bool with_rescue_column_;
+  bool may_rescue_;
   Schema schema_;
+  Schema offered_;  // with the columns that are not stored
   std::vector<std::string> warnings_;
   FileUpdates updates_;
 };

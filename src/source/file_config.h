@@ -8,6 +8,7 @@
 #include "base/location.h"
 #include "format/compression.h"
 #include "format/text_parser.h"
+#include "source/source.h"
 #include "storage/storage_options.h"
 
 namespace lakefeed {
@@ -50,7 +51,12 @@ struct FileSourceConfig {
   AfterLoad after_load = AfterLoad::kKeep;
   Location move_to;
   bool ordered_names = false;
+  // Batches take whole files, oldest first, and end only between two times; so a time can stand for the cursor.
+  bool goes_by_time = false;
+  bool reads_folder_values = true;  // `key=value` folders give columns
   int64_t full_listing_ms = kHourMs;
+
+  SourceUse use = {};
 };
 
 }  // namespace lakefeed

@@ -110,10 +110,11 @@ bool FileFinder::IsExcluded(std::string_view key) const {
        start = std::min(key.find('/', start), key.size()) + 1) {
     if (const std::string_view format = TableFormatMarkedBy(key.substr(start));
         !format.empty() && !IsHidden(key.substr(0, start)) && !glob_ && !pattern_) {
-      throw Error(ErrorKind::kConfig,
-                  "{} is a table in the format {}, and not plain files. `query` reads it by that path; to read its "
-                  "files as they are, give a glob, or the source's `pattern` or `format`",
-                  store_->Describe(key.substr(0, start)), format);
+      throw Error(
+          ErrorKind::kConfig,
+          "{} is a table in the format {}, and not plain files. Give exactly that path to read the table; to read its "
+          "files as they are, give a glob, or the source's `pattern` or `format`",
+          store_->Describe(key.substr(0, start)), format);
     }
   }
   return IsHidden(key);

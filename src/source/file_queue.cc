@@ -88,6 +88,8 @@ void FileQueue::Refill() {
     std::erase_if(unsettled_, [&](const auto& known) { return !still_unsettled.contains(known.first); });
     waiting_ = std::move(sorting.unread);
     std::ranges::sort(waiting_, {}, [](const QueuedFile& file) -> const std::string& { return file.object.key; });
+    if (config_.goes_by_time)
+      std::ranges::stable_sort(waiting_, {}, [](const QueuedFile& file) { return file.object.modified_ms; });
     for (QueuedFile& file : waiting_) waiting_bytes_ += file.unread_bytes = UnreadBytes(file.object);
     disposer_.DisposeOf(sorting.to_dispose_of);
     if (mode_ == SourceMode::kFollow) return;

@@ -12,12 +12,6 @@
 
 namespace lakefeed {
 
-enum class SourceMode : uint8_t {
-  kFollow,   // looks for new files for as long as it runs
-  kDrain,    // looks once, and waits only for what it found to settle
-  kPreview,  // drains, and neither moves nor deletes a file
-};
-
 // A file with bytes that are yet to be read.
 struct QueuedFile {
   ObjectInfo object;

@@ -47,7 +47,13 @@ Type WithBytesAsIn(Type file, const Type& schema) {
 class FileReader final : public SplitReader {
  public:
   FileReader(const ReadContext& context, const Schema& schema, RowRules rules, ReadSink sink)
-      : context_(context), schema_(schema), rules_(rules), sink_(std::move(sink)), tree_(rules.depth_max) {
+      : context_(context),
+        schema_(schema),
+        rules_(rules),
+        sink_(std::move(sink)),
+        tree_(rules.depth_max),
+        file_columns_(WithFileColumns(schema, context.config).fields) {
+    file_columns_.erase(file_columns_.begin(), file_columns_.begin() + std::ssize(schema.fields));
     ResetRows();
   }
 
@@ -71,6 +77,7 @@ class FileReader final : public SplitReader {
       report_.reach = (split_.damage.empty() ? ReadFile() : Abandon(split_.damage)).Encode();
       report_.rows += rows_->rows_added() - rows_before;
       report_.rescued_rows = rows_->rows_rescued() - rescued_before;
+      if (!file_columns_.empty()) Flush();
     } catch (const Found& found) {
       Report(found.kind);
     } catch (const ObjectChanged& change) {
@@ -87,7 +94,22 @@ class FileReader final : public SplitReader {
   }
 
  private:
-  void ResetRows() { rows_ = std::make_unique<RowBuilder>(schema_, rules_, sink_.rows); }
+  void ResetRows() {
+    rows_ = std::make_unique<RowBuilder>(schema_, rules_, [this](const RowBatch& rows) { Deliver(rows); });
+  }
+
+  void Deliver(const RowBatch& rows) const {
+    if (file_columns_.empty()) return sink_.rows(rows);
+    const std::string path = context_.store.Describe(split_.object.key);
+    std::vector<Array> columns;
+    for (size_t i = 0; i < schema_.fields.size(); ++i) columns.push_back(ChildOf(rows, i));
+    for (const Field& column : file_columns_) {
+      const Scalar value = column.type.is_text() ? Scalar(IsUtf8(path) ? path : PercentEncode(path, "/:.-_"))
+                                                 : Scalar(Int128{split_.object.modified_ms} * 1000);
+      columns.push_back(Repeat(column.type, value, LengthOf(rows)));
+    }
+    sink_.rows(MakeBatch(std::move(columns), LengthOf(rows)));
+  }
 
   void Report(Kind kind, std::string cause = {}) {
     report_.finding = FileFinding{kind, split_.file, std::move(cause)}.Encode();
@@ -164,7 +186,7 @@ class FileReader final : public SplitReader {
       if (const RowBatch conformed =
               Conform(rows, file_schema, schema_, *shared, rules_.new_columns == NewColumns::kIgnore).rows) {
         report_.rows += LengthOf(conformed);
-        sink_.rows(conformed);
+        Deliver(conformed);
         return;
       }
     }
@@ -216,6 +238,7 @@ class FileReader final : public SplitReader {
   const ReadSink sink_;
   std::unique_ptr<RowBuilder> rows_;
   JsonTree tree_;
+  std::vector<Field> file_columns_;
   int64_t unflushed_bytes_ = 0;
   Schema checked_schema_;
   std::map<size_t, std::future<std::unique_ptr<InputFile>>> prefetched_;
@@ -235,13 +258,21 @@ std::vector<SharedValue> ReadContext::SharedValuesOf(std::string_view key) const
   std::vector<SharedValue> values;
   for (const std::string_view folder : SplitText(key.substr(0, key.size() - BaseName(key).size()), '/')) {
     const size_t equals = folder.find('=');
-    if (equals == 0 || equals == std::string_view::npos) continue;
+    if (!config.reads_folder_values || equals == 0 || equals == std::string_view::npos) continue;
     const std::string_view value = folder.substr(equals + 1);
     values.push_back({.key = unescaped(folder.substr(0, equals))});
     if (!value.empty() && value != kNullPartition) values.back().cell = unescaped(value);
   }
   if (!config.timestamp_column.empty()) values.push_back({config.timestamp_column, batch_time});
   return values;
+}
+
+Schema WithFileColumns(Schema schema, const FileSourceConfig& config) {
+  if (!config.use.names_files || schema.fields.empty()) return schema;
+  for (const Field& column : {Field{"_file", {TypeKind::kString}}, Field{"_file_modified", {TypeKind::kTimestampTz}}}) {
+    if (!schema.Named(column.name)) schema.fields.push_back(column);
+  }
+  return schema;
 }
 
 std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Schema& schema, RowRules rules,

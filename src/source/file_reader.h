@@ -20,6 +20,10 @@ struct ReadContext {
   std::vector<SharedValue> SharedValuesOf(std::string_view key) const;
 };
 
+// `schema` and then, if the pipeline names them, the path and time of each row's file; a record's own come first.
+Schema WithFileColumns(Schema schema, const FileSourceConfig& config);
+
+// Its rows are of WithFileColumns(schema).
 std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Schema& schema, RowRules rules,
                                            ReadSink sink);
 

@@ -17,6 +17,7 @@ using Status = FileEntry::Status;
 constexpr int kCursorVersion = 1;
 // Listing takes at most a sixth of the time.
 constexpr int64_t kRestsPerListing = 5;
+constexpr BatchLimits kSample = {.bytes_max = 16 * kMiB, .files_max = 16};
 
 class FileSource final : public Source {
  public:
@@ -32,11 +33,8 @@ class FileSource final : public Source {
 
   void Resume(const SourceState& state) override {
     const Json cursor = Json::parse(state.cursor);
-    if (const int version = cursor.at("version"); version > kCursorVersion) {
-      throw Error(ErrorKind::kConfig,
-                  "the stored cursor has format version {}, and this lakefeed reads up to {}; upgrade lakefeed",
-                  version, kCursorVersion);
-    }
+    RequireCursorVersion(cursor.at("version"), kCursorVersion);
+    newest_ms_ = NewestTimeIn(state.cursor);
     ObjectStore& store = progress_.attachments();
     for (const std::string& segment : state.attachments) {
       auto bytes = store.Get(segment);
@@ -55,9 +53,10 @@ class FileSource final : public Source {
 
   bool Start() override {
     if (!finder_.Exists())
-      throw Error(ErrorKind::kConfig, "the source {} does not exist; create it, or correct the path",
-                  config_.path.ToString());
+      throw SchemaFailure(Error(ErrorKind::kConfig, "the source {} does not exist; create it, or correct the path",
+                                config_.path.ToString()));
     const StartAt& start = config_.start;
+    newest_ms_ = start.modified_after_ms.value_or(0);
     if (start.is_all()) return false;
     std::mutex mutex;
     finder_.Find("", [&](const ObjectInfo& object) {
@@ -91,6 +90,11 @@ class FileSource final : public Source {
     }
   }
 
+  std::unique_ptr<SourceBatch> Idle() override {
+    if (schema_.fields.empty() && !config_.columns) ResolvingSchema([&] { schema_ = SampleSchema(); });
+    return NewBatch(kSample, {});
+  }
+
   Backlog backlog() const override { return queue_.backlog(); }
 
   Backlog MeasureBacklog() override {
@@ -109,12 +113,28 @@ class FileSource final : public Source {
   int64_t rest_ms() const override { return kRestsPerListing * queue_.listing_ms(); }
 
  private:
+  // Of files that `start` has passed over.
+  Schema SampleSchema() const {
+    FileSourceConfig all = config_;
+    all.use = {};
+    all.settle_ms = 0;
+    FileSource source(std::move(all), SourceMode::kPreview, progress_, runtime_);
+    const auto batch = source.Plan(kSample, {});
+    return batch ? TypeFromJson(TypeToJson(batch->schema())) : Schema();
+  }
+
   std::unique_ptr<FileBatch> NewBatch(const BatchLimits& limits, const Schema& target_columns) {
     const FileBatch::Owner owner{.queue = queue_,
                                  .ledger = ledger_,
+                                 .finder = finder_,
                                  .stage = [this](const FileUpdates& updates, const Schema& schema,
                                                  Attempt attempt) { return Stage(updates, schema, attempt); },
                                  .accept = [this](const FileUpdates& updates) { Accept(updates); }};
+    // Under SQL, each batch finds out anew whether it has rescued values, and whether they are kept.
+    if (config_.use.has_sql || !config_.use.may_rescue)
+      std::erase_if(schema_.fields, [](const Field& field) {
+        return field.name == kRescuedColumn && field.fixity == Fixity::kSettled;
+      });
     return std::make_unique<FileBatch>(
         ReadContext{config_, finder_.store(), cache_, FormatInstantMs(runtime_.clock->NowMs())}, owner,
         SourceSchema(config_, schema_, target_columns), limits, mode_ != SourceMode::kFollow, runtime_);
@@ -126,18 +146,27 @@ class FileSource final : public Source {
     staged_ = {ledger_.Stage(updates, segment), schema};
     const FileLedger::Staged& ledger = staged_->first;
     if (ledger.new_segment) progress_.attachments().Put(segment, *ledger.new_segment);
+    Json cursor = {{"version", kCursorVersion},
+                   {"tail", Base64Encode(ledger.tail)},
+                   {"full_listing_ms", queue_.full_listing_ms()}};
+    if (config_.goes_by_time) cursor["newest_ms"] = NewestTimeAfter(updates);
     SourceState state{.name = config_.name,
                       .identity = IdentityOf(config_),
-                      .cursor = DumpJson({{"version", kCursorVersion},
-                                          {"tail", Base64Encode(ledger.tail)},
-                                          {"full_listing_ms", queue_.full_listing_ms()}}),
+                      .cursor = DumpJson(cursor),
                       .schema = schema,
                       .counts = ledger_.CountFiles(updates)};
     for (const FileLedger::Segment& each : ledger.segments) state.attachments.push_back(each.name);
     return state;
   }
 
+  int64_t NewestTimeAfter(const FileUpdates& updates) const {
+    int64_t newest_ms = newest_ms_;
+    for (const auto& [key, entry] : updates) newest_ms = std::max(newest_ms, entry.modified_ms);
+    return newest_ms;
+  }
+
   void Accept(const FileUpdates& updates) {
+    newest_ms_ = NewestTimeAfter(updates);
     for (const auto& [key, entry] : updates) ledger_.Put(key, entry);
     if (!staged_) return;
     ledger_.Adopt(staged_->first);
@@ -153,6 +182,7 @@ class FileSource final : public Source {
   FileQueue queue_;
   ScanCache cache_;
   Schema schema_;  // as last committed
+  int64_t newest_ms_ = 0;
   std::optional<std::pair<FileLedger::Staged, Schema>> staged_;
 };
 
@@ -162,6 +192,13 @@ std::string IdentityOf(const FileSourceConfig& config) {
   const std::string path = config.path.ToString();
   return IsUtf8(path) ? path : PercentEncode(path, "/:.-_");
 }
+
+bool IsFileCursor(const std::string& cursor) {
+  const Json stored = Json::parse(cursor);
+  return stored.contains("version") && !stored.contains("position");
+}
+
+int64_t NewestTimeIn(const std::string& cursor) { return MemberOr<int64_t>(Json::parse(cursor), "newest_ms", 0); }
 
 std::unique_ptr<Source> OpenFileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress,
                                        const Runtime& runtime) {

@@ -11,6 +11,11 @@ namespace lakefeed {
 // What SourceState::identity holds for this source.
 std::string IdentityOf(const FileSourceConfig& config);
 
+// Whether a file source stored this cursor.
+bool IsFileCursor(const std::string& cursor);
+// The latest modification time among the files that a cursor covers, if its source goes by time.
+int64_t NewestTimeIn(const std::string& cursor);
+
 // Follows the files of a folder tree, a glob or one file. `progress` holds its attachments.
 std::unique_ptr<Source> OpenFileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress,
                                        const Runtime& runtime);

@@ -8,8 +8,37 @@
 
 #include "format/batch.h"
 #include "progress/progress_store.h"
+#include "table/relation.h"
 
 namespace lakefeed {
+
+enum class SourceMode : uint8_t {
+  kFollow,   // looks for new input for as long as it runs
+  kDrain,    // looks once, and waits only for what it found to settle
+  kPreview,  // drains, and changes nothing
+};
+
+// What a pipeline needs of a source.
+struct SourceUse {
+  bool has_sql = false;
+  bool reads_whole = false;    // through `snapshot.` or `previous.`
+  bool is_lookup = false;      // it has no new rows; each batch takes all that it has then
+  bool starts_batches = true;  // a lookup does, by changing, only if all sources are lookups
+  bool names_files = false;    // the columns `_file` and `_file_modified`
+  bool names_rescued = false;  // so kRescuedColumn must always be there
+  bool may_rescue = true;      // else a value that would be rescued makes a bad record
+};
+
+// A source's columns cannot be found out now. Its cursor is as it was.
+class SchemaFailure : public Error {
+ public:
+  explicit SchemaFailure(const Error& cause) : Error(cause) {}
+};
+// Runs `work`, and throws its errors as that.
+void ResolvingSchema(const std::function<void()>& work);
+
+// Throws kConfig for a cursor from a later release.
+void RequireCursorVersion(int stored, int known);
 
 struct BatchLimits {
   int64_t bytes_max = 0;  // of input
@@ -19,6 +48,10 @@ struct BatchLimits {
 struct Backlog {
   int64_t files = 0;
   int64_t bytes = 0;
+  int64_t commits = 0;  // of tables; their files may not be counted
+
+  void Add(const Backlog& other) { *this = {files + other.files, bytes + other.bytes, commits + other.commits}; }
+  bool empty() const { return files == 0 && commits == 0; }
 };
 
 // A piece of a batch that one worker reads alone. Splits and reports are plain values, so that they can
@@ -78,7 +111,19 @@ class SourceBatch {
   virtual const Schema& schema() const = 0;
   virtual const std::vector<Split>& splits() const = 0;
   virtual int64_t files() const = 0;
+  // It is worth a commit, whatever reading it gives.
+  virtual bool is_news() const { return false; }
   virtual std::unique_ptr<SplitReader> NewReader(ReadSink sink) const = 0;
+
+  // For SQL; they must not outlive the batch. The new rows, if they need not be read through the splits.
+  virtual std::optional<Relation> NewRows() const { return std::nullopt; }
+  // The columns of schema() that a query gets only by naming them.
+  virtual std::vector<std::string> hidden() const { return {}; }
+  // All that the cursor covers before this batch, and after it. Nothing if that is those rows and the new ones.
+  virtual Relation RowsBefore() const = 0;
+  virtual std::optional<Relation> RowsAfter() const { return std::nullopt; }
+  // Makes bad records of the rows that have values in kRescuedColumn. False if that changes nothing.
+  virtual bool RefuseMisfits() { return false; }
 
   // Changes the schema and the splits so that these findings do not come up again.
   virtual void Revise(const std::vector<std::string>& findings) = 0;
@@ -90,7 +135,7 @@ class SourceBatch {
   virtual void Accept() = 0;
 };
 
-// A stream of rows with a position. One thread at a time.
+// A stream of rows with a position. Start, Plan and Idle may throw SchemaFailure. One thread at a time.
 class Source {
  public:
   virtual ~Source() = default;
@@ -106,6 +151,8 @@ class Source {
 
   // Null if there is nothing to read now. `target_columns` are hints for the schema.
   virtual std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) = 0;
+  // After a Plan that gave nothing: a batch with no rows, of the usual columns.
+  virtual std::unique_ptr<SourceBatch> Idle() = 0;
   // What is known to be waiting, without looking again.
   virtual Backlog backlog() const = 0;
   // Looks at what is waiting, and changes nothing.

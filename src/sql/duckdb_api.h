@@ -24,6 +24,7 @@ struct FunctionInfo;
 struct InitInfo;
 struct LogicalType;
 struct Prepared;
+struct ScalarFunction;
 struct TableFunction;
 struct Value;
 struct Vector;
@@ -67,6 +68,7 @@ enum class TypeId : int {  // NOLINT(performance-enum-size): as in C
   kUuid = 27,
   kTimestampTz = 31,
   kArray = 33,
+  kAny = 34,
   kNull = 36,
 };
 
@@ -81,6 +83,7 @@ State duckdb_open_ext(const char* path, Database** out, Config* config, char** e
 void duckdb_close(Database** database);
 State duckdb_connect(Database* database, Connection** out);
 void duckdb_disconnect(Connection** connection);
+void duckdb_interrupt(Connection* connection);
 
 Index duckdb_extract_statements(Connection* connection, const char* sql, Extracted** out);
 const char* duckdb_extract_statements_error(Extracted* statements);
@@ -121,6 +124,10 @@ LogicalType* duckdb_struct_type_child_type(LogicalType* type, Index index);
 
 void duckdb_destroy_data_chunk(Chunk** chunk);
 void duckdb_data_chunk_set_size(Chunk* chunk, Index rows);
+Index duckdb_data_chunk_get_size(Chunk* chunk);
+Index duckdb_data_chunk_get_column_count(Chunk* chunk);
+LogicalType* duckdb_vector_get_column_type(Vector* vector);
+void* duckdb_vector_get_data(Vector* vector);
 Vector* duckdb_data_chunk_get_vector(Chunk* chunk, Index column);
 void duckdb_vector_reference_vector(Vector* to, Vector* from);
 int64_t duckdb_get_int64(Value* value);
@@ -138,6 +145,19 @@ ErrorData* duckdb_schema_from_arrow(Connection* connection, ArrowSchema* schema,
 ErrorData* duckdb_data_chunk_from_arrow(Connection* connection, ArrowArray* array, ConvertedSchema* schema,
                                         Chunk** out);
 void duckdb_destroy_arrow_converted_schema(ConvertedSchema** schema);
+
+ScalarFunction* duckdb_create_scalar_function();
+void duckdb_destroy_scalar_function(ScalarFunction** function);
+void duckdb_scalar_function_set_name(ScalarFunction* function, const char* name);
+void duckdb_scalar_function_set_varargs(ScalarFunction* function, LogicalType* type);
+void duckdb_scalar_function_set_return_type(ScalarFunction* function, LogicalType* type);
+void duckdb_scalar_function_set_special_handling(ScalarFunction* function);
+void duckdb_scalar_function_set_volatile(ScalarFunction* function);
+void duckdb_scalar_function_set_extra_info(ScalarFunction* function, void* data, void (*destroy)(void*));
+void duckdb_scalar_function_set_function(ScalarFunction* function, void (*call)(FunctionInfo*, Chunk*, Vector*));
+State duckdb_register_scalar_function(Connection* connection, ScalarFunction* function);
+void* duckdb_scalar_function_get_extra_info(FunctionInfo* info);
+void duckdb_scalar_function_set_error(FunctionInfo* info, const char* message);
 
 TableFunction* duckdb_create_table_function();
 void duckdb_destroy_table_function(TableFunction** function);
@@ -183,6 +203,7 @@ struct Destroy {
   void operator()(Extracted* statements) const { duckdb_destroy_extracted(&statements); }
   void operator()(LogicalType* type) const { duckdb_destroy_logical_type(&type); }
   void operator()(Prepared* statement) const { duckdb_destroy_prepare(&statement); }
+  void operator()(ScalarFunction* function) const { duckdb_destroy_scalar_function(&function); }
   void operator()(TableFunction* function) const { duckdb_destroy_table_function(&function); }
   void operator()(Value* value) const { duckdb_destroy_value(&value); }
 };

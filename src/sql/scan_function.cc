@@ -5,19 +5,13 @@
 #include <arrow/c/bridge.h>
 
 #include <algorithm>
-#include <atomic>
 #include <numeric>
 
 #include "format/arrow_util.h"
 #include "sql/duckdb_types.h"
-#include "table/scan.h"
 
 namespace lakefeed::duck {
 namespace {
-
-// A small table gets one thread, so that its rows come in the order of its files.
-constexpr int64_t kBytesPerThread = kMiB;
-constexpr int64_t kPartOverheadBytes = 16 * kKiB;
 
 template <typename T>
 void Delete(void* object) {
@@ -35,23 +29,18 @@ Array FromStart(const Array& column, int64_t first, int64_t count) {
 }  // namespace
 
 struct ScanFunction::Scan {
-  TableScan table;
+  RelationScan relation;
   std::vector<Index> outputs;  // for each of its columns
   Owned<ConvertedSchema> schema = {};
-  std::atomic<size_t> next_part = 0;
 };
 
 struct ScanFunction::Worker {
-  bool Advance(Scan& scan) {
-    while (!rows || given == LengthOf(rows)) {
-      given = 0;
-      rows = stream ? stream() : nullptr;
-      if (rows) continue;
-      const size_t part = scan.next_part++;
-      if (part >= scan.table.parts()) return false;
-      stream = scan.table.Read(part);
-    }
-    return true;
+  bool Advance(const Scan& scan) {
+    if (!stream) stream = scan.relation.new_worker();
+    if (rows && given < LengthOf(rows)) return true;
+    given = 0;
+    rows = stream();
+    return rows != nullptr;
   }
 
   BatchStream stream;
@@ -62,7 +51,8 @@ struct ScanFunction::Worker {
   Owned<Chunk> chunk;
 };
 
-void ScanFunction::Register(Connection* connection, int threads) {
+void ScanFunction::Register(Connection* connection, int threads, FirstFailure& failure) {
+  failure_ = &failure;
   connection_ = connection;
   threads_ = threads;
   const Owned<TableFunction> function(duckdb_create_table_function());
@@ -79,54 +69,38 @@ void ScanFunction::Register(Connection* connection, int threads) {
 
 std::string ScanFunction::StandInName(const Schema& schema) { return ForSql(schema).Add({"nothing"}).name; }
 
-void ScanFunction::RethrowFailure() {
-  const std::scoped_lock lock(mutex_);
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-}
-
-std::optional<std::string> ScanFunction::Guarded(const std::function<void()>& work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const std::exception& error) {
-    const std::scoped_lock lock(mutex_);
-    if (!failure_) failure_ = std::current_exception();
-    return error.what();
-  }
-}
-
 void ScanFunction::Bind(BindInfo* info) {
   auto& self = *static_cast<ScanFunction*>(duckdb_bind_get_extra_info(info));
   const auto index = static_cast<size_t>(duckdb_get_int64(Owned<Value>(duckdb_bind_get_parameter(info, 0)).get()));
   if (index >= self.inputs.size()) return duckdb_bind_set_error(info, "there is no such table");
-  const TableSnapshot& snapshot = *self.inputs[index].snapshot;
-  duckdb_bind_add_result_column(info, StandInName(snapshot.schema).c_str(), ToDuckDb({TypeKind::kBool}).get());
-  for (const Field& column : ForSql(snapshot.schema).fields)
+  const Relation& relation = self.inputs[index].relation;
+  duckdb_bind_add_result_column(info, StandInName(relation.schema).c_str(), ToDuckDb({TypeKind::kBool}).get());
+  for (const Field& column : ForSql(relation.schema).fields)
     duckdb_bind_add_result_column(info, column.name.c_str(), ToDuckDb(column.type).get());
-  if (snapshot.rows_estimate > 0) duckdb_bind_set_cardinality(info, snapshot.rows_estimate, false);
+  if (relation.rows_estimate > 0) duckdb_bind_set_cardinality(info, relation.rows_estimate, false);
   duckdb_bind_set_bind_data(info, new size_t(index), Delete<size_t>);
 }
 
 void ScanFunction::StartScan(InitInfo* info) {
   auto& self = *static_cast<ScanFunction*>(duckdb_init_get_extra_info(info));
-  const auto failure = self.Guarded([&] {
+  const auto failure = self.failure_->Guard([&] {
     const Input& input = self.inputs[*static_cast<size_t*>(duckdb_init_get_bind_data(info))];
     std::vector<size_t> columns;
     std::vector<Index> outputs;
+    Schema chosen;
     for (Index i = 0; i < duckdb_init_get_column_count(info); ++i) {
       if (duckdb_init_get_column_index(info, i) == 0) continue;
       columns.push_back(duckdb_init_get_column_index(info, i) - 1);
       outputs.push_back(i);
+      chosen.fields.push_back(input.relation.schema.fields[columns.back()]);
     }
-    auto scan = std::make_unique<Scan>(TableScan(input.snapshot, std::move(columns), input.filter), std::move(outputs));
+    auto scan = std::make_unique<Scan>(input.relation.scan(columns, input.filter), std::move(outputs));
     ArrowSchema schema{};
-    ExportSchema(ForSql(scan->table.schema()), schema);
+    ExportSchema(ForSql(chosen), schema);
     ErrorData* const error = duckdb_schema_from_arrow(self.connection_, &schema, std::out_ptr(scan->schema));
     if (schema.release != nullptr) schema.release(&schema);
     CheckConversion(error);
-    const auto parts = static_cast<int64_t>(scan->table.parts());
-    const int64_t work = scan->table.bytes() + parts * kPartOverheadBytes;
-    duckdb_init_set_max_threads(info, std::clamp<int64_t>(std::min(parts, work / kBytesPerThread), 1, self.threads_));
+    duckdb_init_set_max_threads(info, std::clamp<int64_t>(scan->relation.workers_max, 1, self.threads_));
     duckdb_init_set_init_data(info, scan.release(), Delete<Scan>);
   });
   if (failure) duckdb_init_set_error(info, failure->c_str());
@@ -138,10 +112,10 @@ void ScanFunction::Produce(FunctionInfo* info, Chunk* out) {
   auto& self = *static_cast<ScanFunction*>(duckdb_function_get_extra_info(info));
   auto& scan = *static_cast<Scan*>(duckdb_function_get_init_data(info));
   auto& worker = *static_cast<Worker*>(duckdb_function_get_local_init_data(info));
-  const auto failure = self.Guarded([&] {
+  const auto failure = self.failure_->Guard([&] {
     if (!worker.Advance(scan)) return duckdb_data_chunk_set_size(out, 0);
     const int64_t count = std::min(kChunkRowsMax, LengthOf(worker.rows) - worker.given);
-    std::vector<Array> columns(scan.table.schema().fields.size());
+    std::vector<Array> columns(scan.outputs.size());
     for (size_t i = 0; i < columns.size(); ++i) columns[i] = FromStart(ChildOf(worker.rows, i), worker.given, count);
     worker.given += count;
     if (columns.empty()) return duckdb_data_chunk_set_size(out, count);

@@ -1,15 +1,18 @@
 #include "sql/sql_engine.h"
 
-#include <arrow/array/array_base.h>
-#include <arrow/c/bridge.h>
-
+#include <algorithm>
+#include <condition_variable>
 #include <filesystem>
+#include <thread>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "format/arrow_util.h"
 #include "sql/duckdb_types.h"
 #include "sql/plan_filters.h"
 #include "sql/scan_function.h"
+#include "sql/sink_function.h"
+#include "sql/sql_text.h"
 
 namespace lakefeed {
 namespace {
@@ -21,11 +24,7 @@ constexpr const char* kArrowSettings =
     "RESET arrow_large_buffer_size; RESET arrow_lossless_conversion; RESET arrow_output_list_view; "
     "RESET arrow_output_version; RESET produce_arrow_string_view";
 
-std::string Quoted(std::string_view text, char quote) {
-  std::string quoted(1, quote);
-  for (const char c : text) quoted.append(c == quote ? 2 : 1, c);
-  return quoted + quote;
-}
+constexpr auto kStopCheckPeriod = std::chrono::milliseconds(50);
 
 // A statement that is running, or has run.
 struct Execution {
@@ -38,22 +37,22 @@ struct Execution {
   Result result{};
 };
 
-Owned<duck::Database> StartDuckDb(const Runtime& runtime) {
+Owned<duck::Database> StartDuckDb(const SqlOptions& options, const Runtime& runtime) {
   std::error_code ignored;
   const std::pair<const char*, std::string> settings[] = {
       {"autoinstall_known_extensions", "false"},
       {"autoload_known_extensions", "false"},
       {"allow_community_extensions", "false"},
       {"preserve_insertion_order", "false"},  // with it, a table function gets one thread
-      {"threads", std::to_string(runtime.threads)},
+      {"threads", std::to_string(options.threads)},
       {"temp_directory", std::filesystem::temp_directory_path(ignored) / ("lakefeed-" + runtime.random->NextUuid())},
   };
   Owned<Config> config;
   Require(duckdb_create_config(std::out_ptr(config)) == kSuccess, "DuckDB makes a configuration");
   for (const auto& [name, value] : settings)
     Require(duckdb_set_config(config.get(), name, value.c_str()) == kSuccess, "DuckDB knows our settings");
-  if (runtime.memory_bytes > 0)
-    duckdb_set_config(config.get(), "memory_limit", fmt::format("{}B", runtime.memory_bytes).c_str());
+  if (options.memory_bytes > 0)
+    duckdb_set_config(config.get(), "memory_limit", fmt::format("{}B", options.memory_bytes).c_str());
   Owned<duck::Database> database;
   Owned<char> error;
   if (duckdb_open_ext(nullptr, std::out_ptr(database), config.get(), std::out_ptr(error)) != kSuccess)
@@ -65,20 +64,26 @@ Owned<duck::Database> StartDuckDb(const Runtime& runtime) {
 
 class SqlEngine::Session {
  public:
-  explicit Session(const Runtime& runtime) : database_(StartDuckDb(runtime)) {
+  Session(const SqlOptions& options, const Runtime& runtime)
+      : options_(options), runtime_(runtime), database_(StartDuckDb(options, runtime)) {
     Require(duckdb_connect(database_.get(), std::out_ptr(connection_)) == kSuccess, "DuckDB takes a connection");
-    scans_.Register(connection_.get(), runtime.threads);
+    scans_.Register(connection_.get(), options.threads, failure_);
+    sink_.Register(connection_.get(), failure_);
     Execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'");
+    watcher_ = std::jthread([this](const std::stop_token& ended) { InterruptOnStop(ended); });
   }
 
-  void AddTable(const std::string& name, std::shared_ptr<const TableSnapshot> snapshot) {
-    const std::string stand_in = Quoted(ScanFunction::StandInName(snapshot->schema), '"');
-    scans_.inputs.push_back({std::move(snapshot)});
-    Execute(fmt::format("CREATE VIEW {} AS SELECT * EXCLUDE ({}) FROM {}({})", Quoted(name, '"'), stand_in,
-                        ScanFunction::kName, scans_.inputs.size() - 1));
+  void AddTable(const SqlName& name, Relation relation) {
+    std::vector<std::string> excluded = {QuoteName(ScanFunction::StandInName(relation.schema))};
+    std::ranges::transform(relation.hidden, std::back_inserter(excluded), QuoteName);
+    scans_.inputs.push_back({std::move(relation)});
+    const std::string schema = QuoteName(name.schema.empty() ? "main" : name.schema);
+    Execute(fmt::format("CREATE SCHEMA IF NOT EXISTS {0}; CREATE VIEW {0}.{1} AS SELECT * EXCLUDE ({2}) FROM {3}({4})",
+                        schema, QuoteName(name.table), Join(excluded, ", "), ScanFunction::kName,
+                        scans_.inputs.size() - 1));
   }
 
-  void Run(const std::string& sql, const ResultSink& sink) {
+  void Run(const std::string& sql, const ResultSink& sink, bool in_parallel) {
     const std::vector<std::string> statements = Split(sql);
     for (ScanFunction::Input& input : scans_.inputs) input.filter = {};
     for (size_t i = 0; i + 1 < statements.size(); ++i) Execute(statements[i]);
@@ -88,8 +93,8 @@ class SqlEngine::Session {
     if (begins) Execute("BEGIN");
     PushFiltersDown(statements.back());
     try {
-      Deliver(statements.back(), sink);
-    } catch (const Error& error) {
+      in_parallel ? Scatter(statements.back(), sink) : Deliver(statements.back(), sink);
+    } catch (const SqlError& error) {
       // A stream may report only that one thread's failure interrupted the others. An aggregate gives the cause.
       if (!std::string_view(error.what()).contains("INTERRUPT Error")) throw;
       if (begins) Execute("ROLLBACK");
@@ -97,11 +102,6 @@ class SqlEngine::Session {
       throw;
     }
     if (begins && IsInTransaction()) Execute("COMMIT");
-  }
-
- private:
-  Index Parse(const std::string& sql, Owned<Extracted>& statements) const {
-    return duckdb_extract_statements(connection_.get(), sql.c_str(), std::out_ptr(statements));
   }
 
   // A semicolon ends a statement only if the parser then sees another after it: not in a string or a comment.
@@ -127,12 +127,34 @@ class SqlEngine::Session {
     return statements;
   }
 
+  std::string TextOf(const std::string& sql) {
+    std::string text;
+    Fetch(*Execute(sql), {.fields = {{"", {TypeKind::kString}}}},
+          [&](const RowBatch& rows) { text = BytesAt(*ChildOf(rows, 0), 0); });
+    return text;
+  }
+
+ private:
+  void InterruptOnStop(const std::stop_token& ended) const {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    while (!never.wait_for(lock, ended, kStopCheckPeriod, [&] { return ended.stop_requested(); })) {
+      if (runtime_.stop_requested) duckdb_interrupt(connection_.get());
+    }
+  }
+
+  Index Parse(const std::string& sql, Owned<Extracted>& statements) const {
+    return duckdb_extract_statements(connection_.get(), sql.c_str(), std::out_ptr(statements));
+  }
+
   [[noreturn]] void Fail(ErrorKind kind, std::string_view message) {
-    scans_.RethrowFailure();
+    failure_.Rethrow();
+    runtime_.ThrowIfStopped();
     if (message.starts_with("Out of Memory")) kind = ErrorKind::kUnavailable;
     if (message.starts_with("IO Error") || message.starts_with("Catalog Error") || message.starts_with("Binder Error"))
       kind = ErrorKind::kConfig;
-    throw Error(kind, "the SQL failed: {}", message);
+    throw SqlError(kind, "the SQL failed: {}", message);
   }
 
   // The parser may make several statements of one, as it does of a PIVOT. All but the last of them are run.
@@ -168,45 +190,59 @@ class SqlEngine::Session {
     return first == TextOf("SELECT txid_current()::VARCHAR");
   }
 
-  std::string TextOf(const std::string& sql) {
-    std::string text;
-    Fetch(*Execute(sql), {.fields = {{"", {TypeKind::kString}}}},
-          [&](const RowBatch& rows) { text = BytesAt(*ChildOf(rows, 0), 0); });
-    return text;
-  }
-
   void PushFiltersDown(const std::string& statement) {
     if (scans_.inputs.empty()) return;
     // It would turn a long IN list into a join.
     Execute("SET disabled_optimizers = 'in_clause'");
     const std::string plan =
-        TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", Quoted(statement, '\'')));
+        TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", QuoteText(statement)));
     Execute("RESET disabled_optimizers");
     const bool is_utc = TextOf("SELECT current_setting('TimeZone') || current_setting('Calendar')") == "UTCgregorian";
     std::vector<Schema> schemas;
     schemas.reserve(scans_.inputs.size());
-    for (const ScanFunction::Input& input : scans_.inputs) schemas.push_back(input.snapshot->schema);
+    for (const ScanFunction::Input& input : scans_.inputs) schemas.push_back(input.relation.schema);
     std::vector<Filter> filters = FiltersInPlan(plan, schemas, is_utc);
     for (size_t i = 0; i < filters.size(); ++i) scans_.inputs[i].filter = std::move(filters[i]);
   }
 
-  // The statement with casts to text for the types that we lack, if it needs them and is a query.
+  // A result's columns, and for each an expression over the statement that has a type of ours.
+  struct Columns {
+    Schema schema;
+    std::vector<std::string> names;
+    std::vector<std::string> expressions;
+    bool has_casts = false;
+  };
+
+  Columns ColumnsOf(Prepared* prepared) const {
+    Columns columns;
+    for (Index i = 0; i < duckdb_prepared_statement_column_count(prepared); ++i) {
+      const Owned<LogicalType> theirs(duckdb_prepared_statement_column_logical_type(prepared, i));
+      const bool narrows = options_.narrows_hugeints && duckdb_get_type_id(theirs.get()) == TypeId::kHugeint;
+      const std::optional<Type> ours = narrows ? std::nullopt : FromDuckDb(theirs.get());
+      const Owned<char> name(const_cast<char*>(duckdb_prepared_statement_column_name(prepared, i)));
+      columns.names.emplace_back(name ? name.get() : "_");
+      columns.schema.Add({columns.names.back(), ours.value_or(Type{narrows ? TypeKind::kInt64 : TypeKind::kString})});
+      columns.expressions.push_back(fmt::format("#{}{}", i + 1, ours ? "" : (narrows ? "::BIGINT" : "::VARCHAR")));
+      columns.has_casts |= !ours;
+    }
+    return columns;
+  }
+
+  // The statement with casts for the types that we lack, if it needs them and is a query.
   std::unique_ptr<Execution> PrepareWithCasts(const std::string& statement) {
     std::unique_ptr<Execution> execution = Prepare(statement);
-    Prepared* const prepared = execution->statement.get();
-    std::vector<std::string> selected;
-    bool needs_casts = false;
-    for (Index i = 0; i < duckdb_prepared_statement_column_count(prepared); ++i) {
-      const bool is_known =
-          FromDuckDb(Owned<LogicalType>(duckdb_prepared_statement_column_logical_type(prepared, i)).get()).has_value();
-      const Owned<char> name(const_cast<char*>(duckdb_prepared_statement_column_name(prepared, i)));
-      selected.push_back(
-          fmt::format("#{}{} AS {}", i + 1, is_known ? "" : "::VARCHAR", Quoted(name ? name.get() : "_", '"')));
-      needs_casts |= !is_known;
-    }
-    const std::string with_casts = fmt::format("SELECT {} FROM ({}\n)", Join(selected, ", "), statement);
+    Columns columns = ColumnsOf(execution->statement.get());
+    for (size_t i = 0; i < columns.names.size(); ++i) columns.expressions[i] += " AS " + QuoteName(columns.names[i]);
+    const std::string with_casts = fmt::format("SELECT {} FROM ({}\n)", Join(columns.expressions, ", "), statement);
     Owned<Extracted> parsed;
-    return needs_casts && Parse(with_casts, parsed) > 0 ? Prepare(with_casts) : std::move(execution);
+    return columns.has_casts && Parse(with_casts, parsed) > 0 ? Prepare(with_casts) : std::move(execution);
+  }
+
+  void Scatter(const std::string& query, const ResultSink& sink) {
+    const Columns columns = ColumnsOf(Prepare(query)->statement.get());
+    sink_.Aim(columns.schema, sink(columns.schema));
+    Execute(fmt::format("SELECT max({}({})) FROM ({}\n)", SinkFunction::kName, Join(columns.expressions, ", "), query));
+    failure_.Rethrow();
   }
 
   void Deliver(const std::string& statement, const ResultSink& sink) {
@@ -225,40 +261,45 @@ class SqlEngine::Session {
   }
 
   void Fetch(Execution& execution, const Schema& schema, const BatchConsumer& consume) {
-    Owned<ArrowOptions> options;
-    duckdb_connection_get_arrow_options(connection_.get(), std::out_ptr(options));
-    std::vector<Owned<LogicalType>> owners;
-    std::vector<LogicalType*> types;
-    std::vector<const char*> names;
-    for (Index i = 0; i < schema.fields.size(); ++i) {
-      types.push_back(owners.emplace_back(duckdb_column_logical_type(&execution.result, i)).get());
-      names.push_back(schema.fields[i].name.c_str());
-    }
-    ArrowSchema exported_schema{};
-    CheckConversion(duckdb_to_arrow_schema(options.get(), types.data(), names.data(), types.size(), &exported_schema));
-    const auto type = Check(arrow::ImportType(&exported_schema));
-    while (const Owned<Chunk> chunk{duckdb_fetch_chunk(execution.result)}) {
-      ArrowArray exported{};
-      CheckConversion(duckdb_data_chunk_to_arrow(options.get(), chunk.get(), &exported));
-      consume(Adopt(Check(arrow::ImportArray(&exported, type))->data(), schema));
-    }
+    std::vector<Owned<LogicalType>> types(schema.fields.size());
+    for (Index i = 0; i < types.size(); ++i) types[i].reset(duckdb_column_logical_type(&execution.result, i));
+    const ChunkExporter exporter(connection_.get(), types, schema);
+    while (const Owned<Chunk> chunk{duckdb_fetch_chunk(execution.result)}) consume(exporter.Export(chunk.get()));
     if (const char* const error = duckdb_result_error(&execution.result)) Fail(ErrorKind::kData, error);
-    scans_.RethrowFailure();
+    failure_.Rethrow();
   }
 
+  const SqlOptions options_;
+  const Runtime& runtime_;
+  FirstFailure failure_;
   ScanFunction scans_;
+  SinkFunction sink_;
   Owned<duck::Database> database_;
   Owned<Connection> connection_;
+  std::jthread watcher_;
 };
 
-SqlEngine::SqlEngine(const Runtime& runtime) : session_(std::make_unique<Session>(runtime)) {}
+SqlEngine::SqlEngine(const SqlOptions& options, const Runtime& runtime)
+    : session_(std::make_unique<Session>(options, runtime)) {}
 
 SqlEngine::~SqlEngine() = default;
 
-void SqlEngine::AddTable(const std::string& name, std::shared_ptr<const TableSnapshot> snapshot) {
-  session_->AddTable(name, std::move(snapshot));
+void SqlEngine::AddTable(const SqlName& name, Relation relation) { session_->AddTable(name, std::move(relation)); }
+
+void SqlEngine::Run(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink, false); }
+
+void SqlEngine::RunInParallel(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink, true); }
+
+std::vector<std::string> SqlEngine::Split(const std::string& sql) { return session_->Split(sql); }
+
+Json SqlEngine::TreeOf(const std::string& query) {
+  Json tree = Json::parse(session_->TextOf(fmt::format("SELECT json_serialize_sql({})::VARCHAR", QuoteText(query))),
+                          nullptr, false);
+  return Member(tree, "statements").size() == 1 ? std::move(tree) : Json();
 }
 
-void SqlEngine::Run(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink); }
+std::string SqlEngine::TextOf(const Json& tree) {
+  return session_->TextOf(fmt::format("SELECT json_deserialize_sql({})", QuoteText(DumpJson(tree))));
+}
 
 }  // namespace lakefeed

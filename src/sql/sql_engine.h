@@ -1,31 +1,59 @@
 #pragma once
 
+#include <compare>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "format/batch.h"
+#include "base/json_fwd.h"
 #include "storage/runtime.h"
+#include "table/relation.h"
 
 namespace lakefeed {
 
-struct TableSnapshot;
+struct SqlName {
+  std::string schema = {};  // empty for the default one
+  std::string table;
+  auto operator<=>(const SqlName&) const = default;
+};
 
-// DuckDB, in memory, in UTC, and with no downloads. One thread at a time.
+// DuckDB refused a statement, or failed on its data. What a scan or a sink throws is not this.
+class SqlError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct SqlOptions {
+  int64_t memory_bytes = 0;  // past which it spills to disk; 0 leaves that to DuckDB
+  int threads = 1;
+  bool narrows_hugeints = false;  // a result's sum of integers is a bigint, and not a decimal
+};
+
+// DuckDB, in memory, in UTC, and with no downloads. A stop request interrupts it. One thread at a time.
 class SqlEngine {
  public:
-  // Takes the result's columns, and gives what takes its rows.
+  // Takes the result's columns, and gives what takes its rows. Each batch owns its memory.
   using ResultSink = std::function<BatchConsumer(const Schema&)>;
 
-  explicit SqlEngine(const Runtime& runtime);
+  SqlEngine(const SqlOptions& options, const Runtime& runtime);
   ~SqlEngine();
 
-  void AddTable(const std::string& name, std::shared_ptr<const TableSnapshot> snapshot);
+  // Without its hidden columns.
+  void AddTable(const SqlName& name, Relation relation);
 
   // Runs the statements in turn, and streams the rows of the last. A column of a type that we lack comes as
-  // text. Throws kConfig for SQL that is wrong, kData where it fails on the data, and what a scan throws.
+  // text. Throws SqlError of the kind kConfig for SQL that is wrong, and kData where it fails on the data.
   void Run(const std::string& sql, const ResultSink& sink);
+  // The same for SQL that ends in a query. Its rows come in no order, on the threads that made them.
+  void RunInParallel(const std::string& sql, const ResultSink& sink);
+
+  // Where DuckDB's parser ends its statements. Throws as Run.
+  std::vector<std::string> Split(const std::string& sql);
+  // Between a query and the tree that json_serialize_sql gives. Null for any other statement, and for a PIVOT.
+  Json TreeOf(const std::string& query);
+  std::string TextOf(const Json& tree);
 
  private:
   class Session;

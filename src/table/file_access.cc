@@ -42,7 +42,12 @@ std::optional<std::string> DamageIn(const std::function<void()>& work) {
 }
 
 FileAccess::FileAccess(const TableAddress& address, const Runtime& runtime)
-    : runtime_(runtime), storage_(address.storage), home_(address.path), mappings_(address.map_paths) {
+    : runtime_(runtime),
+      storage_(address.storage),
+      home_(address.path),
+      mappings_(address.map_paths),
+      way_out_(address.way_out.empty() ? "read a newer version or restore it" : address.way_out),
+      copies_(address.copies) {
   for (PathMapping& mapping : mappings_) mapping.from = Normalized(mapping.from);
   std::ranges::stable_sort(mappings_, std::greater(), [](const PathMapping& mapping) { return mapping.from.size(); });
 }
@@ -93,16 +98,26 @@ void FileAccess::ThrowMissing(std::string_view path) const {
   const std::string place = Locate(path).ToString();
   throw Error(ErrorKind::kData,
               "the table's file {} is missing{}. If the table was moved, {}; otherwise the file was cleaned away, "
-              "so read a newer version or restore it",
-              place, place == Normalized(path) ? "" : fmt::format(" (its metadata says {})", path), kMappingAdvice);
+              "so {}",
+              place, place == Normalized(path) ? "" : fmt::format(" (its metadata says {})", path), kMappingAdvice,
+              way_out_);
 }
+
+void FileAccess::ThrowGone(std::string_view cause) const { throw Error(ErrorKind::kData, "{}; {}", cause, way_out_); }
 
 FileAccess::OpenFile FileAccess::Open(std::string_view path) {
   const auto [store, key] = Reach(path);
-  // Recorded sizes are not used: they are wrong in too many tables.
-  const auto object = store->Stat(key);
-  if (!object) ThrowMissing(path);
-  return {store->Open(*object), object->size};
+  const auto open = [&]() -> OpenFile {
+    // Recorded sizes are not used: they are wrong in too many tables.
+    const auto object = store->Stat(key);
+    if (!object) ThrowMissing(path);
+    return {store->Open(*object), object->size};
+  };
+  return copies_ && !store->root().is_local() ? copies_->Open(std::string(path), open) : open();
+}
+
+std::string FileAccess::ReadData(std::string_view path) {
+  return copies_ && !Locate(path).is_local() ? Read(path, 0, Open(path).bytes) : Read(path);
 }
 
 std::string FileAccess::Read(std::string_view path) {

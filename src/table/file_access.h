@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "storage/range_cache.h"
 #include "storage/runtime.h"
 #include "table/table_address.h"
 
@@ -20,10 +21,7 @@ std::optional<std::string> DamageIn(const std::function<void()>& work);
 // Reaches files by the paths that a table's metadata gives them, which are never percent-encoded. Thread-safe.
 class FileAccess {
  public:
-  struct OpenFile {
-    std::shared_ptr<ObjectReader> reader;  // must not outlive the FileAccess
-    int64_t bytes;
-  };
+  using OpenFile = OpenObject;  // its reader must not outlive the FileAccess
   // May add what a catalog knows of a place. Gives a name that is equal for places with equal options.
   using OptionsHook = std::function<std::string(const Location&, StorageOptions&)>;
 
@@ -41,12 +39,16 @@ class FileAccess {
   // These say what to do if the file is not there.
   OpenFile Open(std::string_view path);
   std::string Read(std::string_view path);
+  // The same for a file of rows, of which a copy may be kept.
+  std::string ReadData(std::string_view path);
   // Throws DamagedFile if the file is too short.
   std::string Read(std::string_view path, int64_t offset, int64_t bytes);
 
   void Write(std::string_view path, std::string_view bytes);
   void Delete(std::string_view path);
 
+  // For history that is needed and no longer there: kData, with the way out.
+  [[noreturn]] void ThrowGone(std::string_view cause) const;
   // Runs `work`, and turns a DamagedFile or malformed JSON into an error that names the file.
   void Decoding(std::string_view path, const std::function<void()>& work) const;
 
@@ -59,9 +61,11 @@ class FileAccess {
   StorageOptions storage_;
   Location home_;
   std::vector<PathMapping> mappings_;
+  std::string way_out_;
   OptionsHook hook_;
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<ObjectStore>> stores_;
+  std::shared_ptr<RangeCache> copies_;
 };
 
 }  // namespace lakefeed

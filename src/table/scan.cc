@@ -15,6 +15,23 @@ RowBatch Columns(const RowBatch& rows, size_t first, size_t count) {
   return MakeBatch(std::move(columns), LengthOf(rows));
 }
 
+BatchStream MergedRowsOf(const DataFile& file, const Schema& wanted) {
+  Schema varying = wanted;
+  std::erase_if(varying.fields, [&](const Field& column) { return file.constants.contains(column.id); });
+  if (varying.fields.size() == wanted.fields.size()) return file.merged_rows(wanted);
+  return [&file, &wanted, stream = file.merged_rows(varying)]() -> RowBatch {
+    const RowBatch rows = stream();
+    if (!rows) return nullptr;
+    std::vector<Array> columns;
+    for (size_t next = 0; const Field& column : wanted.fields) {
+      const auto constant = file.constants.find(column.id);
+      columns.push_back(constant == file.constants.end() ? ChildOf(rows, next++)
+                                                         : Repeat(column.type, constant->second, LengthOf(rows)));
+    }
+    return MakeBatch(std::move(columns), LengthOf(rows));
+  };
+}
+
 }  // namespace
 
 class TableScan::PartReader {
@@ -121,7 +138,7 @@ BatchStream TableScan::Read(size_t part) const {
     const DataFile& file = files_[parts_[part].file];
     RowBatch rows;
     snapshot_->access->Decoding(file.path, [&] {
-      if (!stream && file.merged_rows) stream = file.merged_rows(schema_);
+      if (!stream && file.merged_rows) stream = MergedRowsOf(file, schema_);
       if (!stream) stream = [reader = std::make_shared<PartReader>(*this, parts_[part])] { return reader->Next(); };
       rows = stream();
     });

@@ -17,8 +17,10 @@ class TableScan {
 
   // The chosen columns, in the order given.
   const Schema& schema() const { return schema_; }
+  size_t files() const { return files_.size(); }
   size_t parts() const { return parts_.size(); }
   int64_t bytes() const { return bytes_; }
+  int64_t BytesIn(size_t part) const { return files_[parts_[part].file].bytes / parts_[part].count; }
   // No batch is empty. The stream must not outlive the scan.
   BatchStream Read(size_t part) const;
 

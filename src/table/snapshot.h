@@ -17,13 +17,26 @@ struct DataFile {
   std::string path;   // for FileAccess
   int64_t bytes = 0;  // as recorded; only for dividing the work
   FileConstants constants;
+  int64_t rows = -1;                     // at most; -1 if unknown
   std::function<RowSet()> deleted_rows;  // unset if there are none; thread-safe
   int64_t sequence = 0;
   std::vector<std::shared_ptr<KeyDeletes>> key_deletes;
+  uint64_t deletes_id = 0;                    // in Iceberg, equal in two snapshots where the same deletes apply
   std::shared_ptr<const FieldNaming> naming;  // if not the snapshot's
-  // Set where later files change and add rows: gives the outcome, in place of the file's own rows. Thread-safe.
+  // Set where the rows are not the file's own, as when later files change and add some. It is not asked for the
+  // constants. Thread-safe.
   std::function<BatchStream(const Schema& wanted)> merged_rows;
 };
+
+// Gives the files that may hold rows that meet the filter. Thread-safe.
+using FilePlanner = std::function<std::vector<DataFile>(const Filter&)>;
+
+inline int64_t EstimateRows(const std::vector<DataFile>& files) {
+  constexpr int64_t kUsualRowBytes = 32;
+  int64_t rows = 0;
+  for (const DataFile& file : files) rows += file.rows >= 0 ? file.rows : file.bytes / kUsualRowBytes + 1;
+  return rows;
+}
 
 // One version of a table, in the terms that all formats share. It stands apart from the table that gave it.
 struct TableSnapshot {
@@ -33,9 +46,10 @@ struct TableSnapshot {
   std::map<size_t, std::string> unreadable;
   FieldNaming naming;
   std::shared_ptr<FileAccess> access;
-  // The files that may hold rows that meet the filter. Thread-safe.
-  std::function<std::vector<DataFile>(const Filter&)> plan_files;
+  FilePlanner plan_files;
   int64_t rows_estimate = -1;
+  size_t own_columns = 0;        // the first ones, which the format adds to every row
+  std::vector<size_t> key = {};  // the columns that name a row, if the table says
 };
 
 }  // namespace lakefeed

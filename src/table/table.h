@@ -14,6 +14,7 @@
 
 namespace lakefeed {
 
+class TableHistory;
 struct TableSnapshot;
 
 inline constexpr std::string_view kProgressFolder = "_lakefeed";
@@ -26,6 +27,9 @@ struct PendingFile {
   std::string entry;  // what the table's metadata will say of it, in that format's terms
 };
 
+using CommitNotes = std::map<std::string, std::string>;
+using NotesTest = std::function<bool(const CommitNotes&)>;
+
 // A number that a commit stores for one writer, on the condition that the last one is still there.
 struct MarkerChange {
   std::string writer;
@@ -35,6 +39,8 @@ struct MarkerChange {
   bool accepts_history = false;
   // Starts the name of any metadata file that is written before the commit.
   std::string file_prefix;
+  // For other programs to read, where the format has a place: Hudi's extraMetadata.
+  CommitNotes notes = {};
 };
 
 // A commit whose outcome stays unknown throws kUnavailable instead.
@@ -117,6 +123,10 @@ class Table {
   // The table, which must exist, as of a version, or the newest if that is empty. Throws kConfig for a version
   // that it lacks, or a feature that we do.
   virtual std::shared_ptr<const TableSnapshot> Read(std::string_view version) = 0;
+  // Its commits, for a table that exists. It must not outlive the next Refresh.
+  virtual std::unique_ptr<TableHistory> History() = 0;
+  // The notes of the last commit whose notes pass the test. It looks into archived commits only if asked.
+  virtual CommitNotes LastNotes(const NotesTest& /*test*/, bool /*in_archive*/) { return {}; }
 
   // The columns that a writer supplies, under their incoming names.
   virtual Schema InputSchema() const = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "storage/storage_options.h"
 
 namespace lakefeed {
+
+class RangeCache;
 
 // Reads what a table's metadata places at or below `from`, from `to`.
 struct PathMapping {
@@ -50,6 +53,10 @@ struct TableAddress {
   StorageOptions storage;
   std::string format;  // empty: what is there, else delta
   std::vector<PathMapping> map_paths;
+  // What to do about history that is gone, if not to read a newer version.
+  std::string way_out = {};
+  // If set, keeps what is read of remote data files.
+  std::shared_ptr<RangeCache> copies = nullptr;
 
   bool has_catalog() const { return !catalog.uri.empty(); }
   // Names the table in a message.

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "format/conform.h"
+#include "table/history.h"
 #include "target/partitioned_writer.h"
 #include "target/progress_place.h"
 #include "target/target.h"
@@ -25,6 +26,15 @@ Schema VisibleColumns(const WriteLayout& layout) {
   Schema schema = layout.schema;
   schema.fields.resize(schema.fields.size() - layout.hidden_columns);
   return schema;
+}
+
+void TakeIncomingNames(Type& read, const Type& written) {
+  for (size_t i = 0; i < read.fields.size() && read.kind == written.kind; ++i) {
+    const auto match = read.kind == TypeKind::kStruct ? written.Named(read.fields[i].name, i) : std::optional(i);
+    if (!match) continue;
+    if (read.kind == TypeKind::kStruct) read.fields[i].name = written.fields[*match].key();
+    TakeIncomingNames(read.fields[i].type, written.fields[*match].type);
+  }
 }
 
 class TableAttempt final : public AttemptWriter {
@@ -57,8 +67,9 @@ class TableAttempt final : public AttemptWriter {
     append_->Abandon();
   }
 
-  CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous,
-                       bool accepts_history) override {
+  CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous, bool accepts_history,
+                       const CommitNotes& notes) override {
+    marker_.notes = notes;
     marker_.expected = previous.transform(&Attempt::Number);
     marker_.accepts_history = accepts_history;
     return append_->Commit(files, marker_);
@@ -127,6 +138,17 @@ class TableTarget final : public Target {
     return table_->FindUndoneCommit(pipeline_, base_version);
   }
   Schema InputSchema() const override { return table_->InputSchema(); }
+  std::shared_ptr<const TableSnapshot> Read() override {
+    if (version() < 0) return nullptr;
+    // A position stays readable while the table is checkpointed and cleaned.
+    const auto history = table_->History();
+    const auto rows = std::make_shared<TableSnapshot>(*history->Read(history->Newest(), history->Newest()));
+    if (rows->schema.fields.size() == rows->own_columns) return nullptr;
+    TakeIncomingNames(rows->schema, table_->PlanAppend({}, config_.settings)->layout().schema);
+    return rows;
+  }
+  CommitNotes LastNotes(const NotesTest& test, bool in_archive) override { return table_->LastNotes(test, in_archive); }
+  std::optional<std::string> Property(std::string_view key) const override { return table_->Property(key); }
   bool HasRows(std::optional<Attempt> of) override {
     bool any = false;
     // A file that was compacted away still shows that its attempt was committed.

@@ -15,6 +15,7 @@ namespace lakefeed {
 
 struct TargetConfig : TableAddress {
   std::optional<Location> state_path;
+  std::optional<Schema> columns;  // declared
   TableSettings settings;
   PageCodec codec;
   int64_t rolling_bytes = 256 * kMiB;
@@ -40,7 +41,7 @@ class AttemptWriter {
   // Makes the files and this attempt's marker visible at once, if `previous` is still the marker.
   // With `accepts_history`, whatever became of earlier commits is accepted.
   virtual CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous,
-                               bool accepts_history) = 0;
+                               bool accepts_history, const CommitNotes& notes) = 0;
 };
 
 // Where one pipeline's rows and progress go. One thread at a time.
@@ -58,6 +59,11 @@ class Target {
   virtual std::optional<std::string> FindUndoneCommit(int64_t base_version) = 0;
   // The columns that it has already; empty if it has none or does not mind.
   virtual Schema InputSchema() const = 0;
+  // Its rows, under the names that they came with. Null if it does not exist.
+  virtual std::shared_ptr<const TableSnapshot> Read() = 0;
+  // Both as Table's.
+  virtual CommitNotes LastNotes(const NotesTest& test, bool in_archive) = 0;
+  virtual std::optional<std::string> Property(std::string_view key) const = 0;
   // From any writer, or from one attempt of this pipeline. Refreshes, and may take as long as listing its files.
   virtual bool HasRows(std::optional<Attempt> of) = 0;
   // Empty if its catalog has yet to choose.

@@ -44,9 +44,9 @@ class World {
  public:
   explicit World(const TargetKind& kind, bool forgetful = false) : progress_folder_(kind.progress_folder) {
     SetLogLevel(LogLevel::kError);
-    config.source.path = folder / "in";
-    config.source.settle_ms = 0;
-    config.source.bad_data = BadData::kQuarantine;
+    config.sources[0].path = folder / "in";
+    config.sources[0].settle_ms = 0;
+    config.sources[0].bad_data = BadData::kQuarantine;
     config.target.path = folder / "out";
     config.target.settings.partition_by = {PartitionField::Parse("part")};
     config.limits = {.bytes_max = 400, .files_max = 2};
@@ -286,7 +286,7 @@ TEST_P(Guarantees, G4_AnotherPipelineCommitsAtEachOperation) {
     const auto other_pipeline = [](World& world, Wiretap&, Operation&, Call call) {
       PipelineConfig other = world.config;
       other.name = "other";
-      other.source.path = world.folder / "other";
+      other.sources[0].path = world.folder / "other";
       world.folder.Write("other/a.json", world.NewRows(60));
       EXPECT_EQ(world.Run(nullptr, &other), std::nullopt);
       call();
@@ -373,8 +373,8 @@ TEST_P(Guarantees, G6_AnotherSourceStopsTheRun) {
   World world(GetParam());
   world.AddFile();
   ASSERT_EQ(world.Run(), std::nullopt);
-  fs::rename(world.config.source.path.ToString(), (world.folder / "moved").ToString());
-  world.config.source.path = world.folder / "moved";
+  fs::rename(world.config.sources[0].path.ToString(), (world.folder / "moved").ToString());
+  world.config.sources[0].path = world.folder / "moved";
   EXPECT_EQ(world.Run(), ErrorKind::kData);
   world.ExpectEachRowOnce();
 }
@@ -433,7 +433,7 @@ TEST_P(Guarantees, G7_CompressedFileIsInflatedOnceAcrossBatches) {
   world.config.limits.bytes_max = 40'000;
   const std::string compressed = CompressZstd(world.NewRows(40'000));
   world.folder.Write("in/a.zst", compressed);
-  world.config.source.columns = ParseType("struct(id bigint, part bigint)");
+  world.config.sources[0].columns = ParseType("struct(id bigint, part bigint)");
   int64_t bytes_read = 0;
   Wiretap tap{.intercept = [&](Operation& operation, Call call) {
     call();

@@ -84,93 +84,95 @@ class SchemaReader {
   std::string lacking_;
 };
 
-// Chooses the files of one version.
-class Planner {
- public:
-  Planner(DeltaLog log, const TableSnapshot& snapshot)
-      : log_(std::move(log)), schema_(snapshot.schema), access_(snapshot.access) {
-    for (const NameMapping& column : snapshot.naming.root.fields) stored_names_.push_back(column.names.front());
-    for (const Json& name : Member(log_.snapshot().metadata, "partitionColumns")) {
-      const auto column = schema_.Match(name.get<std::string>());
-      if (!column || schema_.fields[*column].type.is_nested())
+// Read from the text, since parsing all statistics would cost more than the rest of the action.
+int64_t RowCountOf(const Json& action) {
+  constexpr std::string_view kStart = R"({"numRecords":)";
+  const std::string stats = MemberOr<std::string>(action, "stats", "");
+  if (!stats.starts_with(kStart)) return -1;
+  return ParseInteger(Trim(stats.substr(kStart.size(), stats.find_first_of(",}") - kStart.size()))).value_or(-1);
+}
+
+}  // namespace
+
+FileMaker::FileMaker(const DeltaLog& log, std::shared_ptr<FileAccess> access)
+    : store_(&log.store()), version_(log.snapshot().version), shape_{.access = std::move(access)} {
+  shape_.access->Decoding(store_->Describe(kLogFolder), [&] {
+    RequireReadable(log.snapshot(), store_->root().ToString());
+    const auto schema = log.snapshot().metadata.at("schemaString").get<std::string>();
+    SchemaReader(log.snapshot()).Read(Json::parse(schema), shape_);
+    for (const NameMapping& column : shape_.naming.root.fields) stored_names_.push_back(column.names.front());
+    for (const Json& name : Member(log.snapshot().metadata, "partitionColumns")) {
+      const auto column = shape_.schema.Match(name.get<std::string>());
+      if (!column || shape_.schema.fields[*column].type.is_nested())
         throw DamagedFile("the partition column {} is not a plain column of the schema", DumpJson(name));
       partition_columns_.push_back(*column);
     }
-  }
+  });
+}
 
-  std::vector<DataFile> operator()(const Filter& filter) const {
-    std::vector<DataFile> files;
-    access_->Decoding(log_.store().Describe(kLogFolder), [&] {
-      log_.VisitFileActions([&](const std::string& name, Json& action) {
-        if (name != "add") return;
-        if (auto file = Choose(action, filter)) files.push_back(std::move(*file));
-      });
-    });
-    std::ranges::sort(files, {}, &DataFile::path);
-    return files;
+DataFile FileMaker::Of(const Json& action, bool is_earlier) const {
+  const std::string uri = action.at("path");
+  DataFile file{.path = IsAbsolute(uri) ? PercentDecode(uri) : store_->Describe(PercentDecode(uri)),
+                .bytes = MemberOr<int64_t>(action, "size", 0),
+                .rows = RowCountOf(action)};
+  const Json& values = Member(action, "partitionValues");
+  const auto take = [&](size_t column) {
+    const Json* const stored = StoredValue(values, column);
+    if (stored != nullptr || !is_earlier)
+      file.constants[shape_.schema.fields[column].id] = stored == nullptr ? Scalar() : PartitionValue(*stored, column);
+  };
+  if (!is_earlier) std::ranges::for_each(partition_columns_, take);
+  for (size_t column = 0; is_earlier && !values.empty() && column < stored_names_.size(); ++column) take(column);
+  if (const Json& vector = Member(action, "deletionVector"); !vector.is_null()) {
+    file.deleted_rows = [vector, access = shape_.access, root = store_->root()] {
+      return ReadDeletionVector(vector, root, *access);
+    };
   }
+  return file;
+}
 
- private:
-  std::optional<DataFile> Choose(const Json& add, const Filter& filter) const {
-    DataFile file{.path = PathOf(add.at("path")), .bytes = MemberOr<int64_t>(add, "size", 0)};
-    for (const size_t column : partition_columns_)
-      file.constants[schema_.fields[column].id] = PartitionValue(Member(add, "partitionValues"), column);
+std::vector<DataFile> FileMaker::Live(const DeltaLog& log, const Filter& filter) const {
+  std::vector<DataFile> files;
+  const auto consider = [&](const std::string& name, Json& add) {
+    if (name != "add") return;
+    DataFile file = Of(add, log.snapshot().version < version_);
     std::optional<Json> stats;
     const auto may_hold = [&](const Filter& test) {
-      const Field& field = schema_.fields[test.column];
+      const Field& field = shape_.schema.fields[test.column];
       if (const auto value = file.constants.find(field.id); value != file.constants.end())
         return test.MayHoldIn(ValueRange::Only(value->second));
       if (!stats) stats = Json::parse(MemberOr<std::string>(add, "stats", ""), nullptr, false);
       return test.MayHoldIn(RangeInStats(*stats, stored_names_[test.column], field.type));
     };
-    if (!filter.MayHold(may_hold)) return std::nullopt;
-    if (const Json& vector = Member(add, "deletionVector"); !vector.is_null()) {
-      file.deleted_rows = [vector, access = access_, root = log_.store().root()] {
-        return ReadDeletionVector(vector, root, *access);
-      };
-    }
-    return file;
+    if (filter.MayHold(may_hold)) files.push_back(std::move(file));
+  };
+  shape_.access->Decoding(store_->Describe(kLogFolder), [&] { log.VisitFileActions(consider); });
+  std::ranges::sort(files, {}, &DataFile::path);
+  return files;
+}
+
+const Json* FileMaker::StoredValue(const Json& values, size_t column) const {
+  if (const auto exact = values.find(stored_names_[column]); exact != values.end()) return &*exact;
+  for (const auto& [name, value] : values.items()) {
+    if (EqualsIgnoringCase(name, stored_names_[column])) return &value;
   }
+  return nullptr;
+}
 
-  std::string PathOf(const std::string& uri) const {
-    const std::string decoded = PercentDecode(uri);
-    return IsAbsolute(uri) ? decoded : log_.store().Describe(decoded);
-  }
-
-  Scalar PartitionValue(const Json& values, size_t column) const {
-    const Json* stored = &Member(values, stored_names_[column]);
-    for (const auto& [name, value] : values.items()) {
-      if (stored->is_null() && EqualsIgnoringCase(name, stored_names_[column])) stored = &value;
-    }
-    if (stored->is_null() || *stored == "") return {};
-    const std::string text = stored->is_string() ? stored->get<std::string>() : DumpJson(*stored);
-    const Field& field = schema_.fields[column];
-    const auto value = ParseScalar(text, field.type);
-    if (!value) {
-      throw DamagedFile("the partition value '{}' of '{}' is not a {}", Excerpt(text), field.name,
-                        field.type.ToString());
-    }
-    return *value;
-  }
-
-  DeltaLog log_;
-  Schema schema_;
-  std::shared_ptr<FileAccess> access_;  // keeps the log's store open
-  std::vector<std::string> stored_names_;
-  std::vector<size_t> partition_columns_;
-};
-
-}  // namespace
+Scalar FileMaker::PartitionValue(const Json& stored, size_t column) const {
+  if (stored.is_null() || stored == "") return {};
+  const std::string text = stored.is_string() ? stored.get<std::string>() : DumpJson(stored);
+  const Field& field = shape_.schema.fields[column];
+  const auto value = field.type.is_nested() ? std::nullopt : ParseScalar(text, field.type);
+  if (!value)
+    throw DamagedFile("the partition value '{}' of '{}' is not a {}", Excerpt(text), field.name, field.type.ToString());
+  return *value;
+}
 
 std::shared_ptr<const TableSnapshot> ReadSnapshot(const DeltaLog& log, const std::shared_ptr<FileAccess>& access) {
-  const auto snapshot = std::make_shared<TableSnapshot>();
-  snapshot->access = access;
-  access->Decoding(log.store().Describe(kLogFolder), [&] {
-    RequireReadable(log.snapshot(), log.store().root().ToString());
-    const auto schema = log.snapshot().metadata.at("schemaString").get<std::string>();
-    SchemaReader(log.snapshot()).Read(Json::parse(schema), *snapshot);
-    snapshot->plan_files = Planner(log, *snapshot);
-  });
+  const FileMaker files(log, access);
+  const auto snapshot = std::make_shared<TableSnapshot>(files.shape());
+  snapshot->plan_files = [files, log](const Filter& filter) { return files.Live(log, filter); };
   return snapshot;
 }
 

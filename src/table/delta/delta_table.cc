@@ -7,6 +7,7 @@
 #include "table/delta/append_plan.h"
 #include "table/delta/checkpointer.h"
 #include "table/delta/commit_watch.h"
+#include "table/delta/delta_history.h"
 #include "table/delta/delta_reader.h"
 #include "table/delta/file_stats.h"
 #include "table/delta/protocol.h"
@@ -49,6 +50,8 @@ class DeltaTable final : public Table {
     if (wanted < version()) log.Load(wanted);
     return ReadSnapshot(log, access_);
   }
+
+  std::unique_ptr<TableHistory> History() override { return OpenHistory(log_, access_); }
 
   Schema InputSchema() const override {
     RequireWritable(log_.snapshot(), store_->root().ToString());

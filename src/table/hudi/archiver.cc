@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "table/hudi/archive_writer.h"
+#include "table/hudi/commit_metadata.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/table_lock.h"
 #include "table/hudi/write_rules.h"
@@ -20,6 +21,12 @@ constexpr int64_t kCheckpointLifeMs = 7 * kDayMs;
 size_t KeptMax(const TableConfig& options) { return options.Number("hoodie.keep.max.commits", 30); }
 size_t KeptMin(const TableConfig& options) {
   return options.Number("hoodie.keep.min.commits", std::min<int64_t>(20, static_cast<int64_t>(KeptMax(options)) - 1));
+}
+
+// Streamer reads only the newest commit that has a checkpoint of its own.
+bool Supersedes(const Json& newest, const std::string& key) {
+  return key.contains("streamer.checkpoint.") && !(ExtraOf(newest, "deltastreamer.checkpoint.key").empty() &&
+                                                   ExtraOf(newest, "streamer.checkpoint.key.v2").empty());
 }
 
 }  // namespace
@@ -94,8 +101,9 @@ std::string Archiver::ReasonToKeep(const Instant& write, const Instant& next) {
     return fmt::format("the files that the instant {} replaced are still there; run Hudi's cleaner", write.time);
   // Hudi's streaming writers find their place only on the active timeline, and start over if it is not there.
   if (runtime_.clock->NowMs() - ParseInstant(write.time).value_or(0) < kCheckpointLifeMs) {
+    const Json& newest = timeline_.Summary(timeline_.writes().at(timeline_.end()).completed_key);
     for (const auto& extra : Member(timeline_.Summary(write.completed_key), "extraMetadata").items()) {
-      if (extra.key().contains("checkpoint"))
+      if (extra.key().contains("checkpoint") && !Supersedes(newest, extra.key()))
         return fmt::format("the instant {} holds another writer's checkpoint, which is kept there for 7 days",
                            write.time);
     }

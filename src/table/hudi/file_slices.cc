@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <ranges>
 
 #include "base/json.h"
 #include "base/log.h"
@@ -14,8 +15,6 @@ namespace lakefeed::hudi {
 namespace {
 
 constexpr int kListingRacesMax = 5;
-
-using GroupId = std::pair<std::string, std::string>;  // the partition and the file id
 
 struct ListedFile {
   FileName name;
@@ -32,7 +31,8 @@ struct Claims {
 
 class SliceFinder {
  public:
-  SliceFinder(const Timeline& timeline, const std::string& at) : timeline_(timeline), at_(at) {}
+  SliceFinder(const Timeline& timeline, const std::string& at, const std::set<GroupId>* only)
+      : timeline_(timeline), at_(at), only_(only) {}
 
   // Gives nothing if the timeline must be listed anew. The last try takes it as it is.
   std::optional<std::vector<FileSlice>> Find(bool is_last_try) {
@@ -48,10 +48,7 @@ class SliceFinder {
     const std::string missing = FindMissingFile();
     if (missing.empty()) return slices;
     if (!is_last_try) return std::nullopt;
-    throw Error(ErrorKind::kData,
-                "the table's file {} is missing, though a commit names it; restore it, or if it was cleaned away, read "
-                "a newer version",
-                timeline_.store().Describe(missing));
+    throw MissingFile(timeline_.store().Describe(missing));
   }
 
  private:
@@ -103,14 +100,21 @@ class SliceFinder {
   }
 
   void ListFiles() {
-    ListDataFolders(timeline_.store(), false, [&](ObjectInfo object) {
+    const auto note = [&](ObjectInfo object) {
       if (BaseName(object.key).starts_with(kPartitionMarkName)) marked_.insert(PartitionOf(object.key));
       auto name = FileName::Parse(BaseName(object.key));
-      if (!name) return;
+      if (!name || !IsWanted({PartitionOf(object.key), name->id})) return;
       auto& files = groups_[{PartitionOf(object.key), name->id}];
       files.push_back({std::move(*name), std::move(object)});
-    });
+    };
+    if (only_ == nullptr) return ListDataFolders(timeline_.store(), false, note);
+    for (const std::string& partition : std::set(std::from_range, *only_ | std::views::keys)) {
+      timeline_.store().List(
+          {.folder = partition.empty() ? "" : partition + "/", .on_folder = [](const std::string&) {}}, note);
+    }
   }
+
+  bool IsWanted(const GroupId& group) const { return only_ == nullptr || only_->contains(group); }
 
   // A listing that ran beside an archiver can show an instant without the next ones, whose files then look failed.
   bool WasArchivedMeanwhile() const {
@@ -163,7 +167,7 @@ class SliceFinder {
     std::ranges::sort(files, {}, [](const ListedFile& file) {
       return std::tie(file.name.time, file.name.log_version, file.name.token);
     });
-    FileSlice slice{.partition = group.first};
+    FileSlice slice{.group = group};
     for (const ListedFile& file : files) {
       if (!IsLiveBase(file)) continue;
       if (file.object.size == 0) {
@@ -192,7 +196,7 @@ class SliceFinder {
       const FileName name = FileName::Parse(BaseName(key)).value_or(FileName());
       const GroupId group{PartitionOf(key), name.id};
       const auto is_it = [&](const ListedFile& file) { return file.object.key == key && file.object.size > 0; };
-      if (!claims_.replaced.contains(group) && base_times_[group] <= name.time &&
+      if (IsWanted(group) && !claims_.replaced.contains(group) && base_times_[group] <= name.time &&
           std::ranges::none_of(groups_[group], is_it))
         return key;
     }
@@ -201,6 +205,7 @@ class SliceFinder {
 
   const Timeline& timeline_;
   const std::string& at_;
+  const std::set<GroupId>* only_;
   Claims claims_;
   std::map<GroupId, std::vector<ListedFile>> groups_;
   std::set<std::string> marked_;
@@ -239,11 +244,11 @@ std::optional<FileName> FileName::Parse(std::string_view name) {
   return file.log_version < 0 ? std::nullopt : std::optional(file);
 }
 
-std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at) {
+std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at, const std::set<GroupId>* only) {
   for (int tries = 1;; ++tries) {
     try {
-      if (auto slices =
-              SliceFinder(timeline, at.empty() ? std::string(timeline.end()) : at).Find(tries == kListingRacesMax))
+      if (auto slices = SliceFinder(timeline, at.empty() ? std::string(timeline.end()) : at, only)
+                            .Find(tries == kListingRacesMax))
         return std::move(*slices);
     } catch (const Json::exception& error) {
       throw Error(ErrorKind::kData, "a commit of {} is damaged ({}); restore its timeline",

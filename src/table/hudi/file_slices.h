@@ -26,6 +26,8 @@ struct FileName {
   std::string extension;
 };
 
+using GroupId = std::pair<std::string, std::string>;  // the partition and the file id
+
 struct SliceFile {
   std::string key;
   std::string time;
@@ -36,14 +38,25 @@ struct SliceFile {
 
 // One version of a file group.
 struct FileSlice {
-  std::string partition;
+  GroupId group;
   std::optional<SliceFile> base;
   std::vector<SliceFile> logs;  // oldest first. Their blocks may still belong to instants that do not count.
 };
 
-// The slice of each live group as of the instant `at`, or of the newest if that is empty. May refresh the timeline,
-// where it changed while the files were listed. Throws kData if a file that a commit names is missing.
-std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at);
+// The slice of each live group, or of `only` some, as of the instant `at`, or of the newest if that is empty. May
+// refresh the timeline, where it changed while the files were listed. Throws MissingFile if a file that a commit
+// names is missing.
+std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at, const std::set<GroupId>* only = nullptr);
+
+struct MissingFile : Error {
+  explicit MissingFile(const std::string& missing)
+      : Error(ErrorKind::kData,
+              "the table's file {} is missing, though a commit names it; restore it, or if it was cleaned away, read a "
+              "newer version",
+              missing),
+        path(missing) {}
+  std::string path;
+};
 
 // Visits each object below the root, except in .hoodie. The visitor is called by one thread at a time.
 void ListDataFolders(ObjectStore& store, bool keys_only, const std::function<void(ObjectInfo)>& visit);

@@ -82,7 +82,7 @@ class HudiAppend final : public TableAppend {
     if (!instant_) Begin({marker.writer, marker.next, marker.expected});
     if (author_.follows != marker.expected) return CommitOutcome::kLost;
     if (is_undone_) Abandon();
-    const CommitOutcome outcome = is_undone_ ? CommitOutcome::kOutdated : Complete(files, marker.accepts_history);
+    const CommitOutcome outcome = is_undone_ ? CommitOutcome::kOutdated : Complete(files, marker);
     // Another engine's rollback takes the markers, and misses the files that came after it.
     if (outcome == CommitOutcome::kOutdated)
       ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { store_.Delete(files[i].key); });
@@ -152,8 +152,9 @@ class HudiAppend final : public TableAppend {
                 Excerpt(folder), Excerpt(other));
   }
 
-  CommitOutcome Complete(const std::vector<PendingFile>& files, bool accepts_history) {
+  CommitOutcome Complete(const std::vector<PendingFile>& files, const MarkerChange& marker) {
     Json commit = author_.NewCommit();
+    for (const auto& [key, note] : marker.notes) commit["extraMetadata"][key] = note;
     if (!plan_.schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(plan_.schema.avro());
     for (const PendingFile& file : files) {
       const std::string_view name = BaseName(file.key);
@@ -172,8 +173,8 @@ class HudiAppend final : public TableAppend {
       commit["partitionToWriteStats"][PartitionOf(file.key)].push_back(std::move(stat));
     }
     const CommitOutcome outcome =
-        committer_->Commit({author_.marker, accepts_history, instant_->time(), DumpJson(commit)}, author_.follows,
-                           plan_.options, plan_.property_changes, completed_before_);
+        committer_->Commit({author_.marker, marker.accepts_history, instant_->time(), DumpJson(commit)},
+                           author_.follows, plan_.options, plan_.property_changes, completed_before_);
     instant_->StopHeartbeat();
     return outcome;
   }

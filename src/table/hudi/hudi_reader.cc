@@ -119,7 +119,13 @@ void SetColumns(const HudiSchema& schema, const TableConfig& config, TableSnapsh
 }
 
 // For a table whose commits do not say.
-void AddColumnsOfFile(const std::string& path, TableSnapshot& snapshot) {
+void AddColumnsOfNewestFile(Timeline timeline, const std::string& at, TableSnapshot& snapshot) {
+  SliceFile newest;
+  for (const FileSlice& slice : ListSlices(timeline, at)) {
+    if (slice.base && slice.base->time > newest.time) newest = *slice.base;
+  }
+  if (newest.key.empty()) return;
+  const std::string path = timeline.store().Describe(newest.key);
   snapshot.access->Decoding(path, [&] {
     const FileAccess::OpenFile file = snapshot.access->Open(path);
     const ParquetReader reader(file.reader, file.bytes);
@@ -127,6 +133,18 @@ void AddColumnsOfFile(const std::string& path, TableSnapshot& snapshot) {
       if (!snapshot.schema.Named(column.name)) snapshot.schema.fields.push_back(column);
     }
   });
+}
+
+// A key names a row within its partition.
+std::vector<size_t> KeyColumns(const TableConfig& config, const Schema& schema) {
+  if (config.has_meta_values()) return {kRecordKeyColumn, kRecordKeyColumn + 1};
+  std::vector<size_t> columns;
+  for (const std::string& name : config.key_fields()) {
+    const auto column = schema.Named(name);
+    if (!column) return {};
+    columns.push_back(*column);
+  }
+  return columns;
 }
 
 // The text of each partition field's value. Nothing where the path does not give it back for sure.
@@ -147,22 +165,22 @@ std::vector<std::string> ValuesInPath(const TableConfig& config, const std::vect
   return values;
 }
 
-class Planner {
+class Planner : public std::enable_shared_from_this<Planner> {
  public:
   Planner(MergeContext context, std::vector<FileSlice> slices)
       : context_(std::move(context)), slices_(std::move(slices)) {
     const TableConfig& config = context_.timeline.config();
     for (const FileSlice& slice : slices_) {
       if (!slice.logs.empty() && !rules_) rules_ = MergeRules::Of(config);
-      if (const auto [partition, is_new] = partitions_.try_emplace(slice.partition); is_new)
-        partition->second = Describe(slice.partition);
+      if (const auto [partition, is_new] = partitions_.try_emplace(slice.group.first); is_new)
+        partition->second = Describe(slice.group.first);
     }
   }
 
   std::vector<DataFile> Plan(const Filter& filter) const {
     std::vector<DataFile> files;
     for (const FileSlice& slice : slices_) {
-      const Partition& partition = partitions_.at(slice.partition);
+      const Partition& partition = partitions_.at(slice.group.first);
       const auto may_hold = [&](const Filter& test) {
         const auto value = partition.values.find(test.column);
         return value == partition.values.end() || test.MayHoldIn(ValueRange::Only(value->second));
@@ -173,7 +191,7 @@ class Planner {
           files.emplace_back(context_.timeline.store().Describe(first.key), first.bytes, partition.constants);
       file.naming = context_.history.NamingAt(first.time);
       if (rules_ && !slice.logs.empty())
-        file.merged_rows = [&, &rules = *rules_](const Schema& wanted) {
+        file.merged_rows = [&, &rules = *rules_, alive = shared_from_this()](const Schema& wanted) {
           return MergeSlice(context_, rules, slice, partition.constants, wanted);
         };
     }
@@ -228,33 +246,39 @@ class Planner {
 
 }  // namespace
 
+SliceReader::SliceReader(Timeline& timeline, const std::string& at, std::shared_ptr<FileAccess> access)
+    : shape_{.access = std::move(access), .own_columns = kMetaColumns.size()} {
+  RequireReadable(timeline);
+  const HudiSchema schema = HudiSchema::Of(timeline, at);
+  SetColumns(schema, timeline.config(), shape_);
+  if (schema.empty()) AddColumnsOfNewestFile(timeline, at, shape_);
+  MakeNullable(shape_.schema);
+  shape_.key = KeyColumns(timeline.config(), shape_.schema);
+  // The logs of a changelog table flag their deletes in a column that its schema does not name.
+  in_files_ = shape_.schema;
+  if (!in_files_.Named(kOperationColumn))
+    in_files_.fields.push_back({std::string(kOperationColumn), {TypeKind::kString}});
+  FieldNaming::ByName(shape_.schema);
+  shape_.naming = FieldNaming::ByName(in_files_);
+  shape_.naming.promote = Promote;
+  history_ = std::make_shared<ColumnHistory>(timeline, shape_.naming, schema.with_ids());
+}
+
+FilePlanner SliceReader::Plan(Timeline timeline, std::string at, std::vector<FileSlice> slices) const {
+  const auto planner = std::make_shared<Planner>(
+      MergeContext{std::move(timeline), std::move(at), shape_.access, in_files_, *history_}, std::move(slices));
+  return [planner](const Filter& filter) { return planner->Plan(filter); };
+}
+
 std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline timeline, std::string_view at,
                                                   std::shared_ptr<FileAccess> access) {
   RequireReadable(timeline);
   std::string instant = ChooseInstant(timeline, at);
   std::vector<FileSlice> slices = ListSlices(timeline, instant);
   if (instant.empty()) instant = timeline.end();
-  const HudiSchema schema = HudiSchema::Of(timeline, instant);
-  const auto snapshot = std::make_shared<TableSnapshot>();
-  snapshot->access = access;
-  SetColumns(schema, timeline.config(), *snapshot);
-  const auto newest =
-      std::ranges::max_element(slices, {}, [](const FileSlice& slice) { return slice.base ? slice.base->time : ""; });
-  if (const auto base = newest == slices.end() ? std::nullopt : newest->base; base && schema.empty())
-    AddColumnsOfFile(timeline.store().Describe(base->key), *snapshot);
-  MakeNullable(snapshot->schema);
-  // The logs of a changelog table flag their deletes in a column that its schema does not name.
-  Schema in_files = snapshot->schema;
-  if (!in_files.Named(kOperationColumn))
-    in_files.fields.push_back({std::string(kOperationColumn), {TypeKind::kString}});
-  FieldNaming::ByName(snapshot->schema);
-  snapshot->naming = FieldNaming::ByName(in_files);
-  snapshot->naming.promote = Promote;
-  ColumnHistory history(timeline, snapshot->naming, schema.with_ids());
-  const auto planner = std::make_shared<Planner>(
-      MergeContext{std::move(timeline), instant, std::move(access), std::move(in_files), std::move(history)},
-      std::move(slices));
-  snapshot->plan_files = [planner](const Filter& filter) { return planner->Plan(filter); };
+  const SliceReader reader(timeline, instant, std::move(access));
+  const auto snapshot = std::make_shared<TableSnapshot>(reader.shape());
+  snapshot->plan_files = reader.Plan(std::move(timeline), instant, std::move(slices));
   return snapshot;
 }
 

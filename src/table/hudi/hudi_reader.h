@@ -3,13 +3,30 @@
 #include <memory>
 #include <string_view>
 
-#include "table/hudi/timeline.h"
+#include "table/hudi/column_history.h"
+#include "table/hudi/file_slices.h"
 #include "table/snapshot.h"
 
 namespace lakefeed::hudi {
 
-// The table as of an instant or a time of its timeline's clock, or as it is if `at` is empty. The five meta columns
-// come first. Throws as Table::Read.
+// Turns slices into files to be read under the columns of one instant. The five meta columns come first.
+class SliceReader {
+ public:
+  // Throws kConfig for a table that we cannot read.
+  SliceReader(Timeline& timeline, const std::string& at, std::shared_ptr<FileAccess> access);
+
+  // It has no files.
+  const TableSnapshot& shape() const { return shape_; }
+  // Gives a file for each slice, in their order, with the log blocks that `timeline` shows up to `at`.
+  FilePlanner Plan(Timeline timeline, std::string at, std::vector<FileSlice> slices) const;
+
+ private:
+  TableSnapshot shape_;
+  Schema in_files_;
+  std::shared_ptr<const ColumnHistory> history_;
+};
+
+// The table as of an instant or a time of its timeline's clock, or as it is if `at` is empty. Throws as Table::Read.
 std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline timeline, std::string_view at,
                                                   std::shared_ptr<FileAccess> access);
 

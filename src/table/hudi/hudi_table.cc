@@ -3,8 +3,10 @@
 #include "table/hudi/after_commit.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/archiver.h"
+#include "table/hudi/commit_notes.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/hudi_append.h"
+#include "table/hudi/hudi_history.h"
 #include "table/hudi/hudi_reader.h"
 #include "table/hudi/table_lock.h"
 
@@ -36,6 +38,10 @@ class HudiTable final : public Table {
   }
   std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
     return ReadSnapshot(timeline_, at, access_);
+  }
+  std::unique_ptr<TableHistory> History() override { return OpenHistory(timeline_, access_); }
+  CommitNotes LastNotes(const NotesTest& test, bool in_archive) override {
+    return FindNotes(timeline_, test, in_archive);
   }
 
   Schema InputSchema() const override { return InputSchemaOf(timeline_); }

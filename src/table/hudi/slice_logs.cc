@@ -60,7 +60,7 @@ SliceLogs::SliceLogs(const FileSlice& slice, const Timeline& timeline, const std
   for (const SliceFile& file : slice.logs) {
     const std::string path = timeline.store().Describe(file.key);
     access.Decoding(path, [&] {
-      const LogContent log = ParseLog(files_.emplace_back(access.Read(path)));
+      const LogContent log = ParseLog(files_.emplace_back(access.ReadData(path)));
       // Only in version 6 do several writes share a file, so that a failed one may have torn it.
       bool is_whole = !log.has_torn_block || file.writers.empty() || timeline.config().has_first_layout();
       for (const std::string& writer : file.writers) is_whole &= std::ranges::contains(log.blocks, writer, InstantOf);

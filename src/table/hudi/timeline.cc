@@ -51,6 +51,18 @@ void Timeline::Refresh() {
   std::erase_if(summaries_, [&](const auto& known) {
     return !std::ranges::binary_search(files, known.first, {}, &ObjectInfo::key);
   });
+  HideOthers();
+}
+
+void Timeline::ShowOnly(std::function<bool(const std::string&)> is_shown) {
+  is_shown_ = std::move(is_shown);
+  HideOthers();
+}
+
+void Timeline::HideOthers() {
+  for (auto& [time, write] : writes_) {
+    if (is_shown_ && !is_shown_(time)) write.completed_key.clear();
+  }
 }
 
 void Timeline::Add(const std::string& key, std::map<std::pair<std::string, std::string>, Instant>& services) {
@@ -89,7 +101,7 @@ std::set<std::string> Timeline::CompletedTimes() const {
 
 bool Timeline::IsVisible(const std::string& time) const {
   const Instant* const write = WriteAt(time);
-  return write != nullptr ? write->is_completed() : time < start_;
+  return write != nullptr ? write->is_completed() : time < start_ && (!is_shown_ || is_shown_(time));
 }
 
 bool Timeline::HasCompleted(const std::string& time) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -32,6 +33,8 @@ class Timeline {
   explicit Timeline(ObjectStore& store) : store_(&store) {}
 
   void Refresh();
+  // From now on, takes the other writes, active or archived, for pending.
+  void ShowOnly(std::function<bool(const std::string& time)> is_shown);
 
   ObjectStore& store() const { return *store_; }
   bool has_table() const { return !config_.properties().empty(); }
@@ -64,7 +67,10 @@ class Timeline {
  private:
   void Add(const std::string& key, std::map<std::pair<std::string, std::string>, Instant>& services);
 
+  void HideOthers();
+
   ObjectStore* store_;
+  std::function<bool(const std::string&)> is_shown_;
   TableConfig config_;
   std::map<std::string, Instant> writes_;
   std::vector<Instant> services_;

@@ -1,7 +1,10 @@
 #include "table/iceberg/delete_index.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
+#include "base/checksum.h"
 #include "base/text.h"
 #include "format/arrow_util.h"
 
@@ -64,6 +67,7 @@ class DeleteIndex::PositionFile {
  public:
   explicit PositionFile(ManifestEntry entry) : entry_(std::move(entry)) { entry_.metrics.clear(); }
 
+  uint64_t id() const { return Hash64(entry_.path) + entry_.vector_offset.value_or(0); }
   bool is_vector() const { return IsVector(entry_); }
   bool AppliesTo(const ManifestEntry& data, const FileAccess& access) const {
     return data.sequence <= entry_.sequence &&
@@ -157,7 +161,9 @@ void DeleteIndex::Attach(const ManifestEntry& data, const PartitionSpec& spec, D
     const auto partition = partitions_.find(key);
     if (partition == partitions_.end()) continue;
     for (const auto& [ids, group] : partition->second.key_groups) {
-      if (group.last_sequence > file.sequence) file.key_deletes.push_back(group.deletes);
+      if (group.last_sequence <= file.sequence) continue;
+      file.key_deletes.push_back(group.deletes);
+      file.deletes_id += Hash64(fmt::format("{} {} {}", key, fmt::join(ids, ","), group.last_sequence));
     }
     for (const std::string_view name : {std::string_view(), BaseName(data.path)}) {
       const auto named = partition->second.position_files.find(name);
@@ -170,6 +176,7 @@ void DeleteIndex::Attach(const ManifestEntry& data, const PartitionSpec& spec, D
   if (std::ranges::any_of(positions, &PositionFile::is_vector))
     std::erase_if(positions, [](const auto& deletes) { return !deletes->is_vector(); });
   if (positions.empty()) return;
+  for (const auto& deletes : positions) file.deletes_id += deletes->id();
   file.deleted_rows = [positions = std::move(positions), path = data.path, access = access_] {
     RowSet rows;
     for (const auto& deletes : positions) deletes->AddRowsOf(path, *access, rows);

@@ -45,8 +45,9 @@ std::vector<NameMapping> ReadNameMappings(const Json& stored) {
 // Chooses the files of one snapshot.
 class Planner {
  public:
-  Planner(const Metadata& metadata, Json stored_snapshot, const TableSnapshot& snapshot)
+  Planner(const Metadata& metadata, Json stored_snapshot, const TableSnapshot& snapshot, FileChoice choice)
       : stored_snapshot_(std::move(stored_snapshot)),
+        choice_(choice),
         metadata_file_(metadata.file()),
         schema_(snapshot.schema),
         naming_(snapshot.naming),
@@ -65,7 +66,11 @@ class Planner {
   std::vector<DataFile> Plan(const Filter& filter) const {
     std::vector<ManifestFile> manifests = ReadManifestList(stored_snapshot_, *access_);
     std::erase_if(manifests, [&](const ManifestFile& manifest) {
-      return !manifest.may_have_live_files() || !MayHold(filter, manifest);
+      const bool is_its_own = manifest.snapshot_id.value_or(IdOf(stored_snapshot_)) == IdOf(stored_snapshot_);
+      if (choice_ == FileChoice::kAdded && (!is_its_own || manifest.holds_deletes != 0 || manifest.added_files == 0))
+        return true;
+      const bool lists_removals = choice_ == FileChoice::kEarlier && is_its_own;
+      return !(manifest.may_have_live_files() || lists_removals) || !MayHold(filter, manifest);
     });
     DeleteIndex deletes(finder_, naming_, access_);
     std::mutex mutex;
@@ -78,7 +83,7 @@ class Planner {
       if (entry.content != ManifestEntry::kData) throw DamagedFile("it lists deletes among data files");
       if (!MayHold(filter, entry, spec)) return;
       RequireReadable(entry);
-      DataFile file{.path = entry.path, .bytes = entry.bytes};
+      DataFile file{.path = entry.path, .bytes = entry.bytes, .rows = entry.rows};
       for (size_t i = 0; i < spec.fields.size(); ++i) {
         if (spec.fields[i].transform == Transform::kIdentity)
           file.constants[spec.fields[i].source_id] = entry.partition[i];
@@ -97,9 +102,17 @@ class Planner {
       if ((manifests[i].holds_deletes != 0) != of_deletes) return;
       const PartitionSpec& spec = SpecOf(manifests[i]);
       ReadManifest(manifests[i], spec, *access_, [&](const ManifestEntry& entry) {
-        if (entry.status != ManifestEntry::kDeleted) visit(entry, spec);
+        if (IsChosen(entry)) visit(entry, spec);
       });
     });
+  }
+
+  bool IsChosen(const ManifestEntry& entry) const {
+    if (choice_ == FileChoice::kLive) return entry.status != ManifestEntry::kDeleted;
+    const bool is_its_doing = entry.snapshot_id == IdOf(stored_snapshot_);
+    const bool is_new = is_its_doing && entry.status == ManifestEntry::kAdded;
+    if (choice_ == FileChoice::kAdded) return is_new;
+    return entry.status == ManifestEntry::kDeleted ? is_its_doing : !is_new;
   }
 
   const PartitionSpec& SpecOf(const ManifestFile& manifest) const {
@@ -141,6 +154,7 @@ class Planner {
   }
 
   Json stored_snapshot_;
+  FileChoice choice_;
   std::string metadata_file_;
   Schema schema_;
   FieldNaming naming_;
@@ -151,20 +165,39 @@ class Planner {
 
 }  // namespace
 
+const Json* FindSnapshot(const Metadata& metadata, std::string_view version) {
+  return FindVersion(metadata, version).snapshot;
+}
+
+std::shared_ptr<TableSnapshot> ReadShape(const Metadata& metadata, const Json& schema,
+                                         const std::shared_ptr<FileAccess>& access) {
+  auto shape = std::make_shared<TableSnapshot>();
+  shape->access = access;
+  shape->schema = SchemaForReading(schema, shape->unreadable);
+  shape->naming.uses_file_ids = true;
+  if (const auto mapping = metadata.Property("schema.name-mapping.default"))
+    shape->naming.root.fields = ReadNameMappings(Json::parse(*mapping));
+  const Json& key = Member(schema, "identifier-field-ids");
+  for (size_t i = 0; i < shape->schema.fields.size(); ++i) {
+    if (std::ranges::contains(key, Json(shape->schema.fields[i].id))) shape->key.push_back(i);
+  }
+  if (shape->key.size() != key.size()) shape->key.clear();  // part of it lies inside a struct
+  return shape;
+}
+
+FilePlanner PlanFiles(const Metadata& metadata, const Json* snapshot, const TableSnapshot& shape, FileChoice choice) {
+  return Planner(metadata, snapshot == nullptr ? Json() : *snapshot, shape, choice);
+}
+
 std::shared_ptr<const TableSnapshot> ReadSnapshot(const Metadata& metadata, std::string_view version,
                                                   const std::shared_ptr<FileAccess>& access) {
   const auto [stored, schema] = FindVersion(metadata, version);
-  const auto snapshot = std::make_shared<TableSnapshot>();
-  snapshot->access = access;
-  snapshot->schema = SchemaForReading(*schema, snapshot->unreadable);
-  snapshot->naming.uses_file_ids = true;
-  if (const auto mapping = metadata.Property("schema.name-mapping.default"))
-    snapshot->naming.root.fields = ReadNameMappings(Json::parse(*mapping));
+  const auto snapshot = ReadShape(metadata, *schema, access);
   if (stored != nullptr) {
     const Json& rows = Member(Member(*stored, "summary"), "total-records");
     snapshot->rows_estimate = rows.is_string() ? ParseInteger(rows.get<std::string>()).value_or(-1) : -1;
   }
-  snapshot->plan_files = Planner(metadata, stored == nullptr ? Json() : *stored, *snapshot);
+  snapshot->plan_files = PlanFiles(metadata, stored, *snapshot, FileChoice::kLive);
   return snapshot;
 }
 

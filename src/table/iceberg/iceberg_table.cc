@@ -5,6 +5,7 @@
 #include "storage/backoff.h"
 #include "table/iceberg/append_plan.h"
 #include "table/iceberg/catalog.h"
+#include "table/iceberg/iceberg_history.h"
 #include "table/iceberg/iceberg_reader.h"
 #include "table/iceberg/marker.h"
 #include "table/iceberg/snapshot_writer.h"
@@ -54,6 +55,11 @@ class IcebergTable final : public Table {
   std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
     if (!access_->has_mappings() && !Member(metadata().json(), "snapshots").empty()) RequireAtHome();
     return Parsing([&] { return ReadSnapshot(metadata(), at, access_); });
+  }
+
+  std::unique_ptr<TableHistory> History() override {
+    if (!access_->has_mappings() && !Member(metadata().json(), "snapshots").empty()) RequireAtHome();
+    return OpenHistory(metadata(), access_);
   }
 
   Schema InputSchema() const override {

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+// The text of Streamer's checkpoint for several sources: "0=abc123:20250606182826197,1=...".
+namespace lakefeed::compat {
+
+// The first six hexadecimal digits of the SHA-256 of a path as it is configured, less any slash at its end.
+std::string Fingerprint(std::string_view path);
+
+struct CheckpointText {
+  struct Entry {
+    std::string fingerprint;  // empty in the form for one source
+    std::string value;
+  };
+
+  // A value with no '=' belongs to the index 0.
+  static CheckpointText Parse(std::string_view text);
+  std::string ToString() const;
+
+  // Whether a malformed entry may have been this index's.
+  bool MayHaveLost(int64_t index) const;
+
+  std::map<int64_t, Entry> entries;
+  std::vector<std::string> malformed = {};
+};
+
+}  // namespace lakefeed::compat

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace lakefeed::compat {
+
+// The SQL of a chain of Streamer's transformers, as one script in DuckDB's dialect that gives the rows that Spark
+// gives. In each but the first, `<SRC>` is the one before. `sources` are the names for placeholders. Throws kConfig,
+// naming it, for whatever is not known to give the same.
+std::string TranslateSparkSql(const std::vector<std::string>& scripts, const std::vector<std::string>& sources);
+
+}  // namespace lakefeed::compat

@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "pipeline/config.h"
+#include "sql/sql_script.h"
+#include "sql/sql_text.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr size_t kNameBytesMax = 100;
+
+void RequireApart(const Location& source, const Location& written, std::string_view key) {
+  if (!source.empty() && written.Resolved().Contains(source.Resolved()))
+    throw Error(ErrorKind::kConfig,
+                "the source {} lies in {}, which the pipeline writes to; give {} a folder of its own",
+                source.ToString(), written.ToString(), key);
+}
+
+void CheckSource(const SourceConfig& source, const PipelineConfig& config) {
+  if (source.name.empty() || !IsUtf8(source.name)) throw Error(ErrorKind::kConfig, "a source's name must be some text");
+  if (!source.text.records.empty() && source.text.framing == Framing::kNewline) {
+    throw Error(ErrorKind::kConfig,
+                "`records` reads documents, also when each is on one line; leave out `framing: newline`");
+  }
+  if (!source.file_key.empty() && !source.table_key.empty()) {
+    throw Error(ErrorKind::kConfig, "the source '{}' has `{}`, which is for files, and `{}`, which is for a table",
+                source.name, source.file_key, source.table_key);
+  }
+  TableAddress address = source.table;
+  address.path = source.path;
+  if (address.has_catalog() || !address.table.empty()) address.Check();
+  if (address.has_catalog() && address.table == config.target.table && address.catalog.uri == config.target.catalog.uri)
+    throw Error(ErrorKind::kConfig, "the source {} is the target; SQL reads that as previous.target", address.table);
+}
+
+void KeepApart(PipelineConfig& config) {
+  const auto exclude = [&](const Location& written, std::string_view key) {
+    for (SourceConfig& source : config.sources) {
+      RequireApart(source.path, written, key);
+      source.excluded.push_back(written);
+    }
+  };
+  if (!config.target.path.empty()) exclude(config.target.path, "the target");
+  if (config.target.state_path) exclude(config.target.state_path->Child(PathName(config.name)), "`state_path`");
+  if (config.quarantine_path) exclude(*config.quarantine_path, "`quarantine_path`");
+  for (size_t i = 0; i < config.sources.size(); ++i) {
+    if (config.sources[i].after_load == AfterLoad::kMove) exclude(config.sources[i].move_to, "`move_to`");
+  }
+}
+
+SourceUse UseOf(const SourceConfig& source, const SqlScript& script) {
+  const std::string name = FoldCase(source.name);
+  const bool reads_new = script.Reads({"", name});
+  const bool reads_before = script.Reads({"previous", name});
+  const bool reads_after = script.Reads({"snapshot", name});
+  if (!reads_new && !reads_before && !reads_after)
+    Warn("the SQL does not read the source '{}', so its rows are passed over", source.Label());
+  if (reads_before && name == "target")
+    throw Error(ErrorKind::kConfig, "previous.target is the pipeline's target; give the source 'target' another name");
+  if ((reads_before || reads_after) && source.after_load != AfterLoad::kKeep) {
+    throw Error(ErrorKind::kConfig,
+                "the SQL reads the earlier files of the source '{}', so `after_load` must keep them", source.name);
+  }
+  return {.has_sql = true,
+          .reads_whole = reads_before || reads_after,
+          .is_lookup = reads_after && !reads_new && !reads_before,
+          .names_files = script.Names("_file") || script.Names("_file_modified"),
+          .names_rescued = script.Names(std::string(kRescuedColumn))};
+}
+
+void ReadSql(const std::string& sql, PipelineConfig& config) {
+  if (sql.contains('\0') || !IsUtf8(sql)) throw Error(ErrorKind::kConfig, "the SQL is not text in UTF-8");
+  std::vector<std::string> names;
+  names.reserve(config.sources.size());
+  for (const SourceConfig& source : config.sources) names.push_back(source.name);
+  const Runtime runtime;
+  SqlEngine engine({}, runtime);
+  config.script = std::make_shared<SqlScript>(ReplacePlaceholders(sql, names), engine);
+  for (SourceConfig& source : config.sources) source.use = UseOf(source, *config.script);
+  const bool only_looks_up =
+      std::ranges::all_of(config.sources, [](const SourceConfig& source) { return source.use.is_lookup; });
+  for (SourceConfig& source : config.sources) source.use.starts_batches = only_looks_up || !source.use.is_lookup;
+}
+
+}  // namespace
+
+void Complete(PipelineConfig& config) {
+  if (config.name.empty() || !IsUtf8(config.name) || PathName(config.name).size() > kNameBytesMax) {
+    throw Error(ErrorKind::kConfig,
+                "a pipeline's name goes into file names, so it must have 1 to {} letters, digits, '-', '_' or '.'",
+                kNameBytesMax);
+  }
+  std::set<std::string> names;
+  for (const SourceConfig& source : config.sources) {
+    CheckSource(source, config);
+    if (!names.insert(FoldCase(source.name)).second)
+      throw Error(ErrorKind::kConfig, "two sources are named '{}', and SQL would not tell them apart", source.name);
+  }
+  config.target.Check();
+  if (!config.target.format.empty() && config.target.format != "hudi") RequireNoKey(config.target.settings);
+  KeepApart(config);
+  if (config.sql) return ReadSql(*config.sql, config);
+  if (config.sources.size() > 1)
+    throw Error(ErrorKind::kConfig,
+                "several sources need `sql` or `sql_file`, to say how their rows are joined or united");
+  config.sources[0].use.may_rescue = !config.target.columns || config.target.columns->Named(kRescuedColumn);
+}
+
+}  // namespace lakefeed

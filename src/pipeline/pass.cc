@@ -1,0 +1,77 @@
+#include "pipeline/pass.h"
+
+#include <atomic>
+
+#include "pipeline/output_fit.h"
+#include "pipeline/sql_pass.h"
+
+namespace lakefeed {
+namespace {
+
+// Each worker decodes and encodes on its own thread.
+std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& output, const Runtime& runtime) {
+  if (!input.batch) return std::vector<ReadResult>(1);
+  const bool has_columns = !input.batch->schema().fields.empty();
+  const int64_t batch_bytes = has_columns ? output.begin(input.batch->schema()) : kMiB;
+  const auto sink_of = [&](int worker) {
+    const auto write = [&, worker](const RowBatch& rows) {
+      if (has_columns) output.rows(worker, rows);
+    };
+    return ReadSink{write, batch_bytes, [&](const BadRecord& record) { output.bad_record(*input.config, record); },
+                    output.progress};
+  };
+  ReadResult read = ReadSplits(*input.batch, sink_of, runtime, output.threads);
+  if (read.findings.empty()) return std::vector{std::move(read)};
+  input.batch->Revise(read.findings);
+  return std::nullopt;
+}
+
+}  // namespace
+
+void Pass::Fold(Inputs& inputs) const {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].batch) inputs[i].batch->Fold(reads[i].reports);
+  }
+}
+
+std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime) {
+  const PipelineConfig& config = feed.config();
+  // Files without SQL were read as the target's types already.
+  const bool has_own_types = config.script || (inputs[0].batch && inputs[0].batch->NewRows());
+  Pass pass;
+  std::optional<OutputFit> fit;
+  std::atomic<int64_t> rows = 0;
+  Output fitted = output;
+  fitted.threads = output.threads > 0 ? output.threads : runtime.threads;
+  fitted.begin = [&](const Schema& schema) {
+    if (has_own_types || config.target.columns || config.name_on_writing)
+      fit.emplace(schema, has_own_types ? feed.target().InputSchema() : Schema(), config);
+    pass.schema = fit ? fit->schema() : schema;
+    return output.begin(pass.schema);
+  };
+  fitted.rows = [&](int worker, const RowBatch& batch) {
+    rows += LengthOf(batch);
+    output.rows(worker, fit ? fit->Apply(batch) : batch);
+  };
+  auto reads = config.script ? RunSql(inputs, feed, fitted, runtime) : Copy(inputs[0], fitted, runtime);
+  if (!reads) return std::nullopt;
+  pass.rows = rows;
+  pass.reads = std::move(*reads);
+  std::vector<SplitReport> totals;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    totals.push_back(pass.reads[i].total);
+    pass.files += inputs[i].batch ? inputs[i].batch->files() : 0;
+    pass.has_news |= config.script && inputs[i].batch && inputs[i].batch->is_news();
+  }
+  pass.read = ReadResult::Of(std::move(totals)).total;
+  pass.has_news |= pass.read.rows + pass.read.bad_records > 0;
+  return pass;
+}
+
+Pass Rehearse(Inputs& inputs, Feed& feed, const Runtime& runtime) {
+  for (;;) {
+    if (auto pass = RunPass(inputs, feed, {}, runtime)) return std::move(*pass);
+  }
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,210 @@
+#include "pipeline/source_set.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "pipeline/open_source.h"
+#include "source/split_workers.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr const char* kFailuresCount = "schema_resolution_failures";
+
+[[noreturn]] void ThrowNoColumns(const SourceConfig& source) {
+  throw SchemaFailure(Error(ErrorKind::kData, "{} has no record yet to take columns from; for files, declare `columns`",
+                            SourceIdentity(source)));
+}
+
+bool HasInput(const Input& input) { return input.batch && (input.batch->is_news() || !input.batch->splits().empty()); }
+
+}  // namespace
+
+SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime)
+    : feed_(feed), mode_(mode), runtime_(runtime) {
+  const PipelineConfig& config = feed.config();
+  feed.Open(mode);
+  std::vector<SourceConfig> sources = config.sources;
+  std::vector<SourceState> stored = feed.state().sources;
+  if (config.shared_progress) config.shared_progress->Adopt(feed.target(), stored, sources);
+  const std::vector<std::optional<size_t>> matches = MatchSources(sources, stored);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Slot& slot = slots_.emplace_back(std::move(sources[i]), matches[i].transform([&](size_t j) { return stored[j]; }));
+    if (!feed.target().location().empty()) slot.config.excluded.push_back(feed.target().location());
+    if (slot.stored && slot.stored->counts.contains(kFailuresCount))
+      slot.failures = slot.stored->counts[kFailuresCount];
+    RequireSamePlace(slot);
+  }
+  for (size_t j = 0; j < stored.size(); ++j) {
+    if (std::ranges::contains(matches, j)) continue;
+    Warn(
+        "the source '{}' ({}) is no longer in the pipeline, so the next commit drops its cursor; if it is added again, "
+        "it begins at its `start`",
+        stored[j].name, stored[j].identity);
+  }
+  bool must_store = false;
+  for (Slot& slot : slots_) Resolving(slot, [&] { must_store |= Open(slot); });
+  if (mode == SourceMode::kPreview || config.shared_progress) return;
+  if (must_store) {
+    StoreStart();
+  } else if (feed.state().attempt.batch == 0 && stored.empty() && feed.target().HasRows(std::nullopt)) {
+    Warn(
+        "{} already has rows, and the pipeline '{}' is new, so it loads all its input; if some is in the table, stop "
+        "it and set `start`",
+        config.target.Describe(), config.name);
+  }
+}
+
+void SourceSet::RequireSamePlace(const Slot& slot) const {
+  const std::string identity = SourceIdentity(slot.config);
+  if (!slot.stored || slot.stored->identity == identity || !HasCursor(*slot.stored)) return;
+  const PipelineConfig& config = feed_.config();
+  const bool was_anothers = std::ranges::contains(config.sources, slot.stored->identity, SourceIdentity);
+  throw Error(
+      ErrorKind::kData,
+      "the source '{}' of the pipeline '{}' was {} and is now {}. {}To accept that, run `lakefeed reset{}{} "
+      "--source '{}' --accept-path --yes`: files or a table that have moved go on where they were, and another "
+      "table begins at its `start`. To load other files into the table, give the pipeline another name",
+      slot.config.name, config.name, slot.stored->identity, identity,
+      was_anothers
+          ? "Sources without a `name` are known by their order; give each a new name, and they keep their cursors. "
+          : "",
+      config.file.empty() ? "" : " ", config.file, slot.config.name);
+}
+
+bool SourceSet::Open(Slot& slot) {
+  const SourceState* const stored = slot.stored ? &*slot.stored : nullptr;
+  auto source = OpenSource(slot.config, stored, mode_, feed_.progress(), runtime_);
+  bool must_store = false;
+  try {
+    if (stored != nullptr && (HasCursor(*stored) || slot.config.use.is_lookup)) {
+      source->Resume(*stored);
+    } else {
+      must_store = source->Start();
+    }
+  } catch (const DamagedFile& damage) {
+    feed_.ThrowDamaged(damage);
+  }
+  slot.source = std::move(source);
+  return must_store;
+}
+
+void SourceSet::StoreStart() {
+  feed_.StoreStart([&](Attempt attempt) {
+    std::vector<SourceState> states;
+    for (Slot& slot : slots_) {
+      const bool is_new = slot.source && !(slot.stored && HasCursor(*slot.stored));
+      states.push_back(Finish(slot, is_new ? std::optional(slot.source->Stage(attempt)) : std::nullopt));
+      slot.stored = states.back();
+    }
+    return states;
+  });
+}
+
+void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
+  try {
+    if (slot.failure.empty()) work();
+  } catch (const SchemaFailure& failure) {
+    if (slots_.size() == 1 && !slot.config.skips_schema_failure) throw;
+    if (!slot.config.skips_schema_failure) {
+      throw Error(failure.kind(),
+                  "cannot resolve the schema of the source '{}': {}. With `skip_on_schema_failure: true` the other "
+                  "sources go on without it",
+                  slot.config.Label(), failure.what());
+    }
+    slot.failure = failure.what();
+    // An empty place may yet become a table.
+    if (!slot.stored || !HasCursor(*slot.stored)) slot.source.reset();
+  }
+}
+
+std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
+  if (!slot.source) Open(slot);
+  const PipelineConfig& config = feed_.config();
+  if (!config.script) return slot.source->Plan(limits, config.target.columns.value_or(feed_.target().InputSchema()));
+  for (;;) {
+    auto batch = slot.source->Plan(limits, {});
+    if (!batch || batch->splits().empty() || !batch->schema().fields.empty()) return batch;
+    // SQL cannot take files that show no column, so they are passed if they prove empty.
+    const ReadResult read = SettleSchema(*batch, runtime_);
+    if (!batch->schema().fields.empty()) return batch;
+    if (read.total.rows + read.total.bad_records > 0) ThrowNoColumns(slot.config);
+    batch->Fold(read.reports);
+    batch->Accept();
+  }
+}
+
+std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_idle) {
+  Inputs inputs;
+  for (bool has_moved = true; has_moved && std::ranges::none_of(inputs, HasInput);) {
+    runtime_.ThrowIfStopped();
+    Accept(inputs, false);
+    inputs.clear();
+    for (Slot& slot : slots_) {
+      slot.failure.clear();
+      Input& input = inputs.emplace_back(&slot.config, nullptr, slot.stored ? &*slot.stored : nullptr);
+      Resolving(slot, [&] { input.batch = PlanOne(slot, limits); });
+    }
+    has_moved = std::ranges::any_of(inputs, [](const Input& input) { return input.batch != nullptr; });
+  }
+  const bool makes_batch = even_if_idle || std::ranges::any_of(inputs, HasInput);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    Slot& slot = slots_[i];
+    Resolving(slot, [&] {
+      if (!makes_batch || (inputs[i].batch && !slot.config.use.has_sql)) return;
+      auto batch = inputs[i].batch ? std::move(inputs[i].batch) : slot.source->Idle();
+      if (batch->schema().fields.empty() && slot.config.use.has_sql) ThrowNoColumns(slot.config);
+      inputs[i].batch = std::move(batch);
+    });
+    if (slot.failure.empty() || (!makes_batch && has_planned_)) continue;
+    Warn("the source '{0}' is skipped, and keeps its cursor ({0}.schema_resolution_failure={1}): {2}",
+         slot.config.Label(), ++slot.failures, slot.failure);
+  }
+  has_planned_ = true;
+  return makes_batch ? std::optional(std::move(inputs)) : std::nullopt;
+}
+
+SourceState SourceSet::Finish(const Slot& slot, std::optional<SourceState> staged) const {
+  SourceState state = staged ? std::move(*staged) : slot.stored.value_or(SourceState{.cursor = "null"});
+  state.name = slot.config.name;
+  state.identity = SourceIdentity(slot.config);
+  if (slot.failures > 0) state.counts[kFailuresCount] = slot.failures;
+  return state;
+}
+
+std::vector<SourceState> SourceSet::Stage(Inputs& inputs, Attempt attempt) {
+  staged_.clear();
+  for (size_t i = 0; i < slots_.size(); ++i)
+    staged_.push_back(
+        Finish(slots_[i], inputs[i].batch ? std::optional(inputs[i].batch->Stage(attempt)) : std::nullopt));
+  return staged_;
+}
+
+void SourceSet::Accept(Inputs& inputs, bool was_committed) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].batch) inputs[i].batch->Accept();
+    if (was_committed) slots_[i].stored = staged_[i];
+  }
+}
+
+Backlog SourceSet::backlog() const {
+  Backlog backlog;
+  for (const Slot& slot : slots_) {
+    if (slot.source && slot.failure.empty()) backlog.Add(slot.source->backlog());
+  }
+  return backlog;
+}
+
+Backlog SourceSet::MeasureBacklog() {
+  Backlog backlog;
+  for (Slot& slot : slots_) Resolving(slot, [&] { backlog.Add(slot.source->MeasureBacklog()); });
+  return backlog;
+}
+
+int64_t SourceSet::rest_ms() const {
+  int64_t rest_ms = 0;
+  for (const Slot& slot : slots_) rest_ms += slot.source ? slot.source->rest_ms() : 0;
+  return rest_ms;
+}
+
+}  // namespace lakefeed

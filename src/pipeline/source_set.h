@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "pipeline/feed.h"
+
+namespace lakefeed {
+
+// What one source gives to a batch.
+struct Input {
+  const SourceConfig* config = nullptr;
+  std::unique_ptr<SourceBatch> batch = nullptr;  // null if its schema could not be resolved
+  const SourceState* stored = nullptr;           // as last committed, if ever
+};
+// In the order of the sources.
+using Inputs = std::vector<Input>;
+
+// A pipeline's sources, which move together. One thread at a time.
+class SourceSet {
+ public:
+  // Readies the feed, and opens each source where its state left it. In a preview, writes nothing. `feed` and
+  // `runtime` must outlive it.
+  SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime);
+
+  // The next batch, which lasts until the next call. Nothing if no source has anything new, unless `even_if_idle`.
+  std::optional<Inputs> Plan(const BatchLimits& limits, bool even_if_idle);
+  // The state of all sources after a batch that was folded.
+  std::vector<SourceState> Stage(Inputs& inputs, Attempt attempt);
+  // Moves them past it, once it is committed or has proved to hold nothing.
+  void Accept(Inputs& inputs, bool was_committed);
+
+  Backlog backlog() const;
+  Backlog MeasureBacklog();
+  int64_t rest_ms() const;
+
+ private:
+  struct Slot {
+    SourceConfig config;
+    std::optional<SourceState> stored = {};
+    std::unique_ptr<Source> source = nullptr;  // null until it could be opened
+    std::string failure = {};                  // why it has no part in the batch in hand
+    int64_t failures = 0;                      // over all runs
+  };
+
+  void RequireSamePlace(const Slot& slot) const;
+  // True if its position must be stored now.
+  bool Open(Slot& slot);
+  void StoreStart();
+  // Runs `work`, unless the slot has failed. Notes a SchemaFailure if the source may be skipped.
+  void Resolving(Slot& slot, const std::function<void()>& work);
+  std::unique_ptr<SourceBatch> PlanOne(Slot& slot, const BatchLimits& limits);
+  SourceState Finish(const Slot& slot, std::optional<SourceState> staged) const;
+
+  Feed& feed_;
+  const SourceMode mode_;
+  const Runtime& runtime_;
+  std::vector<Slot> slots_;
+  std::vector<SourceState> staged_;
+  bool has_planned_ = false;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,196 @@
+#include "pipeline/sql_pass.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/text.h"
+#include "pipeline/rescue_watch.h"
+#include "pipeline/sql_tables.h"
+#include "source/split_relation.h"
+#include "sql/sql_script.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int64_t kInputBatchBytes = kMiB;
+constexpr int64_t kWorthwhileRows = 256;
+
+// DuckDB gives at most 2,048 rows at a time. Gathered, a small result is one file, and partitions get many rows at
+// once. Thread-safe.
+class Gatherer {
+ public:
+  Gatherer(const Output& output, int64_t batch_bytes) : output_(output), batch_bytes_(batch_bytes) {}
+
+  void Add(const RowBatch& rows) {
+    std::unique_lock lock(mutex_);
+    held_.push_back(rows);
+    rows_ += LengthOf(rows);
+    bytes_ += MemoryBytesOf(rows);
+    if (bytes_ >= batch_bytes_) Write(lock);
+  }
+
+  void Flush() {
+    std::unique_lock lock(mutex_);
+    Write(lock);
+  }
+
+ private:
+  void Write(std::unique_lock<std::mutex>& lock) {
+    std::vector<RowBatch> batches = std::exchange(held_, {});
+    const bool joins = batches.size() > 1 && (batch_bytes_ > kMiB || rows_ < kWorthwhileRows * std::ssize(batches));
+    rows_ = bytes_ = 0;
+    const auto worker = static_cast<int>(std::ranges::find(busy_, false) - busy_.begin());
+    if (worker == std::ssize(busy_)) busy_.push_back(false);
+    busy_[worker] = true;
+    lock.unlock();
+    if (joins) batches = {Concatenate(batches)};
+    for (const RowBatch& rows : batches) output_.rows(worker, rows);
+    lock.lock();
+    busy_[worker] = false;
+  }
+
+  const Output& output_;
+  const int64_t batch_bytes_;
+  std::mutex mutex_;
+  std::vector<RowBatch> held_;
+  int64_t rows_ = 0;
+  int64_t bytes_ = 0;
+  std::vector<bool> busy_;
+};
+
+class SqlPass {
+ public:
+  SqlPass(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime)
+      : inputs_(inputs),
+        feed_(feed),
+        config_(feed.config()),
+        output_(output),
+        runtime_(runtime),
+        files_(inputs.size()) {}
+
+  std::optional<std::vector<ReadResult>> Run() {
+    try {
+      Query();
+    } catch (const AttemptEnded&) {
+      Require(Revise(), "an attempt ends for a finding");
+      return std::nullopt;
+    } catch (const SqlError& error) {
+      // It may have failed on columns that were not final.
+      if (Revise() || RefuseMisfits() || SettleSchemas()) return std::nullopt;
+      throw Error(error.kind(), "{}{}", error.what(), AdviceOn(error));
+    }
+    std::vector<ReadResult> reads(inputs_.size());
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (files_[i]) reads[i] = files_[i]->Finish();
+      if (files_[i] || !inputs_[i].batch) continue;
+      for (const Split& split : inputs_[i].batch->splits()) reads[i].total.bytes += split.bytes;
+      output_.progress(reads[i].total.bytes);
+    }
+    if (Revise()) return std::nullopt;
+    int64_t rescued_rows = 0;
+    for (const ReadResult& read : reads) rescued_rows += read.total.rescued_rows;
+    if (!rescues_.AllCameOut(rescued_rows) && RefuseMisfits()) return std::nullopt;
+    return reads;
+  }
+
+ private:
+  void Query() {
+    // The rest is for the files being read and written.
+    SqlEngine engine({runtime_.MemoryBudget() / 8 * 5, output_.threads, config_.narrows_hugeints}, runtime_);
+    SqlTables tables(*config_.script, engine);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      inputs_[i].batch ? tables.AddSource(inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(inputs_[i], inputs_);
+    }
+    tables.AddTarget(feed_.target(), config_.target);
+    const auto sink = [&](const Schema& schema) -> BatchConsumer {
+      gatherer_ = std::make_unique<Gatherer>(output_, output_.begin(schema));
+      return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
+        rescues_.NoteOutput(rows, rescued);
+        gatherer_->Add(rows);
+      };
+    };
+    config_.script->orders_rows() ? engine.Run(tables.Sql(), sink) : engine.RunInParallel(tables.Sql(), sink);
+    gatherer_->Flush();
+  }
+
+  Relation NewRowsOf(size_t index) {
+    const SourceBatch& batch = *inputs_[index].batch;
+    if (auto rows = batch.NewRows()) return std::move(*rows);
+    const auto rescued = uses_rescued() ? std::nullopt : batch.schema().Named(kRescuedColumn);
+    const auto watch = [this, rescued](const RowBatch& rows) {
+      if (rescued) rescues_.NoteInput(ChildOf(rows, *rescued));
+    };
+    const auto set_aside = [this, index](const BadRecord& record) {
+      output_.bad_record(*inputs_[index].config, record);
+    };
+    files_[index] = std::make_unique<SplitRelation>(
+        batch.schema(), batch.splits(), [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
+        ReadSink{watch, kInputBatchBytes, set_aside, output_.progress}, runtime_);
+    Relation relation = files_[index]->relation();
+    relation.hidden = batch.hidden();
+    return relation;
+  }
+
+  // SQL that names the column has taken charge of it.
+  bool uses_rescued() const { return config_.script->Uses(std::string(kRescuedColumn)); }
+
+  bool Revise() {
+    bool has_revised = false;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const std::vector<std::string> findings = files_[i] ? files_[i]->findings() : std::vector<std::string>();
+      if (!findings.empty()) inputs_[i].batch->Revise(findings);
+      has_revised |= !findings.empty();
+    }
+    return has_revised;
+  }
+
+  bool RefuseMisfits() {
+    bool has_changed = false;
+    for (const Input& input : inputs_) has_changed |= !uses_rescued() && input.batch && input.batch->RefuseMisfits();
+    return has_changed;
+  }
+
+  // A column that the SQL needs may first show in a record that no sample held.
+  bool SettleSchemas() {
+    bool has_changed = false;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (!files_[i]) continue;
+      const Schema before = inputs_[i].batch->schema();
+      SettleSchema(*inputs_[i].batch, runtime_);
+      has_changed |= inputs_[i].batch->schema() != before;
+    }
+    return has_changed;
+  }
+
+  std::string AdviceOn(const SqlError& error) const {
+    if (error.kind() == ErrorKind::kUnavailable)
+      return "\nRaise --memory, or lower --threads or the batch's `max_bytes`.";
+    if (!std::string_view(error.what()).contains("Binder Error")) return "";
+    for (const Input& input : inputs_) {
+      if (!input.batch && (input.stored == nullptr || input.stored->schema.fields.empty()))
+        return fmt::format("\nThe source '{}' has never been read, so its columns are unknown.", input.config->Label());
+    }
+    const bool infers = std::ranges::any_of(files_, [](const auto& files) { return files != nullptr; });
+    return infers
+               ? "\nA field of the files is a column once some record has a value for it, or `column_hints` names it."
+               : "";
+  }
+
+  Inputs& inputs_;
+  Feed& feed_;
+  const PipelineConfig& config_;
+  const Output& output_;
+  const Runtime& runtime_;
+  std::vector<std::unique_ptr<SplitRelation>> files_;  // for the inputs that are files
+  RescueWatch rescues_;
+  std::unique_ptr<Gatherer> gatherer_;
+};
+
+}  // namespace
+
+std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, Feed& feed, const Output& output,
+                                              const Runtime& runtime) {
+  return SqlPass(inputs, feed, output, runtime).Run();
+}
+
+}  // namespace lakefeed

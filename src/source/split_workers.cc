@@ -1,0 +1,103 @@
+#include "source/split_workers.h"
+
+#include <algorithm>
+#include <deque>
+
+namespace lakefeed {
+namespace {
+
+// Each worker writes files of its own, so a small batch gets one worker. A split costs about as much
+// as this many bytes besides its own.
+constexpr int64_t kBytesPerWorker = 2 * kMiB;
+constexpr int64_t kSplitOverheadBytes = 32 * kKiB;
+
+struct Cancelled : std::exception {};
+
+}  // namespace
+
+ReadResult ReadResult::Of(std::vector<SplitReport> reports) {
+  ReadResult result{.reports = std::move(reports)};
+  for (const SplitReport& report : result.reports) {
+    if (!report.finding.empty()) result.findings.push_back(report.finding);
+    result.total.rows += report.rows;
+    result.total.bytes += report.bytes;
+    result.total.bad_records += report.bad_records;
+    result.total.rescued_rows += report.rescued_rows;
+  }
+  return result;
+}
+
+SplitQueue::SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted)
+    : splits_(splits) {
+  for (size_t i = 0; i < splits.size(); ++i) {
+    if (is_wanted(i)) order_.push_back(i);
+  }
+  // Splits of about one size keep their order, and so do their rows.
+  std::ranges::stable_sort(order_, std::greater(), [&](size_t i) { return splits[i].bytes / kMiB; });
+}
+
+int SplitQueue::WorkersFor(int threads) const {
+  int64_t work = 0;
+  for (const size_t split : order_) work += splits_[split].bytes + kSplitOverheadBytes;
+  return static_cast<int>(std::min<int64_t>({threads, std::ssize(order_), work / kBytesPerWorker + 1}));
+}
+
+void SplitQueue::Work(SplitReader& reader, const std::function<void(size_t)>& read) {
+  for (std::deque<size_t> in_hand;; in_hand.pop_front()) {
+    for (size_t claimed = next_++; claimed < order_.size(); claimed = next_++) {
+      in_hand.push_back(order_[claimed]);
+      if (!reader.Prefetch(splits_[in_hand.back()])) break;
+    }
+    if (in_hand.empty()) return reader.Flush();
+    read(in_hand.front());
+  }
+}
+
+ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int)>& sink_of, const Runtime& runtime,
+                      int threads) {
+  SplitQueue queue(batch.splits(), [](size_t) { return true; });
+  std::vector<SplitReport> reports(batch.splits().size());
+  std::atomic<bool> cancelled = false;
+  const auto read_some = [&](int worker) {
+    ReadSink sink = sink_of(worker);
+    sink.progress = [&, progress = sink.progress](int64_t bytes) {
+      runtime.ThrowIfStopped();
+      if (cancelled) throw Cancelled();
+      if (progress) progress(bytes);
+    };
+    const auto reader = batch.NewReader(std::move(sink));
+    queue.Work(*reader, [&](size_t split) {
+      reports[split] = reader->Read(batch.splits()[split]);
+      if (reports[split].ends_attempt) cancelled = true;
+      if (cancelled) throw Cancelled();
+    });
+  };
+  RunThreads(queue.WorkersFor(threads), [&](int worker) {
+    try {
+      read_some(worker);
+    } catch (const Cancelled&) {
+      return;
+    } catch (...) {
+      cancelled = true;
+      throw;
+    }
+  });
+  return ReadResult::Of(std::move(reports));
+}
+
+ReadSink DiscardingSink() {
+  return {.rows = [](const RowBatch&) {},
+          .batch_bytes = 512 * kKiB,
+          .bad_record = [](const BadRecord&) {},
+          .progress = [](int64_t) {}};
+}
+
+ReadResult SettleSchema(SourceBatch& batch, const Runtime& runtime) {
+  for (;;) {
+    ReadResult read = ReadSplits(batch, [](int) { return DiscardingSink(); }, runtime, runtime.threads);
+    if (read.findings.empty()) return read;
+    batch.Revise(read.findings);
+  }
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,77 @@
+#include "source/table_batch.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+
+namespace lakefeed {
+namespace {
+
+class PartReader final : public SplitReader {
+ public:
+  PartReader(const TableScan& scan, ReadSink sink) : scan_(scan), sink_(std::move(sink)) {}
+
+  bool Prefetch(const Split&) override { return false; }
+
+  SplitReport Read(const Split& split) override {
+    SplitReport report{.bytes = split.bytes};
+    const BatchStream stream = scan_.Read(std::stoul(split.spec));
+    while (const RowBatch rows = stream()) {
+      report.rows += LengthOf(rows);
+      sink_.rows(rows);
+      sink_.progress(0);
+    }
+    sink_.progress(split.bytes);
+    return report;
+  }
+
+  void Flush() override {}
+
+ private:
+  const TableScan& scan_;
+  const ReadSink sink_;
+};
+
+}  // namespace
+
+TableBatch::TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use)
+    : owner_(std::move(owner)), rows_(changes.Rows()), hidden_(changes.hidden()) {
+  std::vector<size_t> columns;
+  for (size_t i = 0; i < rows_->schema.fields.size(); ++i) {
+    if (std::ranges::contains(hidden_, rows_->schema.fields[i].name)) continue;
+    columns.push_back(i);
+    schema_.fields.push_back(rows_->schema.fields[i]);
+  }
+  // The source's ids, defaults and constraints are not the target's.
+  schema_ = TypeFromJson(TypeToJson(schema_));
+  // SQL makes scans of its own, and may leave out a column that cannot be read.
+  scan_ = std::make_unique<TableScan>(rows_, use.has_sql ? std::vector<size_t>() : columns, Filter());
+  for (size_t part = 0; part < scan_->parts(); ++part) splits_.push_back({scan_->BytesIn(part), std::to_string(part)});
+  files_ = static_cast<int64_t>(scan_->files());
+}
+
+std::unique_ptr<SplitReader> TableBatch::NewReader(ReadSink sink) const {
+  return std::make_unique<PartReader>(*scan_, std::move(sink));
+}
+
+std::optional<Relation> TableBatch::NewRows() const {
+  Relation relation = RelationOf(rows_, false);
+  relation.hidden = hidden_;
+  return relation;
+}
+
+Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
+  // Without it, SQL cannot tell which side of a join to hold in memory.
+  const int64_t rows = EstimateRows(table->plan_files({}));
+  Relation relation = RelationOf(std::move(table), true);
+  std::erase_if(relation.hidden, [&](const std::string& column) { return !std::ranges::contains(hidden_, column); });
+  relation.rows_estimate = rows;
+  return relation;
+}
+
+SourceState TableBatch::Stage(Attempt /*attempt*/) {
+  was_staged_ = true;
+  return owner_.stage(schema_);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,71 @@
+#include "table/relation.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "table/scan.h"
+
+namespace lakefeed {
+namespace {
+
+// A small table gets one worker, so that its rows come in the order of its files.
+constexpr int64_t kBytesPerWorker = kMiB;
+constexpr int64_t kPartOverheadBytes = 16 * kKiB;
+
+struct SharedScan {
+  TableScan table;
+  std::atomic<size_t> next_part = 0;
+};
+
+RelationScan Share(const std::shared_ptr<SharedScan>& scan) {
+  const auto parts = static_cast<int64_t>(scan->table.parts());
+  const auto new_worker = [scan]() -> BatchStream {
+    return [scan, stream = BatchStream()]() mutable -> RowBatch {
+      for (;;) {
+        if (RowBatch rows = stream ? stream() : nullptr) return rows;
+        stream = nullptr;
+        const size_t part = scan->next_part++;
+        if (part >= scan->table.parts()) return nullptr;
+        stream = scan->table.Read(part);
+      }
+    };
+  };
+  return {std::min(parts, (scan->table.bytes() + parts * kPartOverheadBytes) / kBytesPerWorker), new_worker};
+}
+
+}  // namespace
+
+Relation RelationOf(std::shared_ptr<const TableSnapshot> snapshot, bool hides_own_columns) {
+  Relation relation{.schema = snapshot->schema, .rows_estimate = snapshot->rows_estimate};
+  for (size_t i = 0; hides_own_columns && i < snapshot->own_columns; ++i)
+    relation.hidden.push_back(snapshot->schema.fields[i].name);
+  relation.scan = [snapshot = std::move(snapshot)](const std::vector<size_t>& columns, const Filter& filter) {
+    return Share(std::make_shared<SharedScan>(TableScan(snapshot, columns, filter)));
+  };
+  return relation;
+}
+
+Relation EmptyRelation(Schema schema) {
+  return {.schema = std::move(schema), .rows_estimate = 0, .scan = [](const std::vector<size_t>&, const Filter&) {
+            return RelationScan{.new_worker = []() -> BatchStream { return [] { return RowBatch(); }; }};
+          }};
+}
+
+Relation BothOf(Relation first, Relation second) {
+  first.rows_estimate = std::max<int64_t>(first.rows_estimate, 0) + std::max<int64_t>(second.rows_estimate, 0);
+  first.scan = [one = std::move(first.scan), other = std::move(second.scan)](const std::vector<size_t>& columns,
+                                                                             const Filter& filter) {
+    const RelationScan a = one(columns, filter);
+    const RelationScan b = other(columns, filter);
+    return RelationScan{std::max(a.workers_max, b.workers_max), [a, b]() -> BatchStream {
+                          return [stream = a.new_worker(), rest = b.new_worker]() mutable {
+                            if (RowBatch rows = stream(); rows || !rest) return rows;
+                            stream = std::exchange(rest, nullptr)();
+                            return stream();
+                          };
+                        }};
+  };
+  return first;
+}
+
+}  // namespace lakefeed

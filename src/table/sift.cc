@@ -1,0 +1,61 @@
+#include "table/sift.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "format/arrow_util.h"
+#include "table/relation.h"
+
+namespace lakefeed {
+
+std::shared_ptr<TableSnapshot> WithFiles(const TableSnapshot& snapshot, std::vector<DataFile> files) {
+  auto changed = std::make_shared<TableSnapshot>(snapshot);
+  changed->rows_estimate = EstimateRows(files);
+  changed->plan_files = [files = std::move(files)](const Filter&) { return files; };
+  return changed;
+}
+
+BatchStream ReadDataFile(const TableSnapshot& snapshot, const DataFile& file, const Schema& columns) {
+  const auto alone = WithFiles({.schema = columns, .naming = snapshot.naming, .access = snapshot.access}, {file});
+  std::vector<size_t> all(columns.fields.size());
+  std::ranges::iota(all, 0);
+  return RelationOf(alone, false).scan(all, {}).new_worker();
+}
+
+DataFile Sifted(std::shared_ptr<const TableSnapshot> snapshot, DataFile file, Schema judged, RowJudge judge) {
+  DataFile sifted{.path = file.path, .bytes = file.bytes};
+  sifted.merged_rows = [snapshot = std::move(snapshot), file = std::move(file), judged = std::move(judged),
+                        judge = std::move(judge)](const Schema& wanted) -> BatchStream {
+    Schema read = judged;
+    std::vector<size_t> places;
+    for (const Field& column : wanted.fields) {
+      places.push_back(std::ranges::find(read.fields, column.id, &Field::id) - read.fields.begin());
+      if (places.back() == read.fields.size()) read.fields.push_back(column);
+    }
+    return [stream = ReadDataFile(*snapshot, file, read), places, judge, first = int64_t{0}]() mutable -> RowBatch {
+      while (const RowBatch rows = stream()) {
+        const std::vector<int32_t> kept = judge(rows, std::exchange(first, first + LengthOf(rows)));
+        if (kept.empty()) continue;
+        const RowBatch chosen = ColumnsOf(rows, places);
+        return std::ssize(kept) == LengthOf(rows) ? chosen : TakeRows(chosen, kept);
+      }
+      return nullptr;
+    };
+  };
+  return sifted;
+}
+
+RowJudge HasTextAmong(std::vector<std::string> values) {
+  std::ranges::sort(values);
+  return [values = std::move(values)](const RowBatch& rows, int64_t) {
+    const Array texts = ChildOf(rows, 0);
+    std::vector<int32_t> kept;
+    for (int32_t row = 0; row < texts->length; ++row) {
+      if (!IsNullAt(*texts, row) && std::ranges::binary_search(values, BytesAt(*texts, row), std::less<>()))
+        kept.push_back(row);
+    }
+    return kept;
+  };
+}
+
+}  // namespace lakefeed
