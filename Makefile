@@ -17,9 +17,9 @@ test:
 	  build/lakefeed_tests --gtest_brief=1
 	@$(RUN) python -m pytest -q -n 2 tests
 
-# The long form of the kill -9 test.
+# The long form of the kill -9 tests.
 test-kill: all
-	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py
+	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py tests/test_following.py
 
 # Spark beside lakefeed. Needs Java and Maven, and fetches Spark on first use.
 interop: all

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+from deltalake import write_deltalake
 
 from commits import commits_case
 from common import BUILD, EVENTS_PER_GB, LAKEFEED, ROUNDS, files_of, generate, require
@@ -115,7 +116,11 @@ def digest(files: Sequence[str]) -> tuple[int, int]:
 def against_duckdb(name: str, source: Path, function: str, option: str, columns: Mapping[str, str]) -> None:
     table, output = source.parent / "table", source.parent / "duckdb.parquet"
     relation = f"{function}('{source}/*', {option}, columns = {dict(columns)})"
-    ours, theirs = alternate(lambda: run_lakefeed(source, table, columns), lambda: run_duckdb(relation, output))
+    compare(name, lambda: run_lakefeed(source, table, columns), table, relation, output)
+
+
+def compare(name: str, run_ours: Callable[[], Measure], table: Path, relation: str, output: Path) -> None:
+    ours, theirs = alternate(run_ours, lambda: run_duckdb(relation, output))
     require(digest(files_of(table)) == digest([str(output)]), "both outputs hold the same rows")
     size = sum(os.path.getsize(file) for file in files_of(table)) / output.stat().st_size
     print(
@@ -128,6 +133,38 @@ def against_duckdb(name: str, source: Path, function: str, option: str, columns:
 def json_case(folder: Path) -> None:
     generate(folder / "in" / "events.json", 0, EVENTS_PER_GB)
     against_duckdb("JSON, 1 GB", folder / "in", "read_json", "format = 'newline_delimited'", JSON_COLUMNS)
+
+
+def join_case(folder: Path) -> None:
+    source, users, table, output = folder / "in", folder / "users", folder / "table", folder / "duckdb.parquet"
+    generate(source / "events.json", 0, EVENTS_PER_GB)
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        rows = connection.sql(
+            "SELECT range AS user_id, ['free', 'pro', 'team'][1 + range % 3] AS plan, md5(range::VARCHAR) AS account, "
+            "DATE '2020-01-01' + (hash(range) % 2000)::INT AS joined FROM range(1000000)"
+        )
+        write_deltalake(users, rows.to_arrow_table())
+    sql = (
+        "SELECT e.id, e.ts, e.user_id, e.event_type, e.url, e.amount * 100 AS cents, e.geo.country, u.plan, u.account "
+        "FROM {events} e LEFT JOIN {users} u USING (user_id) WHERE NOT e.is_bot AND e.status < 500"
+    )
+    pipeline = {
+        "sources": [
+            {"name": "events", "path": str(source), "settle": "0s", "columns": JSON_COLUMNS},
+            {"name": "users", "path": str(users)},
+        ],
+        "sql": sql.format(events="events", users="snapshot.users"),
+        "target": {"path": str(table), "compression": "zstd(1)"},
+    }
+    (folder / "join.yaml").write_text(json.dumps(pipeline))
+
+    def run_ours() -> Measure:
+        shutil.rmtree(table, ignore_errors=True)
+        return measure([LAKEFEED, "run", folder / "join.yaml", "--once", "--threads", str(THREADS)])
+
+    events = f"read_json('{source}/*', format = 'newline_delimited', columns = {JSON_COLUMNS})"
+    relation = f"({sql.format(events=events, users=f'read_parquet({files_of(users)})')})"
+    compare("JSON, 1 GB, filtered and joined to a million rows", run_ours, table, relation, output)
 
 
 def beside_delta(folder: Path, name: str, target: Mapping[str, object]) -> None:
@@ -231,6 +268,7 @@ def restart_case(folder: Path) -> None:
 
 CASES = {
     "json": json_case,
+    "join": join_case,
     "iceberg": iceberg_case,
     "hudi": hudi_case,
     "commits": commits_case,

@@ -81,7 +81,7 @@ def test_wrong_command(arguments, tmp_path):
 def test_validate_lists_every_problem_with_its_line(pipe):
     pipe.file.write_text(
         "sources:\n  - path: in\n    patern: x\n    columns: {id: bigin}\n    pattern: '('\n"
-        "target:\n  path: ${NO_SUCH_VARIABLE}\n  storage: {regoin: x}\nbatch:\n  max_bytes: 64\nsql: SELECT 1\n"
+        "target:\n  path: ${NO_SUCH_VARIABLE}\n  storage: {regoin: x}\nbatch:\n  max_bytes: 64\nsql_file: a.sql\n"
     )
     problems = pipe.command("validate", "--offline", code=2).stderr.splitlines()
     expected = [
@@ -91,7 +91,7 @@ def test_validate_lists_every_problem_with_its_line(pipe):
         (7, "NO_SUCH_VARIABLE"),
         (8, "'region'"),
         (10, "unit"),
-        (11, "SQL"),
+        (11, "a.sql"),
     ]
     assert len(problems) == len(expected)
     for problem, (line, word) in zip(problems, expected, strict=True):

@@ -101,9 +101,9 @@ def test_target_inside_the_source_is_not_read_back(pipe, through_link):
     assert "Nothing new" in pipe.run().stdout
 
 
-def test_table_as_a_source_is_refused(pipe):
+def test_table_inside_a_source_folder_is_refused(pipe):
     pipe.load(numbered(0, 1))
-    assert "is a table" in lakefeed("run", "--from", pipe.target, "--to", pipe.folder / "t", "--once", code=2).stderr
+    assert "is a table" in lakefeed("run", "--from", pipe.folder, "--to", pipe.folder / "t", "--once", code=2).stderr
 
 
 def test_growing_file_is_loaded_line_by_line(pipe, running):
@@ -284,7 +284,7 @@ def test_slow_listing_is_followed_by_a_longer_rest(s3_pipe, proxy, running):
     listings = []
 
     def slow_listing(request):
-        if "prefix=in%2F" in request.path:
+        if "prefix=in%2F&" in request.path + "&":
             listings.append(time.monotonic())
             time.sleep(0.2)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from deltalake import write_deltalake
+from deltalake import WriterProperties, write_deltalake
 
 from support import PROGRAM, ROOT, lakefeed, lines, numbered, query, wait_until
 from targets import IcebergRest, kinds
@@ -311,7 +311,10 @@ def test_a_join_spills_within_the_memory(pipe):
         "--output",
         wide,
     )
-    write_deltalake(pipe.folder / "t", pq.read_table(wide))
+    # Each reader holds a row group, outside the SQL's share.
+    write_deltalake(
+        pipe.folder / "t", pq.read_table(wide), writer_properties=WriterProperties(max_row_group_size=50_000)
+    )
     sql = "SELECT count(*) AS id FROM t a JOIN snapshot.t b USING (id) WHERE a.text = reverse(reverse(b.text))"
     process = follow(pipe, {"name": "t", "path": str(pipe.folder / "t")}, sql=sql).start(
         "--once", "--memory", "160MiB", "--threads", "2"
@@ -455,3 +458,83 @@ def test_examples(pipe, example, expected):
     subprocess.run(["sh", folder / "run.sh"], env={"PATH": f"{PROGRAM.parent}:/usr/bin:/bin"}, check=True)
     pipe.target = str(folder / "lake" / "result")
     assert written(pipe, "id plan" if example == "enrichment" else "id region") == expected
+
+
+def test_the_join_of_two_folders_loses_no_row_with_a_misfit(pipe):
+    other = {"name": "b", "path": str(pipe.folder / "b"), "settle": "0s", "columns": {"id": "bigint"}}
+    (pipe.folder / "b").mkdir()
+    sql = "SELECT e.* FROM e JOIN snapshot.b USING (id) UNION ALL SELECT e.* FROM previous.e JOIN b USING (id)"
+    follow(pipe, files(pipe), other, sql=sql).put("a.json", lines({"id": 1, "x": 1}))
+    pipe.run()
+    pipe.put("b.json", lines({"id": 2, "x": "oops"}))
+    assert "_rescued_data" in pipe.run(code=4).stderr
+
+
+def test_naming_one_sources_rescued_values_does_not_cover_anothers(pipe):
+    (pipe.folder / "b").mkdir()
+    other = {"name": "b", "path": str(pipe.folder / "b"), "settle": "0s", "column_hints": {"x": "bigint"}}
+    (pipe.folder / "b" / "a.json").write_text(lines({"id": 0, "x": "oops"}))
+    follow(pipe, files(pipe), other, sql="SELECT id, x, e._rescued_data FROM e JOIN b USING (id)").put(
+        "a.json", numbered(0, 1)
+    )
+    assert "oops" in pipe.run(code=4).stderr
+
+
+def test_a_late_source_keeps_the_latest_that_it_started_at(pipe, running):
+    a, made = DeltaUpstream(pipe, "a").append([1]), DeltaUpstream(pipe, "made").append([2])
+    late = {"name": "b", "path": str(pipe.folder / "late"), "skip_on_schema_failure": True, "start": "latest"}
+    process = running(follow(pipe, named("a", a), late, sql="FROM a UNION ALL FROM b"))
+    wait_until(pipe.exists)
+    made.place.target = str(Path(made.path).rename(late["path"]))
+    wait_until(lambda: pipe.table().version() == 1)
+    a.append([3])
+    wait_until(lambda: pipe.ids() == [1, 3])
+    process.kill()
+    process.wait()
+    made.append([4])
+    pipe.run()
+    assert pipe.ids() == [1, 3, 4]
+
+
+def test_naming_a_file_column_changes_nothing_else(pipe):
+    transform(pipe, "SELECT *, 2.5e0::INT AS n, typeof(id * 1e-3) AS t FROM e WHERE _file <> ''", numbered(0, 1))
+    assert pipe.rows() == [{"id": 0, "n": 2, "t": "DOUBLE"}]
+    assert "USING" in transform(pipe, "SELECT a._file FROM e a NATURAL JOIN e b", numbered(0, 1), "b.json", code=2)
+
+
+def test_a_view_named_after_a_lookup_leaves_it_one(pipe):
+    users = DeltaUpstream(pipe).append([0]).append([1])
+    sql = "CREATE TEMP VIEW u AS FROM snapshot.u; SELECT id, v FROM e LEFT JOIN u USING (id)"
+    follow(pipe, files(pipe), named("u", users), sql=sql, batch={"max_files": 1}).put("a.json", numbered(0, 2))
+    pipe.run()
+    assert written(pipe, "id v") == [(0, "new"), (1, "new")]
+
+
+def test_compacting_a_lookup_starts_no_batch(pipe):
+    users = DeltaUpstream(pipe).append([0]).append([1])
+    follow(pipe, named("u", users), sql="FROM snapshot.u").run()
+    users.compact()
+    assert commits_in(pipe.run("--json")) == []
+
+
+def test_accepting_a_path_takes_the_cursor_that_it_had_under_another_index(pipe):
+    a, b = DeltaUpstream(pipe, "a").append([1]), DeltaUpstream(pipe, "b").append([2])
+    follow(pipe, a, b, sql="FROM <SRC_0> UNION ALL FROM <SRC_1>").run()
+    follow(pipe, b.append([3]), sql="FROM <SRC>").run(code=4)
+    pipe.command("reset", "--accept-path", "--yes")
+    pipe.run()
+    assert pipe.ids() == [1, 2, 3]
+
+
+def test_a_replaced_file_is_not_among_the_earlier_rows(pipe):
+    sql = "SELECT id, (SELECT count(*) FROM previous.e) AS n FROM e"
+    transform(pipe, sql, numbered(1, 3))
+    pipe.put("a.json", numbered(7, 10))
+    transform(pipe, sql, numbered(4, 5), "b.json", changed_files="warn")
+    assert written(pipe, "id n") == [(1, 0), (2, 0), (4, 0)]
+
+
+def test_columns_of_one_name_are_both_written_also_beside_a_cast(pipe):
+    assert "not written" not in transform(pipe, "SELECT id, id + 1 AS id FROM e", numbered(1, 2))
+    transform(pipe, "SELECT id::DOUBLE AS id, id + 1 AS id FROM e", numbered(5, 6), "b.json")
+    assert written(pipe, "id id_2") == [(1, 2), (5, 6)]

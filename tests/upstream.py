@@ -1,12 +1,12 @@
 """Source tables that other engines keep, and pipelines with several sources."""
 
 import json
-import uuid
 import warnings
 from collections import Counter
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 from pyiceberg.expressions import In
@@ -113,7 +113,7 @@ class IcebergUpstream(Upstream):
         tasks = list(table.scan(**where).plan_files())
         if not tasks:
             return
-        old = pa.concat_tables(pa.parquet.read_table(table.io.new_input(task.file.file_path).open()) for task in tasks)
+        old = pa.concat_tables(pq.read_table(table.io.new_input(task.file.file_path).open()) for task in tasks)
         new = table_of(rows_of(tuple(row.values()) for row in old.to_pylist()))
         with table.transaction() as transaction, transaction.update_snapshot().overwrite() as snapshot:
             for task in tasks:
@@ -273,7 +273,3 @@ def replayed(changes):
 
 def commits_in(result):
     return [event for event in map(json.loads, result.stdout.splitlines()) if event["event"] == "commit"]
-
-
-def unique():
-    return uuid.uuid4().hex[:8]

@@ -49,12 +49,17 @@ const std::map<std::string_view, std::string_view>& Templates() {
           WHEN typeof(_1) IN ('DOUBLE', 'FLOAT') THEN TRY_CAST(trunc(_1::DOUBLE) AS BIGINT)
           WHEN typeof(_1) LIKE 'TIMESTAMP%' THEN floor(epoch(_1::VARCHAR::TIMESTAMPTZ))::BIGINT
           ELSE TRY_CAST(_1 AS BIGINT) END)"},
+      {"text to integer/1", R"(TRY_CAST(regexp_extract(_1, '^\s*([+-]?\d+)(\.\d*)?\s*$', 1) AS BIGINT))"},
+      {"integer to string/1", "_1::VARCHAR"},
+      {"substring from the start/3", "substring(text(_1), _2, _3)"},
+      {"part of concat_ws/2", R"(CASE WHEN typeof(_1) <> 'VARCHAR[]' THEN text(_1)
+          WHEN list_count(_1::VARCHAR[]) > 0 THEN list_aggregate(_1::VARCHAR[], 'string_agg', _2::VARCHAR) END)"},
       {"subscript/2", R"(_1[CASE WHEN typeof(_1) NOT LIKE '%]' THEN _2
           WHEN TRY_CAST(_2 AS BIGINT) >= 0 THEN cast_to_type(TRY_CAST(_2 AS BIGINT) + 1, _2) END])"},
       {"plus days/2", "cast_to_type(_1 + _2, _1)"},
       {"minus days/2", "cast_to_type(_1 - _2, _1)"},
 
-      {"//2", "_1 / nullif(_2, 0)"},
+      {"//2", "_1::DOUBLE / nullif(_2, 0)"},
       {"///2", "trunc(_1 // nullif(_2, 0))::BIGINT"},
       {"%/2", "_1 % nullif(_2, 0)"},
       {"mod/2", "_1 % nullif(_2, 0)"},
@@ -140,9 +145,12 @@ const std::map<std::string_view, std::string_view>& Templates() {
       {"hour/1", "hour(_1::TIMESTAMPTZ)::INTEGER"},
       {"minute/1", "minute(_1::TIMESTAMPTZ)::INTEGER"},
       {"second/1", "second(_1::TIMESTAMPTZ)::INTEGER"},
-      {"date/1", "_1::DATE"},
-      {"to_date/1", "_1::DATE"},
-      {"to_timestamp/1", "_1::TIMESTAMPTZ"},
+
+      // DuckDB takes a year of two digits, and other marks than hyphens.
+      {"to_date/1", R"(CASE WHEN regexp_matches(_1::VARCHAR, '^\s*\d{4}-') THEN _1::DATE END)"},
+      {"to_timestamp/1",
+       R"(CASE WHEN regexp_matches(typeof(_1), '^(.*INT|DOUBLE|FLOAT|DECIMAL)') THEN to_timestamp(_1::VARCHAR::DOUBLE)
+          WHEN typeof(_1) <> 'VARCHAR' OR regexp_matches(_1::VARCHAR, '^\s*\d{4}-') THEN _1::TIMESTAMPTZ END)"},
       {"date_add/2", "_1::DATE + _2::INTEGER"},
       {"date_sub/2", "_1::DATE - _2::INTEGER"},
       {"datediff/2", "(_1::DATE - _2::DATE)::INTEGER"},
@@ -160,9 +168,10 @@ const std::map<std::string_view, std::string_view>& Templates() {
       // The second argument of these is translated first.
       {"from_unixtime/2", "strftime(to_timestamp(trunc(_1))::TIMESTAMP, _2)"},
       {"date_format/2", "strftime(_1::TIMESTAMPTZ::TIMESTAMP, _2)"},
-      {"to_date/2", "strptime(_1, _2)::DATE"},
-      {"to_timestamp/2", "strptime(_1, _2)::TIMESTAMPTZ"},
-      {"unix_timestamp/2", "floor(epoch(strptime(_1, _2)))::BIGINT"},
+      {"to_date/2", "parse_time(_1, _2)::DATE"},
+      {"to_timestamp/2", "parse_time(_1, _2)::TIMESTAMPTZ"},
+      {"unix_timestamp/2", "floor(epoch(parse_time(_1, _2)))::BIGINT"},
+      {"parse_time/2", "CASE WHEN regexp_matches(_1, '\\d{4}') OR NOT contains(_2, '%Y') THEN strptime(_1, _2) END"},
   };
   return kTemplates;
 }

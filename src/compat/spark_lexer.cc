@@ -166,6 +166,14 @@ class Respeller {
     return starts_literal || Key(-1) == "::" || (Key(-1) == "as" && (IsIn("cast") || IsIn("try_cast")));
   }
 
+  bool CallHasComma() const {
+    for (int64_t ahead = 2, depth = 1; depth > 0 && at_ + ahead < std::ssize(words_); ++ahead) {
+      depth += static_cast<int>(Key(ahead) == "(") - static_cast<int>(Key(ahead) == ")");
+      if (depth == 1 && Key(ahead) == ",") return true;
+    }
+    return false;
+  }
+
   bool FollowsOperand() const {
     static constexpr std::string_view kOpeners[] = {"(",    ",",    "select", "where",  "and", "or", "when",
                                                     "then", "else", "on",     "having", "as",  "by"};
@@ -174,7 +182,7 @@ class Respeller {
   }
 
   std::string Respelt() {
-    const std::string key = Key(0);
+    std::string key = Key(0);
     static const std::map<std::string, const char*> kTypes = {{"timestamp", "TIMESTAMPTZ"},
                                                               {"timestamp_ltz", "TIMESTAMPTZ"},
                                                               {"timestamp_ntz", "TIMESTAMP"},
@@ -183,6 +191,7 @@ class Respeller {
     if (NamesType() && (key == "decimal" || key == "numeric" || key == "dec") && Key(1) != "(") return "DECIMAL(10, 0)";
     if (key == "^" || key == ">>>" || key == "$") RefuseSparkSql("the operator " + key);
     if (key == "," && IsIn("trim")) RefuseSparkSql("trim with two arguments (write TRIM(BOTH x FROM text))");
+    if (key == "position" && Key(1) == "(" && CallHasComma()) return "locate";
     if (key == "<=>") return "IS NOT DISTINCT FROM";
     if (key == "!") return "NOT";
     if (key == "div" && FollowsOperand()) return "//";
@@ -192,8 +201,11 @@ class Respeller {
     if (key == "except" && Key(-1) == "*") return "EXCLUDE";
     if (key == "left" && (Key(1) == "semi" || Key(1) == "anti")) return "";
     if ((key == "array" || key == "struct" || key == "map" || key == "isnull") && Key(1) == "(") return QuoteName(key);
-    if ((key == "current_timestamp" || key == "current_date") && Key(1) == "(" && Key(2) == ")") at_ += 2;
-    return key.starts_with("current_") ? key : words_[at_].text;
+    if (key == "lateral" && Key(1) == "view") RefuseSparkSql("LATERAL VIEW (put explode in the select list)");
+    if ((key != "current_timestamp" && key != "current_date") || Key(1) != "(" || Key(2) != ")")
+      return words_[at_].text;
+    at_ += 2;
+    return key;
   }
 
   const std::vector<Word> words_;

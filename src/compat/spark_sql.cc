@@ -26,6 +26,34 @@ std::optional<std::string> ConstantText(const Json& expression) {
                                                                 : std::nullopt;
 }
 
+// A mark of our own in the tree, which DuckDB passes over.
+constexpr const char* kIsText = "is_text";
+
+// Where a type is plain to see, a cast need not repeat its operand for each type that it may have.
+bool IsText(const Json& value) {
+  return ConstantText(value) || value.contains(kIsText) ||
+         IsAmong(Member(value, "function_name"), {"||", "upper", "lower", "concat_ws", "replace", "trim", "strftime",
+                                                  "regexp_replace", "regexp_extract", "md5"});
+}
+
+bool IsIntegerCast(const Json& value) {
+  return IsAmong(Member(Member(value, "cast_type"), "id"), {"tinyint", "smallint", "integer", "bigint"});
+}
+
+bool IsPositiveLiteral(const Json& value) {
+  const Json& number = Member(Member(value, "value"), "value");
+  return number.is_number_integer() && number > 0;
+}
+
+// A date and such an interval make a date in Spark, and a timestamp in DuckDB.
+bool IsWholeDays(const Json& value) {
+  if (Member(Member(value, "cast_type"), "id") != "INTERVAL")
+    return IsAmong(Member(value, "function_name"), {"to_days", "to_weeks", "to_months", "to_years"});
+  const std::string text = FoldCase(ConstantText(value["child"]).value_or(":"));
+  return std::ranges::none_of(std::array{"hour", "min", "sec", ":"},
+                              [&](const char* unit) { return text.contains(unit); });
+}
+
 // Rewrites the expressions of a query's tree, from the inside out.
 class Rewriter {
  public:
@@ -75,7 +103,19 @@ class Rewriter {
   std::optional<Json> ChangedCast(Json cast) {
     const Json& type = cast["cast_type"]["id"];
     if (type == "VARCHAR") return AsText(cast["child"]);
-    if (!IsAmong(type, {"tinyint", "smallint", "integer", "bigint"})) return std::nullopt;
+    if (type == "DATE" && cast["try_cast"] == false) return Call("to_date", {cast["child"]});
+    if (type == "TIMESTAMP WITH TIME ZONE" && cast["try_cast"] == false) return Call("to_timestamp", {cast["child"]});
+    if (type == "DECIMAL") {
+      // Spark rounds a double's shortest digits.
+      Json of_text = cast;
+      of_text["child"] = Fill("_1::VARCHAR", {cast["child"]});
+      return Fill("CASE WHEN typeof(_1) = 'DOUBLE' THEN _2 ELSE _3 END", {cast["child"], of_text, cast});
+    }
+    if (!IsIntegerCast(cast)) return std::nullopt;
+    if (IsText(cast["child"]) && cast["try_cast"] == false) {
+      cast["child"] = Call("text to integer", {cast["child"]});
+      return cast;
+    }
     if (IsAmong(Member(Member(Member(cast["child"], "value"), "type"), "id"), {"integer", "bigint"}))
       return std::nullopt;
     cast["child"] = Call(cast["try_cast"] == true ? "try_cast to integer" : "cast to integer", {cast["child"]});
@@ -85,8 +125,13 @@ class Rewriter {
   std::optional<Json> ChangedCall(Json call) {
     const std::string name = FoldCase(call["function_name"].get<std::string>());
     Arguments arguments = call["children"];
-    if ((name == "+" || name == "-") && arguments.size() == 2 &&
-        IsAmong(Member(arguments[1], "function_name"), {"to_days", "to_weeks", "to_months", "to_years"}))
+    if (name == "+" && arguments.size() == 2 && IsWholeDays(arguments[0])) std::ranges::reverse(arguments);
+    if (name.starts_with("substr") && arguments.size() == 3 && IsPositiveLiteral(arguments[1]) &&
+        IsPositiveLiteral(arguments[2]))
+      return Call("substring from the start", arguments);
+    if (name == "get_json_object" && !arguments.empty() && ConstantText(arguments.back()).value_or("").contains('*'))
+      RefuseSparkSql("a JSON path with *");
+    if ((name == "+" || name == "-") && arguments.size() == 2 && IsWholeDays(arguments[1]))
       return Call(name == "+" ? "plus days" : "minus days", arguments);
     // With the schema "main", the parser made it of TRIM(BOTH x FROM text).
     if (IsSameFunction(name, arguments.size()) ||
@@ -106,8 +151,6 @@ class Rewriter {
       if (!pattern) RefuseSparkSql(name + " with a pattern that is not a literal");
       arguments[1]["value"]["value"] = TimeFormatOf(*pattern);
     }
-    // Spark's position(part, text) is the other way round from what the parser makes of POSITION(part IN text).
-    if (name == "position" && call["schema"] != "main") std::ranges::reverse(arguments);
     return Call(name, arguments);
   }
 
@@ -130,26 +173,24 @@ class Rewriter {
     }
     if ((name != "concat" && name != "concat_ws") || arguments.empty()) return std::nullopt;
     Arguments texts;
-    for (const Json& argument : arguments) texts.push_back(AsText(argument));
+    for (const Json& argument : arguments)
+      texts.push_back(name == "concat" || IsText(argument)
+                          ? AsText(argument)
+                          : Call("part of concat_ws", {argument, texts.empty() ? argument : texts[0]}));
     if (name == "concat_ws") return call_of("concat_ws", texts);
     // Null if any part is, where DuckDB's concat leaves it out.
     return std::ranges::fold_left_first(texts, [&](const Json& a, const Json& b) { return Fill("_1 || _2", {a, b}); });
   }
 
-  // What is plainly text already is left alone, since each cast repeats its operand several times.
   Json AsText(const Json& value) {
-    const bool is_text =
-        ConstantText(value) || value.contains(kIsText) ||
-        IsAmong(Member(value, "function_name"), {"||", "upper", "lower", "concat_ws", "replace", "trim", "strftime",
-                                                 "regexp_replace", "regexp_extract", "md5"});
-    return is_text ? value : Call("cast to string", {value});
+    return IsText(value) ? value : Call(IsIntegerCast(value) ? "integer to string" : "cast to string", {value});
   }
 
   Json Call(const std::string& name, const Arguments& arguments) {
     const auto text = FunctionTemplate(name, arguments.size());
     if (!text) RefuseSparkSql(fmt::format("the function {} with {}", name, CountOf(std::ssize(arguments), "argument")));
     Json filled = Fill(*text, arguments);
-    if (name == "cast to string" || name.starts_with("substr")) filled[kIsText] = true;
+    if (name.ends_with("to string") || name.starts_with("substr")) filled[kIsText] = true;
     return filled;
   }
 
@@ -166,15 +207,12 @@ class Rewriter {
         node = arguments.at(node["column_names"][0].get<std::string>()[1] - '1');
       } else if (const Json& name = Member(node, "function_name"); name == "text") {
         node = AsText(node["children"][0]);
-      } else if (name == "spell_real" || name == "part_of") {
+      } else if (IsAmong(name, {"spell_real", "part_of", "parse_time"})) {
         node = Call(name, node["children"]);
       }
     });
     return filled;
   }
-
-  // A mark of our own in the tree, which DuckDB passes over.
-  static constexpr const char* kIsText = "is_text";
 
   SqlEngine& engine_;
   std::map<std::string, Json> templates_;
@@ -191,13 +229,13 @@ std::string WithoutTuning(const std::string& sql) {
     const auto as = std::find_if(first, end, [](const SqlToken& token) { return token.Is("as"); });
     std::string packed = FoldCase(statement);
     std::erase(packed, ' ');
-    const bool is_tuning = std::ranges::any_of(std::array{"shuffle", "adaptive", "broadcast", "parallelism",
-                                                          "maxpartitionbytes", "ansi.enabled=false", "timezone=utc"},
-                                               [&](const char* word) { return packed.contains(word); });
+    const size_t equals = packed.find('=');
+    const bool is_tuning =
+        first->Is("set") && IsHarmlessSparkSetting(packed.substr(3, equals - 3), packed.substr(equals + 1));
     if (first->Is("cache") && as != end) {
       kept.push_back(fmt::format("CREATE OR REPLACE TEMPORARY VIEW {} {}", std::prev(as)->text,
                                  std::string_view(as->text.begin(), std::prev(end)->text.end())));
-    } else if (first->Is("cache") || first->Is("uncache") || (first->Is("set") && is_tuning)) {
+    } else if (first->Is("cache") || first->Is("uncache") || is_tuning) {
       Info("ignored, as it only tunes Spark: {}", Excerpt(statement));
     } else if (first->Is("set")) {
       RefuseSparkSql("the setting " + Excerpt(packed.substr(3)));
@@ -208,6 +246,15 @@ std::string WithoutTuning(const std::string& sql) {
   return Join(kept, ";");
 }
 
+std::vector<std::string> Split(const std::string& sql, SqlEngine& engine) {
+  try {
+    return engine.Split(sql);
+  } catch (const SqlError& error) {
+    throw Error(ErrorKind::kConfig, "{}\nThat is a mistake, or a part of Spark's SQL that lakefeed does not translate.",
+                error.what());
+  }
+}
+
 bool MakesTemporaryView(const std::string& head) {
   const std::vector<SqlToken> tokens = Tokenize(head);
   const size_t at = tokens.size() > 1 && tokens[1].Is("or") ? 3 : 1;
@@ -215,6 +262,17 @@ bool MakesTemporaryView(const std::string& head) {
 }
 
 }  // namespace
+
+bool IsHarmlessSparkSetting(std::string_view key, std::string_view value) {
+  const std::string name = FoldCase(key);
+  if (name == "spark.sql.session.timezone") return EqualsIgnoringCase(value, "UTC") || EqualsIgnoringCase(value, "GMT");
+  if (name == "spark.sql.ansi.enabled") return EqualsIgnoringCase(value, "false");
+  const auto tunes = [&](const char* word) { return name.contains(word); };
+  return name.starts_with("spark.") &&
+         (!name.starts_with("spark.sql.") ||
+          std::ranges::any_of(std::array{"shuffle", "adaptive", "broadcast", "parallelism", "maxpartitionbytes"},
+                              tunes));
+}
 
 std::string TranslateSparkSql(const std::vector<std::string>& scripts, const std::vector<std::string>& sources) {
   const Runtime runtime;
@@ -228,7 +286,7 @@ std::string TranslateSparkSql(const std::vector<std::string>& scripts, const std
       statements.back().insert(0, fmt::format("CREATE TEMPORARY VIEW {} AS ", QuoteName(stage)));
     }
     const std::string respelt = ReplacePlaceholders(RespellSparkSql(scripts[i], stage), sources);
-    for (const std::string& text : engine.Split(WithoutTuning(respelt))) {
+    for (const std::string& text : Split(WithoutTuning(respelt), engine)) {
       const auto [head, query] = SqlStatement::Cut(text);
       if (!head.empty() && !MakesTemporaryView(head)) RefuseSparkSql("the statement " + Excerpt(Trim(head)));
       const std::vector<SqlToken> tokens = Tokenize(text);

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace lakefeed::compat {
+
+// Whether Spark gives the same rows with this setting as our translation does.
+bool IsHarmlessSparkSetting(std::string_view key, std::string_view value);
 
 // The SQL of a chain of Streamer's transformers, as one script in DuckDB's dialect that gives the rows that Spark
 // gives. In each but the first, `<SRC>` is the one before. `sources` are the names for placeholders. Throws kConfig,

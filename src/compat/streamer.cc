@@ -8,6 +8,7 @@
 #include "compat/spark_sql.h"
 #include "compat/streamer_parts.h"
 #include "format/avro/avro_rows.h"
+#include "format/convert.h"
 #include "table/file_access.h"
 
 namespace lakefeed::compat {
@@ -81,13 +82,40 @@ void SettleFlags(const StreamerArguments& arguments) {
     Info("ignored, as they tune Spark or concern services that lakefeed does not run: {}", Join(ignored, ", "));
 }
 
+// Hudi's JSON has times as Avro's numbers, and an absent field takes its default.
+void ReadAsAvroJson(const Json& avro, Field& field) {
+  field.takes_epoch = field.type.kind == TypeKind::kDate || field.type.is_timestamp();
+  const Json& type = avro.is_array() ? avro.at(avro.front() == "null" ? avro.size() - 1 : 0) : avro;
+  for (Field& part : field.type.fields) {
+    const Json& members = Member(type, "fields");
+    const auto member = std::ranges::find_if(members, [&](const Json& each) { return each["name"] == part.name; });
+    if (member == members.end()) {
+      ReadAsAvroJson(Member(type, field.type.kind == TypeKind::kList ? "items" : "values"), part);
+      continue;
+    }
+    ReadAsAvroJson(member->at("type"), part);
+    const Json& given = Member(*member, "default");
+    if (given.is_null()) continue;
+    const bool is_plain = part.type.kind == TypeKind::kBool || part.type.is_integer() || part.type.is_real();
+    if (part.type.is_text() && given.is_string()) part.fallback = given.get<std::string>();
+    if (is_plain) part.fallback = ParseScalar(DumpJson(given), part.type).value_or(Scalar());
+    if (IsNull(part.fallback))
+      WarnOnce(fmt::format("the default of the field '{}' is not applied; only those of text, numbers and booleans are",
+                           part.name));
+  }
+}
+
 std::optional<Schema> TakeSchema(const std::string& key, StreamerProperties& properties,
                                  const StorageOptions& storage) {
   const auto path = properties.Take(key);
   if (!path) return std::nullopt;
   const std::string text = ReadTextFile(Location::Parse(*path), storage);
   std::optional<Field> record;
-  const auto damage = DamageIn([&] { record = FieldOfAvro(AvroType::Parse(Json::parse(text, nullptr, true, true))); });
+  const auto damage = DamageIn([&] {
+    const Json avro = Json::parse(text, nullptr, true, true);
+    record = FieldOfAvro(AvroType::Parse(avro));
+    if (record) ReadAsAvroJson(avro, *record);
+  });
   if (record && record->type.kind == TypeKind::kStruct) return record->type;
   throw Error(ErrorKind::kConfig, "{} is no Avro record that lakefeed can use: {}", *path,
               damage.value_or("it is not a record, or has a union of several types"));

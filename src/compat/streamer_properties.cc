@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "compat/spark_sql.h"
 #include "pipeline/config.h"
 
 namespace lakefeed::compat {
@@ -25,10 +26,8 @@ constexpr std::string_view kHarmlessStarts =
     "streamer.source.kafka. streamer.kafka. streamer.sample.writes. streamer.schemaprovider. streamer.source.dfs. "
     "streamer.source.hoodieincr.data.partition. errortable.";
 
-bool IsHarmless(std::string_view key) {
-  if (!key.starts_with("hoodie."))
-    return !key.starts_with("spark.sql.") || key.contains("shuffle") || key.contains("adaptive") ||
-           key.contains("roadcast");
+bool IsHarmless(std::string_view key, std::string_view value) {
+  if (!key.starts_with("hoodie.")) return !key.starts_with("spark.") || IsHarmlessSparkSetting(key, value);
   key.remove_prefix(std::string_view("hoodie.").size());
   return key.ends_with("parallelism") ||
          std::ranges::any_of(SplitText(kHarmlessStarts, ' '),
@@ -114,7 +113,7 @@ void StreamerProperties::Refuse(const std::string& key, std::string_view why) co
 void StreamerProperties::SettleRest() const {
   std::vector<std::string> ignored;
   for (const std::string& key : KeysBelow("")) {
-    if (!IsHarmless(key)) Refuse(key);
+    if (!IsHarmless(key, entries_.at(key).value)) Refuse(key);
     ignored.push_back(Spelling(key));
   }
   if (!ignored.empty())

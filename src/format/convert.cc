@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "format/number.h"
 
 namespace lakefeed {
@@ -54,6 +55,13 @@ bool AddFixedBytes(ColumnBuilder& column, std::optional<std::string> bytes) {
 }  // namespace
 
 bool AddNumber(ColumnBuilder& column, std::string_view text) {
+  if (column.field->takes_epoch) {
+    const int64_t count = ParseInteger(text).value_or(INT64_MAX);
+    const int64_t unit = column.kind == TypeKind::kDate ? kDayUs : (column.field->type.in_millis ? 1000 : 1);
+    if (count >= INT64_MAX / unit || count <= -INT64_MAX / unit) return false;
+    column.AddScalar(Int128{column.kind == TypeKind::kDate ? count : count * unit});
+    return true;
+  }
   const auto number = Number::Parse(text);
   if (!number) return false;
   const Type& type = column.field->type;

@@ -112,6 +112,8 @@ struct Field {
   DateOrder date_order = DateOrder::kUnknown;
   // The value of rows that lack this field. For a struct, any value means one whose members are all lacking.
   Scalar fallback = {};
+  // A whole number is a date or a timestamp here: the days, or the micro- or milliseconds, since 1970.
+  bool takes_epoch = false;
 
   const std::string& key() const { return origin ? *origin : name; }
   bool operator==(const Field&) const = default;

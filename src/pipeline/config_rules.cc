@@ -68,7 +68,9 @@ SourceUse UseOf(const SourceConfig& source, const SqlScript& script) {
           .reads_whole = reads_before || reads_after,
           .is_lookup = reads_after && !reads_new && !reads_before,
           .names_files = script.Names("_file") || script.Names("_file_modified"),
-          .names_rescued = script.Names(std::string(kRescuedColumn))};
+          .names_rescued = script.Names(std::string(kRescuedColumn)),
+          // Files that are read again must give the rows that they gave the first time.
+          .may_rescue = !(reads_before || reads_after) || script.Uses(std::string(kRescuedColumn))};
 }
 
 void ReadSql(const std::string& sql, PipelineConfig& config) {

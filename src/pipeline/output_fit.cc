@@ -9,13 +9,14 @@
 namespace lakefeed {
 namespace {
 
+// Fields go by their names from here on, also those that got a number to tell them apart.
 Type Renamed(const Type& type, const PipelineConfig& config) {
-  if (!config.name_on_writing) return type;
   Type renamed{type.kind, type.precision, type.scale};
   for (Field field : type.fields) {
-    if (type.kind == TypeKind::kStruct) field.name = config.name_on_writing(field.name, false);
+    if (type.kind == TypeKind::kStruct && config.name_on_writing)
+      field.name = config.name_on_writing(field.name, false);
     field.type = Renamed(field.type, config);
-    renamed.Add(std::move(field));
+    renamed.Add(std::move(field)).origin.reset();
   }
   return renamed;
 }
@@ -56,7 +57,7 @@ OutputFit::OutputFit(const Schema& produced, const Schema& existing, const Pipel
     if (config.name_on_writing && column.name.empty()) continue;
     column.type = Renamed(column.type, config);
     kept_.push_back(i);
-    config.name_on_writing ? void(named_.Add(std::move(column))) : named_.fields.push_back(std::move(column));
+    named_.Add(std::move(column)).origin.reset();
   }
   keeps_all_ = kept_.size() == produced.fields.size();
   fitted_ = config.target.columns ? *config.target.columns : WithTypesOf(named_, existing);

@@ -73,7 +73,12 @@ class Run {
   bool Step() {
     const int64_t looked_ms = SteadyMs();
     const bool commits_anyway = config_.commits_when_idle && (!options_.once || total_.batches == 0);
-    if (auto inputs = sources_.Plan(config_.limits, commits_anyway)) {
+    auto inputs = sources_.Plan(config_.limits, commits_anyway);
+    if (attempt_.batch == feed_.state().attempt.batch) {
+      DropNote();
+      attempt_ = feed_.NewAttempt();
+    }
+    if (inputs) {
       const bool goes_on = Load(*inputs, looked_ms);
       if (options_.once || !sources_.backlog().empty() || total_.batches == options_.batches_max)
         return goes_on || !options_.once;

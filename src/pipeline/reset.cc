@@ -71,13 +71,20 @@ SourceState* StoredState(const PipelineConfig& config, const SourceConfig& sourc
 void AcceptPaths(const PipelineConfig& config, const std::vector<const SourceConfig*>& chosen, State& next,
                  ResetResult& result, const Runtime& runtime) {
   const size_t changes_before = result.changes.size();
+  const std::vector<SourceState> before = next.sources;
   for (const SourceConfig* source : chosen) {
     SourceState* const stored = StoredState(config, *source, next);
     if (stored == nullptr) continue;
     const std::string identity = SourceIdentity(*source);
     const bool is_table = IsTableSource(*source, nullptr, runtime);
-    if (is_table ? !IsCursorOf(TableOf(*source), stored->cursor, runtime) : !IsFileCursor(stored->cursor)) {
-      if (!is_table && !HasCursor(*stored)) continue;
+    if (const auto own = std::ranges::find(before, identity, &SourceState::identity);
+        stored->identity != identity && own != before.end()) {
+      result.changes.push_back(
+          fmt::format("give '{}' the cursor that {} had as '{}'", source->name, identity, own->name));
+      std::string name = stored->name;
+      (*stored = *own).name = std::move(name);
+    } else if (is_table ? !IsCursorOf(TableOf(*source), stored->cursor, runtime)
+                        : HasCursor(*stored) && !IsFileCursor(stored->cursor)) {
       result.changes.push_back(
           fmt::format("begin {} at its `start`, since it is not what was read at {}", identity, stored->identity));
       result.warnings.push_back(fmt::format("rows that {} shares with that will repeat", identity));

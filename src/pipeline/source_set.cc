@@ -42,12 +42,9 @@ SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime)
         "it begins at its `start`",
         stored[j].name, stored[j].identity);
   }
-  bool must_store = false;
-  for (Slot& slot : slots_) Resolving(slot, [&] { must_store |= Open(slot); });
-  if (mode == SourceMode::kPreview || config.shared_progress) return;
-  if (must_store) {
-    StoreStart();
-  } else if (feed.state().attempt.batch == 0 && stored.empty() && feed.target().HasRows(std::nullopt)) {
+  const bool has_chosen_starts = OpenClosed();
+  if (!has_chosen_starts && mode != SourceMode::kPreview && !config.shared_progress &&
+      feed.state().attempt.batch == 0 && stored.empty() && feed.target().HasRows(std::nullopt)) {
     Warn(
         "{} already has rows, and the pipeline '{}' is new, so it loads all its input; if some is in the table, stop "
         "it and set `start`",
@@ -57,9 +54,9 @@ SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime)
 
 void SourceSet::RequireSamePlace(const Slot& slot) const {
   const std::string identity = SourceIdentity(slot.config);
-  if (!slot.stored || slot.stored->identity == identity || !HasCursor(*slot.stored)) return;
+  if (!slot.stored || slot.stored->identity == identity || slot.stored->cursor == "null") return;
   const PipelineConfig& config = feed_.config();
-  const bool was_anothers = std::ranges::contains(config.sources, slot.stored->identity, SourceIdentity);
+  const bool was_anothers = std::ranges::contains(feed_.state().sources, identity, &SourceState::identity);
   throw Error(
       ErrorKind::kData,
       "the source '{}' of the pipeline '{}' was {} and is now {}. {}To accept that, run `lakefeed reset{}{} "
@@ -86,6 +83,16 @@ bool SourceSet::Open(Slot& slot) {
     feed_.ThrowDamaged(damage);
   }
   slot.source = std::move(source);
+  return must_store;
+}
+
+bool SourceSet::OpenClosed() {
+  bool must_store = false;
+  for (Slot& slot : slots_) {
+    slot.failure.clear();
+    if (!slot.source) Resolving(slot, [&] { must_store |= Open(slot); });
+  }
+  if (must_store && mode_ != SourceMode::kPreview && !feed_.config().shared_progress) StoreStart();
   return must_store;
 }
 
@@ -119,7 +126,6 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
 }
 
 std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
-  if (!slot.source) Open(slot);
   const PipelineConfig& config = feed_.config();
   if (!config.script) return slot.source->Plan(limits, config.target.columns.value_or(feed_.target().InputSchema()));
   for (;;) {
@@ -140,8 +146,8 @@ std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_id
     runtime_.ThrowIfStopped();
     Accept(inputs, false);
     inputs.clear();
+    OpenClosed();
     for (Slot& slot : slots_) {
-      slot.failure.clear();
       Input& input = inputs.emplace_back(&slot.config, nullptr, slot.stored ? &*slot.stored : nullptr);
       Resolving(slot, [&] { input.batch = PlanOne(slot, limits); });
     }
@@ -161,6 +167,14 @@ std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_id
          slot.config.Label(), ++slot.failures, slot.failure);
   }
   has_planned_ = true;
+  // A job that shares its progress stores a start only if no batch does, since that may take a commit.
+  const auto has_unstored_start = [](const Slot& slot) {
+    return slot.source && slot.config.table.start == TableStart::kAtVersion &&
+           !(slot.stored && HasCursor(*slot.stored));
+  };
+  if (!makes_batch && mode_ != SourceMode::kPreview && feed_.config().shared_progress &&
+      std::ranges::any_of(slots_, has_unstored_start))
+    StoreStart();
   return makes_batch ? std::optional(std::move(inputs)) : std::nullopt;
 }
 

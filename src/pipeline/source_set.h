@@ -24,7 +24,8 @@ class SourceSet {
   // `runtime` must outlive it.
   SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime);
 
-  // The next batch, which lasts until the next call. Nothing if no source has anything new, unless `even_if_idle`.
+  // The next batch, which lasts until the next call. May first commit where a late source starts.
+  // Nothing if no source has anything new, unless `even_if_idle`.
   std::optional<Inputs> Plan(const BatchLimits& limits, bool even_if_idle);
   // The state of all sources after a batch that was folded.
   std::vector<SourceState> Stage(Inputs& inputs, Attempt attempt);
@@ -47,6 +48,8 @@ class SourceSet {
   void RequireSamePlace(const Slot& slot) const;
   // True if its position must be stored now.
   bool Open(Slot& slot);
+  // The same for all that are not open, and stores those positions. Forgets the failures of the last batch.
+  bool OpenClosed();
   void StoreStart();
   // Runs `work`, unless the slot has failed. Notes a SchemaFailure if the source may be skipped.
   void Resolving(Slot& slot, const std::function<void()>& work);

@@ -131,8 +131,12 @@ class SqlPass {
     return relation;
   }
 
-  // SQL that names the column has taken charge of it.
-  bool uses_rescued() const { return config_.script->Uses(std::string(kRescuedColumn)); }
+  // SQL that names the column has taken charge of it, unless it may mean another source's, or the target drops it.
+  bool uses_rescued() const {
+    const auto is_files = [](const Input& input) { return input.batch && !input.batch->NewRows(); };
+    return config_.script->Uses(std::string(kRescuedColumn)) && std::ranges::count_if(inputs_, is_files) == 1 &&
+           (!config_.target.columns || config_.target.columns->Named(kRescuedColumn));
+  }
 
   bool Revise() {
     bool has_revised = false;

@@ -123,7 +123,7 @@ class FileReader final : public SplitReader {
     if (auto fetching = prefetched_.extract(split_.file)) file = fetching.mapped().get();
     if (!file) file = std::make_unique<InputFile>(context_.store, split_.object, context_.config);
     // Its listed size is no longer its end, so what seems its last record may be the start of one.
-    if (split_.settled && file->reader()->has_grown()) throw Found(Kind::kReplaced);
+    if (split_.settled && !context_.reads_again && file->reader()->has_grown()) throw Found(Kind::kReplaced);
     rows_->Share(context_.SharedValuesOf(split_.object.key));
     if (file->is_parquet()) return ReadParquet(*file);
 

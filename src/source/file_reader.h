@@ -14,7 +14,8 @@ struct ReadContext {
   const FileSourceConfig& config;
   ObjectStore& store;
   ScanCache& cache;
-  std::string batch_time;  // for `timestamp_column`
+  std::string batch_time;    // for `timestamp_column`
+  bool reads_again = false;  // its splits end where earlier batches did
 
   // The values of a file's `key=value` folders, and the batch's time.
   std::vector<SharedValue> SharedValuesOf(std::string_view key) const;

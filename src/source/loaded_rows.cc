@@ -12,9 +12,9 @@ namespace {
 struct Rereading {
   Rereading(const ReadContext& original, Schema columns)
       : config(original.config),
-        context{config, original.store, cache, original.batch_time},
+        context{config, original.store, cache, original.batch_time, true},
         schema(std::move(columns)) {
-    config.bad_data = BadData::kDrop;
+    if (config.bad_data == BadData::kQuarantine) config.bad_data = BadData::kDrop;
   }
 
   FileSourceConfig config;
@@ -57,17 +57,16 @@ Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const 
     if (entry == nullptr) return;
     const bool was_skipped = entry->status == FileEntry::Status::kSkipped && entry->offset == 0;
     if (entry->offset == 0 && !was_skipped) return;
+    if (entry->status == FileEntry::Status::kAbandoned && !Reverify(context.store, object, *entry, context.config))
+      return;
     const std::scoped_lock lock(mutex);
-    const FileSplit split{.file = splits.size(),
-                          .object = object,
-                          .settled = entry->status != FileEntry::Status::kUnfinished && entry->size == object.size,
-                          .end = was_skipped ? INT64_MAX / 8 : entry->offset};
+    const FileSplit split{.file = splits.size(), .object = object, .end = was_skipped ? INT64_MAX / 8 : entry->offset};
     splits.push_back({object.size, split.Encode()});
   });
   const auto shared = std::make_shared<Rereading>(context, schema);
   const RowRules rules{.new_columns = NewColumns::kIgnore,
                        .surveyed = true,
-                       .rescues = schema.Named(kRescuedColumn).has_value(),
+                       .rescues = context.config.use.may_rescue && schema.Named(kRescuedColumn),
                        .depth_max = context.config.text.depth_max};
   const auto new_reader = [shared, rules](ReadSink sink) {
     return std::make_unique<StrictReader>(NewFileReader(shared->context, shared->schema, rules, std::move(sink)),

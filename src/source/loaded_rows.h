@@ -5,8 +5,8 @@
 
 namespace lakefeed {
 
-// Reads again what a ledger has as loaded or skipped, of the files that are still there. Bad records are left out:
-// the batch that met them has dealt with them. The context's store and the runtime must outlive the scans.
+// Reads again what a ledger has as loaded or skipped, of the files that still hold it. Bad records are not
+// quarantined a second time. The context's store and the runtime must outlive the scans.
 Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const FileLedger& ledger,
                     const Schema& schema, const Runtime& runtime);
 

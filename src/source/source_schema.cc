@@ -19,7 +19,8 @@ void MergeInto(Type& into, const Type& other, Merge merge) {
     if (match) {
       Field& ours = into.fields[*match];
       ours.nullable &= theirs.nullable;
-      if (ours.type == theirs.type || (ours.type.kind == TypeKind::kStruct && theirs.type.kind == TypeKind::kStruct))
+      if (!IsNull(theirs.fallback) &&
+          (ours.type == theirs.type || (ours.type.kind == TypeKind::kStruct && theirs.type.kind == TypeKind::kStruct)))
         ours.fallback = theirs.fallback;
       if (ours.date_order == DateOrder::kUnknown) ours.date_order = theirs.date_order;
       MergeInto(ours.type, theirs.type, merge);

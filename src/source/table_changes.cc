@@ -55,7 +55,15 @@ bool TableChanges::Add(const TableCommit& commit) {
     warnings_.push_back(fmt::format("skipped the rows that {} deleted", commit.name));
     return true;
   }
-  RowDiff diff = CompareRows(table_, commit, key_, runtime_);
+  RowDiff diff;
+  try {
+    diff = CompareRows(table_, commit, key_, runtime_);
+  } catch (const Error& error) {
+    if (!std::string_view(error.what()).contains(" is damaged")) throw;
+    table_->access->ThrowGone(
+        fmt::format("cannot compare the rows before and after {}, which may have changed a column's type ({})",
+                    commit.name, error.what()));
+  }
   if (config_.changes == Changes::kEmit) {
     std::erase_if(diff.of(ChangeType::kDelete), [&](const DataFile& file) { return !HasRows(file); });
     for (size_t type = 0; type < diff.files.size(); ++type)

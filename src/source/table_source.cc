@@ -85,7 +85,7 @@ class TableSource final : public Source {
   std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& /*target_columns*/) override {
     if (use_.is_lookup && !use_.starts_batches) return nullptr;
     if (!history_ || mode_ == SourceMode::kFollow) Look();
-    if (use_.is_lookup) return cursor_ == TableCursor{history_->Newest()} ? nullptr : Pin();
+    if (use_.is_lookup) return HasChanged() ? Pin() : nullptr;
     RequireSameTable();
     return cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits);
   }
@@ -145,6 +145,16 @@ class TableSource final : public Source {
     known_position_ = position;
     snapshot_files_.reset();
     return known_table_;
+  }
+
+  bool HasChanged() const {
+    if (cursor_.position.empty() || cursor_.files_loaded || !history_->IsOwn(cursor_.position)) return true;
+    try {
+      return !history_->After(cursor_.position, {.commits = 1}).commits.empty();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      return true;  // a lookup needs no history
+    }
   }
 
   std::unique_ptr<SourceBatch> Pin() {

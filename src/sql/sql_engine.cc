@@ -62,6 +62,12 @@ Owned<duck::Database> StartDuckDb(const SqlOptions& options, const Runtime& runt
 
 }  // namespace
 
+void VisitTree(Json& tree, const std::function<void(Json&)>& visit) {
+  if (!tree.is_structured()) return;
+  for (Json& part : tree) VisitTree(part, visit);
+  if (tree.is_object()) visit(tree);
+}
+
 class SqlEngine::Session {
  public:
   Session(const SqlOptions& options, const Runtime& runtime)
@@ -298,7 +304,20 @@ Json SqlEngine::TreeOf(const std::string& query) {
   return Member(tree, "statements").size() == 1 ? std::move(tree) : Json();
 }
 
-std::string SqlEngine::TextOf(const Json& tree) {
+std::string SqlEngine::TextOf(Json tree) {
+  // DuckDB would print a double as digits that it reads back as a decimal.
+  VisitTree(tree, [](Json& node) {
+    if (Member(node, "class") != "CONSTANT" || !Member(node["value"], "value").is_number_float()) return;
+    Json cast = {{"class", "CAST"},
+                 {"type", "OPERATOR_CAST"},
+                 {"alias", std::exchange(node["alias"], "")},
+                 {"cast_type", node["value"]["type"]},
+                 {"try_cast", false}};
+    node["value"]["type"]["id"] = "VARCHAR";
+    node["value"]["value"] = DumpJson(node["value"]["value"]);
+    cast["child"] = std::move(node);
+    node = std::move(cast);
+  });
   return session_->TextOf(fmt::format("SELECT json_deserialize_sql({})", QuoteText(DumpJson(tree))));
 }
 

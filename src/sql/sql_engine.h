@@ -31,6 +31,9 @@ struct SqlOptions {
   bool narrows_hugeints = false;  // a result's sum of integers is a bigint, and not a decimal
 };
 
+// Calls `visit` with each object of a tree, after those inside it.
+void VisitTree(Json& tree, const std::function<void(Json&)>& visit);
+
 // DuckDB, in memory, in UTC, and with no downloads. A stop request interrupts it. One thread at a time.
 class SqlEngine {
  public:
@@ -53,7 +56,7 @@ class SqlEngine {
   std::vector<std::string> Split(const std::string& sql);
   // Between a query and the tree that json_serialize_sql gives. Null for any other statement, and for a PIVOT.
   Json TreeOf(const std::string& query);
-  std::string TextOf(const Json& tree);
+  std::string TextOf(Json tree);
 
  private:
   class Session;

@@ -84,6 +84,14 @@ bool ExcludeFromStars(Json& select, const NameSet& expressions,
   return has_changed;
 }
 
+// The view or table that hides a source of its name from later statements; empty if there is none.
+std::string TableCreatedBy(const std::string& head) {
+  const std::vector<SqlToken> tokens = Tokenize(head);
+  auto name = std::ranges::find_if(tokens, [](const SqlToken& token) { return token.Is("view") || token.Is("table"); });
+  if (tokens.end() - name < 3 || name[1].Is("if") || name[2].Is(".")) return "";
+  return name[1].Name();
+}
+
 bool IsPivot(const std::string& statement) {
   return std::ranges::any_of(Tokenize(statement),
                              [](const SqlToken& token) { return token.Is("pivot") || token.Is("pivot_wider"); });
@@ -106,21 +114,17 @@ SqlStatement SqlStatement::Cut(const std::string& statement) {
   return {"", statement};
 }
 
-void VisitTree(Json& tree, const std::function<void(Json&)>& visit) {
-  if (!tree.is_structured()) return;
-  for (Json& part : tree) VisitTree(part, visit);
-  if (tree.is_object()) visit(tree);
-}
-
 SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {
   bool is_query = false;
+  NameSet created;
   for (const std::string& text : engine.Split(sql)) {
     const SqlStatement& statement = statements_.emplace_back(SqlStatement::Cut(text));
     Json tree = engine.TreeOf(statement.query);
     NoteWords(statement.query, tree.is_null());
-    VisitScopes(tree, {}, [&](const Json& node, const NameSet& expressions) {
+    VisitScopes(tree, created, [&](const Json& node, const NameSet& expressions) {
       if (const auto name = TableNamedBy(node, expressions)) read_.insert(*name);
     });
+    created.insert(TableCreatedBy(statement.head));
     is_query = statement.head.empty() && (!tree.is_null() || IsPivot(text));
     orders_rows_ = tree.is_null()
                        ? used_.contains("order")
@@ -153,14 +157,21 @@ void SqlScript::NoteWords(const std::string& statement, bool guesses_tables) {
 }
 
 std::string SqlScript::Text(const std::map<SqlName, std::vector<std::string>>& not_in_stars, SqlEngine& engine) const {
+  if (!not_in_stars.empty() && Names("natural")) {
+    throw Error(ErrorKind::kConfig,
+                "a NATURAL JOIN would also match the column {}, since the SQL names it; join with USING",
+                not_in_stars.begin()->second.front());
+  }
   std::vector<std::string> texts;
+  NameSet created;
   for (const SqlStatement& statement : statements_) {
     Json tree = not_in_stars.empty() ? Json() : engine.TreeOf(statement.query);
     bool has_changed = false;
-    VisitScopes(tree, {}, [&](Json& node, const NameSet& expressions) {
+    VisitScopes(tree, created, [&](Json& node, const NameSet& expressions) {
       if (Member(node, "type") == "SELECT_NODE") has_changed |= ExcludeFromStars(node, expressions, not_in_stars);
     });
     texts.push_back(statement.head + (has_changed ? engine.TextOf(tree) : statement.query));
+    created.insert(TableCreatedBy(statement.head));
   }
   return Join(texts, "\n;");
 }

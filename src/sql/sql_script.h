@@ -17,9 +17,6 @@ struct SqlStatement {
   std::string query;
 };
 
-// Calls `visit` with each object of a tree, after those inside it.
-void VisitTree(Json& tree, const std::function<void(Json&)>& visit);
-
 // What can be told of a pipeline's SQL without its tables. All names are in lower case.
 class SqlScript {
  public:

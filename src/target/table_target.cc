@@ -144,7 +144,7 @@ class TableTarget final : public Target {
     const auto history = table_->History();
     const auto rows = std::make_shared<TableSnapshot>(*history->Read(history->Newest(), history->Newest()));
     if (rows->schema.fields.size() == rows->own_columns) return nullptr;
-    TakeIncomingNames(rows->schema, table_->PlanAppend({}, config_.settings)->layout().schema);
+    TakeIncomingNames(rows->schema, table_->PlanAppend(InputSchema(), config_.settings)->layout().schema);
     return rows;
   }
   CommitNotes LastNotes(const NotesTest& test, bool in_archive) override { return table_->LastNotes(test, in_archive); }

@@ -10,6 +10,7 @@ from pyspark_support import start_spark
 
 from catalog_servers import fetch_jars
 from support import Pipe, lines, select, select_arrow
+from upstream import commits_in, follow, replayed, written
 
 
 @pytest.fixture(scope="session")
@@ -272,3 +273,46 @@ def test_files_in_other_formats_are_refused_by_name(table):
     table.sql("CREATE TABLE $t USING iceberg TBLPROPERTIES ('write.format.default' = 'orc') AS SELECT 1 AS id")
     with pytest.raises(AssertionError, match="in the format ORC"):
         select("FROM t", *table.arguments)
+
+
+@pytest.mark.parametrize(
+    ("table", "properties"),
+    [
+        ("delta", "'delta.enableDeletionVectors' = 'true', 'delta.checkpointInterval' = '3'"),
+        ("delta", "'delta.enableChangeDataFeed' = 'true', 'delta.columnMapping.mode' = 'id'"),
+        ("path", "'format-version' = '1'"),
+        ("sql", "'write.delete.mode' = 'merge-on-read', 'write.merge.mode' = 'merge-on-read'"),
+        (
+            "rest",
+            "'format-version' = '3', 'write.delete.mode' = 'merge-on-read', 'write.update.mode' = 'merge-on-read'",
+        ),
+    ],
+    indirect=["table"],
+)
+def test_we_follow_sparks_changes(table, properties, tmp_path):
+    if table.kind == "rest":
+        table.sql("CREATE NAMESPACE IF NOT EXISTS rest.ns")
+    using = "delta" if table.kind == "delta" else "iceberg"
+    table.sql(
+        f"CREATE TABLE $t (id BIGINT, k BIGINT, v STRING) USING {using} PARTITIONED BY (k) TBLPROPERTIES ({properties})"
+    )
+    place = table.target if "catalog" in table.target else {"path": table.pipe.target}
+    pipe = follow(Pipe(tmp_path / "follower"), place | {"changes": "emit"})
+    merge = "MERGE INTO $t t USING (SELECT id, id % 2 AS k, 'merged' AS v FROM range(18, 23)) s ON t.id = s.id"
+    steps = [
+        (["INSERT INTO $t SELECT id, id % 2, 'a' FROM range(10)"], 10),
+        (["INSERT INTO $t SELECT id, id % 2, 'b' FROM range(10, 20)", "DELETE FROM $t WHERE id IN (1, 2)"], 12),
+        (["UPDATE $t SET v = 'c' WHERE id = 3", "DELETE FROM $t WHERE id = 5"], 3),
+        ([merge + " WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"], 7),
+        (None, 0),
+        (["DELETE FROM $t WHERE k = 0"], 11),
+    ]
+    for statements, count in steps:
+        for statement in statements or []:
+            table.sql(statement)
+        if not statements:
+            table.compact()
+        assert sum(commit["rows"] for commit in commits_in(pipe.run("--json"))) == count, statements
+        assert replayed(written(pipe, "id k v _change_type")) == sorted(
+            tuple(row.values()) for row in table.sql("SELECT * FROM $t")
+        )

@@ -135,9 +135,9 @@ void AddColumnsOfNewestFile(Timeline timeline, const std::string& at, TableSnaps
   });
 }
 
-// A key names a row within its partition.
+// Without the partition, so that a row that moves to another is an update.
 std::vector<size_t> KeyColumns(const TableConfig& config, const Schema& schema) {
-  if (config.has_meta_values()) return {kRecordKeyColumn, kRecordKeyColumn + 1};
+  if (config.has_meta_values()) return {kRecordKeyColumn};
   std::vector<size_t> columns;
   for (const std::string& name : config.key_fields()) {
     const auto column = schema.Named(name);
