@@ -62,6 +62,7 @@ lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split
 lakefeed_layer(sql USES table LIBRARIES ${duckdb_LIBRARY})
 lakefeed_layer(target USES table progress HOT partitioned_writer)
 lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
+# libcrypto comes with libcurl.
 lakefeed_layer(compat USES pipeline LIBRARIES ${crypto_LIBRARY})
 lakefeed_layer(cli USES compat)
 
