@@ -61,7 +61,8 @@ def test_sql_is_checked_at_the_start(pipe, sql, message):
 def test_views_and_macros_are_gone_after_each_batch(pipe):
     (pipe.folder / "job.sql").write_text(
         "\ufeffCREATE TEMPORARY VIEW odd AS FROM <SRC_0> WHERE id % 2 = 1;\r\nCREATE MACRO twice(x) AS 2 * x;\r\n"
-        "CREATE TABLE kept AS FROM odd; CREATE OR REPLACE TEMPORARY VIEW odd AS FROM kept; SELECT twice(id) AS id FROM odd;"
+        "CREATE TABLE kept AS FROM odd; "
+        "CREATE OR REPLACE TEMPORARY VIEW odd AS FROM kept; SELECT twice(id) AS id FROM odd;"
     )
     config = json.loads(follow(pipe, files(pipe), batch={"max_files": 1}).file.read_text())
     pipe.file.write_text(json.dumps(config | {"sql_file": "job.sql"}))
@@ -96,7 +97,8 @@ def test_filtering_every_row_advances_and_no_rows_make_no_commit(pipe):
 def test_an_idle_source_is_empty_and_of_its_usual_shape(pipe, make):
     idle = make(pipe).append([1])
     shape = "SELECT string_agg(column_name || ' ' || column_type, ', ') FROM (DESCRIBE FROM {})"
-    sql = f"SELECT ({shape.format('t')}) AS t, ({shape.format('e')}) AS e, (SELECT count(*) FROM t) + 10 * (SELECT count(*) FROM e) AS id"
+    counts = "(SELECT count(*) FROM t) + 10 * (SELECT count(*) FROM e)"
+    sql = f"SELECT ({shape.format('t')}) AS t, ({shape.format('e')}) AS e, {counts} AS id"
     follow(pipe, named("t", idle, changes="emit"), files(pipe), sql=sql).put("a.json", lines({"a": [{"b": 1.5}]}))
     pipe.run()
     idle.append([2, 3])

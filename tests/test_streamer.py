@@ -104,7 +104,10 @@ def test_rules_6_and_7_a_schema_that_cannot_be_resolved(job, a, b):
 
 def test_rule_8_placeholders_statements_and_views(job, a, b):
     assert "<SRC_2>" in job.unite(a, b).sql("SELECT * FROM <SRC_2>").run(code=2)
-    views = "SET spark.sql.shuffle.partitions=8; CREATE TEMPORARY VIEW x AS SELECT id FROM <SRC>; -- a; b\nCACHE TABLE y AS SELECT id FROM <SRC_1>;"
+    views = (
+        "SET spark.sql.shuffle.partitions=8; CREATE TEMPORARY VIEW x AS SELECT id FROM <SRC>; -- a; b\n"
+        "CACHE TABLE y AS SELECT id FROM <SRC_1>;"
+    )
     job.sql(views + "SELECT nope FROM x").run(code=2)
     job.sql(views + "SELECT * FROM x UNION ALL SELECT * FROM y;\n").run()
     b.append([3])

@@ -219,6 +219,24 @@ def test_a_source_that_was_rolled_back(pipe, make):
     assert "rolled back" in pipe.run(code=4).stderr
 
 
+def test_delta_goes_on_over_commits_with_no_checkpoint_before_them(pipe):
+    source = DeltaUpstream(pipe).append([0])
+    follow(pipe, {"path": source.path, "max_commits": 1}).run()
+    source.append([1]).append([2]).append([3]).checkpoint()
+    for version in (0, 1):
+        Path(source.path, "_delta_log", f"{version:020}.json").unlink()
+    pipe.run()
+    assert pipe.ids() == [0, 1, 2, 3]
+
+
+def test_a_changed_type_stops_the_comparison_with_a_way_out(pipe):
+    source = DeltaUpstream(pipe).append([0])
+    follow(pipe, {"path": source.path, "changes": "emit"}).run()
+    write_deltalake(source.path, pa.table({"id": [1], "v": [1.5]}), mode="overwrite", schema_mode="overwrite")
+    errors = pipe.run(code=4).stderr
+    assert "column's type" in errors and "--skip-existing" in errors
+
+
 def test_iceberg_goes_on_when_only_read_snapshots_have_expired(pipe):
     source = IcebergUpstream(pipe).append([0])
     sql = "SELECT id, (SELECT count(*) FROM previous.t) AS k FROM t"

@@ -81,7 +81,7 @@ void ResourceArguments::ApplyTo(Runtime& runtime) const {
 }
 
 std::string DescribeBacklog(const Backlog& backlog) {
-  const std::string files = fmt::format("{} in {}", FormatBytes(backlog.bytes), CountOf(backlog.files, "file"));
+  std::string files = fmt::format("{} in {}", FormatBytes(backlog.bytes), CountOf(backlog.files, "file"));
   if (backlog.commits == 0) return files;
   return (backlog.files > 0 ? files + ", " : "") + CountOf(backlog.commits, "commit");
 }

@@ -211,7 +211,7 @@ class StreamerProgress final : public SharedProgress {
   Checkpoint Recovered(Target& target, int64_t index, const SourceConfig& source, const SourceState* mine) const {
     const bool has_own = mine != nullptr && HasCursor(*mine);
     if (has_own && last_.contains(hudi::kWriterKey)) return {};
-    const Checkpoint earlier = Checkpoint::In(target.LastNotes(
+    Checkpoint earlier = Checkpoint::In(target.LastNotes(
         [&](const CommitNotes& notes) {
           const Checkpoint each = Checkpoint::In(notes);
           const auto entry = each.entries.find(index);

@@ -38,6 +38,10 @@ SnapshotPointer RememberingPlans(const SnapshotPointer& snapshot) {
   return remembering;
 }
 
+TableBatch::TableReader Giving(SnapshotPointer table) {
+  return [table = std::move(table)] { return table; };
+}
+
 // In an order that is the same in every run, wherever the table is.
 std::vector<DataFile> SortedFilesOf(const TableSnapshot& table) {
   std::vector<DataFile> files = table.plan_files({});
@@ -96,7 +100,7 @@ class TableSource final : public Source {
       return Pin();
     }
     const SnapshotPointer table = TableAt(cursor_.position);
-    return NewBatch(TableChanges(table, config_, runtime_), cursor_, [table] { return table; }, table);
+    return NewBatch(TableChanges(table, config_, runtime_), cursor_, Giving(table), table);
   }
 
   Backlog backlog() const override { return backlog_; }
@@ -162,7 +166,7 @@ class TableSource final : public Source {
     const SnapshotPointer table = TableAt(newest.position);
     TableSourceConfig plain;
     plain.shown_own_columns = config_.shown_own_columns;
-    return NewBatch(TableChanges(table, plain, runtime_), newest, [table] { return table; }, table);
+    return NewBatch(TableChanges(table, plain, runtime_), newest, Giving(table), table);
   }
 
   const std::vector<DataFile>& SnapshotFiles() {
@@ -202,11 +206,10 @@ class TableSource final : public Source {
     const auto up_to = [&](auto place) {
       return use_.reads_whole ? WithFiles(*table, {files.begin(), place}) : nullptr;
     };
-    return NewBatch(
-        changes,
-        is_last ? TableCursor{cursor_.position}
-                : TableCursor{cursor_.position, end - files.begin(), cursor_.names_hash},
-        [before = up_to(first)] { return before; }, is_last ? table : up_to(end), left);
+    return NewBatch(changes,
+                    is_last ? TableCursor{cursor_.position}
+                            : TableCursor{cursor_.position, end - files.begin(), cursor_.names_hash},
+                    Giving(up_to(first)), is_last ? table : up_to(end), left);
   }
 
   std::unique_ptr<SourceBatch> PlanCommits(const BatchLimits& limits) {
@@ -252,7 +255,7 @@ class TableSource final : public Source {
     };
     return std::make_unique<TableBatch>(
         changes,
-        TableBatch::Owner{std::move(before), [after] { return after; },
+        TableBatch::Owner{std::move(before), Giving(after),
                           [this, end](const Schema& schema) { return StateAt(end, schema); }, accept,
                           use_.starts_batches && use_.is_lookup && end != cursor_},
         use_);

@@ -18,15 +18,25 @@ struct CommitActions {
   bool has_metadata = false;
 };
 
+[[noreturn]] void ThrowCleaned(const DeltaLog& log, int64_t version, const FileAccess& access) {
+  access.ThrowGone(fmt::format("version {} of {} was cleaned from its log", version, log.store().root().ToString()));
+}
+
 // The log at a version, read afresh: the checkpoint that `log` started from may be gone by now.
-DeltaLog LogAt(DeltaLog log, int64_t version, const FileAccess& access) {
+std::optional<DeltaLog> TryLogAt(DeltaLog log, int64_t version) {
   try {
     log.Load(version);
-    if (log.snapshot().version == version) return log;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kConfig || !std::string_view(error.what()).contains("was cleaned")) throw;
+    return std::nullopt;
   }
-  access.ThrowGone(fmt::format("version {} of {} was cleaned from its log", version, log.store().root().ToString()));
+  return log.snapshot().version == version ? std::optional(std::move(log)) : std::nullopt;
+}
+
+DeltaLog LogAt(const DeltaLog& log, int64_t version, const FileAccess& access) {
+  auto older = TryLogAt(log, version);
+  if (!older) ThrowCleaned(log, version, access);
+  return std::move(*older);
 }
 
 class DeltaHistory final : public TableHistory {
@@ -98,8 +108,13 @@ class DeltaHistory final : public TableHistory {
 
   const DeltaLog& ShapeAt(int64_t version) {
     if (version == newest()) return log_;
-    if (!older_ || older_->snapshot().version != version) older_ = LogAt(log_, version, *access_);
-    return *older_;
+    if (!older_ || older_->snapshot().version != version) older_ = TryLogAt(log_, version);
+    if (older_) return *older_;
+    // Cleaning may leave commits with no checkpoint before them. The newest columns do if none has changed since.
+    for (int64_t later = version + 1; later <= newest(); ++later) {
+      if (ParseCommit(later, log_.store().Get(CommitKey(later))).has_metadata) ThrowCleaned(log_, version, *access_);
+    }
+    return log_;
   }
 
   std::deque<std::optional<std::string>> Fetch(int64_t first, int64_t wanted) const {
@@ -112,7 +127,7 @@ class DeltaHistory final : public TableHistory {
   }
 
   CommitActions ParseCommit(int64_t version, const std::optional<std::string>& text) const {
-    if (!text) access_->ThrowGone(fmt::format("version {} of {} was cleaned from its log", version, name()));
+    if (!text) ThrowCleaned(log_, version, *access_);
     CommitActions commit{version};
     VisitCommit(*text, log_.store().Describe(CommitKey(version)), Actions::kAll,
                 [&](const std::string& action, Json& body) {

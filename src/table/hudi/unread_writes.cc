@@ -20,7 +20,7 @@ bool IsArchivedWrite(const ArchivedInstant& instant) {
 
 }  // namespace
 
-UnreadWrites::UnreadWrites(const Timeline& timeline, Position position, const FileAccess& access)
+UnreadWrites::UnreadWrites(const Timeline& timeline, const Position& position, const FileAccess& access)
     : timeline_(timeline), access_(access), read_(position.read) {
   std::map<std::string, Write> known;
   // In the first layout, Hudi takes the time of an instant's file for its completion.

@@ -22,7 +22,7 @@ class UnreadWrites {
   };
 
   // `timeline` and `access` must outlive it. Throws kData if a write that was read has been undone.
-  UnreadWrites(const Timeline& timeline, Position position, const FileAccess& access);
+  UnreadWrites(const Timeline& timeline, const Position& position, const FileAccess& access);
 
   // In the order of their completion, or where that is not recorded, of their times.
   const std::deque<Write>& writes() const { return writes_; }
