@@ -1,4 +1,4 @@
-"""Every Delta and Iceberg table in the public test data, read through `query`."""
+"""Every Delta and Iceberg table in the public test data, read through `query` or followed."""
 
 import datetime
 import json
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support import SHARED, lakefeed, needs_shared, select, select_arrow
+from upstream import follow
 
 pytestmark = needs_shared
 
@@ -94,6 +95,10 @@ def test_delta_table_gives_its_expected_rows(name, folder, version, tmp_path):
 def display(value):
     if isinstance(value, datetime.datetime):
         return re.sub(r"(\.\d{3})000", r"\1", value.isoformat()).replace("+00:00", "Z")
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {display(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, bool):
+        return str(value).lower()
     return "" if value is None else str(value)
 
 
@@ -200,3 +205,16 @@ def model_rows(name):
 def test_iceberg_deletes_leave_the_right_rows(name, tmp_path):
     read = select_arrow("FROM t", tmp_path, *iceberg(name))
     assert unordered(read) == sorted(repr(comparable(row)) for row in model_rows(name))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(SHARED.glob("delta/*/expected/changes_*.json")), ids=lambda file: f"{file.parts[-3]}-{file.stem}"
+)
+def test_delta_table_gives_its_expected_changes(file, pipe):
+    expected = json.loads(file.read_text())
+    source = {"path": str(file.parent.parent / "delta"), "start": expected["start_version"], "changes": "emit"}
+    columns = ", ".join(f'"{name}" AS c{n}' for n, name in enumerate(expected["columns"]))
+    last = expected["end_version"] if isinstance(expected["end_version"], int) else 1000
+    follow(pipe, source, sql=f"SELECT {columns} FROM <SRC> WHERE _commit_version <= {last}").run()
+    rows = [[display(value) for value in row.values()] for row in pipe.arrow().to_pylist()]
+    assert sorted(rows, key=repr) == sorted(expected["rows"], key=repr)

@@ -1,5 +1,7 @@
 #include "table/delta/deletion_vector.h"
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/text.h"
 
@@ -16,9 +18,12 @@ std::string DecodeZ85(std::string_view text) {
     throw DamagedFile("its deletion vector is not spelt in Z85");
   std::string bytes;
   for (; !text.empty(); text.remove_prefix(5)) {
+    // Rust's writers put a '#' before a short last group for each byte that it lacks. No whole group starts so.
+    const size_t lacking = text.size() == 5 ? std::min<size_t>(text.find_first_not_of('#'), 3) : 0;
     uint64_t word = 0;
-    for (const char digit : text.substr(0, 5)) word = word * kDigits.size() + kDigits.find(digit);
-    for (const int shift : {24, 16, 8, 0}) bytes += static_cast<char>(word >> shift);
+    for (const char digit : text.substr(lacking, 5 - lacking)) word = word * kDigits.size() + kDigits.find(digit);
+    if (word >> 8 * (4 - lacking) != 0) throw DamagedFile("its deletion vector is not spelt in Z85");
+    for (size_t left = 4 - lacking; left > 0; --left) bytes += static_cast<char>(word >> 8 * (left - 1));
   }
   return bytes;
 }
