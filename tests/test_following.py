@@ -153,7 +153,10 @@ def test_the_documented_join_ends_as_one_join_of_the_final_tables(pipe, seed):
         world.live(names, 4)
         if len(names) == 3:
             pipe.run()
-    pipe.run()
+    # Whatever the seed, one pair arrives in different batches.
+    for name in ("payments", "orders"):
+        world.tables[name].append([world.next_id], k=9)
+        pipe.run()
     final = {name: table.all() for name, table in world.tables.items()}
     plain = "SELECT o.id, p.id FROM orders o JOIN payments p ON o.k = p.k UNION ALL SELECT id, -1 FROM more"
     expected = world.once_over(plain, final)
