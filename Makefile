@@ -24,7 +24,7 @@ test-kill: all
 # Spark beside lakefeed. Needs Java and Maven, and fetches Spark on first use.
 interop: all
 	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark.py
-	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark_hudi.py
+	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark_hudi.py tests/interop/check_spark_hudi_sources.py
 
 # CASES picks some by name: make bench CASES="json csv"
 bench:

@@ -5,110 +5,16 @@ import decimal
 import json
 import re
 import shutil
-import uuid
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from pyspark_support import start_spark
+from spark_with_hudi import Shared, every_version
 
-from catalog_servers import fetch_jars
-from spark_cases import EXPRESSIONS, ROW, query_of
-from streamer_support import Job
-from support import Pipe, lakefeed, lines, parquet, select, select_arrow
-from upstream import commits_in, follow, replayed, written
+from support import lakefeed, lines, parquet, select, select_arrow
 
-every_version = pytest.mark.parametrize("version", ["6", "8", "9"])
+pytest_plugins = ["spark_with_hudi"]
 EAGER_ARCHIVE = {"hoodie.keep.min.commits": "2", "hoodie.keep.max.commits": "3"}
 UTC = datetime.UTC
-
-
-@pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    settings = {
-        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-        "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
-        "spark.hoodie.embed.timeline.server": "false",  # which would listen on every interface
-    }
-    jars = fetch_jars(Path(__file__).parent / "hudi" / "pom.xml")
-    session = start_spark("4.0.2", jars, tmp_path_factory.mktemp("spark"), settings)
-    session.conf.set("hoodie.embed.timeline.server", "false")
-    yield session
-    session.stop()
-
-
-class Shared:
-    """One table, which both programs write."""
-
-    def __init__(self, spark, folder):
-        self.spark, self.pipe = spark, Pipe(folder)
-        self.path = Path(self.pipe.target)
-        self.arguments = ["--table", f"t={self.path}"]
-        self.name = f"t{uuid.uuid4().hex}"
-        self.options = {"hoodie.embed.timeline.server": "false"}
-        self.files = 0
-
-    def configure(self, version=None, properties=None, source=None, **target):
-        properties = (properties or {}) | ({"hoodie.table.version": version} if version else {})
-        self.pin(version)
-        target |= {"format": "hudi", "properties": properties}
-        self.pipe.configure(target=target, batch={"max_files": 1}, **(source or {}))
-
-    def pin(self, version):
-        if version:
-            self.options |= {"hoodie.write.table.version": version, "hoodie.write.auto.upgrade": "false"}
-
-    def create(self, columns, version, partition_by="", **properties):
-        self.pin(version)
-        listed = ", ".join(f"'{key}' = '{value}'" for key, value in (self.options | properties).items())
-        partitions = f"PARTITIONED BY ({partition_by})" if partition_by else ""
-        self.sql(f"CREATE TABLE $t ({columns}) USING hudi {partitions} LOCATION '{self.path}' TBLPROPERTIES ({listed})")
-
-    def sql(self, *statements):
-        for statement in statements:
-            rows = self.spark.sql(statement.replace("$t", self.name)).collect()
-        return rows
-
-    def load(self, *batches, code=0):
-        for records in batches:
-            self.files += 1
-            self.pipe.put(f"{self.files:04}.json", lines(*records))
-        return self.pipe.run(code=code)
-
-    def read(self, **options):
-        return self.spark.read.format("hudi").options(**options).load(str(self.path))
-
-    def write(self, frame, operation="upsert", **options):
-        options = self.options | {"hoodie.datasource.write.operation": operation} | options
-        frame.write.format("hudi").options(**options).mode("append").save(str(self.path))
-
-    def upsert(self, rows, **options):
-        schema = self.read().select([name for name in self.read().columns if not name.startswith("_hoodie")]).schema
-        self.write(self.spark.createDataFrame(rows, schema), **options)
-
-    def instants(self, pattern):
-        folder = self.path / ".hoodie" / ("timeline" if (self.path / ".hoodie/timeline").exists() else "")
-        return sorted(file.name for file in folder.glob(pattern) if file.name[0].isdigit())
-
-    def archive(self):
-        hudi = self.spark._jvm.org.apache.hudi
-        storage = hudi.hadoop.fs.HadoopFSUtils.getStorageConf(self.spark._jsc.hadoopConfiguration())
-        client = hudi.common.table.HoodieTableMetaClient.builder().setConf(storage).setBasePath(str(self.path))
-        return client.build().getArchivedTimeline()
-
-    def expect(self, columns, rows, at=None):
-        """Both programs read these rows, or if there are none given, the same."""
-        theirs = self.read(**({"as.of.instant": at} if at else {})).selectExpr(columns.split(", ")).collect()
-        ours = select(f"SELECT {columns} FROM t", *self.arguments, *(["--at", f"t={at}"] if at else []))
-        theirs = sorted((tuple(row) for row in theirs), key=repr)
-        assert sorted((tuple(row.values()) for row in ours), key=repr) == theirs
-        assert theirs == sorted(rows, key=repr) if rows is not None else theirs
-
-
-@pytest.fixture
-def table(spark, tmp_path):
-    return Shared(spark, tmp_path)
 
 
 def batch(*ids):
@@ -544,68 +450,3 @@ def test_dropped_partition_columns_cleaned_versions_and_custom_payloads(table):
     for n in range(2):
         table.write(table.spark.createDataFrame([(1, n, "x")], "id int, ts int, part string"))
     assert "partial.update.mode" in lakefeed("query", "FROM t", *table.arguments, code=2).stderr
-
-
-@every_version
-@pytest.mark.parametrize("kind", ["cow", "mor"])
-def test_we_follow_sparks_changes(table, version, kind, tmp_path):
-    table.create("id BIGINT, v STRING, k BIGINT", version, "k", type=kind, primaryKey="id")
-    emitting = follow(Pipe(tmp_path / "emitting"), {"path": str(table.path), "changes": "emit"})
-    job = Job(Pipe(tmp_path / "job")).follow(table.path)
-    service = "run_compaction(op => 'run', " if kind == "mor" else "run_clustering("
-    steps = [
-        (["INSERT INTO $t SELECT id, 'a', id % 2 FROM range(10)"], 10, 10),
-        (["INSERT INTO $t SELECT id, 'b', id % 2 FROM range(10, 14)"], 4, 4),
-        (
-            [
-                "UPDATE $t SET v = 'c' WHERE id IN (3, 4)",
-                "UPDATE $t SET v = 'd' WHERE id = 3",
-                "DELETE FROM $t WHERE id = 4",
-            ],
-            7,
-            1,
-        ),
-        ([f"CALL {service}table => '$t', options => 'hoodie.compact.inline.max.delta.commits=1')"], 0, 0),
-        (["UPDATE $t SET v = 'e' WHERE id = 5", "ALTER TABLE $t DROP PARTITION (k = 0)"], 8, 1),
-    ]
-    for statements, changes, last_states in steps:
-        table.sql(*statements)
-        assert sum(commit["rows"] for commit in commits_in(emitting.run("--json"))) == changes, statements
-        now = sorted(tuple(row) for row in table.read().select("id", "k", "v").collect())
-        assert replayed(written(emitting, "id k v _change_type")) == now
-        before = len(job.rows()) if job.files.keys() else 0
-        job.run()
-        assert len(job.rows()) - before == last_states, statements
-
-
-@every_version
-def test_hudi_goes_on_from_our_streamer_checkpoint(table, version, tmp_path):
-    table.create("id BIGINT, v STRING", version, primaryKey="id")
-    table.sql("INSERT INTO $t VALUES (1, 'a')", "INSERT INTO $t VALUES (2, 'a')")
-    job = Job(Pipe(tmp_path / "job")).follow(table.path)
-    job.run()
-    table.sql("INSERT INTO $t VALUES (3, 'a')")
-    hudi = table.spark._jvm.org.apache.hudi
-    storage = hudi.hadoop.fs.HadoopFSUtils.getStorageConf(table.spark._jsc.hadoopConfiguration())
-    client = hudi.common.table.HoodieTableMetaClient.builder().setConf(storage).setBasePath(job.pipe.target).build()
-    timeline = client.getActiveTimeline()
-    commit = timeline.readCommitMetadata(timeline.lastInstant().get())
-    checkpoint = hudi.common.table.checkpoint.CheckpointUtils.getCheckpoint(commit)
-    assert checkpoint.getClass().getSimpleName() == (
-        "StreamerCheckpointV1" if version == "6" else "StreamerCheckpointV2"
-    )
-    options = {
-        "hoodie.datasource.query.type": "incremental",
-        "hoodie.datasource.read.begin.instanttime": checkpoint.getCheckpointKey(),
-    }
-    assert [row.id for row in table.read(**options).collect()] == [3]
-
-
-def test_spark_gives_the_values_that_our_translation_is_held_to(spark, tmp_path):
-    (tmp_path / "row.parquet").write_bytes(parquet(ROW))
-    spark.conf.set("spark.sql.ansi.enabled", "false")
-    try:
-        [row] = spark.sql(query_of(EXPRESSIONS, f"parquet.`{tmp_path}/row.parquet`")).collect()
-    finally:
-        spark.conf.unset("spark.sql.ansi.enabled")
-    assert dict(zip(EXPRESSIONS, row, strict=True)) == EXPRESSIONS
