@@ -10,7 +10,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException, NoSuchTableError
 
-from hudi_support import HudiFiles, read_with_package
+from hudi_support import HudiFiles, package_table
 from iceberg_support import PathCatalog, expire_all, io_properties, referenced_files, stored_files, table_name
 
 
@@ -171,7 +171,8 @@ class Hudi(Delta):
         return self.settings(pipe) | {"properties": {"hoodie.archive.automatic": "false"}}
 
     def read_ids(self, pipe):
-        return sorted(read_with_package(pipe)["id"].to_pylist())
+        # The loser of a race can stop before the winner has published the first commit.
+        return sorted(key for batch in package_table(pipe).read() for key in batch["id"].to_pylist())
 
     def live_data_files(self, pipe):
         return {file[0].split("/")[-1] for file in HudiFiles(pipe).base_files()}
