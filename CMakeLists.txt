@@ -51,7 +51,7 @@ lakefeed_layer(format USES storage
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
 lakefeed_layer(progress USES format)
-lakefeed_layer(table USES format HOT partition deletes row_diff hudi/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
+lakefeed_layer(table USES format HOT partition deletes live_file_reader row_diff hudi/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
 # Each table format is compiled as one unit: apart, its files spend most of their time on the same JSON templates.
 set_target_properties(lakefeed_table PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
 foreach(format delta iceberg hudi)
@@ -60,7 +60,7 @@ foreach(format delta iceberg hudi)
 endforeach()
 lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split LIBRARIES re2::re2)
 lakefeed_layer(sql USES table LIBRARIES ${duckdb_LIBRARY})
-lakefeed_layer(target USES table progress HOT partitioned_writer)
+lakefeed_layer(target USES sql progress HOT batch_keys key_columns key_probe partitioned_writer upsert_batch upsert_plan)
 lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
 # libcrypto comes with libcurl.
 lakefeed_layer(compat USES pipeline LIBRARIES ${crypto_LIBRARY})

@@ -83,6 +83,8 @@ std::string FormatDuration(int64_t milliseconds) {
   if (milliseconds < kHourMs) {
     return fmt::format("{} min {} s", milliseconds / kMinuteMs, milliseconds % kMinuteMs / kSecondMs);
   }
+  if (milliseconds % kDayMs == 0) return CountOf(milliseconds / kDayMs, "day");
+  if (milliseconds % kHourMs == 0) return CountOf(milliseconds / kHourMs, "hour");
   return fmt::format("{} h {} min", milliseconds / kHourMs, milliseconds % kHourMs / kMinuteMs);
 }
 

@@ -34,6 +34,11 @@ PipelineConfig PipelineArguments::Load() const {
   if (name) config.name = *name;
   if (format) config.target.format = ParseTargetFormat(*format);
   if (!key.empty()) config.target.settings.key = key;
+  if (!key.empty() && !config.target.mode) config.target.mode = WriteMode::kUpsert;
+  if (!ordering.empty()) config.target.settings.ordering = ordering;
+  if (mode) config.target.mode = ParseMode(*mode);
+  if (delete_when) config.target.upsert.delete_when = *delete_when;
+  config.refreshes = full_refresh;
   if (!partition_by.empty()) config.target.settings.partition_by = PartitionField::ParseAll(partition_by);
   if (!access.catalog.empty() && config.target.table.empty() &&
       !(file.empty() && config.sources[0].table.has_catalog()))
@@ -53,6 +58,12 @@ void AccessArguments::ApplyStorage(StorageOptions& options) const {
     const auto [key, value] = SplitSetting(setting, "--storage takes KEY=VALUE, such as region=eu-west-1");
     options.Set(key, value);
   }
+}
+
+bool AccessArguments::IsTable(const std::string& argument) const {
+  std::error_code ignored;
+  if (!catalog.empty() && !argument.empty()) return !std::filesystem::is_regular_file(argument, ignored);
+  return argument.contains("://") || std::filesystem::is_directory(argument, ignored);
 }
 
 void AccessArguments::Resolve(const std::string& table, TableAddress& address) const {

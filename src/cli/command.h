@@ -20,6 +20,8 @@ struct AccessArguments {
   std::vector<std::string> map_paths;
 
   void ApplyStorage(StorageOptions& options) const;
+  // For an argument that may also be a pipeline file.
+  bool IsTable(const std::string& argument) const;
   // Adds all these to an address. Unless `table` is empty it also gives the place: with a catalog, a name such as
   // ns.orders is one of its tables, and anything with a slash is a path.
   void Resolve(const std::string& table, TableAddress& address) const;
@@ -43,6 +45,10 @@ struct PipelineArguments {
   std::optional<std::string> bad_data;
   std::vector<std::string> partition_by;
   std::vector<std::string> key;
+  std::vector<std::string> ordering;
+  std::optional<std::string> mode;
+  std::optional<std::string> delete_when;
+  bool full_refresh = false;
   AccessArguments access;
   bool json = false;
 
@@ -66,6 +72,18 @@ struct QueryArguments {
   ResourceArguments resources;
 };
 
+struct MaintainArguments {
+  std::string table;
+  bool compact = false;
+  std::optional<std::string> expire;
+  std::optional<std::string> remove_orphans;
+  bool dry_run = false;
+  bool force = false;
+  bool json = false;
+  AccessArguments access;
+  ResourceArguments resources;
+};
+
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime);
 // Runs a pipeline that is complete.
 int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, Runtime& runtime);
@@ -78,6 +96,7 @@ int Reset(const PipelineArguments& pipeline, const ResetRequest& request, bool y
 // Of `pipeline`, it takes only `json` and the storage keys.
 int Streamer(compat::StreamerArguments job, const PipelineArguments& pipeline, RunArguments run, Runtime& runtime);
 int Query(const QueryArguments& arguments, Runtime& runtime);
+int Maintain(const MaintainArguments& arguments, Runtime& runtime);
 
 // KEY=VALUE. Throws kConfig, with `usage`, if there is no equals sign.
 std::pair<std::string, std::string> SplitSetting(const std::string& setting, std::string_view usage);

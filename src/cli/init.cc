@@ -114,8 +114,13 @@ int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
   std::string partitions = pipeline.partition_by.empty() ? "  # partition_by: [day(ts)]\n" : "  partition_by:\n";
   for (const PartitionField& field : config.target.settings.partition_by)
     partitions += fmt::format("    - {}\n", Yaml(field.ToString()));
-  if (!pipeline.key.empty()) partitions += "  key:\n";
-  for (const std::string& column : pipeline.key) partitions += fmt::format("    - {}\n", Yaml(column));
+  if (pipeline.mode || !pipeline.key.empty())
+    partitions += fmt::format("  mode: {}\n", Yaml(pipeline.mode.value_or("upsert")));
+  for (const auto& [name, list] : {std::pair("key", &pipeline.key), {"ordering", &pipeline.ordering}}) {
+    if (!list->empty()) partitions += fmt::format("  {}:\n", name);
+    for (const std::string& column : *list) partitions += fmt::format("    - {}\n", Yaml(column));
+  }
+  if (pipeline.delete_when) partitions += fmt::format("  delete_when: {}\n", Yaml(*pipeline.delete_when));
   Print(fmt::format(R"(# Progress is kept in the target under this name.
 name: {}
 

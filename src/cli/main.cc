@@ -41,6 +41,21 @@ CLI::App* AddQuery(CLI::App& app, QueryArguments& query) {
   return command;
 }
 
+CLI::App* AddMaintain(CLI::App& app, MaintainArguments& maintain) {
+  CLI::App* const command = app.add_subcommand("maintain", "Compact a table, end its old versions, or remove orphans");
+  command->add_option("PATH", maintain.table, "A table, or a pipeline file that names it")->required();
+  command->add_flag("--compact", maintain.compact, "Merge small files, and fold in deletes");
+  command->add_option("--expire", maintain.expire, "End the versions older than this")->type_name("AGE");
+  command->add_option("--remove-orphans", maintain.remove_orphans, "Delete older files that no version names")
+      ->type_name("AGE");
+  command->add_flag("--dry-run", maintain.dry_run, "List the files that would go, and change nothing");
+  command->add_flag("--force", maintain.force, "Take an age that is short enough to endanger a live writer");
+  command->add_flag("--json", maintain.json, "Print results as JSON, one object a line");
+  AddAccessOptions(*command, maintain.access);
+  AddResourceOptions(*command, maintain.resources, "As for run");
+  return command;
+}
+
 CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& description,
                      PipelineArguments& pipeline, const char* file_help) {
   CLI::App* const command = app.add_subcommand(name, description);
@@ -54,9 +69,12 @@ CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& 
                    "Columns, or transforms of them: 'day(ts),country,bucket(16,id)'")
       ->delimiter(',')
       ->allow_extra_args(false);
-  command->add_option("--key", pipeline.key, "The columns of a Hudi table's record key")
+  command->add_option("--key", pipeline.key, "Upsert by these columns")->delimiter(',')->allow_extra_args(false);
+  command->add_option("--ordering", pipeline.ordering, "Of two rows with one key, the greater in these columns wins")
       ->delimiter(',')
       ->allow_extra_args(false);
+  command->add_option("--delete-when", pipeline.delete_when, "A row that meets this condition deletes its key");
+  command->add_option("--mode", pipeline.mode, "append, upsert or overwrite");
   command->add_option("--sql", pipeline.sql, "Transforms the rows; <SRC> is the source");
   command->add_option("--bad-data", pipeline.bad_data, "fail, drop or quarantine");
   AddAccessOptions(*command, pipeline.access);
@@ -98,6 +116,8 @@ int Main(int argc, char** argv, Runtime& runtime) {
       AddCommand(app, "run", "Run a pipeline until it is stopped", pipeline, "A pipeline file");
   run_command->add_flag("--once", run.once, "Load what is there, and exit");
   run_command->add_flag("--dry-run", run.dry_run, "Show the next batch's schema and first rows, and write nothing");
+  run_command->add_flag("--full-refresh", pipeline.full_refresh,
+                        "First read all input again, and replace the table's rows");
   run_command->add_option("--max-batches", run.max_batches, "Exit after this many commits")->check(CLI::PositiveNumber);
   AddResourceOptions(*run_command, run.resources, "Default: 256MiB, and 128MiB for each thread");
 
@@ -134,6 +154,9 @@ int Main(int argc, char** argv, Runtime& runtime) {
   QueryArguments query;
   const CLI::App* const query_command = AddQuery(app, query);
 
+  MaintainArguments maintain;
+  const CLI::App* const maintain_command = AddMaintain(app, maintain);
+
   compat::StreamerArguments job;
   const CLI::App* const streamer_command = AddStreamer(app, job, pipeline, run);
 
@@ -148,6 +171,7 @@ int Main(int argc, char** argv, Runtime& runtime) {
   if (status_command->parsed()) return Status(pipeline, runtime);
   if (reset_command->parsed()) return Reset(pipeline, reset, yes, runtime);
   if (query_command->parsed()) return Query(query, runtime);
+  if (maintain_command->parsed()) return Maintain(maintain, runtime);
   if (streamer_command->parsed()) return Streamer(job, pipeline, run, runtime);
   std::fputs(app.help().c_str(), stderr);
   return static_cast<int>(ErrorKind::kConfig);

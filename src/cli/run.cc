@@ -18,6 +18,8 @@ Json ToJson(const char* event, const Tally& tally, int64_t duration_ms) {
           {"output_bytes", tally.output_bytes},
           {"bad_records", tally.bad_records},
           {"rescued_rows", tally.rescued_rows},
+          {"rows_updated", tally.rows_updated},
+          {"rows_deleted", tally.rows_deleted},
           {"skipped_sources", tally.skipped_sources},
           {"duration_ms", duration_ms}};
 }
@@ -26,6 +28,8 @@ std::string Describe(const Tally& tally, int64_t duration_ms) {
   std::string text =
       fmt::format("{} from {} into {} ({}) in {}", CountOf(tally.rows, "row"), FormatBytes(tally.input_bytes),
                   CountOf(tally.output_files, "file"), FormatBytes(tally.output_bytes), FormatDuration(duration_ms));
+  if (tally.rows_updated > 0) text += fmt::format(", {} updated", FormatCount(tally.rows_updated));
+  if (tally.rows_deleted > 0) text += fmt::format(", {} deleted", FormatCount(tally.rows_deleted));
   if (tally.bad_records > 0) text += ", " + CountOf(tally.bad_records, "bad record");
   if (tally.rescued_rows > 0) text += ", " + CountOf(tally.rescued_rows, "rescued row");
   return text;

@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "base/calendar.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -54,18 +52,12 @@ void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
   if (status.backlog) Print("Backlog      " + DescribeBacklog(*status.backlog));
 }
 
-bool IsTarget(const std::string& argument, bool has_catalog) {
-  std::error_code ignored;
-  if (has_catalog && !argument.empty()) return !std::filesystem::is_regular_file(argument, ignored);
-  return argument.contains("://") || std::filesystem::is_directory(argument, ignored);
-}
-
 }  // namespace
 
 int Status(const PipelineArguments& pipeline, const Runtime& runtime) {
   const auto print = pipeline.json ? PrintAsJson : PrintAsText;
   SetLogLevel(LogLevel::kError);  // what a run would warn of is not the question
-  if (!IsTarget(pipeline.file, !pipeline.access.catalog.empty())) {
+  if (!pipeline.access.IsTable(pipeline.file)) {
     const PipelineConfig config = pipeline.Load();
     print(config, ReadStatus(config, true, runtime));
     return 0;

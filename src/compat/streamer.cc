@@ -20,7 +20,7 @@ constexpr StreamerFlag kFlags[] = {
     {"--target-base-path", true, kHonoured, "The Hudi table to write"},
     {"--target-table", true, kHonoured, "Its name"},
     {"--table-type", true, kHonoured, "COPY_ON_WRITE or MERGE_ON_READ"},
-    {"--op", true, kHonoured, "INSERT or BULK_INSERT"},
+    {"--op", true, kHonoured, "UPSERT, INSERT or BULK_INSERT"},
     {"--props", true, kHonoured, "A properties file"},
     {"--source-class", true, kHonoured, "JsonDFSSource, CsvDFSSource, ParquetDFSSource or HoodieIncrSource"},
     {"--source-limit", true, kHonoured, "The bytes of files in one commit"},

@@ -39,13 +39,40 @@ std::vector<std::string> ListOf(std::string_view text) {
   return items;
 }
 
-void RequireInsert(const StreamerArguments& arguments, StreamerProperties& properties) {
-  const std::string operation = arguments.Value("--op", "UPSERT");
-  if (operation != "INSERT" && operation != "BULK_INSERT") {
-    throw Error(ErrorKind::kConfig,
-                "this version of lakefeed does not implement --op {}{}; it has INSERT and BULK_INSERT",
-                Excerpt(operation), arguments.Has("--op") ? "" : ", which is the default");
+// Hudi's usual indexes look for a key only in the row's own partition.
+void TakeUpsertRules(StreamerProperties& properties, TargetConfig& target) {
+  const std::string index = FoldCase(properties.Take("hoodie.index.type").value_or(""));
+  const bool is_global = index.starts_with("global_") || index == "record_index";
+  for (const char* key : {"hoodie.bloom.index.update.partition.path", "hoodie.simple.index.update.partition.path",
+                          "hoodie.record.index.update.partition.path"}) {
+    const bool is_in_force =
+        is_global && std::string_view(key).contains(index == "record_index" ? "record" : index.substr(7));
+    if (!properties.TakeFlag(key, !std::string_view(key).contains("record")) && is_in_force) {
+      throw Error(ErrorKind::kConfig, "lakefeed moves a key whose partition changes, so this index needs {}=true", key);
+    }
   }
+  if (!properties.TakeFlag("hoodie.combine.before.upsert", true)) properties.Refuse("hoodie.combine.before.upsert");
+  target.mode = WriteMode::kUpsert;
+  target.upsert = {.keep_deletes_ms = 0,
+                   .delete_flag = std::string(hudi::kIsDeletedColumn),
+                   .within_partition = !is_global,
+                   .defers_to_table = true};
+}
+
+// Without one, Hudi makes up a key for each row, and so inserts.
+bool HasKey(const TargetConfig& target) {
+  const Runtime runtime;
+  return !target.settings.key.empty() || OpenTable(target, runtime)->Property("hoodie.table.recordkey.fields");
+}
+
+void TakeOperation(const StreamerArguments& arguments, StreamerProperties& properties, TargetConfig& target) {
+  const std::string operation = arguments.Value("--op", "UPSERT");
+  if (operation != "UPSERT" && operation != "INSERT" && operation != "BULK_INSERT") {
+    throw Error(ErrorKind::kConfig, "lakefeed does not implement --op {}; it has UPSERT, INSERT and BULK_INSERT",
+                Excerpt(operation));
+  }
+  target.mode = WriteMode::kAppend;
+  if (operation == "UPSERT" && HasKey(target)) TakeUpsertRules(properties, target);
   for (const auto& [key, usual] : kFixedFlags) {
     if (properties.TakeFlag(key, usual) != usual) properties.Refuse(key);
   }
@@ -57,6 +84,11 @@ void RequireInsert(const StreamerArguments& arguments, StreamerProperties& prope
       arguments.Value("--payload-class", properties.Take("hoodie.datasource.write.payload.class").value_or("")));
   if (!payload.empty() && payload != "OverwriteWithLatestAvroPayload" && payload != "DefaultHoodieRecordPayload")
     throw Error(ErrorKind::kConfig, "lakefeed does not implement --payload-class {}; keep this job on Spark", payload);
+  if (payload == "OverwriteWithLatestAvroPayload" && target.upserts()) {
+    target.settings.properties.insert({{"hoodie.compaction.payload.class", "org.apache.hudi.common.model." + payload},
+                                       {"hoodie.record.merge.mode", "COMMIT_TIME_ORDERING"},
+                                       {"hoodie.record.merge.strategy.id", std::string(hudi::kCommitTimeStrategy)}});
+  }
   if (!EqualsIgnoringCase(arguments.Value("--base-file-format", "PARQUET"), "PARQUET"))
     throw Error(ErrorKind::kConfig, "lakefeed does not implement --base-file-format {}; it writes PARQUET",
                 arguments.Value("--base-file-format"));
@@ -124,8 +156,8 @@ void TranslateTarget(const StreamerArguments& arguments, StreamerProperties& pro
                                                {"hoodie.table.type", type},
                                                {"hoodie.datasource.write.hive_style_partitioning", "false"},
                                                {"hoodie.datasource.write.partitionpath.urlencode", "false"}};
-  RequireInsert(arguments, properties);
   TakeKeys(arguments, properties, target.settings);
+  TakeOperation(arguments, properties, target);
   for (const std::string_view start : SplitText(kPassedOn, ' ')) {
     for (const std::string& key : properties.KeysBelow(start)) {
       const std::string name = key.starts_with("hoodie.streamer.") ? "hoodie." + key.substr(key.find("keygen")) : key;

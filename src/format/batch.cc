@@ -72,6 +72,12 @@ RowBatch ColumnsOf(const RowBatch& rows, const std::vector<size_t>& columns) {
   return MakeBatch(std::move(chosen), LengthOf(rows));
 }
 
+RowBatch WithColumn(const RowBatch& rows, const Array& last) {
+  std::vector<Array> columns(rows->child_data.size() + 1, last);
+  for (size_t i = 0; i + 1 < columns.size(); ++i) columns[i] = ChildOf(rows, i);
+  return MakeBatch(std::move(columns), LengthOf(rows));
+}
+
 RowBatch Concatenate(const std::vector<RowBatch>& batches) {
   arrow::ArrayVector arrays;
   for (const RowBatch& rows : batches) arrays.push_back(arrow::MakeArray(rows));

@@ -33,6 +33,7 @@ Array ChildOf(const Array& parent, size_t index);
 Array Slice(const Array& array, int64_t offset, int64_t length);
 RowBatch MakeBatch(std::vector<Array> columns, int64_t rows);
 RowBatch ColumnsOf(const RowBatch& rows, const std::vector<size_t>& columns);
+RowBatch WithColumn(const RowBatch& rows, const Array& last);
 // The given rows, in the given order.
 Array TakeRows(const Array& array, const std::vector<int32_t>& rows);
 

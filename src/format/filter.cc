@@ -21,8 +21,9 @@ bool Filter::MayHold(const std::function<bool(const Filter&)>& test_may_hold) co
 bool Filter::MayHoldIn(const ValueRange& range) const {
   if (op == Op::kIsNull) return range.may_have_nulls;
   if (!range.may_have_values) return false;
-  const bool has_min = range.min.index() == value.index();
-  const bool has_max = range.max.index() == value.index();
+  const size_t kind = op == Op::kIn ? among->front().index() : value.index();
+  const bool has_min = range.min.index() == kind;
+  const bool has_max = range.max.index() == kind;
   // Bounds that hold NaN or are inverted come from a faulty writer.
   if (IsNan(range.min) || IsNan(range.max) || (has_min && has_max && range.max < range.min)) return true;
   const bool nan_meets_it = range.may_have_nans && std::holds_alternative<double>(value);
@@ -33,6 +34,10 @@ bool Filter::MayHoldIn(const ValueRange& range) const {
     case Op::kAtMost: return !has_min || range.min <= value;
     case Op::kAbove: return nan_meets_it || !has_max || range.max > value;
     case Op::kAtLeast: return nan_meets_it || !has_max || range.max >= value;
+    case Op::kIn: {
+      const auto least = has_min ? std::ranges::lower_bound(*among, range.min) : among->begin();
+      return least != among->end() && (!has_max || *least <= range.max);
+    }
     default: return true;
   }
 }

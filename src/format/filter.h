@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "format/types.h"
@@ -22,12 +23,25 @@ struct ValueRange {
 // A condition that every wanted row meets. It serves to skip files and row groups; rows that fail it may
 // still be read. As in SQL, null meets no comparison, and NaN is above every number.
 struct Filter {
-  enum class Op : uint8_t { kAll, kAny, kEqual, kNotEqual, kBelow, kAtMost, kAbove, kAtLeast, kIsNull, kIsNotNull };
+  enum class Op : uint8_t {
+    kAll,
+    kAny,
+    kEqual,
+    kNotEqual,
+    kBelow,
+    kAtMost,
+    kAbove,
+    kAtLeast,
+    kIsNull,
+    kIsNotNull,
+    kIn
+  };
 
   Op op = Op::kAll;  // with no parts, every row meets it
   size_t column = 0;
   Scalar value = {};  // of the column's type; neither null nor NaN
   std::vector<Filter> parts = {};
+  std::shared_ptr<const std::vector<Scalar>> among = nullptr;  // for kIn: some such values, ascending
 
   // False only if no row can meet it, going by what `test_may_hold` says of each test of one column.
   bool MayHold(const std::function<bool(const Filter& test)>& test_may_hold) const;

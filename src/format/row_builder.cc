@@ -249,8 +249,10 @@ bool RowBuilder::AddEntries(ColumnBuilder& column, const JsonNode& object, const
 }
 
 void RowBuilder::AddNull(ColumnBuilder& column, const Path& path) {
-  if (!column.field->nullable)
-    Refuse(fmt::format("'{}' is NOT NULL in the target, and has no value that fits", Excerpt(path.ToString())));
+  // A survey may yet give the column a type that holds the value.
+  if (!column.field->nullable && !needs_survey_)
+    Refuse(
+        fmt::format("'{}' is a key or NOT NULL in the target, and has no value that fits", Excerpt(path.ToString())));
   column.AddNull();
 }
 

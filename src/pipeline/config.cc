@@ -1,5 +1,7 @@
 #include "pipeline/config.h"
 
+#include <algorithm>
+
 #include "base/calendar.h"
 #include "format/encoding.h"
 #include "pipeline/yaml_value.h"
@@ -13,10 +15,6 @@ using Keys = std::vector<YamlValue::Key>;
 
 [[noreturn]] void Unsupported(std::string_view what) {
   throw Error(ErrorKind::kConfig, "this version of lakefeed does not support {}", what);
-}
-
-void AddUnsupported(Keys& keys, std::string_view what, std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) keys.push_back({name, [what](Value) { Unsupported(what); }});
 }
 
 void ReadCatalog(Value value, const std::string& folder, CatalogConfig& catalog) {
@@ -246,6 +244,21 @@ void ReadSource(Value value, const std::string& folder, PipelineConfig& config) 
   value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
 
+void ReadUpkeep(Value value, Upkeep& upkeep) {
+  if (!value.is_map()) {
+    const bool is_on = value.Flag();
+    upkeep = {is_on, is_on ? Upkeep::kUsualExpiryMs : Upkeep::kNever};
+    return;
+  }
+  const auto read_expire = [&](Value age) {
+    const bool is_off = std::ranges::contains(std::array{"never", "false", "off"}, FoldCase(age.Text()));
+    upkeep.expire_ms = is_off ? Upkeep::kNever : age.DurationMs();
+  };
+  value.ReadKeys({{"compact", [&](Value v) { upkeep.compacts = v.Flag(); }},
+                  {"expire", read_expire},
+                  {"force", [&](Value v) { upkeep.is_forced = v.Flag(); }}});
+}
+
 void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
   const auto read_codec = [&](Value codec) {
     const auto parsed = PageCodec::Parse(codec.Text());
@@ -266,10 +279,7 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
     list.ForEachItem([&](Value item) { items.push_back(item.Text()); });
     target.settings.partition_by = PartitionField::ParseAll(items);
   };
-  const auto read_mode = [](Value mode) {
-    if (Choose<bool>(mode.Text(), {{"append", false}, {"upsert", true}})) Unsupported("upserts");
-  };
-  Keys keys = {
+  const Keys keys = {
       {"path", [&](Value v) { target.path = Location::Parse(v.Text(), folder); }},
       {"storage", [&](Value v) { ReadStorage(v, target.storage); }},
       {"format", [&](Value v) { target.format = ParseTargetFormat(v.Text()); }},
@@ -287,11 +297,14 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
          v.ForEachEntry(
              [&](const std::string& key, Value setting) { target.settings.properties[key] = setting.Text(); });
        }},
-      {"mode", read_mode},
+      {"mode", [&](Value v) { target.mode = ParseMode(v.Text()); }},
+      {"delete_when", [&](Value v) { target.upsert.delete_when = v.Text(); }},
+      {"keep_deletes", [&](Value v) { target.upsert.keep_deletes_ms = v.DurationMs(); }},
+      {"exclude", [&](Value list) { list.ForEachItem([&](Value v) { target.exclude.push_back(v.Text()); }); }},
+      {"maintenance", [&](Value v) { ReadUpkeep(v, target.upkeep); }},
       {"compression", read_codec},
       {"rolling", read_rolling},
   };
-  AddUnsupported(keys, "upserts", {"delete_when"});
   value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
 
@@ -300,6 +313,11 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
 BadData ParseBadData(std::string_view text) {
   return Choose<BadData>(text,
                          {{"fail", BadData::kFail}, {"drop", BadData::kDrop}, {"quarantine", BadData::kQuarantine}});
+}
+
+WriteMode ParseMode(std::string_view text) {
+  using enum WriteMode;
+  return Choose<WriteMode>(text, {{"append", kAppend}, {"upsert", kUpsert}, {"overwrite", kOverwrite}});
 }
 
 std::string ParseTargetFormat(std::string_view text) {

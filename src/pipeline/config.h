@@ -46,6 +46,7 @@ struct PipelineConfig {
   TargetConfig target;
   int64_t interval_ms = 10 * kSecondMs;
   BatchLimits limits = {.bytes_max = kGiB, .files_max = 10'000};  // for each source
+  bool refreshes = false;  // the first batch reads all input again, and replaces the table's rows
 
   // For pipelines that stand in for another program's job.
   std::shared_ptr<SharedProgress> shared_progress;
@@ -60,6 +61,7 @@ PipelineConfig LoadPipelineFile(const std::string& path);
 
 // For values that also come from the command line. Each throws kConfig.
 BadData ParseBadData(std::string_view text);
+WriteMode ParseMode(std::string_view text);
 std::string ParseTargetFormat(std::string_view text);
 // A file that the configuration names, less any byte-order mark.
 std::string ReadTextFile(const Location& file, const StorageOptions& storage);

@@ -6,6 +6,7 @@
 #include "pipeline/config.h"
 #include "sql/sql_script.h"
 #include "sql/sql_text.h"
+#include "target/maintenance.h"
 
 namespace lakefeed {
 namespace {
@@ -87,6 +88,65 @@ void ReadSql(const std::string& sql, PipelineConfig& config) {
   for (SourceConfig& source : config.sources) source.use.starts_batches = only_looks_up || !source.use.is_lookup;
 }
 
+void SettleMode(PipelineConfig& config) {
+  TargetConfig& target = config.target;
+  const bool has_changes = std::ranges::any_of(
+      config.sources, [](const SourceConfig& source) { return source.table.changes == Changes::kEmit; });
+  const bool has_deletes = !Trim(target.upsert.delete_when).empty();
+  if (!target.mode)
+    target.mode =
+        !target.settings.key.empty() && (has_changes || has_deletes) ? WriteMode::kUpsert : WriteMode::kAppend;
+  target.settings.takes_upserts = target.upserts();
+  target.upsert.mirrors = target.upserts() && has_changes;
+  if (!has_deletes) target.upsert.delete_when.clear();
+  if (has_deletes && !target.upserts())
+    throw Error(ErrorKind::kConfig, "`delete_when` needs `mode: upsert` and a `key`");
+  if (target.upserts() && target.settings.key.empty() && target.format != "hudi")
+    throw Error(ErrorKind::kConfig, "`mode: upsert` needs `key`: the columns that name a row");
+  if (!target.format.empty() && target.format != "hudi") RequireNoKey(target.settings);
+  for (const std::string& name : target.exclude) {
+    const auto is_it = [&](const std::string& other) { return EqualsIgnoringCase(name, other); };
+    if (std::ranges::any_of(target.settings.key, is_it) || std::ranges::any_of(target.settings.ordering, is_it))
+      throw Error(ErrorKind::kConfig, "`exclude` names '{}', which `key` or `ordering` needs to be stored", name);
+  }
+  if (const int64_t age_ms = target.upkeep.expire_ms.value_or(Upkeep::kNever);
+      age_ms != Upkeep::kNever && age_ms < kExpiryAgeMinMs && !target.upkeep.is_forced) {
+    throw Error(
+        ErrorKind::kConfig,
+        "an `expire` of {} could delete files that a live writer or reader needs; give at least {}, or if there "
+        "is none, set `force: true` beside it",
+        FormatDuration(age_ms), FormatDuration(kExpiryAgeMinMs));
+  }
+}
+
+void CheckCondition(const std::string& condition) {
+  const Runtime runtime;
+  try {
+    if (SqlEngine({}, runtime).Split(fmt::format("SELECT 1 WHERE ({}\n)", condition)).size() == 1) return;
+  } catch (const SqlError& error) {
+    const std::string_view cause = error.what();
+    throw Error(ErrorKind::kConfig, "in `delete_when`, {}", cause.substr(0, cause.find("\n\nLINE")));
+  }
+  throw Error(ErrorKind::kConfig, "`delete_when` takes one condition");
+}
+
+void FitSourceToMode(SourceConfig& source, const PipelineConfig& config) {
+  const TargetConfig& target = config.target;
+  source.use.is_reloaded = target.mode == WriteMode::kOverwrite;
+  source.use.starts_batches |= source.use.is_reloaded;
+  source.use.is_ordered = target.upserts();
+  if ((source.use.is_reloaded || config.refreshes) && source.after_load != AfterLoad::kKeep) {
+    throw Error(ErrorKind::kConfig, "{} reads all files of the source '{}' again, so `after_load` must keep them",
+                config.refreshes ? "--full-refresh" : "`mode: overwrite`", source.name);
+  }
+  if (config.sql || !target.upserts() || config.name_on_writing) return;
+  source.use.key = target.settings.key;
+  // So that an update is known as one, and its old row cannot outrank the new.
+  const auto is_column = [](const std::string& name) { return !name.contains('.'); };
+  if (source.table.key.empty() && !target.settings.ordering.empty() && std::ranges::all_of(source.use.key, is_column))
+    source.table.key = source.use.key;
+}
+
 }  // namespace
 
 void Complete(PipelineConfig& config) {
@@ -95,6 +155,8 @@ void Complete(PipelineConfig& config) {
                 "a pipeline's name goes into file names, so it must have 1 to {} letters, digits, '-', '_' or '.'",
                 kNameBytesMax);
   }
+  if (config.name == kMaintenanceWriter)
+    throw Error(ErrorKind::kConfig, "the name {} is that of compactions; give the pipeline another", config.name);
   std::set<std::string> names;
   for (const SourceConfig& source : config.sources) {
     CheckSource(source, config);
@@ -102,9 +164,12 @@ void Complete(PipelineConfig& config) {
       throw Error(ErrorKind::kConfig, "two sources are named '{}', and SQL would not tell them apart", source.name);
   }
   config.target.Check();
-  if (!config.target.format.empty() && config.target.format != "hudi") RequireNoKey(config.target.settings);
+  SettleMode(config);
+  if (!config.target.upsert.delete_when.empty()) CheckCondition(config.target.upsert.delete_when);
   KeepApart(config);
-  if (config.sql) return ReadSql(*config.sql, config);
+  if (config.sql) ReadSql(*config.sql, config);
+  for (SourceConfig& source : config.sources) FitSourceToMode(source, config);
+  if (config.sql) return;
   if (config.sources.size() > 1)
     throw Error(ErrorKind::kConfig,
                 "several sources need `sql` or `sql_file`, to say how their rows are joined or united");

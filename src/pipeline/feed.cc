@@ -21,7 +21,8 @@ Feed::Feed(const PipelineConfig& config, const Runtime& runtime)
     : config_(config),
       runtime_(runtime),
       target_(OpenTarget(config.target, config.name, runtime)),
-      progress_(target_->OpenProgress(false)) {}
+      progress_(target_->OpenProgress(false)),
+      is_refreshing_(config.refreshes) {}
 
 void Feed::SettleProgress() { progress_ = ProgressStore(target_->OpenProgress(true)); }
 
@@ -171,7 +172,7 @@ void Feed::CommitAlone(State next, bool accepts_history) {
   const std::optional<Attempt> expected = target_->marker();
   Save(next);
   for (int plans = 0; plans < kOutdatedPlansMax; ++plans) {
-    const CommitOutcome outcome = target_->Begin({}, next.attempt)->Commit({}, expected, accepts_history, {});
+    const CommitOutcome outcome = target_->Begin({}, {next.attempt})->Commit({}, expected, accepts_history, {});
     if (outcome == CommitOutcome::kLost) ThrowSuperseded(config_);
     if (outcome == CommitOutcome::kLanded) {
       state_ = std::move(next);

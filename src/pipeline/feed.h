@@ -20,6 +20,9 @@ class Feed {
   // As of the last commit; batch 0 before the first.
   const State& state() const { return state_; }
 
+  // Until the commit that `--full-refresh` asks for.
+  bool is_refreshing() const { return is_refreshing_; }
+
   // Loads the state that the target's marker names. Throws kData, with the way out, unless it can be trusted.
   void LoadState();
   // The same for a run, which first finishes what the last one left undone. In a preview, writes nothing.
@@ -42,6 +45,8 @@ class Feed {
 
   // The next attempt, with a new tag.
   Attempt NewAttempt() const;
+  BatchTerms TermsFor(Attempt attempt, bool replaces) { return {attempt, replaces, state_.deleted_keys, &progress_}; }
+  void EndRefresh() { is_refreshing_ = false; }
   // Stores `next`, and then commits it with the files.
   CommitOutcome Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files);
   // Commits a state that has no rows, over the target's present marker. Throws kSuperseded if that changes.
@@ -58,6 +63,7 @@ class Feed {
   std::unique_ptr<Target> target_;
   ProgressStore progress_;
   State state_;
+  bool is_refreshing_;
   Attempt offered_;  // the last that may have been committed
 };
 

@@ -37,6 +37,13 @@ Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const R
   }
 }
 
+// Gives the columns that the target would have.
+Schema TryTarget(Feed& feed, const Schema& schema, bool replaces) {
+  const auto writer = feed.target().Begin(schema, feed.TermsFor(feed.NewAttempt(), replaces));
+  writer->Settle();
+  return writer->schema();
+}
+
 Preview PreviewOf(const Schema& schema, int64_t files, int64_t rows, const SplitReport& read) {
   return {.schema = schema,
           .files = files,
@@ -49,7 +56,7 @@ std::vector<std::string> FirstRows(Inputs& inputs, Feed& feed, const Schema& sch
                                    const Runtime& runtime) {
   std::vector<std::string> lines;
   const auto show = [&](int, const RowBatch& read) {
-    const auto [rows, cause] = Conform(read, schema, shown, {}, false);
+    const auto [rows, cause] = Conform(read, schema, shown, {}, true);
     if (!rows) throw Error(ErrorKind::kData, "the rows could not be written: the column {}", cause);
     for (int64_t row = 0; row < LengthOf(rows); ++row) {
       if (lines.size() == kFirstRows) throw EnoughRows();
@@ -74,8 +81,9 @@ Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime) {
   pass.Fold(*inputs);
   Preview preview = PreviewOf(pass.schema, pass.files, pass.rows, pass.read);
   if (preview.schema.fields.empty()) return preview;
-  preview.schema = feed->target().Begin(pass.schema, feed->NewAttempt())->schema();
+  preview.schema = TryTarget(*feed, pass.schema, sources->replaces());
   Schema supplied = preview.schema;
+  for (Field& column : supplied.fields) column.nullable |= config.target.upserts();
   std::erase_if(supplied.fields, [&](const Field& field) { return !pass.schema.Named(field.key()); });
   preview.first_rows = FirstRows(*inputs, *feed, pass.schema, supplied, runtime);
   return preview;
@@ -126,7 +134,7 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
                                 config.sql.has_value());
     const Pass pass = inputs ? Rehearse(*inputs, *feed, runtime) : Pass{config.sources[0].columns.value_or(Schema())};
     if (inputs) pass.Fold(*inputs);
-    if (!pass.schema.fields.empty()) feed->target().Begin(pass.schema, feed->NewAttempt());
+    if (!pass.schema.fields.empty()) TryTarget(*feed, pass.schema, sources->replaces());
   });
   return problems;
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "format/conform.h"
+#include "table/history.h"
 
 namespace lakefeed {
 namespace {
@@ -48,6 +49,12 @@ void FindUndeclared(const Type& type, const Type& declared, const std::string& p
   }
 }
 
+bool IsUnstored(const std::string& name, const TargetConfig& config) {
+  return (config.upsert.mirrors && name == kChangeTypeColumn) ||
+         std::ranges::any_of(config.exclude,
+                             [&](const std::string& excluded) { return EqualsIgnoringCase(excluded, name); });
+}
+
 }  // namespace
 
 OutputFit::OutputFit(const Schema& produced, const Schema& existing, const PipelineConfig& config) {
@@ -61,12 +68,18 @@ OutputFit::OutputFit(const Schema& produced, const Schema& existing, const Pipel
   }
   keeps_all_ = kept_.size() == produced.fields.size();
   fitted_ = config.target.columns ? *config.target.columns : WithTypesOf(named_, existing);
-  casts_ = fitted_ != named_;
   if (std::ranges::none_of(named_.fields, [&](const Field& column) { return fitted_.Match(column.name).has_value(); }))
     throw Error(ErrorKind::kConfig, "none of the rows' columns would be written: they are {}, and the target takes {}",
                 produced.ToString(), fitted_.ToString());
   std::vector<std::string> left_out;
-  FindUndeclared(named_, fitted_, "", left_out);
+  Schema offered = named_;
+  std::erase_if(offered.fields, [&](const Field& column) { return IsUnstored(column.name, config.target); });
+  FindUndeclared(offered, fitted_, "", left_out);
+  // An upsert may go by columns that it does not store.
+  for (const Field& column : named_.fields) {
+    if (config.target.upserts() && !fitted_.Match(column.name)) fitted_.Add(column);
+  }
+  casts_ = fitted_ != named_;
   if (!left_out.empty())
     WarnOnce("these are not written, since the target's columns are declared without them: " + Join(left_out, ", "));
 }

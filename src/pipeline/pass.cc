@@ -17,8 +17,11 @@ std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& ou
     const auto write = [&, worker](const RowBatch& rows) {
       if (has_columns) output.rows(worker, rows);
     };
-    return ReadSink{write, batch_bytes, [&](const BadRecord& record) { output.bad_record(*input.config, record); },
-                    output.progress};
+    ReadSink sink{write, batch_bytes, [&](const BadRecord& record) { output.bad_record(*input.config, record); },
+                  output.progress};
+    if (input.config->use.is_ordered && has_columns)
+      sink.begin_split = [&, worker](size_t split) { output.begin_run(worker, static_cast<int64_t>(split)); };
+    return sink;
   };
   ReadResult read = ReadSplits(*input.batch, sink_of, runtime, output.threads);
   if (read.findings.empty()) return std::vector{std::move(read)};

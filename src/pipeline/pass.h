@@ -17,6 +17,8 @@ struct Output {
   std::function<void(int worker, const RowBatch&)> rows = [](int, const RowBatch&) {};
   std::function<void(const SourceConfig&, const BadRecord&)> bad_record = [](const SourceConfig&, const BadRecord&) {};
   std::function<void(int64_t bytes)> progress = [](int64_t) {};
+  // As AttemptWriter::BeginRun. It is called only for upserts.
+  std::function<void(int worker, int64_t run)> begin_run = [](int, int64_t) {};
   int threads = 0;  // 0 for all
 };
 

@@ -13,15 +13,15 @@ namespace lakefeed {
 namespace {
 
 constexpr int kCommitsBetweenTidying = 16;
+constexpr uint64_t kRedoPauseMs = 50;
 constexpr int kOutdatedBatchesMax = 20;
+constexpr int kUnfinishedBatchesMax = 4;
 
 // One attempt's files and bad records, and what reading into them gave.
 struct Written {
   std::unique_ptr<AttemptWriter> writer;  // null while there are no columns
-  std::unique_ptr<QuarantineWriter> quarantine;
+  std::unique_ptr<BadRecords> bad_records;
   std::optional<Pass> pass;  // nothing if the batch must be read again
-  std::string first_bad_record;
-  bool quarantines = false;
 };
 
 // Work whose failure costs no row, and which a later batch or run does again.
@@ -98,6 +98,7 @@ class Run {
       return CommitAgain(inputs, started_ms);
     if (feed_.target().must_be_created()) {
       const Pass pass = Rehearse(inputs, feed_, runtime_);
+      if (!IsFinished(inputs)) return true;
       if (config_.script && !pass.has_news) {
         pass.Fold(inputs);
         sources_.Accept(inputs, false);
@@ -105,13 +106,23 @@ class Run {
       }
       if (!pass.schema.fields.empty()) feed_.CreateTarget(pass.schema);
     }
-    Written written = Write(inputs);
+    Written written;
     while (!written.pass) {
-      Discard(written);
+      if (!IsFinished(inputs)) return true;
       written = Write(inputs);
+      if (!written.pass) Discard(written);
     }
-    const Pass pass = std::move(*written.pass);
+    Pass pass = std::move(*written.pass);
+    if (!IsFinished(inputs)) {
+      Discard(written);
+      return true;
+    }
     pass.Fold(inputs);
+    // An export without rows empties the table.
+    if (sources_.replaces() && !pass.has_news && feed_.target().version() >= 0) {
+      pass.has_news = true;
+      if (!written.writer) written.writer = feed_.target().Begin({}, feed_.TermsFor(attempt_, true));
+    }
     if (!pass.has_news) {
       // SQL can make rows of nothing, as count(*) does.
       if (pass.rows > 0) Discard(written);
@@ -122,7 +133,7 @@ class Run {
                   "no record in {} has a value to take a column from, and a table cannot hold the type null{}; declare "
                   "`columns`, or mend the files",
                   SourceIdentity(config_.sources[0]),
-                  written.first_bad_record.empty() ? "" : " (" + written.first_bad_record + ")");
+                  written.bad_records->first().empty() ? "" : " (" + written.bad_records->first() + ")");
     } else {
       Commit(inputs, written, pass, started_ms);
     }
@@ -130,15 +141,28 @@ class Run {
     return pass.has_news || pass.files > 0;
   }
 
+  // A table is replaced only by files that are whole.
+  bool IsFinished(const Inputs& inputs) {
+    const auto is_finished = [](const Input& input) { return !input.batch || input.batch->is_finished(); };
+    if (config_.target.mode != WriteMode::kOverwrite || std::ranges::all_of(inputs, is_finished)) return true;
+    if (!options_.once || ++unfinished_batches_ < kUnfinishedBatchesMax) return false;
+    throw Error(ErrorKind::kUnavailable,
+                "the input keeps changing, so {} is not replaced; run again once it is written",
+                config_.target.Describe());
+  }
+
   bool CommitAgain(Inputs& inputs, int64_t started_ms) {
     if (feed_.target().version() < 0) return false;
-    Written written{feed_.target().Begin({}, attempt_), std::make_unique<QuarantineWriter>(feed_.progress(), attempt_)};
+    Written written{feed_.target().Begin({}, feed_.TermsFor(attempt_, false)), NewBadRecords([] {})};
     Commit(inputs, written, {}, started_ms);
     return true;
   }
 
+  std::unique_ptr<BadRecords> NewBadRecords(std::function<void()> before_keeping) {
+    return std::make_unique<BadRecords>(config_, feed_.progress(), attempt_, std::move(before_keeping));
+  }
+
   Written Write(Inputs& inputs) {
-    Written written{.quarantine = std::make_unique<QuarantineWriter>(feed_.progress(), attempt_)};
     meter_.rows = total_.rows;
     meter_.backlog_bytes = sources_.backlog().bytes;
     const auto leave_note = [&, once = std::make_shared<std::once_flag>()] {
@@ -146,8 +170,11 @@ class Run {
         if (!note_) feed_.progress().WriteNote(note_.emplace(attempt_));
       });
     };
+    Written written{.bad_records = NewBadRecords(leave_note)};
     const auto begin = [&](const Schema& schema) {
-      written.writer = feed_.target().Begin(schema, attempt_);
+      BatchTerms terms = feed_.TermsFor(attempt_, sources_.replaces());
+      terms.set_aside = std::bind_front(&BadRecords::AddRow, written.bad_records.get());
+      written.writer = feed_.target().Begin(schema, terms);
       leave_note();
       return written.writer->batch_bytes();
     };
@@ -155,23 +182,17 @@ class Run {
       written.writer->Write(worker, rows);
       meter_.rows += LengthOf(rows);
     };
-    std::once_flag first_bad_record;
+    const auto begin_run = [&](int worker, int64_t run) { written.writer->BeginRun(worker, run); };
     const auto set_aside = [&](const SourceConfig& source, const BadRecord& record) {
-      const bool is_kept = source.bad_data == BadData::kQuarantine && (written.writer || config_.script);
-      std::call_once(first_bad_record, [&] {
-        written.first_bad_record = fmt::format("{}: {}", record.Place(), record.reason);
-        written.quarantines = is_kept;
-      });
-      if (!is_kept) return;
-      leave_note();
-      written.quarantine->Add(source.Label(), record);
+      written.bad_records->Add(source, record, written.writer || config_.script);
     };
     const auto count = [&](int64_t bytes) {
       meter_.bytes += bytes;
       meter_.backlog_bytes -= bytes;
     };
     try {
-      written.pass = RunPass(inputs, feed_, {begin, write, set_aside, count}, runtime_);
+      written.pass = RunPass(inputs, feed_, {begin, write, set_aside, count, begin_run}, runtime_);
+      if (written.pass && written.pass->has_news && written.writer) written.writer->Settle();
     } catch (...) {
       Try("remove the files of the abandoned batch", [&] { Discard(written); });
       throw;
@@ -181,20 +202,24 @@ class Run {
 
   // Nothing can name the files of an attempt that never came to its commit.
   void Discard(Written& written) {
-    written.quarantine.reset();
+    written.bad_records.reset();
     if (written.writer) written.writer->Discard();
     DropNote();
     attempt_ = feed_.NewAttempt();
   }
 
   void Commit(Inputs& inputs, Written& written, const Pass& pass, int64_t started_ms) {
-    const SplitReport& read = pass.read;
+    SplitReport read = pass.read;
+    read.bad_records += written.bad_records->rows();
+    const int64_t rows = pass.rows - written.bad_records->rows();
+    const int64_t previous_commit_ms = feed_.state().written_ms;
     is_committing_ = true;
-    const std::vector<PendingFile> files = written.writer->Close();
+    const auto [files, deleted_keys, rows_updated, rows_deleted] = written.writer->Close();
     State next = feed_.state().Successor(attempt_);
     next.sources = sources_.Stage(inputs, attempt_);
-    next.quarantine = written.quarantine->Close();
-    next.rows += pass.rows;
+    next.deleted_keys = deleted_keys;
+    next.quarantine = written.bad_records->Close();
+    next.rows += rows;
     next.bad_records += read.bad_records;
     next.rescued_rows += read.rescued_rows;
     const Schema schema_before = feed_.target().InputSchema();
@@ -204,12 +229,14 @@ class Run {
     outdated_batches_ = 0;
 
     Tally tally{.batches = 1,
-                .rows = pass.rows,
+                .rows = rows,
                 .input_files = pass.files,
                 .input_bytes = read.bytes,
                 .output_files = std::ssize(files),
                 .bad_records = read.bad_records,
                 .rescued_rows = read.rescued_rows,
+                .rows_updated = rows_updated,
+                .rows_deleted = rows_deleted,
                 .skipped_sources = std::ranges::count_if(inputs, [](const Input& input) { return !input.batch; })};
     for (const PendingFile& file : files) tally.output_bytes += file.bytes;
     total_.Add(tally);
@@ -221,6 +248,8 @@ class Run {
           {attempt_.batch, feed_.target().version(), SteadyMs() - started_ms, tally, sources_.backlog()});
     if (note_ == attempt_ || attempt_.batch % kCommitsBetweenTidying == 0) Tidy();
     ++attempt_.batch;
+    Try("compact the table or end its old versions",
+        [&] { feed_.target().Maintain(tally.output_files, previous_commit_ms); });
     Tend();
   }
 
@@ -242,6 +271,8 @@ class Run {
     note_.reset();
     is_committing_ = false;
     attempt_ = feed_.NewAttempt();
+    // So that two writers of the same keys drift apart.
+    runtime_.Sleep(static_cast<int64_t>(runtime_.random->Next() % (kRedoPauseMs * outdated_batches_)));
   }
 
   void Explain(const Written& written, const SplitReport& read, const Schema& before) {
@@ -262,8 +293,9 @@ class Run {
     }
     if (read.bad_records > 0) {
       Warn("{} {}; one is {}", CountOf(read.bad_records, "bad record"),
-           written.quarantines ? "quarantined in " + QuarantineFolder(feed_.progress(), config_).ToString() : "dropped",
-           written.first_bad_record);
+           written.bad_records->are_kept() ? "quarantined in " + QuarantineFolder(feed_.progress(), config_).ToString()
+                                           : "dropped",
+           written.bad_records->first());
     }
   }
 
@@ -295,15 +327,16 @@ class Run {
   bool is_committing_ = false;
   bool unconfirmed_ = false;  // nothing has shown yet that the last commit was not overwritten
   int outdated_batches_ = 0;
+  int unfinished_batches_ = 0;
   Tally total_;
 };
 
 }  // namespace
 
 void Tally::Add(const Tally& other) {
-  for (const auto member :
-       {&Tally::batches, &Tally::rows, &Tally::input_files, &Tally::input_bytes, &Tally::output_files,
-        &Tally::output_bytes, &Tally::bad_records, &Tally::rescued_rows, &Tally::skipped_sources}) {
+  for (const auto member : {&Tally::batches, &Tally::rows, &Tally::input_files, &Tally::input_bytes,
+                            &Tally::output_files, &Tally::output_bytes, &Tally::bad_records, &Tally::rescued_rows,
+                            &Tally::rows_updated, &Tally::rows_deleted, &Tally::skipped_sources}) {
     this->*member += other.*member;
   }
 }

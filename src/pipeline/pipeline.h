@@ -18,6 +18,8 @@ struct Tally {
   int64_t output_bytes = 0;
   int64_t bad_records = 0;
   int64_t rescued_rows = 0;
+  int64_t rows_updated = 0;  // of those that the table had
+  int64_t rows_deleted = 0;
   int64_t skipped_sources = 0;  // whose schemas could not be resolved
 
   void Add(const Tally& other);

@@ -1,7 +1,10 @@
 #include "pipeline/quarantine.h"
 
+#include <algorithm>
+
 #include "base/json.h"
 #include "base/text.h"
+#include "pipeline/open_source.h"
 
 namespace lakefeed {
 namespace {
@@ -10,7 +13,34 @@ constexpr std::string_view kFolder = "quarantine/";
 
 }  // namespace
 
-void QuarantineWriter::Add(const std::string& source, const BadRecord& record) {
+void BadRecords::Add(const SourceConfig& source, const BadRecord& record, bool may_keep) {
+  const bool is_kept = source.bad_data == BadData::kQuarantine && may_keep;
+  std::call_once(has_first_, [&] {
+    first_ = fmt::format("{}: {}", record.Place(), record.reason);
+    are_kept_ = is_kept;
+  });
+  if (is_kept) Keep(source.Label(), record);
+}
+
+void BadRecords::AddRow(std::string_view row, const std::string& reason) {
+  const auto strictness = [](const SourceConfig& source) {
+    return source.use.is_lookup ? 0
+                                : (source.bad_data == BadData::kFail ? 3 : (source.bad_data == BadData::kDrop ? 1 : 2));
+  };
+  const SourceConfig& source = *std::ranges::max_element(config_.sources, {}, strictness);
+  const BadRecord record{
+      .file = config_.script ? "a row of the SQL" : "a row of " + SourceIdentity(source), .raw = row, .reason = reason};
+  if (source.bad_data == BadData::kFail) {
+    throw Error(ErrorKind::kData,
+                "{}: {}\n  {}\nMend the input and run again, or set `bad_data` to drop or quarantine.", record.Place(),
+                reason, Excerpt(row));
+  }
+  ++rows_;
+  Add(source, record, true);
+}
+
+void BadRecords::Keep(const std::string& source, const BadRecord& record) {
+  before_keeping_();
   Json entry = {{"version", 1},    {"source", source},  {"file", record.file},
                 {"line", nullptr}, {"raw", record.raw}, {"reason", record.reason}};
   if (record.line) entry["line"] = *record.line;
@@ -21,7 +51,7 @@ void QuarantineWriter::Add(const std::string& source, const BadRecord& record) {
   upload_->Append(line);
 }
 
-std::optional<std::string> QuarantineWriter::Close() {
+std::optional<std::string> BadRecords::Close() {
   if (!upload_) return std::nullopt;
   upload_->Finish();
   return name_;

@@ -10,19 +10,39 @@
 namespace lakefeed {
 
 // Collects one attempt's bad records, a JSON line each, in an attachment of its state.
-class QuarantineWriter {
+class BadRecords {
  public:
-  QuarantineWriter(ProgressStore& progress, Attempt attempt)
-      : progress_(progress), name_(ProgressStore::AttachmentName(attempt, "quarantine")) {}
+  // `config` and `progress` must outlive it. `before_keeping` is called before each record that is kept.
+  BadRecords(const PipelineConfig& config, ProgressStore& progress, Attempt attempt,
+             std::function<void()> before_keeping)
+      : config_(config),
+        progress_(progress),
+        name_(ProgressStore::AttachmentName(attempt, "quarantine")),
+        before_keeping_(std::move(before_keeping)) {}
 
-  // Thread-safe.
-  void Add(const std::string& source, const BadRecord& record);
-  // Makes the records durable, and returns the attachment's name if there were any.
+  // Thread-safe. Keeps it if its source quarantines.
+  void Add(const SourceConfig& source, const BadRecord& record, bool may_keep);
+  // As a BadRowSink. Such a row may come from any source, so the strictest `bad_data` applies.
+  void AddRow(std::string_view row, const std::string& reason);
+  // Makes those that are kept durable, and gives the attachment's name if there are any.
   std::optional<std::string> Close();
 
+  int64_t rows() const { return rows_; }
+  // Where the first was and why it is bad, and what became of it.
+  const std::string& first() const { return first_; }
+  bool are_kept() const { return are_kept_; }
+
  private:
+  void Keep(const std::string& source, const BadRecord& record);
+
+  const PipelineConfig& config_;
   ProgressStore& progress_;
-  std::string name_;
+  const std::string name_;
+  const std::function<void()> before_keeping_;
+  std::once_flag has_first_;
+  std::string first_;
+  bool are_kept_ = false;
+  int64_t rows_ = 0;
   std::mutex mutex_;
   std::unique_ptr<Upload> upload_;
 };

@@ -10,6 +10,8 @@ namespace lakefeed {
 namespace {
 
 constexpr const char* kFailuresCount = "schema_resolution_failures";
+constexpr BatchLimits kGlance = {.bytes_max = kMiB, .files_max = 1};
+constexpr BatchLimits kEverything = {.bytes_max = INT64_MAX / 64, .files_max = INT64_MAX / 64};
 
 [[noreturn]] void ThrowNoColumns(const SourceConfig& source) {
   throw SchemaFailure(Error(ErrorKind::kData, "{} has no record yet to take columns from; for files, declare `columns`",
@@ -21,7 +23,7 @@ bool HasInput(const Input& input) { return input.batch && (input.batch->is_news(
 }  // namespace
 
 SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime)
-    : feed_(feed), mode_(mode), runtime_(runtime) {
+    : feed_(feed), mode_(mode), runtime_(runtime), replaces_(feed.is_refreshing()) {
   const PipelineConfig& config = feed.config();
   feed.Open(mode);
   std::vector<SourceConfig> sources = config.sources;
@@ -43,8 +45,9 @@ SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime)
         stored[j].name, stored[j].identity);
   }
   const bool has_chosen_starts = OpenClosed();
-  if (!has_chosen_starts && mode != SourceMode::kPreview && !config.shared_progress &&
-      feed.state().attempt.batch == 0 && stored.empty() && feed.target().HasRows(std::nullopt)) {
+  if (!has_chosen_starts && mode != SourceMode::kPreview && !config.shared_progress && !replaces_ &&
+      config.target.mode == WriteMode::kAppend && feed.state().attempt.batch == 0 && stored.empty() &&
+      feed.target().HasRows(std::nullopt)) {
     Warn(
         "{} already has rows, and the pipeline '{}' is new, so it loads all its input; if some is in the table, stop "
         "it and set `start`",
@@ -112,7 +115,8 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
   try {
     if (slot.failure.empty()) work();
   } catch (const SchemaFailure& failure) {
-    if (slots_.size() == 1 && !slot.config.skips_schema_failure) throw;
+    // Without one source, its rows would leave a table that is replaced.
+    if (replaces_ || (slots_.size() == 1 && !slot.config.skips_schema_failure)) throw;
     if (!slot.config.skips_schema_failure) {
       throw Error(failure.kind(),
                   "cannot resolve the schema of the source '{}': {}. With `skip_on_schema_failure: true` the other "
@@ -127,7 +131,12 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
 
 std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
   const PipelineConfig& config = feed_.config();
-  if (!config.script) return slot.source->Plan(limits, config.target.columns.value_or(feed_.target().InputSchema()));
+  if (!config.script) {
+    Schema hints = config.target.columns.value_or(feed_.target().InputSchema());
+    // A row that deletes needs only its key.
+    for (Field& column : hints.fields) column.nullable |= config.target.upserts();
+    return slot.source->Plan(limits, hints);
+  }
   for (;;) {
     auto batch = slot.source->Plan(limits, {});
     if (!batch || batch->splits().empty() || !batch->schema().fields.empty()) return batch;
@@ -141,10 +150,34 @@ std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& l
 }
 
 std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_idle) {
+  if (!replaces_ && feed_.config().target.mode != WriteMode::kOverwrite) return PlanNew(limits, even_if_idle);
+  replaces_ = replaces_ || PlanNew(kGlance, even_if_idle);
+  return replaces_ ? std::optional(PlanAll()) : std::nullopt;
+}
+
+Inputs SourceSet::PlanAll() {
+  for (Slot& slot : slots_) {
+    // What was there at the first run is input too.
+    slot.config.start.latest = false;
+    slot.config.table.start = TableStart::kSnapshot;
+    slot.source = OpenSource(slot.config, slot.stored ? &*slot.stored : nullptr, mode_, feed_.progress(), runtime_);
+    slot.source->Start();
+  }
+  Inputs inputs = PlanNew(kEverything, true).value_or(Inputs());
+  if (feed_.is_refreshing() && feed_.target().version() >= 0 && std::ranges::none_of(inputs, HasInput)) {
+    throw Error(ErrorKind::kConfig, "the sources hold nothing, so a full refresh would empty {}; correct their paths",
+                feed_.config().target.Describe());
+  }
+  return inputs;
+}
+
+std::optional<Inputs> SourceSet::PlanNew(const BatchLimits& limits, bool even_if_idle) {
   Inputs inputs;
   for (bool has_moved = true; has_moved && std::ranges::none_of(inputs, HasInput);) {
     runtime_.ThrowIfStopped();
-    Accept(inputs, false);
+    for (const Input& input : inputs) {
+      if (input.batch) input.batch->Accept();
+    }
     inputs.clear();
     OpenClosed();
     for (Slot& slot : slots_) {
@@ -195,6 +228,8 @@ std::vector<SourceState> SourceSet::Stage(Inputs& inputs, Attempt attempt) {
 }
 
 void SourceSet::Accept(Inputs& inputs, bool was_committed) {
+  replaces_ = false;
+  feed_.EndRefresh();
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].batch) inputs[i].batch->Accept();
     if (was_committed) slots_[i].stored = staged_[i];

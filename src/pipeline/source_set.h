@@ -27,6 +27,8 @@ class SourceSet {
   // The next batch, which lasts until the next call. May first commit where a late source starts.
   // Nothing if no source has anything new, unless `even_if_idle`.
   std::optional<Inputs> Plan(const BatchLimits& limits, bool even_if_idle);
+  // Whether that batch is all the input, to take the place of the target's rows.
+  bool replaces() const { return replaces_; }
   // The state of all sources after a batch that was folded.
   std::vector<SourceState> Stage(Inputs& inputs, Attempt attempt);
   // Moves them past it, once it is committed or has proved to hold nothing.
@@ -45,6 +47,8 @@ class SourceSet {
     int64_t failures = 0;                      // over all runs
   };
 
+  std::optional<Inputs> PlanNew(const BatchLimits& limits, bool even_if_idle);
+  Inputs PlanAll();
   void RequireSamePlace(const Slot& slot) const;
   // True if its position must be stored now.
   bool Open(Slot& slot);
@@ -62,6 +66,7 @@ class SourceSet {
   std::vector<Slot> slots_;
   std::vector<SourceState> staged_;
   bool has_planned_ = false;
+  bool replaces_;
 };
 
 }  // namespace lakefeed

@@ -96,12 +96,15 @@ class SqlPass {
  private:
   void Query() {
     // The rest is for the files being read and written.
-    SqlEngine engine({runtime_.MemoryBudget() / 8 * 5, output_.threads, config_.narrows_hugeints}, runtime_);
+    const bool keeps_order = config_.target.upserts();
+    SqlEngine engine(
+        {runtime_.MemoryBudget() / 8 * (keeps_order ? 4 : 5), output_.threads, config_.narrows_hugeints, keeps_order},
+        runtime_);
     SqlTables tables(*config_.script, engine);
     for (size_t i = 0; i < inputs_.size(); ++i) {
       inputs_[i].batch ? tables.AddSource(inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(inputs_[i], inputs_);
     }
-    tables.AddTarget(feed_.target(), config_.target);
+    tables.AddTarget(feed_.target(), config_.target, feed_.is_refreshing());
     const auto sink = [&](const Schema& schema) -> BatchConsumer {
       gatherer_ = std::make_unique<Gatherer>(output_, output_.begin(schema));
       return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
@@ -109,7 +112,8 @@ class SqlPass {
         gatherer_->Add(rows);
       };
     };
-    config_.script->orders_rows() ? engine.Run(tables.Sql(), sink) : engine.RunInParallel(tables.Sql(), sink);
+    keeps_order || config_.script->orders_rows() ? engine.Run(tables.Sql(), sink)
+                                                 : engine.RunInParallel(tables.Sql(), sink);
     gatherer_->Flush();
   }
 
@@ -126,7 +130,7 @@ class SqlPass {
     files_[index] = std::make_unique<SplitRelation>(
         batch.schema(), batch.splits(), [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
         ReadSink{watch, kInputBatchBytes, set_aside, output_.progress}, runtime_);
-    Relation relation = files_[index]->relation();
+    Relation relation = files_[index]->relation(config_.target.upserts());
     relation.hidden = batch.hidden();
     return relation;
   }

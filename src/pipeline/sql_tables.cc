@@ -70,7 +70,7 @@ void SqlTables::AddFailedSource(const Input& input, const Inputs& all) {
   }
 }
 
-void SqlTables::AddTarget(Target& target, const TargetConfig& config) {
+void SqlTables::AddTarget(Target& target, const TargetConfig& config, bool is_emptied) {
   const SqlName name{"previous", "target"};
   if (!script_.Reads(name)) return;
   const auto stored = target.Read();
@@ -86,6 +86,7 @@ void SqlTables::AddTarget(Target& target, const TargetConfig& config) {
     column.id = id++;
     if (!table->schema.Named(column.name)) table->schema.fields.push_back(std::move(column));
   }
+  if (is_emptied) table->plan_files = [](const Filter&) { return std::vector<DataFile>(); };
   table->rows_estimate = EstimateRows(table->plan_files({}));
   Add(name, RelationOf(table, true));
 }

@@ -19,7 +19,7 @@ class SqlTables {
   // All its names are empty, with the columns that it last had.
   void AddFailedSource(const Input& input, const Inputs& all);
   // Throws kConfig if the SQL reads a target whose columns are unknown.
-  void AddTarget(Target& target, const TargetConfig& config);
+  void AddTarget(Target& target, const TargetConfig& config, bool is_emptied);
 
   // After all tables.
   std::string Sql() const { return script_.Text(not_in_stars_, engine_); }

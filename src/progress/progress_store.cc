@@ -44,6 +44,7 @@ std::set<std::string> KeysInUse(ObjectStore& store, const State& committed) {
     keys.insert(StateKey(state->attempt));
     if (state->quarantine) keys.insert(*state->quarantine);
     for (const SourceState& source : state->sources) keys.insert_range(source.attachments);
+    for (const DeletedKeys::Segment& segment : state->deleted_keys.segments) keys.insert(segment.name);
     try {
       state = state->parent && age < kOlderStatesKept ? Read(store, *state->parent) : std::nullopt;
     } catch (const DamagedFile&) {

@@ -37,6 +37,10 @@ State StateIn(const Json& body) {
                              .schema = TypeFromJson(source.at("schema")),
                              .counts = source.at("counts")});
   }
+  const Json& deleted = Member(body, "deleted_keys");
+  state.deleted_keys.columns = MemberOr<std::string>(deleted, "columns", "");
+  for (const Json& segment : Member(deleted, "segments"))
+    state.deleted_keys.segments.push_back({segment.at("name"), segment.at("rows"), segment.at("newest_ms")});
   return state;
 }
 
@@ -77,6 +81,10 @@ std::string EncodeState(const State& state) {
                                {"attachments", source.attachments},
                                {"schema", TypeToJson(source.schema)},
                                {"counts", source.counts}});
+  }
+  for (const auto& [name, rows, newest_ms] : state.deleted_keys.segments) {
+    body["deleted_keys"]["columns"] = state.deleted_keys.columns;
+    body["deleted_keys"]["segments"].push_back({{"name", name}, {"rows", rows}, {"newest_ms", newest_ms}});
   }
   return DumpJson({{"version", State::kVersion}, {"checksum", ChecksumOf(body)}, {"state", body}}) + "\n";
 }

@@ -21,6 +21,18 @@ struct SourceState {
   std::map<std::string, int64_t> counts;
 };
 
+// The keys that an upserting pipeline has deleted lately.
+struct DeletedKeys {
+  struct Segment {
+    std::string name;  // of an attachment
+    int64_t rows = 0;
+    int64_t newest_ms = 0;
+  };
+
+  std::string columns;            // of the key and the ordering
+  std::vector<Segment> segments;  // oldest first
+};
+
 // A pipeline's progress after one batch. It counts only once a commit's marker names its attempt.
 struct State {
   static constexpr int kVersion = 1;
@@ -35,6 +47,7 @@ struct State {
   int64_t bad_records = 0;
   int64_t rescued_rows = 0;
   std::vector<SourceState> sources;
+  DeletedKeys deleted_keys;
   // The attachment that holds this batch's bad records until it is published.
   std::optional<std::string> quarantine;
 

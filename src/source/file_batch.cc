@@ -46,10 +46,16 @@ FileBatch::FileBatch(ReadContext context, Owner owner, SourceSchema rules, const
     const FileEntry* const known = owner_.ledger.Find(queued.object.key);
     File& file = files_.emplace_back(FileQueue::Outcome{queued}, known == nullptr ? FileEntry() : *known);
     file.entry.Identify(queued.object);
+    if (context_.config.use.is_reloaded && !queued.settled)
+      file.outcome.file.settled = owner_.queue.AwaitSettling(queued.object);
   }
   context_.cache.ForgetLines();
   CutSplits();
   Infer();
+}
+
+bool FileBatch::is_finished() const {
+  return std::ranges::all_of(files_, [](const File& file) { return file.outcome.file.settled && !file.is_left_out; });
 }
 
 bool FileBatch::lacks_columns() const {
@@ -184,6 +190,9 @@ void FileBatch::ResolveSchema() {
   }
   shared.objects = 0;
   auto [schema, warnings] = rules_.Resolve(records_, shared, with_rescue_column_);
+  for (const std::string& name : context_.config.use.key) {
+    if (const auto column = schema.Match(name)) schema.fields[*column].nullable = false;
+  }
   // The column of rescued values is no source of others.
   schema_ = with_rescue_column_ && schema.fields.size() == 1 ? Schema() : std::move(schema);
   offered_ = WithFileColumns(schema_, context_.config);

@@ -182,7 +182,7 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
 void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
   FileEntry entry = *ledger_.Find(file.object.key);
   const std::string where = finder_.store().Describe(file.object.key);
-  if (config_.changed_files == ChangedFiles::kFail) {
+  if (config_.changed_files == ChangedFiles::kFail && !config_.use.is_reloaded) {
     throw Error(ErrorKind::kData,
                 "{} was replaced by other bytes after {}; put the old file back, or set `changed_files` to warn (keep "
                 "the table as it is) or reload (add all of the file's rows, so that some may repeat)",
@@ -190,9 +190,11 @@ void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
                 entry.status == Status::kSkipped ? "`start` skipped it"
                                                  : CountOf(entry.rows, "row") + " from it had been loaded");
   }
-  if (config_.changed_files == ChangedFiles::kReload) {
-    Warn("{} was replaced by other bytes, and is loaded again; the {} from before stay in the table", where,
-         CountOf(entry.rows, "row"));
+  if (config_.changed_files == ChangedFiles::kReload || config_.use.is_reloaded) {
+    if (!config_.use.is_reloaded) {
+      Warn("{} was replaced by other bytes, and is loaded again; the {} from before stay in the table{}", where,
+           CountOf(entry.rows, "row"), config_.use.is_ordered ? ", unless their keys come again" : "");
+    }
     entry = {};
     sorting.unread.push_back(file);
   } else {

@@ -21,12 +21,15 @@ enum class SourceMode : uint8_t {
 // What a pipeline needs of a source.
 struct SourceUse {
   bool has_sql = false;
-  bool reads_whole = false;    // through `snapshot.` or `previous.`
-  bool is_lookup = false;      // it has no new rows; each batch takes all that it has then
-  bool starts_batches = true;  // a lookup does, by changing, only if all sources are lookups
-  bool names_files = false;    // the columns `_file` and `_file_modified`
-  bool names_rescued = false;  // so kRescuedColumn must always be there
-  bool may_rescue = true;      // else a value that would be rescued makes a bad record
+  bool reads_whole = false;           // through `snapshot.` or `previous.`
+  bool is_lookup = false;             // it has no new rows; each batch takes all that it has then
+  bool starts_batches = true;         // a lookup does, by changing, only if all sources are lookups
+  bool names_files = false;           // the columns `_file` and `_file_modified`
+  bool names_rescued = false;         // so kRescuedColumn must always be there
+  bool may_rescue = true;             // else a value that would be rescued makes a bad record
+  bool is_reloaded = false;           // any change has all of it read again
+  bool is_ordered = false;            // of two rows with one key, the later wins
+  std::vector<std::string> key = {};  // a record without these is bad
 };
 
 // A source's columns cannot be found out now. Its cursor is as it was.
@@ -90,6 +93,8 @@ struct ReadSink {
   std::function<void(const BadRecord&)> bad_record;
   // Called often, with the bytes read since the last call. May throw, to stop the reading.
   std::function<void(int64_t)> progress;
+  // If set, is told of each split before its rows, which are then kept apart from those of others.
+  std::function<void(size_t split)> begin_split = nullptr;
 };
 
 // Reads splits for one worker.
@@ -113,6 +118,8 @@ class SourceBatch {
   virtual int64_t files() const = 0;
   // It is worth a commit, whatever reading it gives.
   virtual bool is_news() const { return false; }
+  // False if some of its input is still being written, as far as reading has shown.
+  virtual bool is_finished() const { return true; }
   virtual std::unique_ptr<SplitReader> NewReader(ReadSink sink) const = 0;
 
   // For SQL; they must not outlive the batch. The new rows, if they need not be read through the splits.

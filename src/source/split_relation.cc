@@ -151,12 +151,12 @@ SplitRelation::SplitRelation(Schema schema, std::vector<Split> splits, ReaderMak
     : shared_(std::make_shared<Shared>(std::move(schema), std::move(splits), std::move(new_reader), std::move(sink),
                                        runtime)) {}
 
-Relation SplitRelation::relation() const {
+Relation SplitRelation::relation(bool keeps_order) const {
   if (shared_->splits.empty()) return EmptyRelation(shared_->schema);
   Relation relation{.schema = shared_->schema, .rows_estimate = 0};
   for (const Split& split : shared_->splits) relation.rows_estimate += split.bytes / kUsualRecordBytes + 1;
-  relation.scan = [shared = shared_](const std::vector<size_t>& columns, const Filter&) {
-    const auto queue = std::make_shared<SplitQueue>(shared->splits, [](size_t) { return true; });
+  relation.scan = [shared = shared_, keeps_order](const std::vector<size_t>& columns, const Filter&) {
+    const auto queue = std::make_shared<SplitQueue>(shared->splits, [](size_t) { return true; }, keeps_order);
     const auto produce = [shared, queue, columns](const BatchConsumer& consume) {
       shared->Work(*queue, [&](const RowBatch& rows) { consume(ColumnsOf(rows, columns)); });
     };

@@ -22,7 +22,7 @@ class SplitRelation {
                 const Runtime& runtime);
 
   // Its scans must end before what the readers use.
-  Relation relation() const;
+  Relation relation(bool keeps_order = false) const;
   // The findings so far.
   std::vector<std::string> findings() const;
   // After all scans: reads the splits that none of them has finished, unless there are findings.

@@ -27,11 +27,12 @@ ReadResult ReadResult::Of(std::vector<SplitReport> reports) {
   return result;
 }
 
-SplitQueue::SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted)
+SplitQueue::SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted, bool keeps_order)
     : splits_(splits) {
   for (size_t i = 0; i < splits.size(); ++i) {
     if (is_wanted(i)) order_.push_back(i);
   }
+  if (keeps_order) return;
   // Splits of about one size keep their order, and so do their rows.
   std::ranges::stable_sort(order_, std::greater(), [&](size_t i) { return splits[i].bytes / kMiB; });
 }
@@ -65,8 +66,12 @@ ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int
       if (cancelled) throw Cancelled();
       if (progress) progress(bytes);
     };
-    const auto reader = batch.NewReader(std::move(sink));
+    const auto reader = batch.NewReader(sink);
     queue.Work(*reader, [&](size_t split) {
+      if (sink.begin_split) {
+        reader->Flush();
+        sink.begin_split(split);
+      }
       reports[split] = reader->Read(batch.splits()[split]);
       if (reports[split].ends_attempt) cancelled = true;
       if (cancelled) throw Cancelled();

@@ -18,11 +18,11 @@ struct ReadResult {
   static ReadResult Of(std::vector<SplitReport> reports);
 };
 
-// Hands splits to workers, largest first. Thread-safe.
+// Hands splits to workers, largest first unless they must keep their order. Thread-safe.
 class SplitQueue {
  public:
   // `splits` must outlive it.
-  SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted);
+  SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted, bool keeps_order = false);
 
   // How many are worth starting.
   int WorkersFor(int threads) const;

@@ -95,13 +95,18 @@ bool TableChanges::AddFeed(const TableCommit& commit) {
     file.naming = naming;
     file.constants[kCommitVersionId] = Int128{commit.number};
   }
-  if (config_.changes == Changes::kEmit) {
-    files_.append_range(files);
-    return true;
-  }
   const auto only = [&](const DataFile& file, auto first, auto end) {
     return Sifted(extended_, file, {.fields = {ChangeTypeField()}}, HasTextAmong({first, end}));
   };
+  if (config_.changes == Changes::kEmit) {
+    const auto* const postimage = kChangeTypeNames.begin() + static_cast<size_t>(ChangeType::kPostimage);
+    for (const DataFile& file : files)
+      files_.push_back(config_.orders_feed ? only(file, kChangeTypeNames.begin(), postimage) : file);
+    for (const DataFile& file : files) {
+      if (config_.orders_feed) files_.push_back(only(file, postimage, kChangeTypeNames.end()));
+    }
+    return true;
+  }
   const auto* const insert = kChangeTypeNames.begin() + static_cast<size_t>(ChangeType::kInsert);
   if (std::ranges::any_of(
           files, [&](const DataFile& file) { return HasRows(only(file, kChangeTypeNames.begin(), insert)); })) {

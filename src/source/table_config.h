@@ -28,6 +28,7 @@ struct TableSourceConfig : TableAddress {
   int64_t commits_max = INT64_MAX;
   Changes changes = Changes::kFail;
   std::vector<std::string> key;
+  bool orders_feed = false;                    // the rows that a commit takes away come before those that it gives
   std::vector<std::string> shown_own_columns;  // those of Hudi's meta columns that are in `SELECT *`
 };
 

@@ -62,6 +62,7 @@ class TableSource final : public Source {
         mode_(mode),
         progress_(progress),
         runtime_(runtime) {
+    config_.orders_feed = use_.is_ordered;
     if (use_.reads_whole) config_.copies = std::make_shared<RangeCache>();
   }
 
@@ -89,7 +90,7 @@ class TableSource final : public Source {
   std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& /*target_columns*/) override {
     if (use_.is_lookup && !use_.starts_batches) return nullptr;
     if (!history_ || mode_ == SourceMode::kFollow) Look();
-    if (use_.is_lookup) return HasChanged() ? Pin() : nullptr;
+    if (use_.is_lookup || (use_.is_reloaded && !cursor_.files_loaded)) return HasChanged() ? Pin() : nullptr;
     RequireSameTable();
     return cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits);
   }
@@ -257,7 +258,7 @@ class TableSource final : public Source {
         changes,
         TableBatch::Owner{std::move(before), Giving(after),
                           [this, end](const Schema& schema) { return StateAt(end, schema); }, accept,
-                          use_.starts_batches && use_.is_lookup && end != cursor_},
+                          ((use_.starts_batches && use_.is_lookup) || use_.is_reloaded) && end != cursor_},
         use_);
   }
 

@@ -43,8 +43,9 @@ Owned<duck::Database> StartDuckDb(const SqlOptions& options, const Runtime& runt
       {"autoinstall_known_extensions", "false"},
       {"autoload_known_extensions", "false"},
       {"allow_community_extensions", "false"},
-      {"preserve_insertion_order", "false"},  // with it, a table function gets one thread
-      {"threads", std::to_string(options.threads)},
+      {"preserve_insertion_order",
+       options.keeps_order ? "true" : "false"},  // with it, a table function gets one thread
+      {"threads", std::to_string(options.keeps_order ? 1 : options.threads)},
       {"temp_directory", std::filesystem::temp_directory_path(ignored) / ("lakefeed-" + runtime.random->NextUuid())},
   };
   Owned<Config> config;
@@ -76,6 +77,7 @@ class SqlEngine::Session {
     scans_.Register(connection_.get(), options.threads, failure_);
     sink_.Register(connection_.get(), failure_);
     Execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'");
+    if (options.keeps_order) DisableOptimizers("");
     watcher_ = std::jthread([this](const std::stop_token& ended) { InterruptOnStop(ended); });
   }
 
@@ -196,13 +198,18 @@ class SqlEngine::Session {
     return first == TextOf("SELECT txid_current()::VARCHAR");
   }
 
+  void DisableOptimizers(std::string_view names) {
+    Execute(fmt::format("SET disabled_optimizers = '{}{}'",
+                        options_.keeps_order ? "join_order,build_side_probe_side," : "", names));
+  }
+
   void PushFiltersDown(const std::string& statement) {
     if (scans_.inputs.empty()) return;
     // It would turn a long IN list into a join.
-    Execute("SET disabled_optimizers = 'in_clause'");
+    DisableOptimizers("in_clause");
     const std::string plan =
         TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", QuoteText(statement)));
-    Execute("RESET disabled_optimizers");
+    DisableOptimizers("");
     const bool is_utc = TextOf("SELECT current_setting('TimeZone') || current_setting('Calendar')") == "UTCgregorian";
     std::vector<Schema> schemas;
     schemas.reserve(scans_.inputs.size());

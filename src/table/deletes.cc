@@ -40,6 +40,23 @@ RowSet RowSet::FromFramedVector(std::string_view bytes, int64_t count) {
   return FromVector(vector, count);
 }
 
+std::string RowSet::ToFramedVector() const {
+  const RowSet packed = *this;
+  roaring64_bitmap_run_optimize(packed.bits_.get());
+  const size_t size = 4 + roaring64_bitmap_portable_size_in_bytes(packed.bits_.get());
+  std::string bytes(size + 8, '\0');
+  const auto put = [&](size_t at, uint32_t word) { std::memcpy(&bytes[at], &word, sizeof(word)); };
+  put(0, std::byteswap(static_cast<uint32_t>(size)));
+  put(4, kVectorMagic);
+  roaring64_bitmap_portable_serialize(packed.bits_.get(), &bytes[8]);
+  put(4 + size, std::byteswap(Crc32(std::string_view(bytes).substr(4, size))));
+  return bytes;
+}
+
+int64_t RowSet::count() const { return static_cast<int64_t>(roaring64_bitmap_get_cardinality(bits_.get())); }
+
+bool RowSet::Contains(uint64_t row) const { return roaring64_bitmap_contains(bits_.get(), row); }
+
 void RowSet::Add(uint64_t row) { roaring64_bitmap_add(bits_.get(), row); }
 
 void RowSet::AddAll(const RowSet& other) { roaring64_bitmap_or_inplace(bits_.get(), other.bits_.get()); }

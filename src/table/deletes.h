@@ -20,12 +20,19 @@ namespace lakefeed {
 class RowSet {
  public:
   RowSet();
+  RowSet(const RowSet& other) : RowSet() { AddAll(other); }
+  RowSet(RowSet&&) = default;
+  RowSet& operator=(RowSet&&) = default;
 
   // A deletion vector as Delta and Iceberg store it: a magic number and a 64-bit Roaring bitmap. In a file it
   // is framed by its length and a checksum. Both throw DamagedFile, also unless it holds `count` rows.
   static RowSet FromVector(std::string_view bytes, int64_t count);
   static RowSet FromFramedVector(std::string_view bytes, int64_t count);
 
+  std::string ToFramedVector() const;
+
+  int64_t count() const;
+  bool Contains(uint64_t row) const;
   void Add(uint64_t row);
   void AddAll(const RowSet& other);
   // Visits those from `first` and before `end`.

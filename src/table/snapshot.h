@@ -21,11 +21,14 @@ struct DataFile {
   std::function<RowSet()> deleted_rows;  // unset if there are none; thread-safe
   int64_t sequence = 0;
   std::vector<std::shared_ptr<KeyDeletes>> key_deletes;
-  uint64_t deletes_id = 0;                    // in Iceberg, equal in two snapshots where the same deletes apply
+  uint64_t deletes_id = 0;                    // equal in two snapshots where the same deletes or logs apply
   std::shared_ptr<const FieldNaming> naming;  // if not the snapshot's
   // Set where the rows are not the file's own, as when later files change and add some. It is not asked for the
   // constants. Thread-safe.
   std::function<BatchStream(const Schema& wanted)> merged_rows;
+  std::string partition = {};                // equal for the files of one
+  int64_t deleted_count = 0;                 // at least
+  std::optional<int64_t> first_row_id = {};  // in Iceberg 3
 };
 
 // Gives the files that may hold rows that meet the filter. Thread-safe.

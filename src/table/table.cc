@@ -37,10 +37,10 @@ Schema WithIncomingNames(Schema schema) {
 }
 
 void RequireNoKey(const TableSettings& settings) {
-  if (settings.key.empty() && settings.ordering.empty()) return;
+  if (settings.takes_upserts || (settings.key.empty() && settings.ordering.empty())) return;
   throw Error(ErrorKind::kConfig,
-              "this version of lakefeed does not support upserts, so `key` and `ordering` serve only to give a Hudi "
-              "table its record keys; leave them out, or set `format: hudi`");
+              "`key` and `ordering` are for upserts, or to give a Hudi table its record keys; set `mode: upsert`, or "
+              "leave them out");
 }
 
 std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime) {

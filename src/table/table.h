@@ -9,15 +9,21 @@
 
 #include "format/parquet/parquet_writer.h"
 #include "storage/runtime.h"
+#include "table/leftovers.h"
 #include "table/partition.h"
 #include "table/table_address.h"
 
 namespace lakefeed {
 
+class FileAccess;
 class TableHistory;
+struct DataFile;
+struct TableEdit;
 struct TableSnapshot;
 
 inline constexpr std::string_view kProgressFolder = "_lakefeed";
+// The property of a table that lakefeed created. It holds the time, in milliseconds since 1970.
+inline constexpr const char* kCreatedProperty = "lakefeed.created-ms";
 
 // A closed data file that no commit names yet. Plain values, so that it can cross processes.
 struct PendingFile {
@@ -47,8 +53,18 @@ struct MarkerChange {
 enum class CommitOutcome {
   kLanded,
   kLost,      // the writer's marker is not the expected one
-  kOutdated,  // the schema or settings changed, or the files were vacuumed: write the rows again
+  kOutdated,  // the schema, the settings or the rows that it read changed, or its files were vacuumed: write again
 };
+
+enum class Operation : uint8_t {
+  kAppend,
+  kUpsert,
+  kOverwrite,
+  kCompact,
+  kCompactOften,  // between the batches of a pipeline, so it must not let the format's history pile up
+};
+
+inline bool ChangesRows(Operation operation) { return operation < Operation::kCompact; }
 
 struct TableSettings {
   std::vector<PartitionField> partition_by;       // if empty, an existing table's own
@@ -56,6 +72,9 @@ struct TableSettings {
   std::vector<std::string> key;                   // the columns that name a row, where the format stores that
   std::vector<std::string> ordering;              // and those that say which of two rows is newer
   std::map<std::string, std::string> records;     // properties that every commit sets, where they differ
+  bool takes_upserts = false;
+  bool is_compacted_often = false;
+  Operation operation = Operation::kAppend;  // of the commit in hand
 };
 
 // How incoming rows become data files.
@@ -67,6 +86,18 @@ struct WriteLayout {
   std::vector<size_t> stored_columns;
   Schema file_schema;  // the format's own columns, then the stored ones, under the names and ids that files use
   NarrowDecimals decimals = NarrowDecimals::kIntegers;
+  std::string folder = {};  // empty, or ending in '/'; the partitions lie below it
+  // Two more columns follow the hidden ones: a row's id, and the sequence number of its last change.
+  bool has_lineage = false;
+};
+
+// What a table itself says of upserts.
+struct UpsertTerms {
+  std::vector<std::string> key = {};
+  std::vector<std::string> ordering = {};
+  bool orders_against_table = true;        // and not only within a batch
+  std::vector<std::string> no_empty = {};  // the columns in which a key cannot be empty text
+  bool marks_deleted_rows = false;         // or else their files must be rewritten
 };
 
 // A data file on its way into a table. One thread at a time.
@@ -78,12 +109,18 @@ struct NewFile {
   ParquetWriter::FooterMaker make_footer = nullptr;
 };
 
-// One append, planned against one version of a table. Const methods are thread-safe.
+// One commit of new files, planned against one version of a table. Const methods are thread-safe.
 class TableAppend {
  public:
   virtual ~TableAppend() = default;
 
   virtual const WriteLayout& layout() const = 0;
+  // For rows that move from the table's own files to new ones. Its columns have the names that Table::Read gives.
+  virtual const WriteLayout& moved_layout() const { return layout(); }
+  // Null unless an upsert must write a change feed. Its last column is the type of each change.
+  virtual const WriteLayout* feed_layout() const { return nullptr; }
+  // Throws kConfig if the table cannot take upserts.
+  virtual UpsertTerms upsert_terms() const = 0;
   // Where data files go.
   virtual ObjectStore& store() const = 0;
   // Empty, or ending in '/'. Throws kData for a value that the format cannot hold.
@@ -94,12 +131,20 @@ class TableAppend {
                             const MarkerChange& /*marker*/) {
     return {folder + name, store().StartUpload(folder + name)};
   }
+  // The same for moved rows, which start with those of `from`.
+  virtual NewFile StartSuccessor(const DataFile& /*from*/, const std::string& folder, const std::string& name,
+                                 int serial, const MarkerChange& marker) {
+    return StartFile(folder, name, serial, marker);
+  }
+  // If so, the files that are moved together must give one file, however large.
+  virtual bool has_one_successor() const { return false; }
   virtual PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                                const ColumnStats& stats) const = 0;
 
-  // Makes the files, any new columns and the marker visible at once, retrying past other writers'
+  // Makes the files, the edit, any new columns and the marker visible at once, retrying past other writers'
   // commits. Creates the table if there was none. Deletes no data file that a commit may yet name.
-  virtual CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) = 0;
+  virtual CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
+                               const MarkerChange& marker) = 0;
   // For an append that will not come to Commit: removes what it wrote beside data files.
   virtual void Abandon() {}
 };
@@ -115,8 +160,8 @@ class Table {
   virtual int64_t version() const = 0;
   // Where the table is or will be. Empty if its catalog has yet to choose.
   virtual Location location() const = 0;
-  // A store at any place, with what the table's catalog says of it. With `may_borrow`, that includes credentials.
-  virtual std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) = 0;
+  // Reaches any place, with what the table's catalog says of it.
+  virtual FileAccess& access() const = 0;
   // The folder inside the table that the format's own clean-ups leave alone.
   virtual std::string_view progress_folder() const { return kProgressFolder; }
   virtual std::optional<std::string> Property(std::string_view key) const = 0;
@@ -154,12 +199,20 @@ class Table {
   }
   // Visits the name of each file there that the table refers to, or lately did. Refreshes.
   virtual void VisitFiles(const std::function<void(std::string_view name, bool has_live_rows)>& visit) = 0;
+
+  // The size of data files, and the time to keep old versions, that its properties ask for; else 0.
+  virtual int64_t wanted_file_bytes() const = 0;
+  virtual int64_t wanted_retention_ms() const = 0;
+  // Both refresh, and throw kConfig if the table forbids deleting its files. This ends the versions before a time.
+  virtual Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) = 0;
+  // The files, of the kinds that the format writes, that were there before the refresh and that no version names.
+  virtual std::vector<Leftover> FindOrphans() = 0;
 };
 
 // Names each field after its key(), and drops its id.
 Schema WithIncomingNames(Schema schema);
 
-// For formats that have no place for `key` and `ordering` in an append. Throws kConfig if either is set.
+// For formats that use `key` and `ordering` only in upserts. Throws kConfig if either is set without those.
 void RequireNoKey(const TableSettings& settings);
 
 // Writes nothing. Throws kConfig if the place holds another format than the address says.

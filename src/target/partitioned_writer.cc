@@ -31,8 +31,8 @@ struct PartitionedWriter::OpenFile : NewFile {
       : NewFile(std::move(started)),
         partition(in),
         writer(
-            owner.append_.layout().file_schema, owner.options_.codec,
-            [this](std::string_view bytes) { upload->Append(bytes); }, owner.append_.layout().decimals) {}
+            owner.layout_.file_schema, owner.options_.codec, [this](std::string_view bytes) { upload->Append(bytes); },
+            owner.layout_.decimals) {}
 
   Partition& partition;
   ParquetWriter writer;
@@ -40,8 +40,8 @@ struct PartitionedWriter::OpenFile : NewFile {
   int64_t memory_bytes = 0;
 };
 
-PartitionedWriter::PartitionedWriter(const TableAppend& append, Options options)
-    : append_(append), options_(std::move(options)) {}
+PartitionedWriter::PartitionedWriter(const TableAppend& append, const WriteLayout& layout, Options options)
+    : append_(append), layout_(layout), options_(std::move(options)) {}
 
 PartitionedWriter::~PartitionedWriter() = default;
 
@@ -49,7 +49,7 @@ void PartitionedWriter::Write(int worker, const RowBatch& rows) {
   const int64_t count = LengthOf(rows);
   if (count == 0) return;
   std::vector<Array> columns;
-  for (const size_t column : append_.layout().stored_columns) columns.push_back(ChildOf(rows, column));
+  for (const size_t column : layout_.stored_columns) columns.push_back(ChildOf(rows, column));
   RowBatch stored = MakeBatch(std::move(columns), count);
   std::vector<int32_t> order;
   const std::vector<Group> groups = GroupRows(rows, order);
@@ -61,10 +61,9 @@ void PartitionedWriter::Write(int worker, const RowBatch& rows) {
 }
 
 std::vector<PartitionedWriter::Group> PartitionedWriter::GroupRows(const RowBatch& rows, std::vector<int32_t>& order) {
-  const WriteLayout& layout = append_.layout();
   std::vector<Array> columns;
-  columns.reserve(layout.partition_columns.size());
-  for (const size_t column : layout.partition_columns) columns.push_back(ChildOf(rows, column));
+  columns.reserve(layout_.partition_columns.size());
+  for (const size_t column : layout_.partition_columns) columns.push_back(ChildOf(rows, column));
   if (columns.empty()) return {{.partition = &PartitionOf("", columns, 0), .count = LengthOf(rows)}};
 
   std::vector<Group> groups;
@@ -74,7 +73,7 @@ std::vector<PartitionedWriter::Group> PartitionedWriter::GroupRows(const RowBatc
   for (int64_t row = 0; row < LengthOf(rows); ++row) {
     key.clear();
     for (size_t i = 0; i < columns.size(); ++i)
-      AppendKey(key, ScalarAt(columns[i], layout.schema.fields[layout.partition_columns[i]].type, row));
+      AppendKey(key, ScalarAt(columns[i], layout_.schema.fields[layout_.partition_columns[i]].type, row));
     const auto [found, is_new] = by_key.try_emplace(key, groups.size());
     if (is_new) groups.push_back({.partition = &PartitionOf(key, columns, row)});
     group_of[row] = found->second;
@@ -92,11 +91,10 @@ PartitionedWriter::Partition& PartitionedWriter::PartitionOf(const std::string& 
                                                              int64_t row) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = partitions_.find(key); found != partitions_.end()) return *found->second;
-  const WriteLayout& layout = append_.layout();
   auto partition = std::make_unique<Partition>();
   for (size_t i = 0; i < columns.size(); ++i)
-    partition->values.push_back(ScalarAt(columns[i], layout.schema.fields[layout.partition_columns[i]].type, row));
-  partition->folder = append_.FolderOf(partition->values);
+    partition->values.push_back(ScalarAt(columns[i], layout_.schema.fields[layout_.partition_columns[i]].type, row));
+  partition->folder = layout_.folder + append_.FolderOf(partition->values);
   return *partitions_.emplace(key, std::move(partition)).first->second;
 }
 
@@ -134,7 +132,7 @@ std::unique_ptr<PartitionedWriter::OpenFile> PartitionedWriter::Take(Partition& 
   if (may_wait) file_put_back_.wait(lock, [&] { return !partition.idle.empty() || partition.taken == 0; });
   std::unique_ptr<OpenFile> file;
   if (partition.idle.empty()) {
-    file = std::make_unique<OpenFile>(*this, partition, options_.start_file(partition.folder, files_started_++));
+    file = std::make_unique<OpenFile>(*this, partition, options_.start_file(partition.folder));
   } else {
     auto chosen = std::ranges::find(partition.idle, worker, &OpenFile::worker);
     if (chosen == partition.idle.end()) --chosen;

@@ -20,13 +20,14 @@ namespace lakefeed {
 class PartitionedWriter {
  public:
   struct Options {
-    std::function<NewFile(const std::string& folder, int serial)> start_file;
+    std::function<NewFile(const std::string& folder)> start_file;
     PageCodec codec;
     int64_t rolling_bytes;
     int64_t memory_bytes;
   };
 
-  PartitionedWriter(const TableAppend& append, Options options);
+  // `layout` is one of those of `append`.
+  PartitionedWriter(const TableAppend& append, const WriteLayout& layout, Options options);
   ~PartitionedWriter();
 
   // Thread-safe. The rows have the layout's schema.
@@ -57,13 +58,13 @@ class PartitionedWriter {
   void RelieveMemory();
 
   const TableAppend& append_;
+  const WriteLayout& layout_;
   const Options options_;
 
   std::mutex mutex_;
   std::condition_variable file_put_back_;
   std::unordered_map<std::string, std::unique_ptr<Partition>> partitions_;
   int64_t idle_bytes_ = 0;  // the memory of files that are not taken
-  int files_started_ = 0;
   std::vector<PendingFile> closed_;
   std::vector<std::string> keys_to_discard_;
 };

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "table/file_access.h"
 
 namespace lakefeed {
 namespace {
@@ -69,7 +70,7 @@ class Finder {
     const bool is_inside = home_.Contains(root);
     for (const bool may_borrow : {is_inside, !is_inside}) {
       try {
-        auto store = table_.StoreAt(Own(root), may_borrow);
+        auto store = table_.access().StoreAt(Own(root), may_borrow);
         IsEmpty(*store);
         if (may_write) {
           store->Put(kProbeKey, "");
@@ -88,7 +89,7 @@ class Finder {
 
   std::shared_ptr<ObjectStore> Open(const Location& root, bool may_write) const {
     const bool has_choice = config_.has_catalog() && config_.catalog.is_rest() && !root.is_local();
-    return has_choice ? Try(root, may_write, true) : table_.StoreAt(Own(root), true);
+    return has_choice ? Try(root, may_write, true) : table_.access().StoreAt(Own(root), true);
   }
 
   // What tells the target from all others, before it exists as after.

@@ -4,29 +4,18 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "format/conform.h"
+#include "table/file_access.h"
 #include "table/history.h"
-#include "target/partitioned_writer.h"
+#include "target/layout_fit.h"
+#include "target/maintenance.h"
 #include "target/progress_place.h"
+#include "target/stored_rows.h"
 #include "target/target.h"
+#include "target/upkeeper.h"
+#include "target/upsert_writer.h"
 
 namespace lakefeed {
 namespace {
-
-// A file's name starts with its kind, its pipeline and its attempt.
-constexpr std::string_view kDataKind = "part";
-constexpr std::string_view kMetadataKind = "meta";
-
-// Unpartitioned rows are encoded while they are still in the processor's cache. Rows to be sorted into
-// partitions come in larger batches, so that each partition gets many at once.
-constexpr int64_t kBatchBytes = 512 * kKiB;
-constexpr int64_t kPartitionedBatchBytes = 24 * kMiB;
-
-Schema VisibleColumns(const WriteLayout& layout) {
-  Schema schema = layout.schema;
-  schema.fields.resize(schema.fields.size() - layout.hidden_columns);
-  return schema;
-}
 
 void TakeIncomingNames(Type& read, const Type& written) {
   for (size_t i = 0; i < read.fields.size() && read.kind == written.kind; ++i) {
@@ -37,90 +26,47 @@ void TakeIncomingNames(Type& read, const Type& written) {
   }
 }
 
+// Appends, or replaces all.
 class TableAttempt final : public AttemptWriter {
  public:
-  TableAttempt(std::unique_ptr<TableAppend> append, Schema incoming, MarkerChange marker,
-               const std::string& name_prefix, PartitionedWriter::Options options, int64_t partitioned_batch_bytes)
-      : append_(std::move(append)),
-        incoming_(std::move(incoming)),
-        schema_(VisibleColumns(append_->layout())),
-        before_deriving_(schema_),
-        marker_(std::move(marker)),
-        batch_bytes_(append_->layout().partition_columns.empty() ? kBatchBytes : partitioned_batch_bytes),
-        files_(*append_, WithNames(std::move(options), name_prefix)) {
-    for (const DerivedColumn& derived : append_->layout().derived) {
-      if (derived.column < schema_.fields.size()) before_deriving_.fields[derived.column].nullable = true;
-    }
-  }
+  TableAttempt(Table& table, const Schema& incoming, const BatchTerms& terms, const TargetConfig& config,
+               const std::string& pipeline, const Runtime& runtime)
+      : table_(table),
+        replaces_(terms.replaces && table.version() >= 0),
+        deleted_keys_(terms.replaces ? DeletedKeys() : terms.deleted_keys),
+        files_(table, ColumnsOf(incoming, StoredAmong(incoming, config)),
+               replaces_ ? Operation::kOverwrite : Operation::kAppend, config, pipeline, terms.attempt, runtime),
+        fit_(incoming, StoredAmong(incoming, config), files_.append().layout()),
+        batch_bytes_(BatchBytesFor(files_.append().layout(), runtime)),
+        writer_(files_.NewWriter(files_.append().layout())) {}
 
-  const Schema& schema() const override { return schema_; }
+  const Schema& schema() const override { return fit_.visible(); }
   int64_t batch_bytes() const override { return batch_bytes_; }
+  void Write(int worker, const RowBatch& rows) override { writer_.Write(worker, fit_.Apply(rows)); }
 
-  void Write(int worker, const RowBatch& rows) override {
-    const RowBatch conformed = Fit(rows, incoming_, before_deriving_);
-    files_.Write(worker, append_->layout().derived.empty() ? conformed : WithDerived(conformed));
+  AttemptResult Close() override {
+    AttemptResult result{writer_.Close(), deleted_keys_};
+    // As late as can be, since any commit after this costs the whole batch.
+    if (replaces_) edit_ = RemoveAllFiles(table_);
+    return result;
   }
 
-  std::vector<PendingFile> Close() override { return files_.Close(); }
-  void Discard() override {
-    files_.Discard();
-    append_->Abandon();
-  }
+  void Discard() override { files_.Discard(); }
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous, bool accepts_history,
                        const CommitNotes& notes) override {
-    marker_.notes = notes;
-    marker_.expected = previous.transform(&Attempt::Number);
-    marker_.accepts_history = accepts_history;
-    return append_->Commit(files, marker_);
+    return files_.Commit(files, edit_, previous, accepts_history, notes);
   }
 
  private:
-  PartitionedWriter::Options WithNames(PartitionedWriter::Options options, const std::string& prefix) {
-    options.start_file = [this, prefix](const std::string& folder, int serial) {
-      return append_->StartFile(folder, fmt::format("{}{:05}.parquet", prefix, serial), serial, marker_);
-    };
-    return options;
-  }
-
-  static RowBatch Fit(const RowBatch& rows, const Schema& from, const Schema& to) {
-    Conformed conformed = Conform(rows, from, to, {}, false);
-    if (!conformed.rows)
-      throw Error(ErrorKind::kData, "cannot write the rows: the column {}; mend the input, or change the table",
-                  conformed.cause);
-    return std::move(conformed.rows);
-  }
-
-  RowBatch WithDerived(const RowBatch& rows) const {
-    std::vector<Array> columns;
-    for (size_t i = 0; i < schema().fields.size(); ++i) columns.push_back(ChildOf(rows, i));
-    const WriteLayout& layout = append_->layout();
-    columns.resize(layout.schema.fields.size());
-    for (const DerivedColumn& derived : layout.derived) {
-      const Field& field = layout.schema.fields[derived.column];
-      const Array given = std::exchange(columns[derived.column], Derive(derived, layout.schema, rows));
-      if (!given || (field.nullable && !incoming_.Named(field.key()))) continue;
-      for (int64_t row = 0; row < LengthOf(rows); ++row) {
-        const Scalar stated = ScalarAt(given, field.type, row);
-        const Scalar computed = ScalarAt(columns[derived.column], field.type, row);
-        if (stated.index() == 0 ? field.nullable || computed.index() != 0 : stated == computed) continue;
-        throw Error(
-            ErrorKind::kData,
-            "the table generates its column '{}' as '{}', {}; mend the input, or declare `columns` without it",
-            field.name, ScalarText(computed, field.type),
-            stated.index() == 0 ? "but it is NOT NULL" : "but a row has '" + ScalarText(stated, field.type) + "'");
-      }
-    }
-    return MakeBatch(std::move(columns), LengthOf(rows));
-  }
-
-  std::unique_ptr<TableAppend> append_;
-  Schema incoming_;
-  Schema schema_;
-  Schema before_deriving_;
-  MarkerChange marker_;
-  int64_t batch_bytes_;
-  PartitionedWriter files_;
+  Table& table_;
+  const bool replaces_;
+  const DeletedKeys deleted_keys_;
+  AttemptFiles files_;
+  const LayoutFit fit_;
+  const int64_t batch_bytes_;
+  PartitionedWriter& writer_;
+  TableEdit edit_;
 };
 
 class TableTarget final : public Target {
@@ -129,7 +75,9 @@ class TableTarget final : public Target {
       : config_(std::move(config)),
         pipeline_(std::move(pipeline)),
         runtime_(runtime),
-        table_(OpenTable(config_, runtime)) {}
+        table_(OpenTable(config_, runtime)),
+        upkeeper_(*table_, config_, runtime),
+        probe_(runtime) {}
 
   void Refresh() override { table_->Refresh(); }
   int64_t version() const override { return table_->version(); }
@@ -168,22 +116,20 @@ class TableTarget final : public Target {
   void Recover() override { table_->Recover(pipeline_, config_.settings); }
 
   bool must_be_created() const override { return table_->must_be_created(); }
-  void Create(const Schema& schema) override { table_->Create(schema, config_.settings); }
-
-  std::unique_ptr<AttemptWriter> Begin(const Schema& schema, Attempt attempt) override {
-    // Open files get three eighths of the memory, and the batches being decoded and sorted a quarter.
-    const int64_t memory = runtime_.MemoryBudget();
-    PartitionedWriter::Options options{
-        .codec = config_.codec, .rolling_bytes = config_.rolling_bytes, .memory_bytes = memory / 8 * 3};
-    return std::make_unique<TableAttempt>(
-        table_->PlanAppend(schema, config_.settings), schema,
-        MarkerChange{.writer = pipeline_,
-                     .next = attempt.Number(),
-                     .file_prefix = FilePrefix(kMetadataKind) + attempt.Name() + "-"},
-        FilePrefix(kDataKind) + attempt.Name() + "-", std::move(options),
-        std::clamp(memory / 10 / runtime_.threads, kBatchBytes, kPartitionedBatchBytes));
+  void Create(const Schema& schema) override {
+    table_->Create(ColumnsOf(schema, StoredAmong(schema, config_)), config_.settings);
   }
 
+  std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override {
+    config_.settings.is_compacted_often = upkeeper_.compacts();
+    if (config_.upserts() && !schema.fields.empty())
+      return NewUpsertWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);
+    return std::make_unique<TableAttempt>(*table_, schema, terms, config_, pipeline_, runtime_);
+  }
+
+  void Maintain(int64_t files, int64_t previous_commit_ms) override {
+    upkeeper_.AfterCommit(files, previous_commit_ms);
+  }
   void Tend() override { table_->TendMetadata(config_.settings); }
 
   void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override {
@@ -217,13 +163,9 @@ class TableTarget final : public Target {
     }
   }
 
-  std::string FilePrefix(std::string_view kind) const { return fmt::format("{}-{}-", kind, PathName(pipeline_)); }
-
   std::optional<Attempt> WriterOf(std::string_view key) const {
-    for (const std::string_view kind : {kDataKind, kMetadataKind}) {
-      if (const std::string prefix = FilePrefix(kind); BaseName(key).starts_with(prefix))
-        return Attempt::FromName(BaseName(key).substr(prefix.size()));
-    }
+    if (const auto author = AttemptInName(BaseName(key)))
+      return author->first == pipeline_ ? std::optional(author->second) : std::nullopt;
     return table_->MarkerInName(pipeline_, BaseName(key)).transform(Attempt::FromNumber);
   }
 
@@ -231,6 +173,8 @@ class TableTarget final : public Target {
   const std::string pipeline_;
   const Runtime& runtime_;
   std::unique_ptr<Table> table_;
+  Upkeeper upkeeper_;
+  KeyProbe probe_;
 };
 
 }  // namespace
@@ -242,13 +186,15 @@ std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string
 std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime) {
   const auto table = OpenTable(config, runtime);
   std::set<std::string> names(std::from_range, table->Writers());
+  names.erase(kMaintenanceWriter);
   const auto note = [&](std::string folder) {
     folder.pop_back();
     names.insert(PercentDecode(folder));
   };
   if (!config.has_catalog())
-    table->StoreAt(config.path.Child(table->progress_folder()), true)->List({.on_folder = note}, [](const ObjectInfo&) {
-    });
+    table->access()
+        .StoreAt(config.path.Child(table->progress_folder()), true)
+        ->List({.on_folder = note}, [](const ObjectInfo&) {});
   return {names.begin(), names.end()};
 }
 

@@ -6,19 +6,28 @@
 #include <string>
 #include <vector>
 
-#include "format/parquet/page_codec.h"
-#include "progress/attempt.h"
-#include "storage/runtime.h"
-#include "table/table.h"
+#include "progress/progress_store.h"
+#include "target/target_config.h"
 
 namespace lakefeed {
 
-struct TargetConfig : TableAddress {
-  std::optional<Location> state_path;
-  std::optional<Schema> columns;  // declared
-  TableSettings settings;
-  PageCodec codec;
-  int64_t rolling_bytes = 256 * kMiB;
+// Takes a row that the target cannot, as JSON, and the reason. May throw, to stop the batch.
+using BadRowSink = std::function<void(std::string_view row, const std::string& reason)>;
+
+// What an attempt needs beside its rows.
+struct BatchTerms {
+  Attempt attempt;
+  bool replaces = false;  // all that the target holds
+  DeletedKeys deleted_keys = {};
+  ProgressStore* progress = nullptr;  // which holds those
+  BadRowSink set_aside = [](std::string_view, const std::string&) {};
+};
+
+struct AttemptResult {
+  std::vector<PendingFile> files;
+  DeletedKeys deleted_keys = {};  // for the next state
+  int64_t rows_updated = 0;
+  int64_t rows_deleted = 0;
 };
 
 // Writes one attempt's rows to files, and commits them.
@@ -31,10 +40,14 @@ class AttemptWriter {
   // How much input should go into one RowBatch.
   virtual int64_t batch_bytes() const = 0;
 
-  // Thread-safe. Each thread gives its own `worker`, a small number.
+  // Both are thread-safe. Each thread gives its own `worker`, a small number. Rows arrive in the order of their runs,
+  // and within a run, which one worker writes, in the order of its calls.
+  virtual void BeginRun(int /*worker*/, int64_t /*run*/) {}
   virtual void Write(int worker, const RowBatch& rows) = 0;
+  // After the last row: does what needs them all. With no rows it only checks the settings.
+  virtual void Settle() {}
   // Makes all files durable.
-  virtual std::vector<PendingFile> Close() = 0;
+  virtual AttemptResult Close() = 0;
   // Removes what was written. Only for an attempt that never came to Commit.
   virtual void Discard() = 0;
 
@@ -79,9 +92,11 @@ class Target {
   virtual void Create(const Schema& schema) = 0;
   // An empty schema is for a commit without rows. Writes nothing until rows come. Throws kConfig if rows of this schema
   // cannot be written.
-  virtual std::unique_ptr<AttemptWriter> Begin(const Schema& schema, Attempt attempt) = 0;
+  virtual std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) = 0;
 
-  // Upkeep between batches, which may fail without harm.
+  // Upkeep between batches, which may fail without harm: of its data after a commit of so many files, and of its
+  // metadata.
+  virtual void Maintain(int64_t files, int64_t previous_commit_ms) = 0;
   virtual void Tend() = 0;
   // Removes this pipeline's files and uploads of the attempts that `has_lost`.
   virtual void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) = 0;

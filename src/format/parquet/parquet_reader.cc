@@ -403,6 +403,7 @@ BatchStream ParquetReader::Stream(int row_group, int64_t batch_bytes) {
   }
   int64_t begin = INT64_MAX;
   int64_t end = 0;
+  int64_t wanted_bytes = 0;
   const int64_t plain_bytes = state.Guarded([&]() -> arrow::Result<int64_t> {
     const auto group = state.metadata->RowGroup(row_group);
     int64_t bytes = 0;
@@ -413,12 +414,15 @@ BatchStream ParquetReader::Stream(int row_group, int64_t batch_bytes) {
                                 : chunk->data_page_offset();
       begin = std::min(begin, start);
       end = std::max(end, start + chunk->total_compressed_size());
+      wanted_bytes += chunk->total_compressed_size();
       bytes += std::max(chunk->total_uncompressed_size(), 8 * chunk->num_values());
     }
     return bytes;
   });
-  const bool whole = end - begin <= kWholeGroupBytesMax;
-  state.file->Prefetch(begin, whole ? end : 0);
+  // Columns that lie far apart are fetched one by one.
+  const bool is_sparse = end - begin > 2 * wanted_bytes + 64 * kKiB * std::ssize(state.leaves);
+  const bool whole = (is_sparse ? wanted_bytes : end - begin) <= kWholeGroupBytesMax;
+  state.file->Prefetch(begin, whole && !is_sparse ? end : 0);
   const std::shared_ptr streaming =
       whole ? nullptr : state.Open(std::clamp(kWholeGroupBytesMax / std::ssize(state.leaves), 64 * kKiB, kFetchBytes));
   parquet::arrow::FileReader& reader = whole ? *state.reader : *streaming;

@@ -7,6 +7,7 @@
 #include "table/delta/delta_schema.h"
 #include "table/delta/generated_column.h"
 #include "table/delta/protocol.h"
+#include "table/history.h"
 
 namespace lakefeed::delta {
 namespace {
@@ -118,11 +119,29 @@ void LayOutFiles(const DeltaSchema& schema, AppendPlan& plan) {
     throw Error(ErrorKind::kConfig, "a Delta table needs one column that is not in `partition_by`");
 }
 
+void PlanChanges(Operation operation, AppendPlan& plan) {
+  if (operation != Operation::kUpsert && operation != Operation::kOverwrite) return;
+  if (plan.table.IsTrue("delta.appendOnly")) {
+    throw Error(ErrorKind::kConfig,
+                "cannot change or replace the table's rows: it has delta.appendOnly=true; unset that, or append");
+  }
+  if (operation != Operation::kUpsert || !plan.table.IsTrue("delta.enableChangeDataFeed")) return;
+  WriteLayout& feed = plan.feed_layout.emplace(plan.layout);
+  const Field type{std::string(kChangeTypeColumn), {TypeKind::kString}};
+  feed.folder = kFeedFolder;
+  feed.stored_columns.push_back(feed.schema.fields.size());
+  feed.schema.fields.push_back(type);
+  feed.file_schema.fields.push_back(type);
+}
+
 Snapshot NewTable(const TableSettings& settings, const Runtime& runtime) {
-  return {.protocol = NewProtocol(settings.properties, false, false),
+  std::map<std::string, std::string> properties = settings.properties;
+  properties.emplace(kCreatedProperty, std::to_string(runtime.clock->NowMs()));
+  if (settings.takes_upserts) properties.emplace("delta.enableDeletionVectors", "true");
+  return {.protocol = NewProtocol(properties, false, false),
           .metadata = {{"id", runtime.random->NextUuid()},
                        {"format", {{"provider", "parquet"}, {"options", Json::object()}}},
-                       {"configuration", settings.properties},
+                       {"configuration", properties},
                        {"createdTime", runtime.clock->NowMs()}}};
 }
 
@@ -145,9 +164,10 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
   plan.layout.schema = schema.Logical();
   FindDerivedColumns(schema, incoming, plan.layout);
   LayOutFiles(schema, plan);
+  PlanChanges(settings.operation, plan);
   if (plan.is_new_table) {
-    plan.table.protocol =
-        NewProtocol(settings.properties, !plan.layout.derived.empty(), HasLocalTimes(plan.layout.schema));
+    plan.table.protocol = NewProtocol(plan.table.metadata["configuration"], !plan.layout.derived.empty(),
+                                      HasLocalTimes(plan.layout.schema));
   } else {
     RequireSamePartitions(plan.layout, settings.partition_by);
   }

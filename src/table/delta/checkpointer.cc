@@ -100,8 +100,7 @@ void Checkpointer::WriteCheckpoint() {
   const Snapshot& snapshot = log_.snapshot();
   ObjectStore& store = log_.store();
   const std::string key = CheckpointKey(snapshot.version);
-  const int64_t tombstones_from_ms =
-      runtime_.clock->NowMs() - snapshot.DurationMs("delta.deletedFileRetentionDuration", 7 * kDayMs);
+  const int64_t tombstones_from_ms = runtime_.clock->NowMs() - snapshot.DurationMs(kTombstoneAgeProperty, 7 * kDayMs);
   CheckpointFile file(store.StartUpload(key));
   file.Add("protocol", snapshot.protocol);
   file.Add("metaData", snapshot.metadata);

@@ -19,7 +19,7 @@ class CommitWatch {
   CommitWatch(std::string app_id, int64_t marker, int64_t base_version)
       : app_id_(std::move(app_id)), marker_(marker), base_version_(base_version), read_through_(base_version) {}
 
-  bool Watches(const std::string& app_id, int64_t marker) const { return app_id == app_id_ && marker == marker_; }
+  bool Watches(int64_t marker) const { return marker == marker_; }
 
   // Reads the commits that it has not seen, and reads again the writer's recent ones: all of them, or only
   // those that RecentCommits is about to leave out. Says what was undone, if anything.

@@ -200,6 +200,20 @@ void DeltaLog::VisitFileActions(const ActionVisitor& visit) const {
   });
 }
 
+void DeltaLog::Patiently(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const ObjectChanged&) {
+    Load(snapshot_.version);
+    work();
+  }
+}
+
+std::string DeltaLog::PathOf(const Json& action) const {
+  const std::string uri = action.at("path");
+  return IsAbsolute(uri) ? PercentDecode(uri) : store_->Describe(PercentDecode(uri));
+}
+
 std::string DeltaLog::KeyOfPath(std::string_view path) const {
   std::string decoded = PercentDecode(path);
   if (!IsAbsolute(path)) return decoded;

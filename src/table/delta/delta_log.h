@@ -12,6 +12,8 @@ namespace lakefeed::delta {
 
 // Starts the `appId` of our commits.
 inline constexpr std::string_view kAppIdPrefix = "lakefeed:";
+inline constexpr std::string_view kTombstoneAgeProperty = "delta.deletedFileRetentionDuration";
+inline constexpr std::string_view kFeedFolder = "_change_data/";
 
 // A table at one version, less its files: all that an appender keeps in memory.
 struct Snapshot {
@@ -57,6 +59,10 @@ class DeltaLog {
 
   // Visits the newest `add` or `remove` of each file. Call Load first.
   void VisitFileActions(const ActionVisitor& visit) const;
+  // Runs `work`, and if that finds part of the log cleaned away, loads this version afresh and runs it again.
+  void Patiently(const std::function<void()>& work);
+  // Of an action's file, for FileAccess.
+  std::string PathOf(const Json& action) const;
   // The key of the file that an action's path names, or its whole location if it lies outside the table.
   std::string KeyOfPath(std::string_view path) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checksum.h"
 #include "base/text.h"
 #include "format/convert.h"
 #include "table/delta/deletion_vector.h"
@@ -95,9 +96,9 @@ int64_t RowCountOf(const Json& action) {
 }  // namespace
 
 FileMaker::FileMaker(const DeltaLog& log, std::shared_ptr<FileAccess> access)
-    : store_(&log.store()), version_(log.snapshot().version), shape_{.access = std::move(access)} {
-  shape_.access->Decoding(store_->Describe(kLogFolder), [&] {
-    RequireReadable(log.snapshot(), store_->root().ToString());
+    : empty_log_(log.store()), version_(log.snapshot().version), shape_{.access = std::move(access)} {
+  shape_.access->Decoding(empty_log_.store().Describe(kLogFolder), [&] {
+    RequireReadable(log.snapshot(), empty_log_.store().root().ToString());
     const auto schema = log.snapshot().metadata.at("schemaString").get<std::string>();
     SchemaReader(log.snapshot()).Read(Json::parse(schema), shape_);
     for (const NameMapping& column : shape_.naming.root.fields) stored_names_.push_back(column.names.front());
@@ -111,10 +112,8 @@ FileMaker::FileMaker(const DeltaLog& log, std::shared_ptr<FileAccess> access)
 }
 
 DataFile FileMaker::Of(const Json& action, bool is_earlier) const {
-  const std::string uri = action.at("path");
-  DataFile file{.path = IsAbsolute(uri) ? PercentDecode(uri) : store_->Describe(PercentDecode(uri)),
-                .bytes = MemberOr<int64_t>(action, "size", 0),
-                .rows = RowCountOf(action)};
+  DataFile file{
+      .path = empty_log_.PathOf(action), .bytes = MemberOr<int64_t>(action, "size", 0), .rows = RowCountOf(action)};
   const Json& values = Member(action, "partitionValues");
   const auto take = [&](size_t column) {
     const Json* const stored = StoredValue(values, column);
@@ -123,8 +122,11 @@ DataFile FileMaker::Of(const Json& action, bool is_earlier) const {
   };
   if (!is_earlier) std::ranges::for_each(partition_columns_, take);
   for (size_t column = 0; is_earlier && !values.empty() && column < stored_names_.size(); ++column) take(column);
+  for (const auto& [id, value] : file.constants) AppendKey(file.partition, value);
   if (const Json& vector = Member(action, "deletionVector"); !vector.is_null()) {
-    file.deleted_rows = [vector, access = shape_.access, root = store_->root()] {
+    file.deleted_count = MemberOr<int64_t>(vector, "cardinality", 0);
+    file.deletes_id = Hash64(DumpJson({Member(vector, "pathOrInlineDv"), Member(vector, "offset")}));
+    file.deleted_rows = [vector, access = shape_.access, root = empty_log_.store().root()] {
       return ReadDeletionVector(vector, root, *access);
     };
   }
@@ -146,7 +148,7 @@ std::vector<DataFile> FileMaker::Live(const DeltaLog& log, const Filter& filter)
     };
     if (filter.MayHold(may_hold)) files.push_back(std::move(file));
   };
-  shape_.access->Decoding(store_->Describe(kLogFolder), [&] { log.VisitFileActions(consider); });
+  shape_.access->Decoding(empty_log_.store().Describe(kLogFolder), [&] { log.VisitFileActions(consider); });
   std::ranges::sort(files, {}, &DataFile::path);
   return files;
 }
@@ -172,7 +174,12 @@ Scalar FileMaker::PartitionValue(const Json& stored, size_t column) const {
 std::shared_ptr<const TableSnapshot> ReadSnapshot(const DeltaLog& log, const std::shared_ptr<FileAccess>& access) {
   const FileMaker files(log, access);
   const auto snapshot = std::make_shared<TableSnapshot>(files.shape());
-  snapshot->plan_files = [files, log](const Filter& filter) { return files.Live(log, filter); };
+  snapshot->plan_files = [files, log](const Filter& filter) {
+    DeltaLog own = log;
+    std::vector<DataFile> live;
+    own.Patiently([&] { live = files.Live(own, filter); });
+    return live;
+  };
   return snapshot;
 }
 

@@ -26,7 +26,7 @@ class FileMaker {
   const Json* StoredValue(const Json& values, size_t column) const;
   Scalar PartitionValue(const Json& stored, size_t column) const;
 
-  ObjectStore* store_;  // which the shape's access keeps open
+  DeltaLog empty_log_;  // of the table's store, which the shape's access keeps open
   int64_t version_;
   TableSnapshot shape_;
   std::vector<std::string> stored_names_;

@@ -7,10 +7,14 @@
 #include "table/delta/append_plan.h"
 #include "table/delta/checkpointer.h"
 #include "table/delta/commit_watch.h"
+#include "table/delta/deletion_vector.h"
 #include "table/delta/delta_history.h"
 #include "table/delta/delta_reader.h"
+#include "table/delta/edit_actions.h"
 #include "table/delta/file_stats.h"
 #include "table/delta/protocol.h"
+#include "table/delta/vacuum.h"
+#include "table/marker_uuid.h"
 
 namespace lakefeed::delta {
 namespace {
@@ -35,9 +39,7 @@ class DeltaTable final : public Table {
   void Refresh() override { log_.Update(); }
   int64_t version() const override { return log_.snapshot().version; }
   Location location() const override { return store_->root(); }
-  std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) override {
-    return access_->StoreAt(root, may_borrow);
-  }
+  FileAccess& access() const override { return *access_; }
   std::optional<std::string> Property(std::string_view key) const override { return log_.snapshot().Property(key); }
 
   std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
@@ -80,9 +82,26 @@ class DeltaTable final : public Table {
   void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
     log_.Load();
     log_.VisitFileActions([&](const std::string& name, Json& action) {
-      visit(BaseName(log_.KeyOfPath(action.at("path").get<std::string>())), name == "add");
+      visit(BaseName(log_.PathOf(action)), name == "add");
+      if (const Json& vector = Member(action, "deletionVector"); !vector.is_null())
+        visit(BaseName(VectorPath(vector, location())), false);
     });
   }
+
+  std::optional<int64_t> MarkerInName(const std::string& writer, std::string_view name) const override {
+    if (!name.starts_with(kVectorFilePrefix)) return std::nullopt;
+    return MarkerInUuid(writer, name.substr(kVectorFilePrefix.size()));
+  }
+
+  int64_t wanted_file_bytes() const override {
+    const std::string size = Property("delta.targetFileSize").value_or("");
+    return ParseInteger(size).value_or(ParseByteSize(size).value_or(0));
+  }
+  int64_t wanted_retention_ms() const override { return log_.snapshot().DurationMs(kTombstoneAgeProperty, 0); }
+  Expiry PlanExpiry(int64_t before_ms, const TableSettings&) override {
+    return {.files = FindExpired(log_, before_ms, runtime_.clock->NowMs())};
+  }
+  std::vector<Leftover> FindOrphans() override { return FindUnnamed(log_); }
 
  private:
   class Append;
@@ -90,8 +109,12 @@ class DeltaTable final : public Table {
   std::optional<std::string> Watch(const std::string& writer, int64_t base_version, bool all_recent) {
     const auto marker = MarkerOf(writer);
     if (!marker) return std::nullopt;
-    if (!watch_ || !watch_->Watches(AppId(writer), *marker)) watch_.emplace(AppId(writer), *marker, base_version);
-    return watch_->Check(log_, runtime_.clock->NowMs(), all_recent);
+    if (!watches_.contains(writer) || !watches_.at(writer).Watches(*marker)) StartWatch(writer, *marker, base_version);
+    return watches_.at(writer).Check(log_, runtime_.clock->NowMs(), all_recent);
+  }
+
+  CommitWatch& StartWatch(const std::string& writer, int64_t marker, int64_t base_version) {
+    return watches_.insert_or_assign(writer, CommitWatch(AppId(writer), marker, base_version)).first->second;
   }
 
   std::shared_ptr<FileAccess> access_;
@@ -99,20 +122,31 @@ class DeltaTable final : public Table {
   const Runtime& runtime_;
   DeltaLog log_;
   Checkpointer checkpointer_;
-  std::optional<CommitWatch> watch_;
+  std::map<std::string, CommitWatch> watches_;  // by writer
 };
 
 class DeltaTable::Append final : public TableAppend {
  public:
-  Append(DeltaTable& table, AppendPlan plan)
+  Append(DeltaTable& table, AppendPlan plan, Operation operation)
       : table_(table),
         plan_(std::move(plan)),
+        operation_(operation),
         base_(table.log_.snapshot()),
+        edit_checked_version_(base_.version),
         files_checked_ms_(table.runtime_.clock->NowMs()),
         vacuums_checked_(table.log_.possible_vacuums()) {}
 
   const WriteLayout& layout() const override { return plan_.layout; }
+  const WriteLayout* feed_layout() const override { return plan_.feed_layout ? &*plan_.feed_layout : nullptr; }
   ObjectStore& store() const override { return *table_.store_; }
+
+  UpsertTerms upsert_terms() const override {
+    UpsertTerms terms{.marks_deleted_rows = Supports(plan_.table, "deletionVectors") &&
+                                            plan_.table.IsTrue("delta.enableDeletionVectors")};
+    for (const size_t column : layout().partition_columns)
+      terms.no_empty.push_back(layout().schema.fields[column].name);
+    return terms;
+  }
 
   std::string FolderOf(const std::vector<Scalar>& partition) const override {
     std::string folder;
@@ -133,20 +167,24 @@ class DeltaTable::Append final : public TableAppend {
                                       {"partitionValues", std::move(values)},
                                       {"size", bytes},
                                       {"modificationTime", table_.runtime_.clock->NowMs()},
-                                      {"dataChange", true},
+                                      {"dataChange", ChangesRows(operation_)},
                                       {"stats", StatsJson(plan_.layout.file_schema, stats, plan_.stats_columns_max)}});
     return {.key = std::move(key), .bytes = bytes, .rows = stats.values, .entry = add.substr(1, add.size() - 2)};
   }
 
-  CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
+  CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
+                       const MarkerChange& marker) override {
     DeltaLog& log = table_.log_;
+    std::optional<std::string> edit_actions;
     int silences = 0;
     for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; log.Update()) {
-      if (const auto outcome = Decided(files, marker)) return *outcome;
+      if (const auto outcome = Decided(files, edit, marker)) return *outcome;
+      if (!edit_actions)
+        edit_actions = WriteEditActions(log, edit, ChangesRows(operation_), marker, table_.runtime_.clock->NowMs());
       const int64_t version = log.snapshot().version + 1;
-      const std::string text = CommitText(files, marker);
+      const std::string text = CommitText(files, marker) + *edit_actions;
       if (log.TryCommit(text)) {
-        table_.watch_.emplace(AppId(marker.writer), marker.next, version - 1).Note(log, version, text);
+        table_.StartWatch(marker.writer, marker.next, version - 1).Note(log, version, text);
         return CommitOutcome::kLanded;
       }
       if (table_.MarkerOf(marker.writer) == marker.next) return FoundLanded(marker);
@@ -176,12 +214,13 @@ class DeltaTable::Append final : public TableAppend {
   }
 
   CommitOutcome FoundLanded(const MarkerChange& marker) {
-    table_.watch_.emplace(AppId(marker.writer), marker.next, base_.version);
+    table_.StartWatch(marker.writer, marker.next, base_.version);
     return CommitOutcome::kLanded;
   }
 
   // The outcome, if the log as last read settles it without another put.
-  std::optional<CommitOutcome> Decided(const std::vector<PendingFile>& files, const MarkerChange& marker) {
+  std::optional<CommitOutcome> Decided(const std::vector<PendingFile>& files, const TableEdit& edit,
+                                       const MarkerChange& marker) {
     const auto stored = table_.MarkerOf(marker.writer);
     if (stored == marker.next) return FoundLanded(marker);
     if (stored != marker.expected) return CommitOutcome::kLost;
@@ -191,6 +230,8 @@ class DeltaTable::Append final : public TableAppend {
         !FilesRemain(files)) {
       return CommitOutcome::kOutdated;
     }
+    const bool has_moved = std::exchange(edit_checked_version_, now.version) != now.version;
+    if (has_moved && edit.still_holds && !edit.still_holds()) return CommitOutcome::kOutdated;
     return std::nullopt;
   }
 
@@ -231,11 +272,17 @@ class DeltaTable::Append final : public TableAppend {
                   {{"numAddedFiles", std::to_string(files.size())},
                    {"numOutputRows", std::to_string(rows)},
                    {"numOutputBytes", std::to_string(bytes)}}},
-                 {"isBlindAppend", true},
+                 {"isBlindAppend", operation_ == Operation::kAppend},
                  {"engineInfo", fmt::format("lakefeed/{}", kVersion)},
                  {"lakefeed", {{"appId", AppId(marker.writer)}}}};
-    if (marker.expected && !marker.accepts_history && table_.watch_)
-      info["lakefeed"]["recent"] = table_.watch_->RecentCommits(now_ms);
+    if (operation_ == Operation::kOverwrite) {
+      info.update({{"operation", "WRITE"}, {"operationParameters", {{"mode", "Overwrite"}}}});
+    } else if (operation_ != Operation::kAppend) {
+      info.update(
+          {{"operation", ChangesRows(operation_) ? "MERGE" : "OPTIMIZE"}, {"operationParameters", Json::object()}});
+    }
+    if (marker.expected && !marker.accepts_history && table_.watches_.contains(marker.writer))
+      info["lakefeed"]["recent"] = table_.watches_.at(marker.writer).RecentCommits(now_ms);
     if (Supports(plan_.table, "inCommitTimestamp") && plan_.table.IsTrue("delta.enableInCommitTimestamps")) {
       info["inCommitTimestamp"] = std::max(now_ms, table_.log_.snapshot().commit_timestamp + 1);
     }
@@ -276,7 +323,9 @@ class DeltaTable::Append final : public TableAppend {
 
   DeltaTable& table_;
   AppendPlan plan_;
+  Operation operation_;
   Snapshot base_;
+  int64_t edit_checked_version_;
   int64_t files_checked_ms_;
   int64_t vacuums_checked_;
 };
@@ -284,7 +333,8 @@ class DeltaTable::Append final : public TableAppend {
 std::unique_ptr<TableAppend> DeltaTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
   RequireNoKey(settings);
   RequireWritable(log_.snapshot(), store_->root().ToString());
-  return std::make_unique<Append>(*this, MakeAppendPlan(log_.snapshot(), incoming, settings, runtime_));
+  return std::make_unique<Append>(*this, MakeAppendPlan(log_.snapshot(), incoming, settings, runtime_),
+                                  settings.operation);
 }
 
 }  // namespace

@@ -74,6 +74,12 @@ constexpr PlainProperty kPlainProperties[] = {
     {"delta.targetFileSize", IsAnything, ""},
 };
 
+[[noreturn]] void RefuseToWrite(std::string_view table, const std::string& what) {
+  throw Error(ErrorKind::kConfig,
+              "cannot write to {}: it {}, which lakefeed cannot honour; drop that from the table, or write to another",
+              table, what);
+}
+
 const Feature* FindFeature(std::string_view name) {
   const auto* const found = std::ranges::find(kFeatures, name, &Feature::name);
   return found == std::end(kFeatures) ? nullptr : found;
@@ -144,13 +150,8 @@ void RequireReadable(const Snapshot& snapshot, std::string_view table) {
   if (!EqualsIgnoringCase(provider, "parquet")) refuse(fmt::format("has data files in the format {}", provider));
 }
 
-void RequireWritable(const Snapshot& snapshot, std::string_view table) {
-  const auto refuse = [&](const std::string& what) {
-    throw Error(
-        ErrorKind::kConfig,
-        "cannot write to {}: it {}, which lakefeed cannot honour; drop that from the table, or write to another", table,
-        what);
-  };
+void RequireKnownFeatures(const Snapshot& snapshot, std::string_view table) {
+  const auto refuse = [&](const std::string& what) { RefuseToWrite(table, what); };
   if (const int reader = MemberOr(snapshot.protocol, "minReaderVersion", 1); reader > kListedReader)
     refuse(fmt::format("needs reader version {}", reader));
   if (const int writer = MemberOr(snapshot.protocol, "minWriterVersion", 1); writer > kListedWriter)
@@ -161,9 +162,13 @@ void RequireWritable(const Snapshot& snapshot, std::string_view table) {
         refuse(fmt::format("has the Delta feature {}", name.get<std::string>()));
     }
   }
+}
+
+void RequireWritable(const Snapshot& snapshot, std::string_view table) {
+  RequireKnownFeatures(snapshot, table);
   for (const auto& [key, value] : Member(snapshot.metadata, "configuration").items()) {
     if (FoldCase(key).starts_with("delta.constraints."))
-      refuse(fmt::format("has the CHECK constraint {} (the Delta feature checkConstraints)", key));
+      RefuseToWrite(table, fmt::format("has the CHECK constraint {} (the Delta feature checkConstraints)", key));
   }
 }
 

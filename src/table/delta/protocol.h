@@ -17,7 +17,8 @@ bool ReadersMapColumns(const Snapshot& snapshot);
 
 // Throws kConfig, naming it, if the protocol asks a reader for what we cannot do.
 void RequireReadable(const Snapshot& snapshot, std::string_view table);
-// Throws kConfig, naming it, if the table's protocol or properties ask a writer for what we cannot do.
+// The same for what the protocol asks of a writer, and then also for what the properties ask.
+void RequireKnownFeatures(const Snapshot& snapshot, std::string_view table);
 void RequireWritable(const Snapshot& snapshot, std::string_view table);
 
 // The lowest protocol that a new table needs. Throws kConfig for a `delta.` property that we cannot honour.

@@ -83,7 +83,9 @@ void RequireSameSettings(const Timeline& timeline, const Schema& columns, const 
         timeline.end().empty() ? "since the table has no commit yet, delete its folder" : "write to another table");
   };
   require("key", StoredNames(columns, settings.key, "key"), config.key_fields());
-  require("ordering", StoredNames(columns, settings.ordering, "ordering"), config.ordering_fields());
+  // An upsert merges the rows itself, so it can go by columns that the table does not name.
+  if (!settings.takes_upserts || !config.ordering_fields().empty())
+    require("ordering", StoredNames(columns, settings.ordering, "ordering"), config.ordering_fields());
   std::vector<std::string> asked;
   std::vector<std::string> stored;
   for (const PartitionField& field : StoredPartitions(columns, settings.partition_by))
@@ -220,6 +222,8 @@ void LayOutFiles(AppendPlan& plan, const Schema& incoming, const Schema& columns
     layout.file_schema.fields.push_back({std::string(name), {TypeKind::kString}});
   layout.file_schema.fields.append_range(columns.fields);
   layout.stored_columns.assign_range(std::views::iota(size_t{0}, columns.fields.size()));
+  plan.moved_layout = {.schema = layout.file_schema, .file_schema = layout.file_schema, .decimals = layout.decimals};
+  plan.moved_layout.stored_columns.assign_range(std::views::iota(size_t{0}, layout.file_schema.fields.size()));
   for (const Field& field : layout.schema.fields) {
     if (!field.nullable && !incoming.Named(field.key()))
       throw Error(ErrorKind::kConfig,
@@ -273,6 +277,12 @@ AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const Tabl
                   timeline.has_table() ? HudiSchema::Of(timeline) : HudiSchema(name), settings.records};
   if (timeline.has_table()) RequireWritable(plan.config, timeline);
   RequireNoLastingMetadataTable(timeline, plan.options);
+  if (settings.operation != Operation::kAppend && settings.operation != Operation::kOverwrite &&
+      plan.options.IsTrue("hoodie.table.cdc.enabled")) {
+    throw Error(ErrorKind::kConfig,
+                "cannot rewrite the table's files: it has hoodie.table.cdc.enabled=true, and lakefeed does not write "
+                "Hudi's change logs; upsert and compact it with Hudi");
+  }
   if (incoming.fields.empty()) return plan;
 
   const Json before = plan.schema.avro();

@@ -22,6 +22,7 @@ struct AppendPlan {
   HudiSchema schema;
   Properties property_changes = {};  // to be made before the commit
   WriteLayout layout = {};
+  WriteLayout moved_layout = {};        // with the meta columns; the rows stay in their folder
   std::optional<RecordKeys> keys = {};  // over the stored columns; none if they are generated
 };
 

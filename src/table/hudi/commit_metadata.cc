@@ -18,15 +18,27 @@ Json RecordType(std::string_view name, Json fields) {
       {"type", "record"}, {"name", name}, {"namespace", "org.apache.hudi.avro.model"}, {"fields", std::move(fields)}};
 }
 
+Json Mandatory(std::string_view name, Json type) { return {{"name", name}, {"type", std::move(type)}}; }
+Json TextType() { return {{"type", "string"}, {"avro.java.string", "String"}}; }
+Json MapType(Json values) { return {{"type", "map"}, {"values", std::move(values)}, {"avro.java.string", "String"}}; }
+Json ArrayType(Json items) { return {{"type", "array"}, {"items", std::move(items)}}; }
+Json VersionField() { return Mandatory("version", Json::array({"int", "null"})); }
+
+std::string EncodeContainer(const std::string& schema, const AvroType& type, const Json& record) {
+  AvroWriter file(schema, {{"avro.codec", "null"}});
+  WriteJsonAsAvro(file.NextRecord(), type, record);
+  return file.Finish();
+}
+
+std::string EncodeAs(const Json& schema, const Json& record) {
+  return EncodeContainer(DumpJson(schema), AvroType::Parse(schema), record);
+}
+
 }  // namespace
 
 // Hudi resolves fields by name, and fills in those that are left out here.
 Json CommitSchema(bool replaces) {
-  const Json text = {{"type", "string"}, {"avro.java.string", "String"}};
-  const auto map_of = [](Json values) {
-    return Json{{"type", "map"}, {"values", std::move(values)}, {"avro.java.string", "String"}};
-  };
-  const auto array_of = [](Json items) { return Json{{"type", "array"}, {"items", std::move(items)}}; };
+  const Json text = TextType();
   Json stat = Json::array();
   for (const char* name : {"fileId", "path", "prevCommit", "partitionPath"}) stat.push_back(Optional(name, text));
   for (const char* name : {"numWrites", "numDeletes", "numUpdateWrites", "numInserts", "totalWriteBytes",
@@ -34,9 +46,9 @@ Json CommitSchema(bool replaces) {
                            "totalLogBlocks", "totalCorruptLogBlock", "totalRollbackBlocks", "fileSizeInBytes"})
     stat.push_back(Optional(name, "long"));
   Json fields = Json::array(
-      {Optional("partitionToWriteStats", map_of(array_of(RecordType("HoodieWriteStat", std::move(stat))))),
-       Optional("compacted", "boolean"), Optional("extraMetadata", map_of(text)), Optional("operationType", text)});
-  if (replaces) fields.push_back(Optional("partitionToReplaceFileIds", map_of(array_of(text))));
+      {Optional("partitionToWriteStats", MapType(ArrayType(RecordType("HoodieWriteStat", std::move(stat))))),
+       Optional("compacted", "boolean"), Optional("extraMetadata", MapType(text)), Optional("operationType", text)});
+  if (replaces) fields.push_back(Optional("partitionToReplaceFileIds", MapType(ArrayType(text))));
   return RecordType(replaces ? "HoodieReplaceCommitMetadata" : "HoodieCommitMetadata", std::move(fields));
 }
 
@@ -55,11 +67,46 @@ Json DecodeMetadata(std::string_view bytes) {
 
 std::string EncodeCommit(const Json& commit, bool as_json) {
   if (as_json) return DumpJson(commit);
+  if (commit.contains("partitionToReplaceFileIds")) return EncodeAs(CommitSchema(true), commit);
   static const std::string kSchema = DumpJson(CommitSchema(false));
   static const AvroType kType = AvroType::Parse(CommitSchema(false));
-  AvroWriter file(kSchema, {{"avro.codec", "null"}});
-  WriteJsonAsAvro(file.NextRecord(), kType, commit);
-  return file.Finish();
+  return EncodeContainer(kSchema, kType, commit);
+}
+
+std::string EncodeReplacePlan(const Json& plan) {
+  return EncodeAs(RecordType("HoodieRequestedReplaceMetadata",
+                             {Optional("operationType", TextType()), Optional("extraMetadata", MapType(TextType()))}),
+                  plan);
+}
+
+std::string EncodeCleanPlan(const Json& plan) {
+  const Json text = TextType();
+  const Json instant = RecordType("HoodieActionInstant",
+                                  {Mandatory("timestamp", text), Mandatory("action", text), Mandatory("state", text)});
+  const Json file =
+      RecordType("HoodieCleanFileInfo", {Optional("filePath", text), Optional("isBootstrapBaseFile", "boolean")});
+  return EncodeAs(
+      RecordType("HoodieCleanerPlan",
+                 {Optional("earliestInstantToRetain", instant), Mandatory("lastCompletedCommitTimestamp", text),
+                  Mandatory("policy", text), Optional("filesToBeDeletedPerPartition", MapType(ArrayType(text))),
+                  VersionField(), Optional("filePathsToBeDeletedPerPartition", MapType(ArrayType(file))),
+                  Optional("partitionsToBeDeleted", ArrayType(text)), Optional("extraMetadata", MapType(text))}),
+      plan);
+}
+
+std::string EncodeClean(const Json& clean) {
+  const Json text = TextType();
+  const Json partition =
+      RecordType("HoodieCleanPartitionMetadata",
+                 {Mandatory("partitionPath", text), Mandatory("policy", text),
+                  Mandatory("deletePathPatterns", ArrayType(text)), Mandatory("successDeleteFiles", ArrayType(text)),
+                  Mandatory("failedDeleteFiles", ArrayType(text)), Optional("isPartitionDeleted", "boolean")});
+  return EncodeAs(RecordType("HoodieCleanMetadata",
+                             {Mandatory("startCleanTime", text), Mandatory("timeTakenInMillis", "long"),
+                              Mandatory("totalFilesDeleted", "int"), Mandatory("earliestCommitToRetain", text),
+                              Mandatory("lastCompletedCommitTimestamp", text),
+                              Mandatory("partitionMetadata", MapType(partition)), VersionField()}),
+                  clean);
 }
 
 std::string ExtraOf(const Json& commit, std::string_view key) {

@@ -10,7 +10,12 @@ namespace lakefeed::hudi {
 
 // From JSON or from an Avro container; an empty file gives an empty object. Throws DamagedFile.
 Json DecodeMetadata(std::string_view bytes);
+// One that has partitionToReplaceFileIds is a replace commit.
 std::string EncodeCommit(const Json& commit, bool as_json);
+// These are Avro in every layout.
+std::string EncodeReplacePlan(const Json& plan);
+std::string EncodeCleanPlan(const Json& plan);
+std::string EncodeClean(const Json& clean);
 
 // The Avro schema of a commit, or of a replace commit.
 Json CommitSchema(bool replaces);

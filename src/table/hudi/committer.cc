@@ -58,7 +58,7 @@ std::optional<JournalEntry> Committer::FindInArchive() {
   if (has_searched_archive_ || timeline_.end().empty()) return found_in_archive_;
   VisitArchive(timeline_.store(), timeline_.config(), {.wants_details = true}, [&](const ArchivedInstant& archived) {
     const auto author =
-        archived.action == WriteAction(timeline_.config()) ? Authorship::Of(archived.details()) : std::nullopt;
+        IsOurAction(timeline_.config(), archived.action) ? Authorship::Of(archived.details()) : std::nullopt;
     if (author && author->writer == writer_ && (!found_in_archive_ || found_in_archive_->marker < author->marker))
       found_in_archive_ = {author->marker, {archived.time}};
     return true;
@@ -99,7 +99,8 @@ void Committer::ThrowRivalled() const {
 }
 
 CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expected, const TableConfig& options,
-                                const Properties& property_changes, std::set<std::string>& completed_before) {
+                                const Properties& property_changes, const std::function<bool()>& still_holds,
+                                std::set<std::string>& completed_before) {
   std::optional<TableLock> lock;
   int offers = 0;
   for (Backoff backoff(runtime_, kRacesMax, 4, 500);;) {
@@ -126,8 +127,12 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
       return lock->is_held() &&
              (offers > kFreshOffersMax || std::ranges::includes(completed_before, timeline_.CompletedTimes()));
     };
-    if ((is_decided || decision.accepts_history || !FindUndoneCommit()) && Offer(decision, may_publish)) continue;
-    if (is_decided && !Withdraw()) continue;
+    if ((is_decided || decision.accepts_history || !FindUndoneCommit()) && Offer(decision, still_holds, may_publish))
+      continue;
+    // Its own offer may have been taken over, or published, since.
+    const JournalEntry now = Standing();
+    if (now.marker != expected || timeline_.HasCompleted(decision.time)) continue;
+    if (now.decided && (now.decided->time != decision.time || !Withdraw())) continue;
     RollBack(timeline_, decision.time);
     return CommitOutcome::kOutdated;
   }
@@ -166,7 +171,8 @@ bool Committer::Withdraw() {
 
 // The completed file is prepared before the entry that names it. Whoever takes the commit over aborts that upload, so
 // that a run which slept cannot put the instant back after it was archived, and so hide all that were archived later.
-bool Committer::Offer(Decision& decision, const std::function<bool()>& may_publish) {
+bool Committer::Offer(Decision& decision, const std::function<bool()>& still_holds,
+                      const std::function<bool()>& may_publish) {
   ObjectStore& store = timeline_.store();
   const TableConfig config = timeline_.config();
   Json commit = Json::parse(decision.commit);
@@ -182,17 +188,19 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& may_publi
   }
   if (!entry.decided || HasCompletedAfter(timeline_, decision.completed))
     decision.completed = timeline_.NewTime(runtime_.clock->NowMs());
-  decision.upload.key = CompletedKey(config, decision.time, WriteAction(config), decision.completed);
+  decision.upload.key = CompletedKey(config, decision.time, WriteAction(config, decision.replaces), decision.completed);
   const auto upload = store.StartUpload(decision.upload.key);
   upload->Append(EncodeCommit(commit, config.has_first_layout()));
   decision.upload.id = upload->Prepare();
   entry.decided = decision;
   if (!journal_.Append(entry)) return true;
 
+  if (decision.is_edit) FenceOtherEdits();
   Refresh();
   const auto decided = Standing().decided;
-  if (!decided || decided->upload.id != decision.upload.id || !IsIntact(timeline_, decision.time) || !may_publish())
-    return true;
+  if (!decided || decided->upload.id != decision.upload.id || !IsIntact(timeline_, decision.time)) return true;
+  if (decision.is_edit && !(still_holds && still_holds())) return false;
+  if (!may_publish()) return true;
   // Some readers take all files that are older than the first completed instant.
   if (timeline_.end().empty())
     RollBackPending([&](const std::string& time, const Authorship& author) {
@@ -204,6 +212,18 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& may_publi
     if (error.kind() != ErrorKind::kUnavailable) throw;
   }
   return true;
+}
+
+// Of two edits, at least one sees the other's decision. Once that one's upload is aborted, it is on the timeline
+// already, or must be offered anew, and then sees ours.
+void Committer::FenceOtherEdits() const {
+  for (const std::string& other : Journal::Writers(timeline_.store())) {
+    if (other == writer_) continue;
+    Journal journal(timeline_.store(), other);
+    journal.Refresh();
+    if (const auto decided = journal.newest().value_or(JournalEntry()).decided; decided && decided->is_edit)
+      timeline_.store().AbortUpload(decided->upload);
+  }
 }
 
 void Committer::NotePublished() {
@@ -219,7 +239,7 @@ std::optional<std::string> Committer::Recover(const TableConfig& options) {
   const bool was_cut_off = journal_.newest().value_or(JournalEntry()).decided.has_value();
   std::set<std::string> ignored;
   JournalEntry standing = Standing();
-  standing.decided ? void(Commit(*standing.decided, standing.marker, options, {}, ignored)) : NotePublished();
+  standing.decided ? void(Commit(*standing.decided, standing.marker, options, {}, nullptr, ignored)) : NotePublished();
   standing = Standing();
   const Instant* const last = standing.recent.empty() ? nullptr : timeline_.WriteAt(standing.recent.back());
   const bool was_overtaken = last != nullptr && last->time < timeline_.end() && timeline_.end() < last->completed;
@@ -235,7 +255,7 @@ void Committer::RollBackLost() {
 void Committer::RollBackPending(const std::function<bool(const std::string&, const Authorship&)>& has_lost) {
   bool any = false;
   for (const auto& [time, write] : timeline_.writes()) {
-    if (write.is_completed() || write.action != WriteAction(timeline_.config())) continue;
+    if (write.is_completed() || !IsOurAction(timeline_.config(), write.action)) continue;
     const auto author =
         Authorship::Of(timeline_.Summary(write.requested_key.empty() ? write.inflight_key : write.requested_key));
     if (!author || author->writer != writer_ || !has_lost(time, *author) || !timeline_.UndoerOf(time).empty()) continue;

@@ -32,9 +32,11 @@ class Committer {
   bool MayAddFile(const std::string& time, std::optional<int64_t> follows) const;
 
   // Decides and publishes the commit of a pending instant. Before that, `property_changes` are made. After kOutdated
-  // the instant is rolled back. `completed_before` gets the instants that the commit took into account.
+  // the instant is rolled back. An edit is published only if `still_holds` says so, at a moment when no other edit of
+  // ours can be. `completed_before` gets the instants that the commit took into account.
   CommitOutcome Commit(Decision decision, std::optional<int64_t> expected, const TableConfig& options,
-                       const Properties& property_changes, std::set<std::string>& completed_before);
+                       const Properties& property_changes, const std::function<bool()>& still_holds,
+                       std::set<std::string>& completed_before);
   // As Table::Recover. Gives the last commit's instant if the run may have stopped before MendAfterCommit.
   std::optional<std::string> Recover(const TableConfig& options);
   // Rolls back the writer's pending instants whose batch another attempt has won.
@@ -45,8 +47,9 @@ class Committer {
   JournalEntry Standing();
   std::optional<JournalEntry> FindInArchive();
   std::optional<CommitOutcome> Conclude(const Decision& decision, std::optional<int64_t> expected);
-  // False if the table's schema has changed in a way that the commit's files do not suit.
-  bool Offer(Decision& decision, const std::function<bool()>& may_publish);
+  // False if the table's schema has changed in a way that the commit's files do not suit, or an edit no longer holds.
+  bool Offer(Decision& decision, const std::function<bool()>& still_holds, const std::function<bool()>& may_publish);
+  void FenceOtherEdits() const;
   bool Withdraw();
   void NotePublished();
   void RollBackPending(const std::function<bool(const std::string& time, const Authorship&)>& has_lost);

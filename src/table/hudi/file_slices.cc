@@ -51,6 +51,25 @@ class SliceFinder {
     throw MissingFile(timeline_.store().Describe(missing));
   }
 
+  std::vector<ObjectInfo> FindSuperseded() {
+    if (!ReadClaims()) return {};
+    ListFiles();
+    std::vector<ObjectInfo> superseded;
+    for (auto& [group, files] : groups_) {
+      const FileSlice slice = SliceOf(group, files);
+      // A commit on the active timeline must find the last file that it wrote, even an empty one.
+      const bool is_over = claims_.replaced.contains(group) ||
+                           (slice.base && slice.base->key == files.back().object.key && files.back().name.is_vacant() &&
+                            slice.base->time < timeline_.start() && !claims_.writers.contains(slice.base->key));
+      for (const auto& [name, object] : files) {
+        const bool is_passed = slice.base && name.time < slice.base->time &&
+                               !std::ranges::contains(slice.logs, object.key, &SliceFile::key);
+        if ((is_over || is_passed) && timeline_.IsVisible(name.time)) superseded.push_back(object);
+      }
+    }
+    return superseded;
+  }
+
  private:
   // False if a replace commit has gone: the files that it replaced might still be listed.
   bool ReadClaims() {
@@ -256,6 +275,10 @@ std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at, con
     }
     timeline.Refresh();
   }
+}
+
+std::vector<ObjectInfo> ListSuperseded(const Timeline& timeline, const std::string& at) {
+  return SliceFinder(timeline, at, nullptr).FindSuperseded();
 }
 
 void ListDataFolders(ObjectStore& store, bool keys_only, const std::function<void(ObjectInfo)>& visit) {

@@ -19,6 +19,10 @@ struct FileName {
   // Nothing for any other file, and for a log of captured changes.
   static std::optional<FileName> Parse(std::string_view name);
 
+  // Ends the write token of our base files that have no rows. No task is tried so often.
+  static constexpr std::string_view kVacantEnding = "-0-999999999";
+  bool is_vacant() const { return log_version < 0 && token.ends_with(kVacantEnding); }
+
   std::string id;
   std::string time;          // of the write; in a version 6 log, of the slice
   int64_t log_version = -1;  // -1 for a base file
@@ -47,6 +51,9 @@ struct FileSlice {
 // refresh the timeline, where it changed while the files were listed. Throws MissingFile if a file that a commit
 // names is missing.
 std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at, const std::set<GroupId>* only = nullptr);
+
+// The committed files that no version from `at` on needs.
+std::vector<ObjectInfo> ListSuperseded(const Timeline& timeline, const std::string& at);
 
 struct MissingFile : Error {
   explicit MissingFile(const std::string& missing)

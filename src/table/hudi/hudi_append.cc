@@ -1,24 +1,46 @@
 #include "table/hudi/hudi_append.h"
 
-#include <bit>
 #include <mutex>
+#include <ranges>
 
-#include "base/checksum.h"
 #include "base/text.h"
+#include "table/edit.h"
 #include "table/hudi/after_commit.h"
 #include "table/hudi/file_slices.h"
+#include "table/hudi/merge_rules.h"
 #include "table/hudi/meta_columns.h"
+#include "table/marker_uuid.h"
 
 namespace lakefeed::hudi {
 namespace {
 
-// The top bit keeps it from looking like the number of a bucket.
-std::string WriterTag(const std::string& writer) { return fmt::format("{:08x}", Crc32(writer) | 0x8000'0000); }
+Json WriteStat(const PendingFile& file, const std::string& previous) {
+  const std::string_view name = BaseName(file.key);
+  Json stat = {{"fileId", name.substr(0, name.find('_'))},
+               {"path", file.key},
+               {"prevCommit", previous},
+               {"partitionPath", PartitionOf(file.key)},
+               {"numWrites", file.rows},
+               {"numInserts", file.rows},
+               {"totalWriteBytes", file.bytes},
+               {"fileSizeInBytes", file.bytes}};
+  for (const char* count :
+       {"numDeletes", "numUpdateWrites", "totalWriteErrors", "totalLogRecords", "totalUpdatedRecordsCompacted",
+        "totalLogBlocks", "totalCorruptLogBlock", "totalRollbackBlocks"})
+    stat[count] = 0;
+  return stat;
+}
 
-std::string FileId(const MarkerChange& marker, int serial) {
-  return FormatUuid(
-             HexDecode(fmt::format("{}{:016x}{:08x}", WriterTag(marker.writer), marker.next, serial)).value_or("")) +
-         "-0";
+FileName NameOf(std::string_view path) { return FileName::Parse(BaseName(path)).value_or(FileName()); }
+GroupId GroupOf(const DataFile& file) { return {file.partition, NameOf(file.path).id}; }
+
+const char* OperationType(Operation operation) {
+  switch (operation) {
+    case Operation::kAppend: return "INSERT";
+    case Operation::kUpsert: return "UPSERT";
+    case Operation::kOverwrite: return "INSERT_OVERWRITE_TABLE";
+    default: return "CLUSTER";
+  }
 }
 
 // Asks `may_show` once all bytes are with the store. If it says no, the upload is dropped.
@@ -42,35 +64,55 @@ class GuardedUpload final : public Upload {
 
 class HudiAppend final : public TableAppend {
  public:
-  HudiAppend(AppendPlan plan, ObjectStore& store, std::function<Committer&(const std::string&)> committer_of,
-             const Runtime& runtime)
-      : plan_(std::move(plan)), store_(store), committer_of_(std::move(committer_of)), runtime_(runtime) {}
+  HudiAppend(AppendPlan plan, Operation operation, const Timeline& timeline, VacantGroups* vacant,
+             std::function<Committer&(const std::string&)> committer_of, const Runtime& runtime)
+      : plan_(std::move(plan)),
+        operation_(operation),
+        store_(timeline.store()),
+        vacant_(vacant),
+        committer_of_(std::move(committer_of)),
+        runtime_(runtime),
+        edit_checked_(timeline.CompletedTimes()) {}
 
   const WriteLayout& layout() const override { return plan_.layout; }
+  const WriteLayout& moved_layout() const override { return plan_.moved_layout; }
+  bool has_one_successor() const override { return !replaces(); }
   ObjectStore& store() const override { return store_; }
   std::string FolderOf(const std::vector<Scalar>& partition) const override { return plan_.FolderOf(partition); }
 
+  UpsertTerms upsert_terms() const override {
+    const MergeRules rules = MergeRules::Of(plan_.config);
+    const std::vector<std::string> key = plan_.config.key_fields();
+    const std::vector<std::string> ordering = plan_.config.ordering_fields();
+    return {key, ordering, rules.orders_against_base || ordering.empty(),
+            key.size() == 1 ? key : std::vector<std::string>()};
+  }
+
   NewFile StartFile(const std::string& folder, const std::string&, int serial, const MarkerChange& marker) override {
-    // Each worker comes here in turn; all but the first would begin an instant after that one had failed to.
-    if (failure_) std::rethrow_exception(failure_);
-    try {
-      if (!instant_) Begin({marker.writer, marker.next, committer_of_(marker.writer).marker()});
-    } catch (...) {
-      failure_ = std::current_exception();
-      throw;
+    BeginForFile(marker);
+    const std::string partition = PartitionOf(folder);
+    std::string id = NewGroupId(marker, serial);
+    if (const auto vacant = unused_.lower_bound({partition, ""});
+        vacant != unused_.end() && vacant->first.first == partition) {
+      id = vacant->first.second;
+      previous_.insert(unused_.extract(vacant));
     }
-    const std::string name = fmt::format("{}_{}-0-0_{}.parquet", FileId(marker, serial), serial, instant_->time());
-    const std::string key = folder + name;
-    const auto may_show = [this, folder, key, serial] {
-      instant_->Mark(key, serial);
-      MarkPartition(folder);
-      if (!committer_->MayAddFile(instant_->time(), author_.follows)) is_undone_ = true;
-      return !is_undone_;
-    };
-    return {key, std::make_unique<GuardedUpload>(store_.StartUpload(key), may_show),
-            MetaColumns({instant_->time(), PartitionOf(key), name, serial}, plan_.keys ? &*plan_.keys : nullptr,
-                        plan_.config.has_meta_values()),
-            KeyFooter};
+    NewFile file = StartBaseFile({partition, id}, serial);
+    file.add_own_columns = MetaColumns({instant_->time(), partition, std::string(BaseName(file.key)), serial},
+                                       plan_.keys ? &*plan_.keys : nullptr, plan_.config.has_meta_values());
+    return file;
+  }
+
+  NewFile StartSuccessor(const DataFile& from, const std::string&, const std::string&, int serial,
+                         const MarkerChange& marker) override {
+    BeginForFile(marker);
+    NewFile file =
+        StartBaseFile(replaces() ? GroupId(from.partition, NewGroupId(marker, serial)) : GroupOf(from), serial);
+    if (plan_.config.has_meta_values())
+      file.add_own_columns = [name = std::string(BaseName(file.key))](const RowBatch& rows) {
+        return WithFileName(rows, name);
+      };
+    return file;
   }
 
   PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>&,
@@ -78,11 +120,14 @@ class HudiAppend final : public TableAppend {
     return {.key = std::move(key), .bytes = bytes, .rows = stats.values};
   }
 
-  CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
+  CommitOutcome Commit(const std::vector<PendingFile>& written, const TableEdit& edit,
+                       const MarkerChange& marker) override {
     if (!instant_) Begin({marker.writer, marker.next, marker.expected});
     if (author_.follows != marker.expected) return CommitOutcome::kLost;
+    std::vector<PendingFile> files = written;
+    if (!replaces()) AddEmptyFiles(edit, files);
     if (is_undone_) Abandon();
-    const CommitOutcome outcome = is_undone_ ? CommitOutcome::kOutdated : Complete(files, marker);
+    const CommitOutcome outcome = is_undone_ ? CommitOutcome::kOutdated : Complete(files, edit, marker);
     // Another engine's rollback takes the markers, and misses the files that came after it.
     if (outcome == CommitOutcome::kOutdated)
       ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { store_.Delete(files[i].key); });
@@ -98,17 +143,79 @@ class HudiAppend final : public TableAppend {
   }
 
  private:
+  bool replaces() const { return operation_ == Operation::kOverwrite || operation_ == Operation::kCompact; }
+
+  static std::string NewGroupId(const MarkerChange& marker, int serial) {
+    return FormatUuid(MarkerUuid(marker, serial)) + "-0";
+  }
+
+  void BeginForFile(const MarkerChange& marker) {
+    // Each worker comes here in turn; all but the first would begin an instant after that one had failed to.
+    if (failure_) std::rethrow_exception(failure_);
+    try {
+      if (!instant_) Begin({marker.writer, marker.next, committer_of_(marker.writer).marker()});
+    } catch (...) {
+      failure_ = std::current_exception();
+      throw;
+    }
+  }
+
+  NewFile StartBaseFile(const GroupId& group, int serial, std::string_view token_ending = "-0-0") {
+    next_serial_ = std::max(next_serial_, serial + 1);
+    const std::string folder = group.first.empty() ? "" : group.first + "/";
+    const std::string key =
+        fmt::format("{}{}_{}{}_{}.parquet", folder, group.second, serial, token_ending, instant_->time());
+    const auto may_show = [this, folder, key, serial] {
+      instant_->Mark(key, serial);
+      MarkPartition(folder);
+      if (!committer_->MayAddFile(instant_->time(), author_.follows)) is_undone_ = true;
+      return !is_undone_;
+    };
+    return {key, std::make_unique<GuardedUpload>(store_.StartUpload(key), may_show), nullptr, KeyFooter};
+  }
+
+  // A group goes on with its last file, so one that has lost all its rows needs an empty one.
+  void AddEmptyFiles(const TableEdit& edit, std::vector<PendingFile>& files) {
+    std::set<GroupId> emptied;
+    for (const FileChange& change : edit.changes) emptied.insert(GroupOf(change.file));
+    for (const PendingFile& file : files) emptied.erase({PartitionOf(file.key), NameOf(file.key).id});
+    if (emptied.empty()) return;
+    std::string bytes;
+    ParquetWriter(
+        plan_.layout.file_schema, {}, [&](std::string_view more) { bytes += more; }, plan_.layout.decimals)
+        .Finish();
+    std::mutex mutex;
+    ParallelFor(emptied.size(), kRequestConcurrency, [&](size_t) {
+      std::unique_lock lock(mutex);
+      const NewFile file =
+          StartBaseFile(emptied.extract(emptied.begin()).value(), next_serial_, FileName::kVacantEnding);
+      files.push_back({file.key, std::ssize(bytes)});
+      lock.unlock();
+      file.upload->Append(bytes);
+      file.upload->Finish();
+    });
+  }
+
   void Begin(Authorship author) {
     author_ = std::move(author);
     committer_ = &committer_of_(author_.writer);
     Timeline& timeline = committer_->timeline();
     if (!timeline.has_table() && !author_.follows) {
-      std::ignore = CreateObject(store_, kConfigKey, FormatProperties(plan_.config.properties()));
+      Properties properties = plan_.config.properties();
+      properties.emplace(kCreatedProperty, std::to_string(runtime_.clock->NowMs()));
+      std::ignore = CreateObject(store_, kConfigKey, FormatProperties(properties));
       timeline.Refresh();
     }
     RequireSameTable(timeline);
-    instant_ = std::make_unique<PendingInstant>(timeline, author_, [this] { committer_->Refresh(); }, runtime_);
+    instant_ =
+        std::make_unique<PendingInstant>(timeline, author_, replaces(), [this] { committer_->Refresh(); }, runtime_);
     RequireSameTable(timeline);
+    watch_.emplace(timeline);
+    if (vacant_ == nullptr) return;
+    // Two pipelines that took each other's groups would keep meeting there.
+    for (const auto& [group, time] : vacant_->In(timeline)) {
+      if (time < instant_->time() && MarkerInUuid(author_.writer, group.second)) unused_.emplace(group, time);
+    }
   }
 
   void RequireSameTable(const Timeline& timeline) const {
@@ -152,35 +259,58 @@ class HudiAppend final : public TableAppend {
                 Excerpt(folder), Excerpt(other));
   }
 
-  CommitOutcome Complete(const std::vector<PendingFile>& files, const MarkerChange& marker) {
+  Json Describe(const std::vector<PendingFile>& files, const TableEdit& edit, const MarkerChange& marker) {
     Json commit = author_.NewCommit();
+    commit["operationType"] = OperationType(operation_);
     for (const auto& [key, note] : marker.notes) commit["extraMetadata"][key] = note;
     if (!plan_.schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(plan_.schema.avro());
-    for (const PendingFile& file : files) {
-      const std::string_view name = BaseName(file.key);
-      Json stat = {{"fileId", name.substr(0, name.find('_'))},
-                   {"path", file.key},
-                   {"prevCommit", "null"},
-                   {"partitionPath", PartitionOf(file.key)},
-                   {"numWrites", file.rows},
-                   {"numInserts", file.rows},
-                   {"totalWriteBytes", file.bytes},
-                   {"fileSizeInBytes", file.bytes}};
-      for (const char* count :
-           {"numDeletes", "numUpdateWrites", "totalWriteErrors", "totalLogRecords", "totalUpdatedRecordsCompacted",
-            "totalLogBlocks", "totalCorruptLogBlock", "totalRollbackBlocks"})
-        stat[count] = 0;
-      commit["partitionToWriteStats"][PartitionOf(file.key)].push_back(std::move(stat));
+    if (replaces()) commit["partitionToReplaceFileIds"] = Json::object();
+    std::map<GroupId, int64_t> rows_dropped;
+    for (const FileChange& change : edit.changes) {
+      const GroupId group = GroupOf(change.file);
+      previous_[group] = NameOf(change.file.path).time;
+      rows_dropped[group] = change.rows_dropped;
+      if (replaces()) commit["partitionToReplaceFileIds"][group.first].push_back(group.second);
     }
-    const CommitOutcome outcome =
-        committer_->Commit({author_.marker, marker.accepts_history, instant_->time(), DumpJson(commit)},
-                           author_.follows, plan_.options, plan_.property_changes, completed_before_);
+    for (const PendingFile& file : files) {
+      const GroupId group(PartitionOf(file.key), NameOf(file.key).id);
+      Json stat = WriteStat(file, previous_.contains(group) ? previous_[group] : "null");
+      if (rows_dropped.contains(group)) stat.update({{"numInserts", 0}, {"numDeletes", rows_dropped[group]}});
+      commit["partitionToWriteStats"][group.first].push_back(std::move(stat));
+    }
+    return commit;
+  }
+
+  bool StillHolds(const TableEdit& edit) {
+    const Timeline& timeline = committer_->timeline();
+    if (edit.still_holds && timeline.CompletedTimes() != edit_checked_ && !edit.still_holds()) return false;
+    edit_checked_ = timeline.CompletedTimes();
+    const auto touches = watch_.and_then([&](GroupWatch& watch) { return watch.Advance(timeline); });
+    if (previous_.empty()) return true;
+    RequireUnplanned(timeline, {std::from_range, previous_ | std::views::keys});
+    // An overwrite has looked at the table since the instant began, and an edit's own check has no gaps.
+    if (operation_ == Operation::kOverwrite || (!touches && previous_.size() == edit.changes.size())) return true;
+    return touches &&
+           std::ranges::none_of(previous_, [&](const auto& group) { return touches->contains(group.first); });
+  }
+
+  CommitOutcome Complete(const std::vector<PendingFile>& files, const TableEdit& edit, const MarkerChange& marker) {
+    const std::string commit = DumpJson(Describe(files, edit, marker));
+    RequireUnplanned(committer_->timeline(), {std::from_range, previous_ | std::views::keys});
+    bool holds = true;
+    const CommitOutcome outcome = committer_->Commit(
+        {author_.marker, marker.accepts_history, instant_->time(), commit, replaces(),
+         edit.still_holds || !previous_.empty()},
+        author_.follows, plan_.options, plan_.property_changes, [&] { return holds = holds && StillHolds(edit); },
+        completed_before_);
     instant_->StopHeartbeat();
     return outcome;
   }
 
   AppendPlan plan_;
+  Operation operation_;
   ObjectStore& store_;
+  VacantGroups* vacant_;
   std::function<Committer&(const std::string&)> committer_of_;
   const Runtime& runtime_;
 
@@ -190,23 +320,25 @@ class HudiAppend final : public TableAppend {
   std::exception_ptr failure_;
   std::atomic<bool> is_undone_ = false;  // and so a file was left out
   std::set<std::string> completed_before_;
+  std::set<std::string> edit_checked_;       // the completed instants with which the edit is known to hold
+  std::optional<GroupWatch> watch_;          // since the instant began
+  std::map<GroupId, std::string> unused_;    // vacant groups
+  std::map<GroupId, std::string> previous_;  // the groups that it builds on, and the times of their slices
+  int next_serial_ = 0;
   std::mutex mutex_;
   std::set<std::string> marked_folders_;
 };
 
 }  // namespace
 
-std::unique_ptr<TableAppend> NewAppend(AppendPlan plan, ObjectStore& store,
-                                       std::function<Committer&(const std::string&)> committer_of,
+std::unique_ptr<TableAppend> NewAppend(AppendPlan plan, Operation operation, const Timeline& timeline,
+                                       VacantGroups* vacant, std::function<Committer&(const std::string&)> committer_of,
                                        const Runtime& runtime) {
-  return std::make_unique<HudiAppend>(std::move(plan), store, std::move(committer_of), runtime);
+  return std::make_unique<HudiAppend>(std::move(plan), operation, timeline, vacant, std::move(committer_of), runtime);
 }
 
 std::optional<int64_t> MarkerInFileName(const std::string& writer, std::string_view name) {
-  const auto bytes =
-      name.starts_with(WriterTag(writer)) && FileName::Parse(name) ? ParseUuid(name.substr(0, 36)) : std::nullopt;
-  if (!bytes) return std::nullopt;
-  return std::byteswap(Load<int64_t>(bytes->data() + 4));
+  return FileName::Parse(name) ? MarkerInUuid(writer, name) : std::nullopt;
 }
 
 }  // namespace lakefeed::hudi

@@ -5,15 +5,18 @@
 
 #include "table/hudi/append_plan.h"
 #include "table/hudi/committer.h"
+#include "table/hudi/group_watch.h"
 
 namespace lakefeed::hudi {
 
 // Writes nothing until its first file, or its commit. That creates the table, if there is none, and begins an instant.
-std::unique_ptr<TableAppend> NewAppend(AppendPlan plan, ObjectStore& store,
+// With `vacant`, new rows go to such groups of the same writer first.
+std::unique_ptr<TableAppend> NewAppend(AppendPlan plan, Operation operation, const Timeline& timeline,
+                                       VacantGroups* vacant,
                                        std::function<Committer&(const std::string& writer)> committer_of,
                                        const Runtime& runtime);
 
-// A file id has the form of a UUID, and spells a hash of its writer, its marker and its serial number.
+// Of the append that began the file's group.
 std::optional<int64_t> MarkerInFileName(const std::string& writer, std::string_view name);
 
 }  // namespace lakefeed::hudi

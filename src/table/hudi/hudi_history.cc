@@ -86,7 +86,8 @@ struct View {
   // A cleaned group is simply absent, so the later writes are asked which groups they found there.
   std::optional<GroupId> FindCleaned(const std::vector<WriteRecord>& later) const {
     std::map<GroupId, std::string> base_times;
-    for (const FileSlice& slice : slices) base_times[slice.group] = slice.base ? slice.base->time : "";
+    for (const FileSlice& slice : slices)
+      base_times[slice.group] = slice.base ? slice.base->time : slice.logs.front().time;
     std::set<GroupId> seen;
     for (const WriteRecord& record : later) {
       for (const GroupId& group : record.replaced) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/calendar.h"
+#include "base/checksum.h"
 #include "base/text.h"
 #include "format/avro/avro_rows.h"
 #include "format/convert.h"
@@ -190,6 +191,13 @@ class Planner : public std::enable_shared_from_this<Planner> {
       DataFile& file =
           files.emplace_back(context_.timeline.store().Describe(first.key), first.bytes, partition.constants);
       file.naming = context_.history.NamingAt(first.time);
+      file.partition = slice.group.first;
+      if (slice.logs.empty() && FileName::Parse(BaseName(first.key)).value_or(FileName()).is_vacant()) file.rows = 0;
+      // In the first layout a log's name does not say whose blocks it holds.
+      for (const SliceFile& log : slice.logs) {
+        const bool is_shared = context_.timeline.config().has_first_layout() && !log.writers.empty();
+        file.deletes_id += Hash64(fmt::format("{} {} {}", log.key, log.bytes, is_shared ? *log.writers.rbegin() : ""));
+      }
       if (rules_ && !slice.logs.empty())
         file.merged_rows = [&, &rules = *rules_, alive = shared_from_this()](const Schema& wanted) {
           return MergeSlice(context_, rules, slice, partition.constants, wanted);
@@ -270,7 +278,7 @@ FilePlanner SliceReader::Plan(Timeline timeline, std::string at, std::vector<Fil
   return [planner](const Filter& filter) { return planner->Plan(filter); };
 }
 
-std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline timeline, std::string_view at,
+std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline& timeline, std::string_view at,
                                                   std::shared_ptr<FileAccess> access) {
   RequireReadable(timeline);
   std::string instant = ChooseInstant(timeline, at);
@@ -278,7 +286,7 @@ std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline timeline, std::string
   if (instant.empty()) instant = timeline.end();
   const SliceReader reader(timeline, instant, std::move(access));
   const auto snapshot = std::make_shared<TableSnapshot>(reader.shape());
-  snapshot->plan_files = reader.Plan(std::move(timeline), instant, std::move(slices));
+  snapshot->plan_files = reader.Plan(timeline, instant, std::move(slices));
   return snapshot;
 }
 

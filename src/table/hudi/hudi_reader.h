@@ -26,8 +26,9 @@ class SliceReader {
   std::shared_ptr<const ColumnHistory> history_;
 };
 
-// The table as of an instant or a time of its timeline's clock, or as it is if `at` is empty. Throws as Table::Read.
-std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline timeline, std::string_view at,
+// The table as of an instant or a time of its timeline's clock, or as it is if `at` is empty. May refresh the timeline,
+// as ListSlices. Throws as Table::Read.
+std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline& timeline, std::string_view at,
                                                   std::shared_ptr<FileAccess> access);
 
 }  // namespace lakefeed::hudi

@@ -3,6 +3,7 @@
 #include "table/hudi/after_commit.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/archiver.h"
+#include "table/hudi/cleaner.h"
 #include "table/hudi/commit_notes.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/hudi_append.h"
@@ -28,9 +29,7 @@ class HudiTable final : public Table {
   }
   int64_t version() const override { return timeline_.has_table() ? ParseInteger(timeline_.end()).value_or(0) : -1; }
   Location location() const override { return store_->root(); }
-  std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) override {
-    return access_->StoreAt(root, may_borrow);
-  }
+  FileAccess& access() const override { return *access_; }
   std::string_view progress_folder() const override { return ".hoodie/_lakefeed"; }
   std::optional<std::string> Property(std::string_view key) const override {
     const std::string value = timeline_.config().Text(std::string(key));
@@ -61,12 +60,16 @@ class HudiTable final : public Table {
   }
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override {
-    AppendPlan plan = MakeAppendPlan(timeline_, incoming, settings);
+    const Operation operation = settings.operation;
+    AppendPlan plan = MakeAppendPlan(timeline_, ChangesRows(operation) ? incoming : InputSchema(), settings);
+    const bool fills_vacancies =
+        (operation == Operation::kUpsert || (operation == Operation::kAppend && settings.is_compacted_often)) &&
+        !plan.options.IsTrue("hoodie.table.cdc.enabled");
     TableLock::RequireSupported(plan.options);
     Archiver::RequireSound(plan.options);
     return NewAppend(
-        std::move(plan), *store_, [this](const std::string& writer) -> Committer& { return CommitterOf(writer); },
-        runtime_);
+        std::move(plan), operation, timeline_, fills_vacancies ? &vacant_ : nullptr,
+        [this](const std::string& writer) -> Committer& { return CommitterOf(writer); }, runtime_);
   }
 
   void TendMetadata(const TableSettings& settings) override {
@@ -100,6 +103,16 @@ class HudiTable final : public Table {
     });
   }
 
+  int64_t wanted_file_bytes() const override { return timeline_.config().Number("hoodie.parquet.max.file.size", 0); }
+  int64_t wanted_retention_ms() const override { return 0; }
+  Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) override {
+    return PlanClean(
+        timeline_, timeline_.config().With(settings.properties), before_ms, [this] { Refresh(); }, *access_, runtime_);
+  }
+  std::vector<Leftover> FindOrphans() override {
+    return FindStrayFiles(timeline_, [this] { Refresh(); });
+  }
+
  private:
   Committer& CommitterOf(const std::string& writer) const {
     return committers_.try_emplace(writer, writer, timeline_, *access_, runtime_).first->second;
@@ -112,6 +125,7 @@ class HudiTable final : public Table {
   mutable Timeline timeline_;
   mutable std::map<std::string, Committer> committers_;
   Archiver archiver_;
+  VacantGroups vacant_;
 };
 
 }  // namespace

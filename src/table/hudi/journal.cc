@@ -23,6 +23,8 @@ std::string Encode(const JournalEntry& entry) {
     body["decided"] = {{"marker", decided->marker},
                        {"accepts_history", decided->accepts_history},
                        {"instant", decided->time},
+                       {"replaces", decided->replaces},
+                       {"is_edit", decided->is_edit},
                        {"completed", decided->completed},
                        {"key", decided->upload.key},
                        {"upload", decided->upload.id},
@@ -50,6 +52,8 @@ JournalEntry Decode(const std::string& text, const std::string& where) {
                      .accepts_history = decided.at("accepts_history"),
                      .time = decided.at("instant"),
                      .commit = DumpJson(decided.at("commit")),
+                     .replaces = MemberOr(decided, "replaces", false),
+                     .is_edit = MemberOr(decided, "is_edit", false),
                      .completed = decided.at("completed"),
                      .upload = {decided.at("key"), decided.at("upload")}};
   }

@@ -15,6 +15,8 @@ struct Decision {
   bool accepts_history = false;
   std::string time;
   std::string commit;          // its metadata, as JSON
+  bool replaces = false;       // it is a replace commit
+  bool is_edit = false;        // it rests on files that others can change, so only its own run may publish it
   std::string completed = {};  // the completion time that it was last offered with
   OpenUpload upload = {};      // of the completed file, which was prepared before the decision
 };

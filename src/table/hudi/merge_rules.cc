@@ -1,14 +1,13 @@
 #include "table/hudi/merge_rules.h"
 
 #include "base/text.h"
+#include "table/hudi/meta_names.h"
 
 namespace lakefeed::hudi {
 namespace {
 
 constexpr std::string_view kByEventTime = "EVENT_TIME_ORDERING";
 constexpr std::string_view kByCommitTime = "COMMIT_TIME_ORDERING";
-constexpr std::string_view kEventTimeStrategy = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
-constexpr std::string_view kCommitTimeStrategy = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
 constexpr std::string_view kPayloadStrategy = "00000000-0000-0000-0000-000000000000";
 
 [[noreturn]] void Refuse(std::string_view what, std::string_view name) {

@@ -62,6 +62,14 @@ RowBatch MetaColumns::operator()(const RowBatch& rows) {
   return MakeBatch(std::move(columns), count);
 }
 
+RowBatch WithFileName(const RowBatch& rows, const std::string& name) {
+  thread_local ConstantColumn names;
+  std::vector<Array> columns;
+  for (size_t i = 0; i < rows->child_data.size(); ++i)
+    columns.push_back(i + 1 == kMetaColumns.size() ? names.Get(name, rows->length) : ChildOf(rows, i));
+  return MakeBatch(std::move(columns), rows->length);
+}
+
 FooterEntries KeyFooter(const ColumnStats& stats) {
   const ColumnStats& keys = stats.children[kRecordKeyColumn];
   if (IsNull(keys.min)) return {};

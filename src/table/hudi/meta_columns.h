@@ -31,6 +31,9 @@ class MetaColumns {
   int64_t rows_ = 0;
 };
 
+// Rows with their meta columns, as they stand in another file.
+RowBatch WithFileName(const RowBatch& rows, const std::string& name);
+
 // What Hudi's key indexes look for in the footer of a file with these statistics.
 FooterEntries KeyFooter(const ColumnStats& stats);
 

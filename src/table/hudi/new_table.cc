@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
+#include "table/hudi/meta_names.h"
 
 namespace lakefeed::hudi {
 namespace {
@@ -58,9 +59,7 @@ Properties PropertiesOfVersion(int64_t version, const TableFields& fields) {
                      {"hoodie.table.initial.version", std::to_string(version)},
                      {"hoodie.timeline.path", "timeline"},
                      {"hoodie.timeline.history.path", "history"}});
-  if (version == 8)
-    properties["hoodie.record.merge.strategy.id"] =
-        orders ? "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5" : "ce9acb64-bde0-424c-9b91-f6ebba25356d";
+  if (version == 8) properties["hoodie.record.merge.strategy.id"] = orders ? kEventTimeStrategy : kCommitTimeStrategy;
   return properties;
 }
 

@@ -33,8 +33,10 @@ void Beat(const std::stop_token& stop, ObjectStore* store, const std::string& ke
 }
 
 void RemoveFromTimeline(const Timeline& timeline, const std::string& time) {
+  const Instant* const write = timeline.WriteAt(time);
+  const std::string_view action = WriteAction(timeline.config(), write != nullptr && write->replaces());
   for (const char* state : {"inflight", "requested"})
-    timeline.store().Delete(PendingKey(timeline.config(), time, WriteAction(timeline.config()), state));
+    timeline.store().Delete(PendingKey(timeline.config(), time, action, state));
 }
 
 }  // namespace
@@ -54,17 +56,20 @@ Json Authorship::NewCommit() const {
           {"operationType", "INSERT"}};
 }
 
-PendingInstant::PendingInstant(Timeline& timeline, const Authorship& author, const std::function<void()>& refresh,
-                               const Runtime& runtime)
+PendingInstant::PendingInstant(Timeline& timeline, const Authorship& author, bool replaces,
+                               const std::function<void()>& refresh, const Runtime& runtime)
     : store_(timeline.store()) {
   for (Backoff backoff(runtime, kTimeRacesMax, 2, 200);;) {
     const TableConfig& config = timeline.config();
     const std::string bytes = EncodeCommit(author.NewCommit(), config.has_first_layout());
     time_ = timeline.NewTime(runtime.clock->NowMs());
-    const std::string requested_key = PendingKey(config, time_, WriteAction(config), "requested");
-    const std::string inflight_key = PendingKey(config, time_, WriteAction(config), "inflight");
+    const std::string requested_key = PendingKey(config, time_, WriteAction(config, replaces), "requested");
+    const std::string inflight_key = PendingKey(config, time_, WriteAction(config, replaces), "inflight");
     store_.Put(HeartbeatKey(time_), "");
-    const bool is_ours = CreateObject(store_, requested_key, bytes);
+    // With no clustering plan, Hudi takes it for a write, and never tries to carry it out.
+    const bool is_ours =
+        CreateObject(store_, requested_key,
+                     replaces ? EncodeReplacePlan({{"extraMetadata", author.NewCommit()["extraMetadata"]}}) : bytes);
     if (is_ours) store_.Put(inflight_key, bytes);
     refresh();
     // A reader that has passed a later instant would never come back for this one.
@@ -91,7 +96,14 @@ void PendingInstant::Mark(const std::string& key, int serial) const {
 
 std::string HeartbeatKey(const std::string& time) { return ".hoodie/.heartbeat/" + time; }
 
-std::string_view WriteAction(const TableConfig& config) { return config.is_merge_on_read() ? "deltacommit" : "commit"; }
+std::string_view WriteAction(const TableConfig& config, bool replaces) {
+  if (replaces) return "replacecommit";
+  return config.is_merge_on_read() ? "deltacommit" : "commit";
+}
+
+bool IsOurAction(const TableConfig& config, std::string_view action) {
+  return action == WriteAction(config, false) || action == WriteAction(config, true);
+}
 
 bool IsIntact(Timeline& timeline, const std::string& time) {
   const Instant* const write = timeline.WriteAt(time);

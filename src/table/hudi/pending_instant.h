@@ -27,7 +27,7 @@ class PendingInstant {
  public:
   // Takes a time after all that have completed, and puts it on the timeline as requested and inflight.
   // `refresh` brings the timeline up to date.
-  PendingInstant(Timeline& timeline, const Authorship& author, const std::function<void()>& refresh,
+  PendingInstant(Timeline& timeline, const Authorship& author, bool replaces, const std::function<void()>& refresh,
                  const Runtime& runtime);
 
   const std::string& time() const { return time_; }
@@ -42,7 +42,9 @@ class PendingInstant {
 };
 
 std::string HeartbeatKey(const std::string& time);
-std::string_view WriteAction(const TableConfig& config);
+std::string_view WriteAction(const TableConfig& config, bool replaces);
+// Whether an instant of ours can have that action.
+bool IsOurAction(const TableConfig& config, std::string_view action);
 
 // Whether an instant is still inflight, and no engine has begun to undo it.
 bool IsIntact(Timeline& timeline, const std::string& time);

@@ -57,6 +57,16 @@ void LayOutFiles(AppendPlan& plan) {
   }
 }
 
+WriteLayout WithLineage(WriteLayout layout) {
+  layout.has_lineage = true;
+  for (const auto& [name, id] : {std::pair("_row_id", 2147483540), {"_last_updated_sequence_number", 2147483539}}) {
+    layout.stored_columns.push_back(layout.schema.fields.size());
+    layout.schema.fields.push_back({.name = name, .type = {TypeKind::kInt64}, .id = id});
+    layout.file_schema.fields.push_back(layout.schema.fields.back());
+  }
+  return layout;
+}
+
 void RequireSamePartitions(const Metadata& table, const Schema& schema,
                            const std::vector<PartitionField>& partition_by) {
   const auto describe = [](const Json& fields, bool by_name) {
@@ -113,6 +123,7 @@ Metadata DraftTable(const std::string& location, const Schema& incoming, const T
     throw Error(ErrorKind::kConfig, "the table property {} takes 2 or 3", kVersionProperty);
   properties.erase(kVersionProperty);
   properties.emplace(Metadata::kTrimProperty, "true");
+  properties.emplace(kCreatedProperty, std::to_string(runtime.clock->NowMs()));
   Json schema = {{"type", "struct"}, {"schema-id", 0}, {"fields", Json::array()}};
   int last_id = 0;
   Accommodate(schema, incoming, static_cast<int>(version), {}, last_id);
@@ -156,6 +167,7 @@ AppendPlan MakeAppendPlan(const Metadata& base, const Schema& incoming, const Ta
   RequireSamePartitions(base, plan.layout.schema, settings.partition_by);
   plan.spec = ReadSpec(base.SpecWithId(base.default_spec_id()), FieldFinder(base, plan.layout.schema));
   LayOutFiles(plan);
+  plan.moved_layout = base.format_version() > 2 ? WithLineage(plan.layout) : plan.layout;
   return plan;
 }
 

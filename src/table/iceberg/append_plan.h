@@ -12,6 +12,7 @@ struct AppendPlan {
   Metadata table;                // with those made
   PartitionSpec spec;
   WriteLayout layout;
+  WriteLayout moved_layout;
 };
 
 // An empty table for these rows, with no file. Throws as Table::PlanAppend, as does the next.

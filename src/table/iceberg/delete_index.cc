@@ -11,25 +11,10 @@
 namespace lakefeed::iceberg {
 namespace {
 
-constexpr int kFilePathId = 2147483546;
 constexpr int kPositionId = 2147483545;
 
 bool IsVector(const ManifestEntry& entry) {
   return entry.content == ManifestEntry::kPositionDeletes && EqualsIgnoringCase(entry.format, "puffin");
-}
-
-std::string PartitionKey(const ManifestEntry& entry, const PartitionSpec& spec) {
-  std::string key = fmt::format("{}:", spec.id);
-  for (const Scalar& value : entry.partition) AppendKey(key, value);
-  return key;
-}
-
-// The name of the only data file that position deletes concern, if their entry shows it.
-std::string OnlyTargetOf(const ManifestEntry& deletes) {
-  if (deletes.referenced_file) return std::string(BaseName(*deletes.referenced_file));
-  const auto paths = deletes.metrics.find(kFilePathId);
-  if (paths == deletes.metrics.end() || paths->second.lower != paths->second.upper) return "";
-  return std::string(BaseName(paths->second.lower.value_or("")));
 }
 
 // Reads a delete file, all of whose wanted columns must be in it.
@@ -50,6 +35,24 @@ void ReadWhole(FileAccess& access, const std::string& path, const Schema& wanted
 
 }  // namespace
 
+Schema PositionDeleteSchema() {
+  return {.fields = {{.name = "file_path", .type = {TypeKind::kString}, .nullable = false, .id = kFilePathId},
+                     {.name = "pos", .type = {TypeKind::kInt64}, .nullable = false, .id = kPositionId}}};
+}
+
+std::string PartitionKey(const ManifestEntry& entry, const PartitionSpec& spec) {
+  std::string key = fmt::format("{}:", spec.id);
+  for (const Scalar& value : entry.partition) AppendKey(key, value);
+  return key;
+}
+
+std::string OnlyTargetOf(const ManifestEntry& deletes) {
+  if (deletes.referenced_file) return *deletes.referenced_file;
+  const auto paths = deletes.metrics.find(kFilePathId);
+  if (paths == deletes.metrics.end() || paths->second.lower != paths->second.upper) return "";
+  return paths->second.lower.value_or("");
+}
+
 void RequireReadable(const ManifestEntry& entry) {
   if (!entry.key_metadata.value_or("").empty())
     throw Error(ErrorKind::kConfig, "{} uses Iceberg's encryption, which lakefeed lacks; use another engine",
@@ -65,7 +68,13 @@ void RequireReadable(const ManifestEntry& entry) {
 // A file of position deletes, or one deletion vector.
 class DeleteIndex::PositionFile {
  public:
-  explicit PositionFile(ManifestEntry entry) : entry_(std::move(entry)) { entry_.metrics.clear(); }
+  explicit PositionFile(ManifestEntry entry)
+      : own_rows_(OnlyTargetOf(entry).empty() ? 0 : entry.rows), entry_(std::move(entry)) {
+    entry_.metrics.clear();
+  }
+
+  // 0 if it may concern several data files.
+  int64_t own_rows() const { return own_rows_; }
 
   uint64_t id() const { return Hash64(entry_.path) + entry_.vector_offset.value_or(0); }
   bool is_vector() const { return IsVector(entry_); }
@@ -91,8 +100,7 @@ class DeleteIndex::PositionFile {
 
  private:
   void Load(FileAccess& access) {
-    const Schema wanted{.fields = {{.name = "file_path", .type = {TypeKind::kString}, .id = kFilePathId},
-                                   {.name = "pos", .type = {TypeKind::kInt64}, .id = kPositionId}}};
+    const Schema wanted = PositionDeleteSchema();
     const FieldNaming naming{.root = {.fields = {{kFilePathId, {"file_path"}}, {kPositionId, {"pos"}}}}};
     std::string path;
     RowSet* of_path = nullptr;
@@ -111,6 +119,7 @@ class DeleteIndex::PositionFile {
     is_loaded_ = true;
   }
 
+  int64_t own_rows_;
   ManifestEntry entry_;
   std::mutex mutex_;
   bool is_loaded_ = false;
@@ -125,7 +134,7 @@ void DeleteIndex::Add(const ManifestEntry& deletes, const PartitionSpec& spec) {
   if (deletes.content == ManifestEntry::kPositionDeletes) {
     if (IsVector(deletes) && !deletes.referenced_file) throw DamagedFile("a deletion vector names no data file");
     // A file that names its target needs no partition to find it by.
-    const std::string target = OnlyTargetOf(deletes);
+    const std::string target(BaseName(OnlyTargetOf(deletes)));
     partitions_[deletes.referenced_file ? "" : PartitionKey(deletes, spec)].position_files[target].push_back(
         std::make_shared<PositionFile>(deletes));
     return;
@@ -176,7 +185,10 @@ void DeleteIndex::Attach(const ManifestEntry& data, const PartitionSpec& spec, D
   if (std::ranges::any_of(positions, &PositionFile::is_vector))
     std::erase_if(positions, [](const auto& deletes) { return !deletes->is_vector(); });
   if (positions.empty()) return;
-  for (const auto& deletes : positions) file.deletes_id += deletes->id();
+  for (const auto& deletes : positions) {
+    file.deletes_id += deletes->id();
+    file.deleted_count = std::max(file.deleted_count, deletes->own_rows());
+  }
   file.deleted_rows = [positions = std::move(positions), path = data.path, access = access_] {
     RowSet rows;
     for (const auto& deletes : positions) deletes->AddRowsOf(path, *access, rows);

@@ -10,6 +10,14 @@
 
 namespace lakefeed::iceberg {
 
+inline constexpr int kFilePathId = 2147483546;
+Schema PositionDeleteSchema();
+
+// Equal for the files of one partition of one spec.
+std::string PartitionKey(const ManifestEntry& entry, const PartitionSpec& spec);
+// The path of the only data file that position deletes concern, if their entry shows it; else empty.
+std::string OnlyTargetOf(const ManifestEntry& deletes);
+
 // Throws kConfig, naming it, unless the file is plain Parquet or a deletion vector.
 void RequireReadable(const ManifestEntry& entry);
 

@@ -83,7 +83,11 @@ class Planner {
       if (entry.content != ManifestEntry::kData) throw DamagedFile("it lists deletes among data files");
       if (!MayHold(filter, entry, spec)) return;
       RequireReadable(entry);
-      DataFile file{.path = entry.path, .bytes = entry.bytes, .rows = entry.rows};
+      DataFile file{.path = entry.path,
+                    .bytes = entry.bytes,
+                    .rows = entry.rows,
+                    .partition = PartitionKey(entry, spec),
+                    .first_row_id = entry.first_row_id};
       for (size_t i = 0; i < spec.fields.size(); ++i) {
         if (spec.fields[i].transform == Transform::kIdentity)
           file.constants[spec.fields[i].source_id] = entry.partition[i];

@@ -5,6 +5,7 @@
 #include "storage/backoff.h"
 #include "table/iceberg/append_plan.h"
 #include "table/iceberg/catalog.h"
+#include "table/iceberg/expiry.h"
 #include "table/iceberg/iceberg_history.h"
 #include "table/iceberg/iceberg_reader.h"
 #include "table/iceberg/marker.h"
@@ -22,6 +23,10 @@ Json Essence(const Metadata& metadata) {
        {"table-uuid", "format-version", "location", "current-schema-id", "last-column-id", "default-spec-id"})
     essence.push_back(Member(metadata.json(), key));
   return essence;
+}
+
+std::optional<int64_t> HeadOf(const Metadata& metadata) {
+  return metadata.Head() == nullptr ? std::nullopt : std::optional(IdOf(*metadata.Head()));
 }
 
 class IcebergTable final : public Table {
@@ -47,9 +52,7 @@ class IcebergTable final : public Table {
     return named.empty() ? Location() : access_->Locate(named);
   }
 
-  std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow) override {
-    return access_->StoreAt(root, may_borrow);
-  }
+  FileAccess& access() const override { return *access_; }
   std::optional<std::string> Property(std::string_view key) const override { return metadata().Property(key); }
 
   std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
@@ -127,6 +130,19 @@ class IcebergTable final : public Table {
     });
   }
 
+  int64_t wanted_file_bytes() const override { return metadata().IntegerProperty("write.target-file-size-bytes", 0); }
+  int64_t wanted_retention_ms() const override {
+    return metadata().IntegerProperty("history.expire.max-snapshot-age-ms", 0);
+  }
+  Expiry PlanExpiry(int64_t before_ms, const TableSettings&) override {
+    RequireWritable();
+    return Parsing([&] { return PlanSnapshotExpiry(*catalog_, before_ms, runtime_.clock->NowMs(), *access_); });
+  }
+  std::vector<Leftover> FindOrphans() override {
+    RequireWritable();
+    return Parsing([&] { return FindUnnamedFiles(*catalog_, address_.has_catalog(), *access_); });
+  }
+
  private:
   class Append;
 
@@ -191,16 +207,28 @@ class IcebergTable final : public Table {
 
 class IcebergTable::Append final : public TableAppend {
  public:
-  Append(IcebergTable& table, Metadata base, AppendPlan plan, std::map<std::string, std::string> records)
+  Append(IcebergTable& table, Metadata base, AppendPlan plan, const TableSettings& settings)
       : table_(table),
         base_(std::move(base)),
         plan_(std::move(plan)),
-        records_(std::move(records)),
+        records_(settings.records),
+        operation_(settings.operation),
+        edit_checked_head_(HeadOf(base_)),
         data_folder_(base_.DataFolder()),
         manifests_(plan_.table, plan_.spec),
         metrics_(base_, StoredColumns()) {}
 
   const WriteLayout& layout() const override { return plan_.layout; }
+  const WriteLayout& moved_layout() const override { return plan_.moved_layout; }
+  UpsertTerms upsert_terms() const override {
+    const auto asks_for_rewrites = [&](const char* key) {
+      return EqualsIgnoringCase(base_.Property(key).value_or(""), "copy-on-write");
+    };
+    return {.marks_deleted_rows =
+                base_.format_version() > 1 &&
+                std::ranges::none_of(std::array{"write.merge.mode", "write.update.mode", "write.delete.mode"},
+                                     asks_for_rewrites)};
+  }
   ObjectStore& store() const override { return *table_.access_->StoreAt(table_.access_->Locate(data_folder_)); }
 
   std::string FolderOf(const std::vector<Scalar>& partition) const override {
@@ -230,12 +258,14 @@ class IcebergTable::Append final : public TableAppend {
     return {.key = std::move(key), .bytes = bytes, .rows = stats.values, .entry = std::move(record.bytes())};
   }
 
-  CommitOutcome Commit(const std::vector<PendingFile>& files, const MarkerChange& marker) override {
-    SnapshotWriter snapshots(plan_.table, manifests_, files, marker.file_prefix, *table_.access_, table_.runtime_);
+  CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
+                       const MarkerChange& marker) override {
+    SnapshotWriter snapshots(plan_.table, manifests_, files, edit, operation_, marker.file_prefix, *table_.access_,
+                             table_.runtime_);
     Backoff patience(table_.runtime_, 8, 100, 3'000);
     for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; table_.Refresh()) {
       if (table_.MarkerOf(marker.writer) == marker.next) return Landed(snapshots);
-      if (const auto outcome = Forestalled(files, marker)) return *outcome;
+      if (const auto outcome = Forestalled(files, edit, marker)) return *outcome;
       // A request that went unanswered may yet land. This one asserts what was just read, so only one of them can.
       const Metadata base = table_.metadata().exists() ? table_.metadata() : base_;
       const CommitReply reply = Try(base, snapshots, marker);
@@ -259,11 +289,15 @@ class IcebergTable::Append final : public TableAppend {
   }
 
   // The outcome, if the table as last read rules the commit out.
-  std::optional<CommitOutcome> Forestalled(const std::vector<PendingFile>& files, const MarkerChange& marker) {
+  std::optional<CommitOutcome> Forestalled(const std::vector<PendingFile>& files, const TableEdit& edit,
+                                           const MarkerChange& marker) {
     if (table_.MarkerOf(marker.writer) != marker.expected) return CommitOutcome::kLost;
     const bool same_rules =
         base_.file().empty() ? !table_.metadata().exists() : Essence(table_.metadata()) == Essence(base_);
     if (!same_rules || (!marker.accepts_history && table_.FindUndoneCommit(marker.writer, 0)))
+      return CommitOutcome::kOutdated;
+    const std::optional<int64_t> head = HeadOf(table_.metadata());
+    if (std::exchange(edit_checked_head_, head) != head && edit.still_holds && !edit.still_holds())
       return CommitOutcome::kOutdated;
     // Orphan removal leaves no trace in the table, and may have taken the files.
     std::atomic<bool> all_there = true;
@@ -313,6 +347,8 @@ class IcebergTable::Append final : public TableAppend {
   Metadata base_;  // has no file if the table is new
   AppendPlan plan_;
   std::map<std::string, std::string> records_;
+  Operation operation_;
+  std::optional<int64_t> edit_checked_head_;
   std::string data_folder_;
   ManifestLayout manifests_;
   MetricsPolicy metrics_;
@@ -327,7 +363,7 @@ std::unique_ptr<TableAppend> IcebergTable::PlanAppend(const Schema& incoming, co
         metadata().exists() ? metadata() : DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);
     if (!address_.has_catalog() && base.MetadataFolder() != base.location() + "/metadata")
       throw Error(ErrorKind::kConfig, "a table without a catalog cannot have the property write.metadata.path");
-    return std::make_unique<Append>(*this, base, MakeAppendPlan(base, incoming, settings), settings.records);
+    return std::make_unique<Append>(*this, base, MakeAppendPlan(base, incoming, settings), settings);
   });
 }
 

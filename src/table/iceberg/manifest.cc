@@ -207,7 +207,7 @@ Json EntrySchema(int version, const PartitionSpec& spec) {
   add(version > 1, OptionalField(135, "equality_ids", ArrayOfItems(136, "int")));
   add(true, OptionalField(140, "sort_order_id", "int"));
   add(version > 2, OptionalField(142, "first_row_id", "long"));
-  add(version > 2, OptionalField(143, "referenced_data_file", "string"));
+  add(version > 1, OptionalField(143, "referenced_data_file", "string"));
   add(version > 2, OptionalField(144, "content_offset", "long"));
   add(version > 2, OptionalField(145, "content_size_in_bytes", "long"));
   Json entry = {RequiredField(0, "status", "int"),
@@ -281,14 +281,14 @@ void ManifestTally::Fill(ManifestFile& manifest) const {
   }
 }
 
-ManifestLayout::ManifestLayout(const Metadata& metadata, PartitionSpec spec)
+ManifestLayout::ManifestLayout(const Metadata& metadata, PartitionSpec spec, bool holds_deletes)
     : spec_(std::move(spec)),
       header_{{"schema", DumpJson(metadata.CurrentSchema())},
               {"schema-id", DumpJson(metadata.json().at("current-schema-id"))},
               {"partition-spec", DumpJson(metadata.SpecWithId(spec_.id).at("fields"))},
               {"partition-spec-id", std::to_string(spec_.id)},
               {"format-version", std::to_string(metadata.format_version())},
-              {"content", "data"}} {
+              {"content", holds_deletes ? "deletes" : "data"}} {
   const Json schema = EntrySchema(metadata.format_version(), spec_);
   schema_text_ = DumpJson(schema);
   schema_ = AvroType::Parse(schema);

@@ -62,13 +62,14 @@ class ManifestTally {
   std::vector<ColumnStats> partitions_;
 };
 
-// The form of a table's data manifests under its default spec. Const methods are thread-safe.
+// The form of a table's manifests under one spec. Const methods are thread-safe.
 class ManifestLayout {
  public:
   // All of the spec's transforms must be known.
-  ManifestLayout(const Metadata& metadata, PartitionSpec spec);
+  ManifestLayout(const Metadata& metadata, PartitionSpec spec, bool holds_deletes = false);
 
   const PartitionSpec& spec() const { return spec_; }
+  bool holds_deletes() const { return header_.at("content") == "deletes"; }
   AvroWriter NewFile() const { return {schema_text_, header_}; }
   void Encode(ManifestEntry& entry, AvroEncoder& encoder) const;
   ManifestEntry Decode(std::string_view record) const;

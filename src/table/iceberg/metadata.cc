@@ -1,6 +1,7 @@
 #include "table/iceberg/metadata.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -48,6 +49,17 @@ std::string WithoutEndSlashes(std::string path) {
   return path;
 }
 
+void RemoveSnapshots(const std::set<int64_t>& ids, Json& json) {
+  const auto is_removed = [&](const Json& item) { return ids.contains(IdOf(item)); };
+  for (const char* list : {"snapshots", "statistics", "partition-statistics"}) {
+    if (Member(json, list).is_array()) std::erase_if(json[list].get_ref<Json::array_t&>(), is_removed);
+  }
+  if (!Member(json, "snapshot-log").is_array()) return;
+  // With a gap in it, the log would give a wrong snapshot for a time.
+  auto& log = json["snapshot-log"].get_ref<Json::array_t&>();
+  log.erase(log.begin(), std::find_if(log.rbegin(), log.rend(), is_removed).base());
+}
+
 void Apply(const Json& update, Json& json) {
   const std::string action = update.at("action");
   if (action == "add-schema") {
@@ -58,6 +70,8 @@ void Apply(const Json& update, Json& json) {
     if (json["format-version"] == 1) json["schema"] = json["schemas"].back();
   } else if (action == "set-properties") {
     for (const auto& [key, value] : update.at("updates").items()) json["properties"][key] = value;
+  } else if (action == "remove-snapshots") {
+    RemoveSnapshots(update.at("snapshot-ids"), json);
   } else if (action == "add-snapshot") {
     const Json& snapshot = update.at("snapshot");
     json["snapshots"].push_back(snapshot);

@@ -65,6 +65,14 @@ std::string SpecField::Text(const Scalar& value) const {
 bool SpecField::MayHold(const Filter& test, const ValueRange& range) const {
   using Op = Filter::Op;
   if (!transform || transform == Transform::kVoid) return true;
+  if (test.op == Op::kIn && transform != Transform::kIdentity) {
+    constexpr size_t kValuesTriedMax = 4096;
+    const std::vector<Scalar>& values = *test.among;
+    const auto may_hold = [&](Op op, const Scalar& value) { return MayHold({.op = op, .value = value}, range); };
+    return may_hold(Op::kAtLeast, values.front()) && may_hold(Op::kAtMost, values.back()) &&
+           (values.size() > kValuesTriedMax ||
+            std::ranges::any_of(values, [&](const Scalar& value) { return may_hold(Op::kEqual, value); }));
+  }
   if (transform == Transform::kIdentity || IsNull(test.value)) return test.MayHoldIn(range);
   if (test.op == Op::kNotEqual || (transform == Transform::kBucket && test.op != Op::kEqual))
     return range.may_have_values;

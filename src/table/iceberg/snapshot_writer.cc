@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/version.h"
 #include "table/iceberg/iceberg_schema.h"
 
 namespace lakefeed::iceberg {
@@ -18,7 +17,8 @@ int64_t LiveFilesOf(const ManifestFile& manifest) {
 
 // The smallest manifests. A larger one joins them only once they have as many files, so that an entry is
 // rewritten a logarithmic number of times.
-std::vector<const ManifestFile*> ChooseToMerge(const Metadata& base, const std::vector<ManifestFile>& manifests) {
+std::vector<const ManifestFile*> ChooseToMerge(const Metadata& base, const std::vector<ManifestFile>& manifests,
+                                               int64_t own_snapshot) {
   const int64_t target = base.IntegerProperty("commit.manifest.target-size-bytes", kManifestTargetBytes);
   const int64_t count_min =
       std::max<int64_t>(base.IntegerProperty("commit.manifest.min-count-to-merge", kManifestsToMerge), 2);
@@ -27,7 +27,7 @@ std::vector<const ManifestFile*> ChooseToMerge(const Metadata& base, const std::
     // Row ids that have yet to be given out depend on the manifest as it is.
     const bool is_numbered = base.format_version() < 3 || manifest.first_row_id;
     if (manifest.holds_deletes == 0 && manifest.spec_id == base.default_spec_id() && manifest.bytes < target / 2 &&
-        is_numbered)
+        is_numbered && manifest.snapshot_id != own_snapshot)
       small.push_back(&manifest);
   }
   if (std::ssize(small) < count_min || !base.BoolProperty("commit.manifest-merge.enabled", true)) return {};
@@ -45,17 +45,20 @@ std::vector<const ManifestFile*> ChooseToMerge(const Metadata& base, const std::
 }  // namespace
 
 SnapshotWriter::SnapshotWriter(const Metadata& table, const ManifestLayout& layout,
-                               const std::vector<PendingFile>& files, std::string name_prefix, FileAccess& access,
-                               const Runtime& runtime)
+                               const std::vector<PendingFile>& files, const TableEdit& edit, Operation operation,
+                               std::string name_prefix, FileAccess& access, const Runtime& runtime)
     : table_(table),
       layout_(layout),
       files_(files),
+      operation_(operation),
       access_(access),
       runtime_(runtime),
       name_prefix_(std::move(name_prefix)) {
   // Above any sequence number, so that either can name a version.
   while (snapshot_id_ <= INT32_MAX || table.SnapshotWithId(snapshot_id_) != nullptr)
     snapshot_id_ = static_cast<int64_t>(runtime.random->Next() >> 1);
+  if (!edit.changes.empty())
+    editor_.emplace(table, edit, snapshot_id_, fmt::format("{}/{}", table.DataFolder(), name_prefix_), access);
 }
 
 std::string SnapshotWriter::Store(std::string_view kind, std::string_view bytes) {
@@ -65,15 +68,27 @@ std::string SnapshotWriter::Store(std::string_view kind, std::string_view bytes)
   return path;
 }
 
-ManifestFile SnapshotWriter::StoreManifest(AvroWriter& writer, const ManifestTally& tally) {
+ManifestFile SnapshotWriter::StoreManifest(const ManifestLayout& layout, AvroWriter& writer,
+                                           const ManifestTally& tally) {
   const std::string bytes = writer.Finish();
   ManifestFile manifest{.path = Store("m", bytes),
                         .bytes = std::ssize(bytes),
-                        .spec_id = layout_.spec().id,
+                        .spec_id = layout.spec().id,
+                        .holds_deletes = layout.holds_deletes() ? 1 : 0,
                         .min_sequence = INT64_MAX,
                         .snapshot_id = snapshot_id_};
   tally.Fill(manifest);
   return manifest;
+}
+
+ManifestFile SnapshotWriter::StoreEntries(const ManifestLayout& layout, std::vector<ManifestEntry>& entries) {
+  AvroWriter writer = layout.NewFile();
+  ManifestTally tally(layout.spec());
+  for (ManifestEntry& entry : entries) {
+    layout.Encode(entry, writer.NextRecord());
+    tally.Add(entry);
+  }
+  return StoreManifest(layout, writer, tally);
 }
 
 // The entries leave their sequence numbers and row ids to the list, so every try can use them.
@@ -85,8 +100,9 @@ ManifestFile SnapshotWriter::WriteAdded() {
     entry.snapshot_id = snapshot_id_;
     layout_.Encode(entry, writer.NextRecord());
     tally.Add(entry);
+    added_counts_.Add(entry);
   }
-  return StoreManifest(writer, tally);
+  return StoreManifest(layout_, writer, tally);
 }
 
 std::vector<ManifestFile> SnapshotWriter::Inherit(const Metadata& base) {
@@ -114,7 +130,7 @@ void SnapshotWriter::MergeSmall(const Metadata& base, std::vector<ManifestFile>&
   };
   if (!merge_ || !std::ranges::all_of(merge_->inputs, is_listed)) {
     merge_.reset();
-    const std::vector<const ManifestFile*> chosen = ChooseToMerge(base, manifests);
+    const std::vector<const ManifestFile*> chosen = ChooseToMerge(base, manifests, snapshot_id_);
     if (chosen.size() < 2) return;
     Merge merge;
     AvroWriter writer = layout_.NewFile();
@@ -128,7 +144,7 @@ void SnapshotWriter::MergeSmall(const Metadata& base, std::vector<ManifestFile>&
         tally.Add(entry);
       });
     }
-    merge.output = StoreManifest(writer, tally);
+    merge.output = StoreManifest(layout_, writer, tally);
     merge_ = std::move(merge);
   }
   std::erase_if(manifests,
@@ -136,27 +152,10 @@ void SnapshotWriter::MergeSmall(const Metadata& base, std::vector<ManifestFile>&
   manifests.insert(manifests.begin(), merge_->output);
 }
 
-Json SnapshotWriter::Summary(const Json* parent) const {
-  int64_t rows = 0;
-  int64_t bytes = 0;
-  for (const PendingFile& file : files_) {
-    rows += file.rows;
-    bytes += file.bytes;
-  }
-  Json summary = {{"operation", "append"}, {"engine-name", "lakefeed"}, {"engine-version", kVersion}};
-  const std::pair<std::string, int64_t> added[] = {{"data-files", std::ssize(files_)},
-                                                   {"records", rows},
-                                                   {"files-size", bytes},
-                                                   {"delete-files", 0},
-                                                   {"position-deletes", 0},
-                                                   {"equality-deletes", 0}};
-  for (const auto& [what, count] : added) {
-    if (count > 0) summary["added-" + what] = std::to_string(count);
-    const auto before =
-        ParseInteger(parent == nullptr ? "0" : MemberOr<std::string>(Member(*parent, "summary"), "total-" + what, ""));
-    if (before) summary["total-" + what] = std::to_string(*before + count);
-  }
-  return summary;
+const char* SnapshotWriter::OperationName() const {
+  if (!ChangesRows(operation_)) return "replace";
+  if (!editor_) return "append";
+  return files_.empty() ? "delete" : "overwrite";
 }
 
 Json SnapshotWriter::WriteOnto(const Metadata& base) {
@@ -166,16 +165,18 @@ Json SnapshotWriter::WriteOnto(const Metadata& base) {
   int64_t time_ms = std::max(runtime_.clock->NowMs(), base.json().at("last-updated-ms").get<int64_t>());
   if (const Json& log = Member(base.json(), "snapshot-log"); !log.empty())
     time_ms = std::max(time_ms, log.back().at("timestamp-ms").get<int64_t>());
-  Json snapshot = {{"snapshot-id", snapshot_id_},
-                   {"timestamp-ms", time_ms},
-                   {"schema-id", table_.json().at("current-schema-id")},
-                   {"summary", Summary(base.Head())}};
+  Json snapshot = {
+      {"snapshot-id", snapshot_id_}, {"timestamp-ms", time_ms}, {"schema-id", table_.json().at("current-schema-id")}};
   if (base.Head() != nullptr) snapshot["parent-snapshot-id"] = IdOf(*base.Head());
   if (version > 1) snapshot["sequence-number"] = sequence;
 
   std::vector<ManifestFile> manifests = Inherit(base);
-  MergeSmall(base, manifests);
   if (!added_ && !files_.empty()) added_ = WriteAdded();
+  ChangeCounts counts = added_counts_;
+  if (editor_) editor_->Apply(manifests, std::bind_front(&SnapshotWriter::StoreEntries, this), counts);
+  snapshot["summary"] = counts.Summary(base.Head());
+  snapshot["summary"]["operation"] = OperationName();
+  MergeSmall(base, manifests);
   if (added_) manifests.insert(manifests.begin(), *added_);
   const auto first_row_id = MemberOr<int64_t>(base.json(), "next-row-id", 0);
   int64_t next_row_id = first_row_id;

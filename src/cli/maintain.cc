@@ -1,0 +1,90 @@
+#include <filesystem>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/signals.h"
+#include "target/maintenance.h"
+
+namespace lakefeed::cli {
+namespace {
+
+std::optional<int64_t> ParseAge(const std::optional<std::string>& text, std::string_view flag, int64_t least_ms,
+                                const MaintainArguments& arguments) {
+  if (!text) return std::nullopt;
+  const auto age_ms = ParseDurationMs(*text);
+  if (!age_ms)
+    throw Error(ErrorKind::kConfig, "{} takes an age with its unit, such as 7d, and not '{}'", flag, Excerpt(*text));
+  if (*age_ms < least_ms && !arguments.force) {
+    throw Error(
+        ErrorKind::kConfig,
+        "{} {} could delete files that a live writer or reader needs; give at least {}, or if there is none, add "
+        "--force",
+        flag, *text, FormatDuration(least_ms));
+  }
+  return age_ms;
+}
+
+TargetConfig TargetOf(const MaintainArguments& arguments) {
+  if (!arguments.access.IsTable(arguments.table) && std::filesystem::exists(arguments.table))
+    return PipelineArguments{.file = arguments.table, .access = arguments.access}.Load().target;
+  TargetConfig config;
+  arguments.access.Resolve(arguments.table, config);
+  config.Check();
+  return config;
+}
+
+std::string Summary(std::string_view task, const Tended& done, bool is_dry_run) {
+  const std::string files = fmt::format("{} ({})", CountOf(done.files, "file"), FormatBytes(done.bytes));
+  if (task == "compact")
+    return fmt::format("{} {} into {}.", is_dry_run ? "Would compact" : "Compacted", files,
+                       FormatCount(done.files_written));
+  const char* const verb = is_dry_run ? "Would remove" : "Removed";
+  if (task == "remove-orphans") return fmt::format("{} {} that no version names.", verb, files);
+  return fmt::format("{} {}{} that only old versions need.", verb,
+                     done.versions > 0 ? CountOf(done.versions, "snapshot") + ", and " : "", files);
+}
+
+}  // namespace
+
+int Maintain(const MaintainArguments& arguments, Runtime& runtime) {
+  const auto expire_ms = ParseAge(arguments.expire, "--expire", kExpiryAgeMinMs, arguments);
+  const auto orphans_ms = ParseAge(arguments.remove_orphans, "--remove-orphans", kOrphanAgeMinMs, arguments);
+  if (!arguments.compact && !expire_ms && !orphans_ms)
+    throw Error(ErrorKind::kConfig, "say what to do: --compact, --expire AGE or --remove-orphans AGE");
+  arguments.resources.ApplyTo(runtime);
+  const TargetConfig config = TargetOf(arguments);
+  const auto table = OpenTable(config, runtime);
+  if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", config.Describe());
+
+  HandleSignals(runtime.stop_requested);
+  std::string_view task;
+  const auto on_file = [&](const std::string& path, int64_t bytes) {
+    if (arguments.json) return PrintJson({{"event", "file"}, {"task", task}, {"path", path}, {"bytes", bytes}});
+    if (arguments.dry_run) Print(path);
+  };
+  Maintainer maintainer(*table, config, {arguments.dry_run, arguments.force, on_file}, runtime);
+  const auto run = [&](std::string_view name, const std::function<Tended()>& work) {
+    task = name;
+    const Tended done = work();
+    if (!arguments.json) return Print(Summary(task, done, arguments.dry_run));
+    PrintJson({{"event", "summary"},
+               {"task", task},
+               {"dry_run", arguments.dry_run},
+               {"files", done.files},
+               {"bytes", done.bytes},
+               {"files_written", done.files_written},
+               {"snapshots", done.versions}});
+  };
+  try {
+    if (arguments.compact) run("compact", [&] { return maintainer.Compact(); });
+    if (expire_ms) run("expire", [&, age_ms = *expire_ms] { return maintainer.Expire(age_ms); });
+    if (orphans_ms) run("remove-orphans", [&, age_ms = *orphans_ms] { return maintainer.RemoveOrphans(age_ms); });
+  } catch (const Stopped&) {
+    Log(LogLevel::kInfo, "stopped; the rest is left for the next time");
+  }
+  return 0;
+}
+
+}  // namespace lakefeed::cli

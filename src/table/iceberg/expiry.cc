@@ -1,0 +1,155 @@
+#include "table/iceberg/expiry.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "table/iceberg/manifest.h"
+
+namespace lakefeed::iceberg {
+namespace {
+
+constexpr const char* kStatisticsLists[] = {"statistics", "partition-statistics"};
+
+// Paths and their sizes.
+using NamedFiles = std::map<std::string, int64_t>;
+
+void RequireCollectable(const Metadata& table) {
+  if (table.BoolProperty("gc.enabled", true)) return;
+  throw Error(ErrorKind::kConfig, "cannot delete files of {}: it has gc.enabled=false, as tables that share files do",
+              table.location());
+}
+
+// All that some snapshots need, less the manifests in `known` and what they list.
+NamedFiles FilesOf(const Metadata& table, const std::vector<const Json*>& snapshots, const NamedFiles& known,
+                   FileAccess& access) {
+  NamedFiles files;
+  std::vector<ManifestFile> manifests;
+  std::mutex mutex;
+  ParallelFor(snapshots.size(), kRequestConcurrency, [&](size_t i) {
+    const std::vector<ManifestFile> listed = ReadManifestList(*snapshots[i], access);
+    const std::scoped_lock lock(mutex);
+    if (snapshots[i]->contains("manifest-list")) files[snapshots[i]->at("manifest-list")];
+    for (const ManifestFile& manifest : listed) {
+      if (!known.contains(manifest.path) && files.emplace(manifest.path, manifest.bytes).second)
+        manifests.push_back(manifest);
+    }
+  });
+  const FieldFinder finder(table, {});
+  ParallelFor(manifests.size(), kRequestConcurrency, [&](size_t i) {
+    const PartitionSpec spec = ReadSpec(table.SpecWithId(static_cast<int>(manifests[i].spec_id)), finder);
+    ReadManifest(manifests[i], spec, access, [&](const ManifestEntry& entry) {
+      const std::scoped_lock lock(mutex);
+      if (entry.status != ManifestEntry::kDeleted) files.emplace(entry.path, entry.bytes);
+    });
+  });
+  return files;
+}
+
+// Two paths may spell one file in different ways, so files are spared by their names.
+std::set<std::string_view> NamesOf(const NamedFiles& files) {
+  std::set<std::string_view> names;
+  for (const auto& [path, bytes] : files) names.insert(BaseName(path));
+  return names;
+}
+
+std::set<int64_t> ChooseKept(const Metadata& table, int64_t before_ms, int64_t now_ms) {
+  const auto time_of = [](const Json& snapshot) { return MemberOr<int64_t>(snapshot, "timestamp-ms", INT64_MAX); };
+  std::set<int64_t> kept;
+  for (const Json& snapshot : Member(table.json(), "snapshots")) {
+    if (time_of(snapshot) > before_ms) kept.insert(IdOf(snapshot));
+  }
+  const int64_t usual_count = table.IntegerProperty("history.expire.min-snapshots-to-keep", 1);
+  Json refs = Member(table.json(), "refs");
+  if (table.Head() != nullptr) refs["main"].update({{"snapshot-id", IdOf(*table.Head())}, {"type", "branch"}});
+  for (const Json& ref : refs) {
+    kept.insert(IdOf(ref));
+    if (Member(ref, "type") != "branch") continue;
+    const int64_t count = MemberOr(ref, "min-snapshots-to-keep", usual_count);
+    const int64_t from_ms = now_ms - MemberOr<int64_t>(ref, "max-snapshot-age-ms", 0);
+    const Json* snapshot = table.SnapshotWithId(IdOf(ref));
+    for (int64_t taken = 0; snapshot != nullptr && taken < std::ssize(table.json().at("snapshots")); ++taken) {
+      if (taken >= count && (!ref.contains("max-snapshot-age-ms") || time_of(*snapshot) <= from_ms)) break;
+      kept.insert(IdOf(*snapshot));
+      snapshot = table.SnapshotWithId(ParentOf(*snapshot).value_or(-1));
+    }
+  }
+  return kept;
+}
+
+}  // namespace
+
+Expiry PlanSnapshotExpiry(Catalog& catalog, int64_t before_ms, int64_t now_ms, FileAccess& access) {
+  catalog.Refresh();
+  const Metadata table = catalog.current();
+  RequireCollectable(table);
+  const std::set<int64_t> kept = ChooseKept(table, before_ms, now_ms);
+  std::vector<const Json*> expired;
+  Json ids = Json::array();
+  int64_t last_expired = 0;
+  for (const Json& snapshot : Member(table.json(), "snapshots")) {
+    if (kept.contains(IdOf(snapshot))) continue;
+    expired.push_back(&snapshot);
+    ids.push_back(IdOf(snapshot));
+    last_expired = std::max(last_expired, SequenceOf(snapshot));
+  }
+  if (expired.empty()) return {};
+
+  // A later snapshot of ours has only what its parent has, and files that no expired one can know.
+  std::vector<const Json*> witnesses;
+  for (const Json& snapshot : table.json().at("snapshots")) {
+    const bool follows_parent = Member(Member(snapshot, "summary"), "engine-name") == "lakefeed" &&
+                                SequenceOf(snapshot) > last_expired && kept.contains(ParentOf(snapshot).value_or(-1)) &&
+                                table.SnapshotWithId(ParentOf(snapshot).value_or(-1)) != nullptr;
+    if (kept.contains(IdOf(snapshot)) && !follows_parent) witnesses.push_back(&snapshot);
+  }
+  const NamedFiles needed = FilesOf(table, witnesses, {}, access);
+  const std::set<std::string_view> spared = NamesOf(needed);
+  Expiry expiry{.versions = std::ssize(expired)};
+  for (const auto& [path, bytes] : FilesOf(table, expired, needed, access)) {
+    // A file that was imported from elsewhere may have another owner.
+    const auto lies_in = [&](const std::string& folder) { return access.Locate(folder).Contains(access.Locate(path)); };
+    if (!spared.contains(BaseName(path)) &&
+        (lies_in(table.location()) || lies_in(table.DataFolder()) || lies_in(table.MetadataFolder())))
+      expiry.files.push_back({path, bytes});
+  }
+  expiry.record = [&catalog, table, ids] {
+    if (catalog.current().file() != table.file()) return false;
+    catalog.Commit(table, Json::array({{{"action", "remove-snapshots"}, {"snapshot-ids", ids}}}));
+    catalog.Refresh();
+    return std::ranges::none_of(ids, [&](const Json& id) { return catalog.current().SnapshotWithId(id) != nullptr; });
+  };
+  return expiry;
+}
+
+std::vector<Leftover> FindUnnamedFiles(Catalog& catalog, bool with_metadata_files, FileAccess& access) {
+  const auto store = access.StoreAt(access.Locate(catalog.current().location()));
+  const std::vector<ObjectInfo> listed = ListTableFiles(*store);
+  catalog.Refresh();
+  const Metadata table = catalog.current();
+  RequireCollectable(table);
+  std::vector<const Json*> snapshots;
+  for (const Json& snapshot : Member(table.json(), "snapshots")) snapshots.push_back(&snapshot);
+  NamedFiles needed = FilesOf(table, snapshots, {}, access);
+  needed[table.file()];
+  for (const std::string& file : table.EarlierFiles()) needed[file];
+  for (const char* list : kStatisticsLists) {
+    for (const Json& statistics : Member(table.json(), list)) needed[statistics.at("statistics-path")];
+  }
+  const std::set<std::string_view> spared = NamesOf(needed);
+  // Not every catalog says which metadata file is the current one.
+  const bool knows_current = std::ranges::any_of(
+      listed, [&](const ObjectInfo& object) { return BaseName(object.key) == BaseName(table.file()); });
+  std::vector<Leftover> orphans;
+  for (const ObjectInfo& object : listed) {
+    const auto ends_so = [&](const char* ending) { return object.key.ends_with(ending); };
+    const bool is_of_a_kind =
+        std::ranges::any_of(std::array{".parquet", ".avro", ".orc", ".puffin", ".stats"}, ends_so) ||
+        (with_metadata_files && knows_current && ends_so(".metadata.json"));
+    if (is_of_a_kind && !spared.contains(BaseName(object.key))) orphans.push_back(LeftoverOf(*store, object));
+  }
+  return orphans;
+}
+
+}  // namespace lakefeed::iceberg

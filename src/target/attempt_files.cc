@@ -1,0 +1,73 @@
+#include "target/attempt_files.h"
+
+#include "base/text.h"
+
+namespace lakefeed {
+namespace {
+
+// A file's name starts with its kind, its writer and its attempt.
+constexpr std::string_view kDataKind = "part-";
+constexpr std::string_view kMetadataKind = "meta-";
+
+std::string NamePrefix(std::string_view kind, const std::string& writer, Attempt attempt) {
+  return fmt::format("{}{}-{}-", kind, PathName(writer), attempt.Name());
+}
+
+TableSettings For(Operation operation, TableSettings settings) {
+  settings.operation = operation;
+  return settings;
+}
+
+}  // namespace
+
+std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view name) {
+  if (!name.starts_with(kDataKind) && !name.starts_with(kMetadataKind)) return std::nullopt;
+  name.remove_prefix(kDataKind.size());
+  // From the end, since a writer's name may look like an attempt.
+  for (size_t dash = name.rfind('-'); dash != std::string_view::npos && dash > 0; dash = name.rfind('-', dash - 1)) {
+    if (const auto attempt = Attempt::FromName(name.substr(dash + 1)))
+      return std::pair(PercentDecode(name.substr(0, dash)), *attempt);
+  }
+  return std::nullopt;
+}
+
+AttemptFiles::AttemptFiles(Table& table, const Schema& incoming, Operation operation, const TargetConfig& config,
+                           const std::string& writer, Attempt attempt, const Runtime& runtime)
+    : append_(table.PlanAppend(incoming, For(operation, config.settings))),
+      marker_{.writer = writer, .next = attempt.Number(), .file_prefix = NamePrefix(kMetadataKind, writer, attempt)},
+      name_prefix_(NamePrefix(kDataKind, writer, attempt)),
+      // Open files get three eighths of the memory, or beside an upsert's keys and rows, a quarter.
+      options_{.codec = config.codec,
+               .rolling_bytes = config.rolling_bytes.value_or(kUsualRollingBytes),
+               .memory_bytes = runtime.MemoryBudget() / 8 * (config.upserts() ? 2 : 3)},
+      threads_(runtime.threads) {}
+
+PartitionedWriter& AttemptFiles::NewWriter(const WriteLayout& layout, const DataFile* from) {
+  PartitionedWriter::Options options = options_;
+  if (from != nullptr) options.memory_bytes /= threads_;
+  if (from != nullptr && append_->has_one_successor()) options.rolling_bytes = options.memory_bytes = INT64_MAX;
+  options.start_file = [this, from](const std::string& folder) {
+    const std::scoped_lock lock(mutex_);
+    const int serial = files_started_++;
+    const std::string name = fmt::format("{}{:05}.parquet", name_prefix_, serial);
+    return from != nullptr ? append_->StartSuccessor(*from, folder, name, serial, marker_)
+                           : append_->StartFile(folder, name, serial, marker_);
+  };
+  const std::scoped_lock lock(mutex_);
+  return writers_.emplace_back(*append_, layout, std::move(options));
+}
+
+void AttemptFiles::Discard() {
+  for (PartitionedWriter& writer : writers_) writer.Discard();
+  append_->Abandon();
+}
+
+CommitOutcome AttemptFiles::Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
+                                   std::optional<Attempt> previous, bool accepts_history, const CommitNotes& notes) {
+  marker_.notes = notes;
+  marker_.expected = previous.transform(&Attempt::Number);
+  marker_.accepts_history = accepts_history;
+  return append_->Commit(files, edit, marker_);
+}
+
+}  // namespace lakefeed

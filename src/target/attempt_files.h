@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "progress/attempt.h"
+#include "table/edit.h"
+#include "target/partitioned_writer.h"
+#include "target/target_config.h"
+
+namespace lakefeed {
+
+// The writer and the attempt that a file's name starts with, unless its format has names of its own.
+std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view name);
+
+// All the data files of one attempt at a commit.
+class AttemptFiles {
+ public:
+  // Writes nothing yet. Throws as Table::PlanAppend.
+  AttemptFiles(Table& table, const Schema& incoming, Operation operation, const TargetConfig& config,
+               const std::string& writer, Attempt attempt, const Runtime& runtime);
+
+  const TableAppend& append() const { return *append_; }
+  // For rows of one of the append's layouts; with `from`, for moved rows that start with that file's. Such writers
+  // share their memory among the threads. Thread-safe.
+  PartitionedWriter& NewWriter(const WriteLayout& layout, const DataFile* from = nullptr);
+
+  // Both as AttemptWriter's.
+  void Discard();
+  CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit, std::optional<Attempt> previous,
+                       bool accepts_history, const CommitNotes& notes);
+
+ private:
+  std::unique_ptr<TableAppend> append_;
+  MarkerChange marker_;
+  std::string name_prefix_;
+  PartitionedWriter::Options options_;
+  int threads_;
+  std::mutex mutex_;
+  int files_started_ = 0;
+  std::deque<PartitionedWriter> writers_;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "target/target_config.h"
+
+namespace lakefeed {
+
+// The incoming columns that a target stores. Throws kConfig if there are none.
+std::vector<size_t> StoredAmong(const Schema& incoming, const TargetConfig& config);
+Schema ColumnsOf(const Schema& schema, const std::vector<size_t>& columns);
+// Those of a layout that the table shows.
+Schema VisibleColumns(const WriteLayout& layout);
+
+// How much input should go into one RowBatch.
+int64_t BatchBytesFor(const WriteLayout& layout, const Runtime& runtime);
+
+// As Conform. Throws kData if the rows do not fit.
+RowBatch FitRows(const RowBatch& rows, const Schema& from, const Schema& to, bool drop_others);
+
+// Gives incoming rows the columns of a layout, with those that it derives. Thread-safe.
+class LayoutFit {
+ public:
+  // `layout` must outlive it, and have been planned for the columns `stored` of `incoming`.
+  LayoutFit(const Schema& incoming, std::vector<size_t> stored, const WriteLayout& layout);
+
+  const Schema& visible() const { return visible_; }
+  // Throws kData for a value that the table cannot take.
+  RowBatch Apply(const RowBatch& rows) const;
+
+ private:
+  RowBatch WithDerived(const RowBatch& rows) const;
+
+  const WriteLayout& layout_;
+  std::vector<size_t> stored_;
+  bool stores_all_;
+  Schema incoming_;
+  Schema visible_;
+  Schema before_deriving_;
+};
+
+}  // namespace lakefeed

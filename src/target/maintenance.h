@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "target/target_config.h"
+
+namespace lakefeed {
+
+// The writer whose marker all compactions carry, whoever makes them.
+inline constexpr const char* kMaintenanceWriter = "_maintenance";
+
+// Below these ages a live reader or writer could lose its files.
+inline constexpr int64_t kExpiryAgeMinMs = kHourMs;
+inline constexpr int64_t kOrphanAgeMinMs = kDayMs;
+
+// What one kind of maintenance took away and wrote, or would.
+struct Tended {
+  int64_t files = 0;
+  int64_t bytes = 0;
+  int64_t files_written = 0;
+  int64_t versions = 0;
+};
+
+// Changes no row of a table that exists. It may be killed at any moment, and may run beside any writer.
+class Maintainer {
+ public:
+  struct Options {
+    bool is_dry_run = false;
+    bool is_forced = false;  // an age below the table's own retention counts
+    std::function<void(const std::string& path, int64_t bytes)> on_file = [](const std::string&, int64_t) {};
+  };
+
+  // `table` and `runtime` must outlive it.
+  Maintainer(Table& table, TargetConfig config, Options options, const Runtime& runtime);
+
+  // Throws kUnavailable if others keep changing the files.
+  Tended Compact();
+  // At most one commit, of bounded size; none if it is not due, or another writer comes between.
+  Tended CompactRoutinely();
+  Tended Expire(int64_t age_ms);
+  Tended RemoveOrphans(int64_t age_ms);
+
+ private:
+  class Round;
+
+  bool MayYetBeCommitted(const Leftover& file, const std::vector<std::string>& writers) const;
+  void Remove(std::vector<Leftover> files, Tended& tended) const;
+
+  Table& table_;
+  TargetConfig config_;
+  const Options options_;
+  const Runtime& runtime_;
+  int64_t file_bytes_;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/parquet/page_codec.h"
+#include "table/table.h"
+
+namespace lakefeed {
+
+enum class WriteMode : uint8_t { kAppend, kUpsert, kOverwrite };
+
+// How rows with one key are merged. The key and the ordering are among the table's settings.
+struct UpsertRules {
+  std::string delete_when;
+  int64_t keep_deletes_ms = 7 * kDayMs;
+  bool mirrors = false;  // the rows may have kChangeTypeColumn, which is obeyed and not stored
+
+  // For jobs that were Hudi's.
+  std::string delete_flag = {};   // a column that deletes the key where it is true
+  bool within_partition = false;  // a key in another partition is another key
+  bool defers_to_table = false;   // on whether the ordering counts against stored rows
+};
+
+// What a pipeline does for its table between batches. Each is on by default only if lakefeed created the table.
+struct Upkeep {
+  static constexpr int64_t kNever = -1;
+  static constexpr int64_t kUsualExpiryMs = 7 * kDayMs;
+
+  std::optional<bool> compacts;
+  std::optional<int64_t> expire_ms;
+  bool is_forced = false;
+};
+
+// As docs/reference.md describes its keys.
+struct TargetConfig : TableAddress {
+  std::optional<Location> state_path;
+  std::optional<Schema> columns;  // declared
+  std::vector<std::string> exclude;
+  TableSettings settings;
+  std::optional<WriteMode> mode;
+  UpsertRules upsert;
+  Upkeep upkeep;
+  PageCodec codec;
+  std::optional<int64_t> rolling_bytes;
+
+  bool upserts() const { return mode == WriteMode::kUpsert; }
+};
+
+inline constexpr int64_t kUsualRollingBytes = 256 * kMiB;
+
+}  // namespace lakefeed

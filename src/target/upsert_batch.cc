@@ -1,0 +1,224 @@
+#include "target/upsert_batch.h"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+
+#include "format/column_builder.h"
+#include "format/json/json_writer.h"
+#include "sql/sql_engine.h"
+#include "sql/sql_text.h"
+#include "table/row_diff.h"
+#include "target/layout_fit.h"
+
+namespace lakefeed {
+namespace {
+
+// Of a larger batch, only the least and the greatest key serve to pass over files.
+constexpr int64_t kBytesPerListedKey = 1024;
+// Each worker writes files of its own, so a small batch gets one.
+constexpr int64_t kRowsPerWorker = 32'768;
+
+Array Sequence(int64_t first, int64_t count) {
+  const Field field{.type = {TypeKind::kInt64}};
+  ColumnBuilder column(field);
+  for (int64_t i = 0; i < count; ++i) column.Add(first + i);
+  return column.Take();
+}
+
+}  // namespace
+
+UpsertBatch::UpsertBatch(Schema incoming, const KeyColumns& columns, const TargetConfig& config, const Runtime& runtime)
+    : incoming_(std::move(incoming)),
+      columns_(columns),
+      config_(config),
+      runtime_(runtime),
+      rows_(incoming_, runtime.MemoryBudget() / 8),
+      keys_(columns.parts(), runtime.MemoryBudget() / 32) {}
+
+void UpsertBatch::BeginRun(int worker, int64_t run) {
+  const std::scoped_lock lock(mutex_);
+  runs_[worker] = run;
+}
+
+void UpsertBatch::Add(int worker, const RowBatch& rows) {
+  if (LengthOf(rows) == 0) return;
+  const size_t keys = keys_.Add(columns_.Extract(FitRows(rows, incoming_, columns_.sources(), true)));
+  const int64_t key_bytes = MemoryBytesOf(keys_.Get(keys));
+  const size_t kept = rows_.Add(rows);
+  const std::scoped_lock lock(mutex_);
+  chunks_.push_back({kept, keys, size_, LengthOf(rows), runs_[worker]});
+  size_ += LengthOf(rows);
+  key_bytes_ += key_bytes;
+}
+
+void UpsertBatch::MarkByCondition() {
+  Relation relation{.schema = incoming_, .rows_estimate = size_};
+  const std::string number = relation.schema.Add({"_row_number", {TypeKind::kInt64}}).name;
+  relation.scan = [this](const std::vector<size_t>& wanted, const Filter&) {
+    const auto next = std::make_shared<std::atomic<size_t>>(0);
+    const BatchStream stream = [this, wanted, next]() -> RowBatch {
+      const size_t taken = (*next)++;
+      if (taken >= chunks_.size()) return nullptr;
+      const Chunk& chunk = chunks_[taken];
+      return ColumnsOf(WithColumn(rows_.Get(chunk.rows), Sequence(chunk.first, chunk.count)), wanted);
+    };
+    return RelationScan{size_ / kRowsPerWorker, [stream] { return stream; }};
+  };
+  SqlEngine engine({runtime_.MemoryBudget() / 4, runtime_.threads}, runtime_);
+  engine.AddTable({"", "batch"}, std::move(relation));
+  const auto mark = [this](const RowBatch& found) {
+    const Array numbers = ChildOf(found, 0);
+    for (int64_t row = 0; row < LengthOf(found); ++row)
+      deletes_[static_cast<size_t>(std::get<Int128>(ScalarAt(numbers, {TypeKind::kInt64}, row)))] = true;
+  };
+  try {
+    engine.Run(fmt::format("SELECT {} FROM batch WHERE ({}\n)", QuoteName(number), config_.upsert.delete_when),
+               [&](const Schema&) { return mark; });
+  } catch (const SqlError& error) {
+    const std::string_view cause = error.what();
+    throw Error(
+        error.kind(), "in `delete_when`, {}{}", cause.substr(0, cause.find("\n\nLINE")),
+        error.kind() == ErrorKind::kConfig
+            ? "\nA field of the files is a column once some record has a value for it, or `column_hints` names it."
+            : "");
+  }
+}
+
+void UpsertBatch::MarkByColumn(std::string_view name,
+                               const std::function<void(int64_t, const std::string&)>& mark) const {
+  const auto column = name.empty() ? std::nullopt : incoming_.Named(name);
+  if (!column) return;
+  for (const Chunk& chunk : chunks_) {
+    const Array values = ChildOf(rows_.Get(chunk.rows), *column);
+    for (int64_t row = 0; row < chunk.count; ++row)
+      mark(chunk.first + row, ValueText(values, incoming_.fields[*column].type, row).value_or(""));
+  }
+}
+
+void UpsertBatch::Screen(const Schema& table_columns, const BadRowSink& set_aside) {
+  deletes_.assign(size_, false);
+  is_left_out_.assign(size_, false);
+  const UpsertRules& rules = config_.upsert;
+  if (!rules.delete_when.empty()) MarkByCondition();
+  MarkByColumn(rules.delete_flag,
+               [&](int64_t row, const std::string& text) { deletes_[row] = deletes_[row] || text == "true"; });
+  // An update may change the key, so the row before it goes. With an ordering, that could outrank the row after it.
+  MarkByColumn(rules.mirrors ? kChangeTypeColumn : "", [&](int64_t row, const std::string& text) {
+    const bool is_preimage = text == kChangeTypeNames[static_cast<size_t>(ChangeType::kPreimage)];
+    deletes_[row] = deletes_[row] || is_preimage || text == kChangeTypeNames[static_cast<size_t>(ChangeType::kDelete)];
+    is_left_out_[row] = is_preimage && columns_.has_ordering();
+  });
+
+  std::vector<size_t> required;
+  for (const Field& column : table_columns.fields) {
+    if (const auto given = column.nullable ? std::nullopt : incoming_.Match(column.key())) required.push_back(*given);
+  }
+  for (const Chunk& chunk : chunks_) {
+    std::vector<std::pair<int64_t, std::string>> unfit = columns_.FindUnfit(keys_.Get(chunk.keys));
+    const RowBatch rows = unfit.empty() && required.empty() ? nullptr : rows_.Get(chunk.rows);
+    for (const size_t column : required) {
+      const Array values = ChildOf(rows, column);
+      for (int64_t row = 0; row < chunk.count; ++row) {
+        if (IsNullIn(values, row) && !deletes_[chunk.first + row])
+          unfit.emplace_back(
+              row, fmt::format("'{}' is NOT NULL in the target, and has no value", incoming_.fields[column].name));
+      }
+    }
+    for (const auto& [row, reason] : unfit) {
+      if (is_left_out_[chunk.first + row]) continue;
+      is_left_out_[chunk.first + row] = true;
+      std::string text;
+      AppendStrictJson(text, rows, incoming_, row);
+      set_aside(text, reason);
+    }
+  }
+}
+
+Filter UpsertBatch::Bounds() const {
+  const bool lists_keys = size_ * static_cast<int64_t>(columns_.key_size()) * kBytesPerListedKey + 16 * key_bytes_ <=
+                          runtime_.MemoryBudget() * 2;
+  Filter bounds;
+  for (size_t part = 0; part < columns_.key_size(); ++part) {
+    const Type& type = columns_.parts().fields[part].type;
+    // Engines disagree on the order of UUIDs, and bounds leave out NaN.
+    if (type.is_real() || type.fixed_bytes() > 0) continue;
+    std::vector<Scalar> values;
+    ColumnStats stats;
+    for (const Chunk& chunk : chunks_) {
+      const Array column = ChildOf(keys_.Get(chunk.keys), part);
+      for (int64_t row = 0; row < chunk.count; ++row) {
+        if (is_left_out_[chunk.first + row]) continue;
+        Scalar value = ScalarAt(column, type, row);
+        stats.nulls += IsNull(value) ? 1 : 0;
+        stats.Widen(value, value);
+        if (lists_keys && (values.empty() || values.back() != value)) values.push_back(std::move(value));
+      }
+    }
+    if (stats.nulls > 0 || IsNull(stats.min)) continue;
+    bounds.parts.push_back({Filter::Op::kAtLeast, part, stats.min});
+    bounds.parts.push_back({Filter::Op::kAtMost, part, stats.max});
+    if (!lists_keys) continue;
+    std::ranges::sort(values);
+    values.erase(std::ranges::unique(values).begin(), values.end());
+    bounds.parts.push_back({.op = Filter::Op::kIn,
+                            .column = part,
+                            .among = std::make_shared<const std::vector<Scalar>>(std::move(values))});
+  }
+  return bounds;
+}
+
+void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit) const {
+  const int64_t parts = (size_ * BatchKeys::kBytesPerKey + 2 * key_bytes_) / (runtime_.MemoryBudget() / 4) + 1;
+  std::string key;
+  std::string ordering;
+  for (int64_t part = 0; part < parts; ++part) {
+    BatchKeys keys(size_ / parts);
+    for (const Chunk& chunk : chunks_) {
+      runtime_.ThrowIfStopped();
+      const KeyRows rows(columns_, keys_.Get(chunk.keys));
+      const std::vector<uint64_t> hashes = rows.Hashes();
+      for (int64_t row = 0; row < chunk.count; ++row) {
+        // The ends of a hash choose its slot and its bit.
+        if ((parts > 1 && static_cast<uint32_t>(hashes[row] >> 20) % parts != part) || is_left_out_[chunk.first + row])
+          continue;
+        rows.Key(row, key);
+        rows.Ordering(row, ordering);
+        keys.Offer(hashes[row], key, ordering, chunk.run, chunk.first + row);
+      }
+    }
+    visit(keys);
+  }
+}
+
+RowBatch UpsertBatch::Choose(const RowBatch& rows, const Chunk& chunk, const std::vector<bool>& chosen) {
+  std::vector<int32_t> kept;
+  for (int32_t row = 0; row < chunk.count; ++row) {
+    if (chosen[chunk.first + row]) kept.push_back(row);
+  }
+  return std::ssize(kept) == chunk.count ? rows : TakeRows(rows, kept);
+}
+
+void UpsertBatch::VisitRows(const std::vector<bool>& chosen,
+                            const std::function<void(int, const RowBatch&)>& visit) const {
+  // In the order of the input, so that keys that were close stay so.
+  std::vector<Chunk> ordered = chunks_;
+  std::ranges::stable_sort(ordered, {}, &Chunk::run);
+  const auto workers = static_cast<int>(std::min<int64_t>(runtime_.threads, size_ / kRowsPerWorker + 1));
+  std::atomic<size_t> next = 0;
+  RunThreads(workers, [&](int worker) {
+    for (size_t i = next++; i < ordered.size(); i = next++) {
+      runtime_.ThrowIfStopped();
+      const RowBatch rows = Choose(rows_.Get(ordered[i].rows), ordered[i], chosen);
+      if (LengthOf(rows) > 0) visit(worker, rows);
+    }
+  });
+}
+
+void UpsertBatch::VisitKeys(const std::vector<bool>& chosen, const BatchConsumer& visit) const {
+  for (const Chunk& chunk : chunks_) {
+    if (const RowBatch keys = Choose(keys_.Get(chunk.keys), chunk, chosen); LengthOf(keys) > 0) visit(keys);
+  }
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "format/filter.h"
+#include "format/row_spool.h"
+#include "target/batch_keys.h"
+#include "target/key_columns.h"
+#include "target/target.h"
+
+namespace lakefeed {
+
+// The rows of one upsert, which are kept until it is known which of them win. Each has a number, from 0.
+class UpsertBatch {
+ public:
+  // `columns`, `config` and `runtime` must outlive it.
+  UpsertBatch(Schema incoming, const KeyColumns& columns, const TargetConfig& config, const Runtime& runtime);
+
+  // Both as AttemptWriter's.
+  void BeginRun(int worker, int64_t run);
+  void Add(int worker, const RowBatch& rows);
+
+  // After the last Add: finds the rows that delete, and sets aside those that the table's columns cannot take.
+  void Screen(const Schema& table_columns, const BadRowSink& set_aside);
+  int64_t size() const { return size_; }
+  bool Deletes(int64_t row) const { return deletes_[row]; }
+
+  // All keys meet it. Its columns are the key's parts.
+  Filter Bounds() const;
+  // Gives every key once, in as many parts as it takes to stay within memory.
+  void ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit) const;
+
+  // Both give the chosen rows: whole, on several threads, or their key rows, in order.
+  void VisitRows(const std::vector<bool>& chosen, const std::function<void(int worker, const RowBatch&)>& visit) const;
+  void VisitKeys(const std::vector<bool>& chosen, const BatchConsumer& visit) const;
+
+ private:
+  struct Chunk {
+    size_t rows;  // in the spools
+    size_t keys;
+    int64_t first;
+    int64_t count;
+    int64_t run;
+  };
+
+  void MarkByCondition();
+  void MarkByColumn(std::string_view name, const std::function<void(int64_t row, const std::string& text)>& mark) const;
+  static RowBatch Choose(const RowBatch& rows, const Chunk& chunk, const std::vector<bool>& chosen);
+
+  const Schema incoming_;
+  const KeyColumns& columns_;
+  const TargetConfig& config_;
+  const Runtime& runtime_;
+  RowSpool rows_;
+  RowSpool keys_;
+
+  std::mutex mutex_;
+  std::map<int, int64_t> runs_;  // by worker
+  std::vector<Chunk> chunks_;
+  int64_t size_ = 0;
+  int64_t key_bytes_ = 0;
+  std::vector<bool> deletes_;
+  std::vector<bool> is_left_out_;
+};
+
+}  // namespace lakefeed
