@@ -19,12 +19,13 @@ test:
 
 # The long form of the kill -9 tests.
 test-kill: all
-	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py tests/test_following.py
+	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py tests/test_following.py \
+	  tests/test_upsert_model.py tests/test_maintenance.py
 
 # Spark beside lakefeed. Needs Java and Maven, and fetches Spark on first use.
 interop: all
-	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark.py
-	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark_hudi.py tests/interop/check_spark_hudi_sources.py
+	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark.py tests/interop/check_spark_changes.py
+	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark_hudi*.py
 
 # CASES picks some by name: make bench CASES="json csv"
 bench:

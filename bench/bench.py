@@ -8,23 +8,32 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 from deltalake import write_deltalake
 
 from commits import commits_case
-from common import BUILD, EVENTS_PER_GB, LAKEFEED, ROUNDS, files_of, generate, require
+from common import (
+    BUILD,
+    EVENTS_PER_GB,
+    LAKEFEED,
+    MIB,
+    ROUNDS,
+    THREADS,
+    Measure,
+    alternate,
+    files_of,
+    generate,
+    measure,
+    require,
+)
+from upserts import upsert_case
 
-THREADS = len(os.sched_getaffinity(0))
 CLOSE_ROUNDS = 30
-MIB = 2**20
 
 SCALARS = {
     "id": "bigint",
@@ -49,38 +58,6 @@ DUCKDB = """
 import sys, duckdb
 duckdb.connect(config={"threads": sys.argv[1], "autoinstall_known_extensions": False}).execute(sys.argv[2])
 """
-
-
-@dataclass
-class Measure:
-    seconds: float
-    peak_bytes: int
-
-
-def measure(command: Sequence[str | Path]) -> Measure:
-    """The peak is polled, because the one that wait4 reports starts at this process's own size."""
-    os.sync()
-    peak = 0
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None:
-            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
-                if line.startswith("VmHWM"):
-                    peak = int(line.split()[1]) * 1024
-            time.sleep(0.005)
-        seconds = time.perf_counter() - started
-        if process.returncode != 0:
-            raise SystemExit(f"{command[0]} failed: {process.communicate()[1]}")
-    return Measure(seconds, peak)
-
-
-def alternate(*contenders: Callable[[], Measure]) -> list[Measure]:
-    """For each contender the median time and the highest peak, after a round that warms the caches."""
-    rounds = [[contender() for contender in contenders] for _ in range(ROUNDS + 1)][1:]
-    return [
-        Measure(statistics.median(run.seconds for run in runs), max(run.peak_bytes for run in runs))
-        for runs in zip(*rounds, strict=True)
-    ]
 
 
 def run_lakefeed(
@@ -269,6 +246,7 @@ def restart_case(folder: Path) -> None:
 CASES = {
     "json": json_case,
     "join": join_case,
+    "upsert": upsert_case,
     "iceberg": iceberg_case,
     "hudi": hudi_case,
     "commits": commits_case,

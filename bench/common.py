@@ -1,6 +1,11 @@
 """What the demo and the benchmarks share."""
 
+import os
+import statistics
 import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from deltalake import DeltaTable
@@ -13,6 +18,8 @@ LAKEFEED = BUILD / "lakefeed"
 # About 1 GB as JSON.
 EVENTS_PER_GB = 2_400_000
 ROUNDS = 7
+THREADS = len(os.sched_getaffinity(0))
+MIB = 2**20
 
 
 def generate(path: Path, first: int, count: int, form: str = "json") -> None:
@@ -33,3 +40,35 @@ def files_of(table: Path) -> list[str]:
 def require(holds: bool, what: str) -> None:
     if not holds:
         raise SystemExit(f"wrong result: expected that {what}")
+
+
+@dataclass
+class Measure:
+    seconds: float
+    peak_bytes: int
+
+
+def measure(command: Sequence[str | Path]) -> Measure:
+    """The peak is polled, because the one that wait4 reports starts at this process's own size."""
+    os.sync()
+    peak = 0
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+                if line.startswith("VmHWM"):
+                    peak = int(line.split()[1]) * 1024
+            time.sleep(0.005)
+        seconds = time.perf_counter() - started
+        if process.returncode != 0:
+            raise SystemExit(f"{command[0]} failed: {process.communicate()[1]}")
+    return Measure(seconds, peak)
+
+
+def alternate(*contenders: Callable[[], Measure]) -> list[Measure]:
+    """For each contender the median time and the highest peak, after a round that warms the caches."""
+    rounds = [[contender() for contender in contenders] for _ in range(ROUNDS + 1)][1:]
+    return [
+        Measure(statistics.median(run.seconds for run in runs), max(run.peak_bytes for run in runs))
+        for runs in zip(*rounds, strict=True)
+    ]

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -44,6 +45,13 @@ def select(sql, *arguments, **options):
 def select_arrow(sql, folder, *arguments, **options):
     lakefeed("query", sql, "--output", folder / "result.parquet", *arguments, **options)
     return pq.read_table(folder / "result.parquet")
+
+
+def run_example(name, pipe):
+    """Runs a copy of it, and makes its result the pipe's target."""
+    folder = shutil.copytree(ROOT / "examples" / name, pipe.folder / name)
+    subprocess.run(["sh", folder / "run.sh"], env={"PATH": f"{PROGRAM.parent}:/usr/bin:/bin"}, check=True)
+    pipe.target = str(folder / "lake" / "result")
 
 
 def lines(*records):

@@ -70,6 +70,9 @@ def test_each_row_is_there_once(any_pipe, kind):
     pipe.run()
     assert kind.read_ids(pipe) == list(range(total["rows"] + 1))
     assert commits >= KILLS // 4
+    # This removes only what was once in the table, so the files of a failed attempt would stay.
+    pipe.command("maintain", "--compact", "--expire", "0s", "--force")
+    assert kind.read_ids(pipe) == list(range(total["rows"] + 1))
     assert pipe.stored_data_files() == kind.live_data_files(pipe)
     folder = f"{kind.progress_folder}/default/quarantine/"
     if pipe.bucket:

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import WriterProperties, write_deltalake
 
-from support import PROGRAM, ROOT, lakefeed, lines, numbered, query, wait_until
+from support import lakefeed, lines, numbered, query, run_example, wait_until
 from targets import IcebergRest, kinds
 from upstream import DeltaUpstream, HudiUpstream, IcebergUpstream, commits_in, every_format, follow, written
 
@@ -456,9 +455,7 @@ def test_nested_values_pass_through_sql_into_partitions(pipe):
     ],
 )
 def test_examples(pipe, example, expected):
-    folder = shutil.copytree(ROOT / "examples" / example, pipe.folder / example)
-    subprocess.run(["sh", folder / "run.sh"], env={"PATH": f"{PROGRAM.parent}:/usr/bin:/bin"}, check=True)
-    pipe.target = str(folder / "lake" / "result")
+    run_example(example, pipe)
     assert written(pipe, "id plan" if example == "enrichment" else "id region") == expected
 
 

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from forms import Lake
 from hudi_support import META, read_with_package
 from spark_cases import EXPRESSIONS, REFUSED, ROW, query_of
 from streamer_support import KEY, MULTI, ONE, SECOND_KEY, UTILITIES, Job, composite, fingerprint
@@ -320,14 +321,40 @@ def test_what_would_change_the_result_is_refused_by_name(job, arguments, name):
     assert name in job.load_files().run(*arguments, code=2)
 
 
-def test_upserts_are_refused_and_tuning_is_noted(job, pipe):
+def test_tuning_is_noted(job, pipe):
     pipe.put("a.json", numbered(0, 1))
     (pipe.folder / "base.properties").write_text("hoodie.insert.shuffle.parallelism 2\n")
     job.load_files().properties["include"] = "base.properties"
     log = job.run("--spark-master", "yarn", conf={"spark.executor.memory": "8g"})
     assert all(name in log for name in ("--spark-master", "hoodie.insert.shuffle.parallelism", "spark.executor.memory"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "conf", "expected"),
+    [
+        ([], {}, [(1, "a", 6), (2, "a", 5), (3, "a", 5), (3, "b", 6)]),
+        ([], {"hoodie.index.type": "GLOBAL_SIMPLE"}, [(1, "a", 6), (2, "a", 5), (3, "b", 6)]),
+        (
+            ["--payload-class", "org.apache.hudi.common.model.OverwriteWithLatestAvroPayload"],
+            {},
+            [(1, "a", 6), (2, "a", 4), (3, "a", 5), (3, "b", 6)],
+        ),
+    ],
+    ids=["by default", "global index", "latest wins"],
+)
+def test_upserts_are_the_default(job, pipe, arguments, conf, expected):
+    def load(name, *rows):
+        names = ("id", "p", "ts", "_hoodie_is_deleted")
+        pipe.put(name, lines(*(dict(zip(names, row, strict=False)) for row in rows)))
+        job.run("--source-ordering-field", "ts", *arguments, conf=conf)
+
     del job.flags["--op"]
-    assert "--op UPSERT" in job.run(code=2)
+    keys = {"hoodie.datasource.write.recordkey.field": "id", "hoodie.datasource.write.partitionpath.field": "p"}
+    job.load_files().properties |= keys
+    load("a.json", *((n, "a", 5) for n in range(1, 5)))
+    del job.properties["hoodie.datasource.write.recordkey.field"]  # the table has it
+    load("b.json", (1, "a", 6), (1, "a", 3), (2, "a", 4), (2, "a", 3), (3, "b", 6), (4, "a", 6, True))
+    assert Lake(pipe, "hudi").tuples("id", "p", "ts") == expected
 
 
 def test_transformers_chain(job, pipe):

@@ -41,7 +41,9 @@ std::vector<std::string> ListOf(std::string_view text) {
 
 // Hudi's usual indexes look for a key only in the row's own partition.
 void TakeUpsertRules(StreamerProperties& properties, TargetConfig& target) {
-  const std::string index = FoldCase(properties.Take("hoodie.index.type").value_or(""));
+  std::string index;
+  if (const auto named = properties.Take("hoodie.index.type"))
+    index = FoldCase(target.settings.properties["hoodie.index.type"] = *named);
   const bool is_global = index.starts_with("global_") || index == "record_index";
   for (const char* key : {"hoodie.bloom.index.update.partition.path", "hoodie.simple.index.update.partition.path",
                           "hoodie.record.index.update.partition.path"}) {

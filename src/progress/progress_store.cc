@@ -101,6 +101,14 @@ void ProgressStore::WriteNote(Attempt first) {
 
 void ProgressStore::RemoveNote(Attempt first) { store_->Delete(NoteKey(first)); }
 
+std::vector<Attempt> ProgressStore::ListNotes() const {
+  std::vector<Attempt> notes;
+  for (const ObjectInfo& object : ListObjects(*store_)) {
+    if (const auto writer = WriterOf(object.key); writer && object.key == NoteKey(*writer)) notes.push_back(*writer);
+  }
+  return notes;
+}
+
 void ProgressStore::Tidy(const State& committed, const std::function<void(const AttemptFilter&)>& remove_files) {
   const std::set<std::string> in_use = KeysInUse(*store_, committed);
   std::vector<std::string> spent;

@@ -41,6 +41,7 @@ class ProgressStore {
   // Writing one also proves that the store honours create-if-absent.
   void WriteNote(Attempt first);
   void RemoveNote(Attempt first);
+  std::vector<Attempt> ListNotes() const;
 
   // Removes what no run can need now that `committed` has landed. `remove_files` is called, if need be,
   // to remove the data files of the attempts that it is told have lost.

@@ -1,5 +1,7 @@
 #include "target/attempt_files.h"
 
+#include <ranges>
+
 #include "base/text.h"
 
 namespace lakefeed {
@@ -29,6 +31,34 @@ std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view na
       return std::pair(PercentDecode(name.substr(0, dash)), *attempt);
   }
   return std::nullopt;
+}
+
+std::optional<Attempt> AttemptOfFile(const Table& table, const std::string& writer, std::string_view key) {
+  if (const auto author = AttemptInName(BaseName(key)))
+    return author->first == writer ? std::optional(author->second) : std::nullopt;
+  return table.MarkerInName(writer, BaseName(key)).transform(Attempt::FromNumber);
+}
+
+void RemoveAttemptFiles(Table& table, const std::string& writer, const std::function<bool(Attempt)>& has_lost) {
+  const auto is_lost = [&](std::string_view key) {
+    return AttemptOfFile(table, writer, key).transform(has_lost).value_or(false);
+  };
+  const std::vector<std::shared_ptr<ObjectStore>> stores = table.WrittenStores();
+  std::map<std::string, std::pair<ObjectStore*, std::string>> lost;  // by name
+  for (const auto& store : stores) {
+    store->List({.keys_only = true}, [&](const ObjectInfo& object) {
+      if (is_lost(object.key)) lost[std::string(BaseName(object.key))] = {store.get(), object.key};
+    });
+  }
+  // The table has the last word, should someone have rewound or overwritten its log.
+  if (!lost.empty()) table.VisitFiles([&](std::string_view name, bool) { lost.erase(std::string(name)); });
+  const auto files = lost | std::views::values | std::ranges::to<std::vector>();
+  ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { files[i].first->Delete(files[i].second); });
+  for (const auto& store : stores) {
+    for (const OpenUpload& upload : store->ListUploads()) {
+      if (is_lost(upload.key)) store->AbortUpload(upload);
+    }
+  }
 }
 
 AttemptFiles::AttemptFiles(Table& table, const Schema& incoming, Operation operation, const TargetConfig& config,

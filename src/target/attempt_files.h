@@ -13,6 +13,10 @@ namespace lakefeed {
 
 // The writer and the attempt that a file's name starts with, unless its format has names of its own.
 std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view name);
+// Also by those names; nothing for a file of another writer.
+std::optional<Attempt> AttemptOfFile(const Table& table, const std::string& writer, std::string_view key);
+// Removes a writer's files and uploads of the attempts that `has_lost`.
+void RemoveAttemptFiles(Table& table, const std::string& writer, const std::function<bool(Attempt)>& has_lost);
 
 // All the data files of one attempt at a commit.
 class AttemptFiles {

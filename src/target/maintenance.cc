@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "progress/progress_store.h"
 #include "storage/backoff.h"
 #include "target/compaction.h"
 
@@ -72,6 +73,7 @@ class Maintainer::Round {
     const Attempt attempt{previous.value_or(Attempt()).batch + 1,
                           Attempt::FromNumber(static_cast<int64_t>(runtime.random->Next() >> 1)).tag};
     AttemptFiles attempt_files(table_, {}, operation, owner_.config_, kMaintenanceWriter, attempt, runtime);
+    notes().WriteNote(attempt);
     std::vector<PendingFile> written;
     try {
       written = MoveRows(*snapshot_, moves, attempt_files, runtime);
@@ -81,7 +83,10 @@ class Maintainer::Round {
     }
     table_.Refresh();
     const CommitOutcome outcome = attempt_files.Commit(written, edit, previous, true, {});
-    if (outcome == CommitOutcome::kLanded) return std::ssize(written);
+    if (outcome == CommitOutcome::kLanded) {
+      RemoveLosers(previous.value_or(Attempt()), attempt);
+      return std::ssize(written);
+    }
     // A commit that may have landed before another's took its marker is known by its files.
     std::set<std::string, std::less<>> names;
     for (const PendingFile& file : written) names.emplace(BaseName(file.key));
@@ -90,6 +95,29 @@ class Maintainer::Round {
     if (has_landed) return std::ssize(written);
     if (outcome == CommitOutcome::kOutdated) attempt_files.Discard();
     return std::nullopt;
+  }
+
+  ProgressStore notes() const {
+    return ProgressStore(
+        table_.access().StoreAt(table_.location().Child(table_.progress_folder()).Child(kMaintenanceWriter)));
+  }
+
+  // The attempts at the last two commits that left a note and did not make them.
+  void RemoveLosers(Attempt previous, Attempt winner) const {
+    const auto has_lost = [&](Attempt attempt) {
+      return attempt != previous && attempt != winner &&
+             (attempt.batch == previous.batch || attempt.batch == winner.batch);
+    };
+    try {
+      const std::vector<Attempt> begun = notes().ListNotes();
+      if (std::ranges::any_of(begun, has_lost)) RemoveAttemptFiles(table_, kMaintenanceWriter, has_lost);
+      for (const Attempt attempt : begun) {
+        if (attempt.batch <= winner.batch) notes().RemoveNote(attempt);
+      }
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kBug) throw;
+      WarnOnce(fmt::format("the files of failed compactions are left to orphan removal: {}", error.what()));
+    }
   }
 
   Maintainer& owner_;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "base/log.h"
@@ -101,7 +100,9 @@ class TableTarget final : public Target {
     bool any = false;
     // A file that was compacted away still shows that its attempt was committed.
     if (version() >= 0)
-      table_->VisitFiles([&](std::string_view name, bool is_live) { any |= of ? WriterOf(name) == of : is_live; });
+      table_->VisitFiles([&](std::string_view name, bool is_live) {
+        any |= of ? AttemptOfFile(*table_, pipeline_, name) == of : is_live;
+      });
     return any;
   }
 
@@ -134,7 +135,7 @@ class TableTarget final : public Target {
 
   void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override {
     try {
-      RemoveFilesOf(has_lost);
+      RemoveAttemptFiles(*table_, pipeline_, has_lost);
     } catch (const Error& error) {
       // Some catalogs' stores, such as that of S3 Tables, allow no listing and no deleting.
       if (error.kind() != ErrorKind::kConfig || !config_.has_catalog()) throw;
@@ -143,32 +144,6 @@ class TableTarget final : public Target {
   }
 
  private:
-  void RemoveFilesOf(const std::function<bool(Attempt)>& has_lost) {
-    const auto is_lost = [&](std::string_view key) { return WriterOf(key).transform(has_lost).value_or(false); };
-    const std::vector<std::shared_ptr<ObjectStore>> stores = table_->WrittenStores();
-    std::map<std::string, std::pair<ObjectStore*, std::string>> lost;  // by name
-    for (const auto& store : stores) {
-      store->List({.keys_only = true}, [&](const ObjectInfo& object) {
-        if (is_lost(object.key)) lost[std::string(BaseName(object.key))] = {store.get(), object.key};
-      });
-    }
-    // The table has the last word, should someone have rewound or overwritten its log.
-    if (!lost.empty()) table_->VisitFiles([&](std::string_view name, bool) { lost.erase(std::string(name)); });
-    const auto files = lost | std::views::values | std::ranges::to<std::vector>();
-    ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { files[i].first->Delete(files[i].second); });
-    for (const auto& store : stores) {
-      for (const OpenUpload& upload : store->ListUploads()) {
-        if (is_lost(upload.key)) store->AbortUpload(upload);
-      }
-    }
-  }
-
-  std::optional<Attempt> WriterOf(std::string_view key) const {
-    if (const auto author = AttemptInName(BaseName(key)))
-      return author->first == pipeline_ ? std::optional(author->second) : std::nullopt;
-    return table_->MarkerInName(pipeline_, BaseName(key)).transform(Attempt::FromNumber);
-  }
-
   TargetConfig config_;
   const std::string pipeline_;
   const Runtime& runtime_;
@@ -186,7 +161,6 @@ std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string
 std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime) {
   const auto table = OpenTable(config, runtime);
   std::set<std::string> names(std::from_range, table->Writers());
-  names.erase(kMaintenanceWriter);
   const auto note = [&](std::string folder) {
     folder.pop_back();
     names.insert(PercentDecode(folder));
@@ -195,6 +169,7 @@ std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime
     table->access()
         .StoreAt(config.path.Child(table->progress_folder()), true)
         ->List({.on_folder = note}, [](const ObjectInfo&) {});
+  names.erase(kMaintenanceWriter);
   return {names.begin(), names.end()};
 }
 

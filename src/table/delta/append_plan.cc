@@ -134,10 +134,15 @@ void PlanChanges(Operation operation, AppendPlan& plan) {
   feed.file_schema.fields.push_back(type);
 }
 
-Snapshot NewTable(const TableSettings& settings, const Runtime& runtime) {
+std::map<std::string, std::string> PropertiesOfNew(const TableSettings& settings) {
   std::map<std::string, std::string> properties = settings.properties;
-  properties.emplace(kCreatedProperty, std::to_string(runtime.clock->NowMs()));
   if (settings.takes_upserts) properties.emplace("delta.enableDeletionVectors", "true");
+  return properties;
+}
+
+Snapshot NewTable(const TableSettings& settings, const Runtime& runtime) {
+  std::map<std::string, std::string> properties = PropertiesOfNew(settings);
+  properties.emplace(kCreatedProperty, std::to_string(runtime.clock->NowMs()));
   return {.protocol = NewProtocol(properties, false, false),
           .metadata = {{"id", runtime.random->NextUuid()},
                        {"format", {{"provider", "parquet"}, {"options", Json::object()}}},
@@ -166,8 +171,8 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
   LayOutFiles(schema, plan);
   PlanChanges(settings.operation, plan);
   if (plan.is_new_table) {
-    plan.table.protocol = NewProtocol(plan.table.metadata["configuration"], !plan.layout.derived.empty(),
-                                      HasLocalTimes(plan.layout.schema));
+    plan.table.protocol =
+        NewProtocol(PropertiesOfNew(settings), !plan.layout.derived.empty(), HasLocalTimes(plan.layout.schema));
   } else {
     RequireSamePartitions(plan.layout, settings.partition_by);
   }

@@ -1,0 +1,223 @@
+// Upserts, overwrites and maintenance, with a crash or a rival at each of their operations on the store.
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <mutex>
+
+#include "base/log.h"
+#include "pipeline/pipeline.h"
+#include "support.h"
+#include "table/scan.h"
+#include "target/maintenance.h"
+#include "targets.h"
+
+namespace lakefeed::test {
+namespace {
+
+using Call = const std::function<void()>&;
+// Each key's ordering.
+using Rows = std::multimap<int64_t, int64_t>;
+
+// A keyed table that two pipelines write to. Their rows come with ever greater orderings.
+class KeyedWorld {
+ public:
+  explicit KeyedWorld(const TargetKind& kind) {
+    SetLogLevel(LogLevel::kError);
+    for (PipelineConfig* config : {&ours, &rival}) {
+      config->name = config == &ours ? "ours" : "rival";
+      config->sources[0].path = folder_ / config->name;
+      config->sources[0].settle_ms = 0;
+      config->target.path = folder_ / "out";
+      kind.configure(config->target, false);
+      config->target.table = ours.target.table;
+      config->target.mode = WriteMode::kUpsert;
+      config->target.settings.key = {"id"};
+      config->target.settings.ordering = {"at"};
+      config->target.settings.partition_by = {PartitionField::Parse("part")};
+      config->target.upsert.delete_flag = "gone";
+      Complete(*config);
+    }
+    for (const int first : {0, 4}) {
+      Put(ours, {first, first + 1, first + 2, first + 3});
+      EXPECT_EQ(Run(ours), std::nullopt);
+    }
+  }
+
+  // A negative key is a delete.
+  void Put(const PipelineConfig& config, std::initializer_list<int> keys) {
+    std::string text;
+    for (const int key : keys) {
+      ++last_ordering_;
+      text += fmt::format("{{\"id\":{},\"at\":{},\"part\":{},\"gone\":{}}}\n", std::abs(key), last_ordering_,
+                          last_ordering_ % 2, key < 0);
+      expected.erase(std::abs(key));
+      if (key >= 0) expected.emplace(key, last_ordering_);
+    }
+    folder_.Write(fmt::format("{}/{:05}.json", config.name, last_ordering_), text);
+  }
+
+  std::optional<ErrorKind> With(Wiretap* tap, const std::function<void(const Runtime&)>& work) {
+    Runtime runtime{.clock = &clock_, .threads = 1};
+    if (tap != nullptr) tap->Attach(runtime);
+    return FailureOf([&] { work(runtime); });
+  }
+
+  std::optional<ErrorKind> Run(const PipelineConfig& config, Wiretap* tap = nullptr) {
+    return With(tap, [&](const Runtime& runtime) { RunPipeline(config, {.once = true}, runtime); });
+  }
+
+  std::optional<ErrorKind> Maintain(Wiretap* tap = nullptr, bool removes_files = true) {
+    return With(tap, [&](const Runtime& runtime) {
+      const auto table = OpenTable(ours.target, runtime);
+      Maintainer maintainer(*table, ours.target, {.is_forced = true}, runtime);
+      maintainer.Compact();
+      clock_.SleepMs(100);
+      if (removes_files) maintainer.Expire(0);
+      if (removes_files) maintainer.RemoveOrphans(0);
+    });
+  }
+
+  Rows Stored() const {
+    const Runtime runtime;
+    const auto table = OpenTable(ours.target, runtime);
+    const auto snapshot = table->Read("");
+    const TableScan scan(snapshot, {snapshot->own_columns, snapshot->own_columns + 1}, {});
+    Rows rows;
+    for (size_t part = 0; part < scan.parts(); ++part) {
+      const BatchStream next = scan.Read(part);
+      while (const RowBatch batch = next()) {
+        const auto cell = [&](size_t column, int64_t row) {
+          return static_cast<int64_t>(std::get<Int128>(ScalarAt(ChildOf(batch, column), {TypeKind::kInt64}, row)));
+        };
+        for (int64_t row = 0; row < LengthOf(batch); ++row) rows.emplace(cell(0, row), cell(1, row));
+      }
+    }
+    return rows;
+  }
+
+  PipelineConfig ours;
+  PipelineConfig rival;
+  Rows expected;
+
+ private:
+  TempFolder folder_;
+  SkippingClock clock_;
+  int64_t last_ordering_ = 0;
+};
+
+class ChangesOfRows : public testing::TestWithParam<TargetKind> {
+ protected:
+  using Work = std::function<std::optional<ErrorKind>(KeyedWorld&, Wiretap*)>;
+
+  // Does `work` again and again, with `event` before each of its operations in turn, and then `finish`. A rival
+  // matters only around a write, so reads get a wider step.
+  static void AtEachOperation(const Work& work, const std::function<void(KeyedWorld&, Wiretap&)>& event,
+                              const std::function<void(KeyedWorld&)>& finish, bool may_fail = false) {
+    int events = 0;
+    for (int target = 0;; target += GetParam().stride > 1 ? 5 : 1, ++events) {
+      KeyedWorld world(GetParam());
+      Wiretap tap;
+      std::mutex mutex;
+      int seen = 0;
+      int reads = 0;
+      std::string where;
+      tap.intercept = [&](Operation& operation, Call call) {
+        const std::scoped_lock lock(mutex);
+        const bool is_read = operation.name == "Get" || operation.name == "Stat" || operation.name == "List";
+        if (!tap.is_dead && (!is_read || reads++ % 12 == 0) && seen++ == target) {
+          where = fmt::format("operation {}: {} {}", target, operation.name, operation.path);
+          event(world, tap);
+        }
+        if (tap.is_dead) throw Error(ErrorKind::kUnavailable, "the store is down");
+        call();
+      };
+      const auto failure = work(world, &tap);
+      if (where.empty()) break;
+      SCOPED_TRACE(where);
+      if (failure) {
+        EXPECT_TRUE(may_fail && failure == ErrorKind::kUnavailable) << static_cast<int>(*failure);
+      }
+      finish(world);
+      EXPECT_EQ(world.Stored(), world.expected);
+      if (HasFailure()) return;
+    }
+    EXPECT_GE(events, 3);
+  }
+
+  static std::optional<ErrorKind> Upsert(KeyedWorld& world, Wiretap* tap) {
+    world.Put(world.ours, {1, -2, 5, 20});
+    return world.Run(world.ours, tap);
+  }
+  static std::optional<ErrorKind> Maintain(KeyedWorld& world, Wiretap* tap) {
+    EXPECT_EQ(Upsert(world, nullptr), std::nullopt);
+    return world.Maintain(tap);
+  }
+  static void Crash(KeyedWorld& /*world*/, Wiretap& tap) { tap.is_dead = true; }
+  static void RivalUpserts(KeyedWorld& world, Wiretap& /*tap*/) {
+    world.Put(world.rival, {-3, 5, -6, 20});
+    EXPECT_EQ(world.Run(world.rival), std::nullopt);
+  }
+  static void Nothing(KeyedWorld& /*world*/) {}
+};
+
+TEST_P(ChangesOfRows, AnUpsertThatCrashesIsMadeOnceBesideARival) {
+  AtEachOperation(
+      Upsert, Crash,
+      [](KeyedWorld& world) {
+        Wiretap unused;
+        RivalUpserts(world, unused);
+        EXPECT_EQ(world.Run(world.ours), std::nullopt);
+      },
+      true);
+}
+
+TEST_P(ChangesOfRows, ARaceOfUpsertsLeavesNoDuplicateAndUndoesNoDelete) {
+  AtEachOperation(Upsert, RivalUpserts, Nothing);
+}
+
+TEST_P(ChangesOfRows, AnUpsertSurvivesACompaction) {
+  AtEachOperation(
+      Upsert, [](KeyedWorld& world, Wiretap&) { EXPECT_EQ(world.Maintain(nullptr, false), std::nullopt); }, Nothing);
+}
+
+TEST_P(ChangesOfRows, ACompactionUndoesNoUpsert) {
+  const auto compact = [](KeyedWorld& world, Wiretap* tap) { return world.Maintain(tap, false); };
+  AtEachOperation(compact, RivalUpserts, Nothing);
+}
+
+TEST_P(ChangesOfRows, MaintenanceThatCrashesLosesNothing) {
+  AtEachOperation(
+      Maintain, Crash,
+      [](KeyedWorld& world) {
+        EXPECT_EQ(world.Stored(), world.expected);
+        world.Put(world.ours, {-1, 30});
+        EXPECT_EQ(world.Run(world.ours), std::nullopt);
+        EXPECT_EQ(world.Maintain(), std::nullopt);
+      },
+      true);
+}
+
+TEST_P(ChangesOfRows, AFullRefreshIsWholeOrNotAtAll) {
+  Rows before;
+  const auto refresh = [&](KeyedWorld& world, Wiretap* tap) {
+    const Rows own = world.expected;
+    world.Put(world.rival, {40});
+    EXPECT_EQ(world.Run(world.rival), std::nullopt);
+    before = std::exchange(world.expected, own);
+    world.ours.refreshes = true;
+    return world.Run(world.ours, tap);
+  };
+  AtEachOperation(
+      refresh, Crash,
+      [&](KeyedWorld& world) {
+        EXPECT_TRUE(world.Stored() == before || world.Stored() == world.expected);
+        EXPECT_EQ(world.Run(world.ours), std::nullopt);
+      },
+      true);
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, ChangesOfRows, testing::ValuesIn(TargetKinds()), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace lakefeed::test
