@@ -17,7 +17,8 @@ LOADS = 20
 CHANGES = 100_000
 
 COLUMNS = """
-    id, TIMESTAMPTZ '2026-01-01 00:00:00+00' + to_seconds(id + {later}) AS ts, (hash(id, {later}) % 1000000)::BIGINT AS customer,
+    id, TIMESTAMPTZ '2026-01-01 00:00:00+00' + to_seconds(id + {later}) AS ts,
+    (hash(id, {later}) % 1000000)::BIGINT AS customer,
     ['new', 'paid', 'shipped', 'returned'][1 + (hash(id, {later}, 1) % 4)::INT] AS status,
     (hash(id, {later}, 2) % 100000) / 100 AS amount, md5(id::VARCHAR)[:16] AS reference
 """
@@ -49,7 +50,8 @@ def write_changes(file: Path, first_key: int) -> None:
     """Eight in ten update a key from `first_key` on, one deletes such a key, and one is new."""
     step = (ROWS - first_key) // CHANGES
     keys = f"""
-        SELECT CASE WHEN range % 10 = 0 THEN {ROWS} + range ELSE {first_key} + range * {step} + (hash(range) % {step})::BIGINT END AS id,
+        SELECT CASE WHEN range % 10 = 0 THEN {ROWS} + range
+                ELSE {first_key} + range * {step} + (hash(range) % {step})::BIGINT END AS id,
             CASE WHEN range % 10 = 1 THEN 'd' ELSE 'u' END AS op
         FROM range({CHANGES})
     """
@@ -69,7 +71,8 @@ def pipeline(folder: Path, name: str, table: Path, extra: dict[str, object]) -> 
 
 
 def digest(table: Path) -> list[dict[str, object]]:
-    sql = "SELECT status, count(*), sum(id), sum(customer), sum(to_unixtime(ts)), max(reference) FROM t GROUP BY 1 ORDER BY 1"
+    sums = "count(*), sum(id), sum(customer), sum(to_unixtime(ts)), max(reference)"
+    sql = f"SELECT status, {sums} FROM t GROUP BY 1 ORDER BY 1"
     return pa.table(QueryBuilder().register("t", DeltaTable(table)).execute(sql).read_all()).to_pylist()
 
 

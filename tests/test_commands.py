@@ -209,6 +209,7 @@ def test_second_signal_exits_at_once(s3_pipe, proxy, running):
 
 
 def test_terminal_shows_a_live_line(pipe, running):
+    pipe.load(numbered(0, 1), "first.json")
     pipe.put("a.json", numbered(0, 1234))
     ours, theirs = pty.openpty()
     running(pipe, stderr=theirs)

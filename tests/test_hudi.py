@@ -210,10 +210,10 @@ def test_what_cannot_be_written_is_refused_and_leaves_no_table(pipe, target, rec
     assert not [key for key in files.keys() if "_lakefeed" not in key]
 
 
-def test_key_is_only_for_hudi_and_must_be_the_tables(pipe):
+def test_key_in_an_append_is_only_for_hudi_and_must_be_the_tables(pipe):
     pipe.put("a.json", lines({"id": 1, "n": 2}))
-    arguments = ["run", "--once", "--from", pipe.source, "--to", pipe.target, "--key", "id"]
-    assert "format: hudi" in lakefeed(*arguments, code=2).stderr
+    arguments = ["run", "--once", "--from", pipe.source, "--to", pipe.target, "--key", "id", "--mode", "append"]
+    assert "a Hudi table its record keys" in lakefeed(*arguments, code=2).stderr
     assert "  key:\n    - id\n" in lakefeed("init", *arguments[2:], "--format", "hudi").stdout
     lakefeed(*arguments, "--format", "hudi")
     assert theirs(pipe, META[2]) == [("1",)]
@@ -286,7 +286,7 @@ def test_timeline_stays_short_and_progress_outlives_it(pipe, version):
     load_ids(pipe, 0)
     (first,) = files.commits()
     load_ids(pipe, *range(1, 250))
-    assert len(files.instant_files()) <= 6 and len(files.keys(".hoodie/.lakefeed-commits")) <= 4
+    assert len(files.instant_files()) <= 6 and len(files.keys(".hoodie/.lakefeed-commits/default")) <= 4
     assert not os.listdir(Path(pipe.target, ".hoodie/.temp"))
     assert sorted(theirs(pipe, "id")) == [(n,) for n in range(250)] and ours(
         pipe, "SELECT id FROM t", "--at", f"t={first}"

@@ -272,7 +272,9 @@ def test_version_3_numbers_each_row_once(pipe):
 
 
 def test_manifests_are_merged_and_old_metadata_is_trimmed(pipe):
-    load(configure(pipe, {"write.metadata.previous-versions-max": "5"}), *(numbered(n, n + 1) for n in range(150)))
+    target = {"format": "iceberg", "properties": {"write.metadata.previous-versions-max": "5"}, "maintenance": False}
+    pipe.configure(target=target, batch={"max_files": 1})
+    load(pipe, *(numbered(n, n + 1) for n in range(150)))
     read = StaticTable.from_metadata(pipe.target)
     assert sorted(read.scan().to_arrow()["id"].to_pylist()) == list(range(150))
     manifests = read.current_snapshot().manifests(read.io)

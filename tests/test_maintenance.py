@@ -76,7 +76,7 @@ def test_delta_marks_a_compaction_as_no_change(pipe):
     version = pipe.table().version()
     actions = pipe.actions(version, "add") + pipe.actions(version, "remove")
     assert len(actions) > 8 and not any(action["dataChange"] for action in actions)
-    assert pipe.table().history(1)[0]["operation"] == "OPTIMIZE"
+    assert pipe.actions(version, "commitInfo")[0]["operation"] == "OPTIMIZE"
 
 
 def test_iceberg_3_keeps_row_ids_through_rewrites(pipe):
@@ -149,6 +149,9 @@ def test_only_old_orphans_of_the_format_go(pipe, form):
     before = set(lake.all_files())
     assert paths_in(lake.maintain("--remove-orphans", "3d")) == {sample.parent / "orphan.parquet"}
     assert before - set(lake.all_files()) == {sample.parent / "orphan.parquet"}
+    # The hudi package refuses a folder with such names.
+    for name in ("young.parquet", "_hidden/a.parquet", "inner/a.parquet"):
+        (sample.parent / name).unlink()
     assert lake.tuples("id", "v") == rows and lake.load({"id": 2, "v": "gone"})["rows_deleted"] == 1
 
 
@@ -163,7 +166,7 @@ def test_even_force_spares_a_batch_that_is_being_committed(s3_pipe, proxy, form)
             and request.path.endswith(("5.json", "v6.metadata.json"))
             and "_lakefeed" not in request.path
         ):
-            proxy.fault = None
+            proxy.fault = lambda request: None
             removed.append(lake.maintain("--remove-orphans", "0s", "--force")[-1]["files"])
 
     proxy.fault = sweep
@@ -266,7 +269,8 @@ def test_tables_of_others_are_left_alone_until_asked(pipe, upstream):
     assert "compacted" not in place.run().stderr
     lake.configure(maintenance={"compact": True}).load({"id": 50})
     assert "compacted 52 files" in lake.log
-    assert sorted(row["id"] for row in lake.rows()) == list(range(-1, 51))
+    rows = HudiFiles(place).read().to_pylist() if upstream.format == "hudi" else lake.rows()
+    assert sorted(row["id"] for row in rows) == list(range(-1, 51))
 
 
 @every_format
@@ -312,9 +316,9 @@ def test_kill_9_during_maintenance_loses_nothing(s3_pipe, proxy, form, task):
     lake = worn(s3_pipe, form)
     if task != "--compact":
         lake.maintain("--compact")
-    for n in range(12):
-        s3_pipe.bucket.put(f"out/p=0/orphan-{n}.parquet", b"")
     rows = lake.tuples("id", "v")
+    for n in range(12 if task == "--remove-orphans" else 0):
+        s3_pipe.bucket.put(f"out/p=0/orphan-{n}.parquet", b"")
     arguments = [task] if task == "--compact" else [task, "0s", "--force"]
     run = {}
 
@@ -337,7 +341,7 @@ def test_kill_9_during_maintenance_loses_nothing(s3_pipe, proxy, form, task):
         if code == 0:
             break
         kills += 1
-    proxy.fault = None
+    proxy.fault = lambda request: None
     assert kills >= 1 and lake.tuples("id", "v") == rows
     assert lake.load({"id": 2, "v": "gone"})["rows_deleted"] == 1
     lake.maintain(*ALL)

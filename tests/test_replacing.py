@@ -129,7 +129,7 @@ def test_input_that_is_gone_replaces_nothing(pipe):
 
 @every_format
 def test_a_follower_sees_only_what_an_overwrite_changed(pipe, form):
-    Lake(pipe, form, mode="overwrite")
+    Lake(pipe, form, mode="overwrite", **({"key": ["id"]} if form == "hudi" else {}))
     follower = Pipe(pipe.folder / "follower").configure(path=pipe.target, changes="emit")
     for first in (0, 1):
         pipe.put("a.json", numbered(first, first + 3))

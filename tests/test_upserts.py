@@ -88,9 +88,11 @@ def test_remembered_deletes_stay_few_and_their_loss_is_noticed(pipe):
     [
         None,
         "SELECT * FROM <SRC> WHERE file % 7 = 3 AND line % 100 = 0 OR line > 200",
-        "SELECT s.* FROM <SRC> s LEFT JOIN (SELECT range AS id FROM range(500000)) USING (id)",
+        "SELECT s.* FROM (SELECT range AS line FROM range(500000)) JOIN <SRC> s USING (line)",
+        "WITH s AS (FROM <SRC>) SELECT * FROM s LEFT JOIN (SELECT range * 2 AS line FROM range(9000)) USING (line)",
+        "SELECT *, rank() OVER (ORDER BY hash(line)) AS r, (SELECT count(*) FROM <SRC>) AS n FROM <SRC>",
     ],
-    ids=["plain", "filter", "join"],
+    ids=["plain", "filter", "join", "left join", "window"],
 )
 def test_the_last_by_path_and_row_wins_whatever_the_threads_do(pipe, sql):
     lake = Lake(pipe, "delta", **UPSERT, sql=sql)
@@ -105,6 +107,12 @@ def test_the_last_by_path_and_row_wins_whatever_the_threads_do(pipe, sql):
         last |= {record["id"]: (record["id"], file, record["line"]) for record in passes}
     pipe.run("--threads", "4")
     assert lake.tuples("id", "file", "line") == ordered(*last.values())
+
+
+def test_sql_that_cannot_be_sorted_runs_as_it_is(pipe):
+    lake = Lake(pipe, "delta", **UPSERT, sql="SELECT 1 AS id, median(id) AS v FROM <SRC> JOIN (SELECT 1) ON true")
+    lake.load({"id": 2}, {"id": 4})
+    assert lake.rows() == [{"id": 1, "v": 3}]
 
 
 @every_format
@@ -124,7 +132,9 @@ def test_keys_and_orderings_of_several_columns(pipe, form):
         row("x", "yz", "ab", 9, 1), row("xy", "z", "b", 2, 1), row("x", "", None, -7, 1), row("n", "n", "b", -2, 1)
     )
     lake.load(row("x", "yz", "b", None, 2), row("n", "n", "b\0", None, 2))
-    found = sorted((row["a"], row["in"]["b"], row["v"]) for row in lake.rows())
+    # The hudi package refuses several ordering fields.
+    rows = HudiFiles(pipe).read().to_pylist() if form == "hudi" else lake.rows()
+    found = sorted((row["a"], row["in"]["b"], row["v"]) for row in rows)
     assert found == [("n", "n", 2), ("x", "", 1), ("x", "yz", 0), ("xy", "z", 1)]
 
 

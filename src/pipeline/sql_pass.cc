@@ -70,7 +70,7 @@ class SqlPass {
 
   std::optional<std::vector<ReadResult>> Run() {
     try {
-      Query();
+      QueryInOrder();
     } catch (const AttemptEnded&) {
       Require(Revise(), "an attempt ends for a finding");
       return std::nullopt;
@@ -94,7 +94,18 @@ class SqlPass {
   }
 
  private:
-  void Query() {
+  // Sorting changes the SQL, so where that does not bind, the user's own is run, and judged.
+  void QueryInOrder() {
+    if (!config_.target.upserts()) return Query(false);
+    try {
+      Query(true);
+    } catch (const SqlError& error) {
+      if (error.kind() != ErrorKind::kConfig || gatherer_) throw;
+      Query(false);
+    }
+  }
+
+  void Query(bool sorts) {
     // The rest is for the files being read and written.
     const bool keeps_order = config_.target.upserts();
     SqlEngine engine(
@@ -112,8 +123,8 @@ class SqlPass {
         gatherer_->Add(rows);
       };
     };
-    keeps_order || config_.script->orders_rows() ? engine.Run(tables.Sql(), sink)
-                                                 : engine.RunInParallel(tables.Sql(), sink);
+    keeps_order || config_.script->orders_rows() ? engine.Run(tables.Sql(sorts), sink)
+                                                 : engine.RunInParallel(tables.Sql(sorts), sink);
     gatherer_->Flush();
   }
 
@@ -127,9 +138,10 @@ class SqlPass {
     const auto set_aside = [this, index](const BadRecord& record) {
       output_.bad_record(*inputs_[index].config, record);
     };
-    files_[index] = std::make_unique<SplitRelation>(
-        batch.schema(), batch.splits(), [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
-        ReadSink{watch, kInputBatchBytes, set_aside, output_.progress}, runtime_);
+    if (!files_[index])
+      files_[index] = std::make_unique<SplitRelation>(
+          batch.schema(), batch.splits(), [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
+          ReadSink{watch, kInputBatchBytes, set_aside, output_.progress}, runtime_);
     Relation relation = files_[index]->relation(config_.target.upserts());
     relation.hidden = batch.hidden();
     return relation;

@@ -47,6 +47,7 @@ void SqlTables::Add(const SqlName& name, Relation relation) {
 void SqlTables::AddSource(const Input& input, const Relation& new_rows) {
   const std::string& name = input.config->name;
   if (!input.config->use.is_lookup) Add({"", name}, new_rows);
+  new_rows_.insert({"", FoldCase(name)});
   if (script_.Reads({"previous", FoldCase(name)})) Add({"previous", name}, input.batch->RowsBefore());
   if (!script_.Reads({"snapshot", FoldCase(name)})) return;
   auto whole = input.batch->RowsAfter();

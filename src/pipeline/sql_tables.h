@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,9 @@ class SqlTables {
   void AddTarget(Target& target, const TargetConfig& config, bool is_emptied);
 
   // After all tables.
-  std::string Sql() const { return script_.Text(not_in_stars_, engine_); }
+  std::string Sql(bool keeps_order) const {
+    return script_.Text(not_in_stars_, keeps_order ? new_rows_ : std::set<SqlName>(), engine_);
+  }
 
  private:
   void Add(const SqlName& name, Relation relation);
@@ -30,6 +33,7 @@ class SqlTables {
   const SqlScript& script_;
   SqlEngine& engine_;
   std::map<SqlName, std::vector<std::string>> not_in_stars_;
+  std::set<SqlName> new_rows_;
 };
 
 }  // namespace lakefeed

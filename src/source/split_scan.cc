@@ -211,8 +211,11 @@ std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, 
   entry.status = FileEntry::Status::kUnfinished;
   if (entry.offset == 0) return was_skipped && before.size > 0 ? std::nullopt : std::optional(entry);
 
+  // Where any change has all read again, a look for more rows must not count as one.
+  const bool may_be_whole = config.use.is_reloaded && before.status == FileEntry::Status::kLoaded;
   InputFile file(store, object, config, InputFile::OnDamage::kEnd);
   if (file.is_parquet()) {
+    if (may_be_whole) entry.status = before.status;
     return FingerprintParquet(file, ParquetReader(file.reader(), object.size)) == entry.fingerprint
                ? std::optional(entry)
                : std::nullopt;
@@ -227,6 +230,7 @@ std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, 
     last = text.back();
     Absorb(file, text, read);
   }
+  if (may_be_whole && file.window().empty() && file.at_end()) entry.status = before.status;
   // A last line that was loaded without its line break, and has since grown, was loaded wrongly.
   const char next = file.window().empty() ? '\n' : file.window().front();
   const bool is_boundary = last == '\n' || last == '\r' || next == '\n' || next == '\r' ||

@@ -77,7 +77,6 @@ class SqlEngine::Session {
     scans_.Register(connection_.get(), options.threads, failure_);
     sink_.Register(connection_.get(), failure_);
     Execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'");
-    if (options.keeps_order) DisableOptimizers("");
     watcher_ = std::jthread([this](const std::stop_token& ended) { InterruptOnStop(ended); });
   }
 
@@ -198,18 +197,13 @@ class SqlEngine::Session {
     return first == TextOf("SELECT txid_current()::VARCHAR");
   }
 
-  void DisableOptimizers(std::string_view names) {
-    Execute(fmt::format("SET disabled_optimizers = '{}{}'",
-                        options_.keeps_order ? "join_order,build_side_probe_side," : "", names));
-  }
-
   void PushFiltersDown(const std::string& statement) {
     if (scans_.inputs.empty()) return;
     // It would turn a long IN list into a join.
-    DisableOptimizers("in_clause");
+    Execute("SET disabled_optimizers = 'in_clause'");
     const std::string plan =
         TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", QuoteText(statement)));
-    DisableOptimizers("");
+    Execute("RESET disabled_optimizers");
     const bool is_utc = TextOf("SELECT current_setting('TimeZone') || current_setting('Calendar')") == "UTCgregorian";
     std::vector<Schema> schemas;
     schemas.reserve(scans_.inputs.size());

@@ -29,8 +29,7 @@ struct SqlOptions {
   int64_t memory_bytes = 0;  // past which it spills to disk; 0 leaves that to DuckDB
   int threads = 1;
   bool narrows_hugeints = false;  // a result's sum of integers is a bigint, and not a decimal
-  // Rows leave in the order of the first table in FROM, where the query lets them. It takes one thread.
-  bool keeps_order = false;
+  bool keeps_order = false;       // as far as row_order.h says; it takes one thread
 };
 
 // Calls `visit` with each object of a tree, after those inside it.

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "sql/row_order.h"
 #include "sql/sql_text.h"
 
 namespace lakefeed {
@@ -156,20 +157,28 @@ void SqlScript::NoteWords(const std::string& statement, bool guesses_tables) {
   }
 }
 
-std::string SqlScript::Text(const std::map<SqlName, std::vector<std::string>>& not_in_stars, SqlEngine& engine) const {
+std::string SqlScript::Text(const std::map<SqlName, std::vector<std::string>>& not_in_stars,
+                            const std::set<SqlName>& ordered, SqlEngine& engine) const {
   if (!not_in_stars.empty() && Names("natural")) {
     throw Error(ErrorKind::kConfig,
                 "a NATURAL JOIN would also match the column {}, since the SQL names it; join with USING",
                 not_in_stars.begin()->second.front());
   }
+  // A source comes before what may have been made of one, and that before a whole table.
+  const auto rank = [&](const Json& table) {
+    const auto name = TableNamedBy(table, {});
+    if (!name) return Member(table, "type") == "SUBQUERY" ? 1 : 0;
+    return ordered.contains(*name) ? 2 : (name->schema.empty() ? 1 : 0);
+  };
   std::vector<std::string> texts;
   NameSet created;
   for (const SqlStatement& statement : statements_) {
-    Json tree = not_in_stars.empty() ? Json() : engine.TreeOf(statement.query);
+    Json tree = not_in_stars.empty() && ordered.empty() ? Json() : engine.TreeOf(statement.query);
     bool has_changed = false;
     VisitScopes(tree, created, [&](Json& node, const NameSet& expressions) {
       if (Member(node, "type") == "SELECT_NODE") has_changed |= ExcludeFromStars(node, expressions, not_in_stars);
     });
+    if (!ordered.empty()) has_changed |= KeepRowOrder(tree, rank, engine);
     texts.push_back(statement.head + (has_changed ? engine.TextOf(tree) : statement.query));
     created.insert(TableCreatedBy(statement.head));
   }

@@ -30,8 +30,10 @@ class SqlScript {
   bool Uses(const std::string& column) const { return used_.contains(column); }
   bool orders_rows() const { return orders_rows_; }
 
-  // The SQL, with some columns of some tables left out of each `*` that would take them.
-  std::string Text(const std::map<SqlName, std::vector<std::string>>& not_in_stars, SqlEngine& engine) const;
+  // The SQL, with some columns of some tables left out of each `*` that would take them. If any are
+  // `ordered`, their rows keep their order, as KeepRowOrder does it.
+  std::string Text(const std::map<SqlName, std::vector<std::string>>& not_in_stars, const std::set<SqlName>& ordered,
+                   SqlEngine& engine) const;
 
  private:
   void NoteWords(const std::string& statement, bool guesses_tables);

@@ -18,27 +18,33 @@ constexpr const char* kCleanPolicy = "KEEP_LATEST_BY_HOURS";
 constexpr int kCleanVersion = 2;
 
 // The last write of those that had all completed by then, or nothing.
-std::optional<Instant> FirstRetained(Timeline& timeline, std::string limit) {
+std::optional<Instant> FirstRetained(Timeline& timeline, int64_t before_ms) {
+  const TimeZone zone = TimeZone::Named(timeline.config().Text("hoodie.table.timeline.timezone"));
+  const std::string completed_by = FormatInstant(zone.ToLocal(before_ms));
+  std::string last = completed_by;
   for (const Instant& service : timeline.services()) {
-    if (service.action == "savepoint") limit = std::min(limit, service.time);
+    if (service.action == "savepoint") last = std::min(last, service.time);
     if (service.action == "restore" && !service.is_completed()) return std::nullopt;
   }
-  for (const auto& [time, write] : timeline.writes()) {
-    const bool is_ours =
-        !write.is_completed() && !write.requested_key.empty() && Authorship::Of(timeline.Summary(write.requested_key));
-    if (!is_ours && (!write.is_completed() || write.completed > limit)) limit = std::min(limit, time);
-  }
-  const auto qualifies = [&](const std::string& time, const std::string& completed) {
-    return time <= limit && completed <= limit;
-  };
   std::optional<Instant> found;
   for (const auto& [time, write] : timeline.writes()) {
-    if (write.is_completed() && (qualifies(time, write.completed) || (time == limit && write.completed.empty())))
-      found = write;
+    if (time > last) break;
+    // One of ours is checked against what it builds on when it commits.
+    if (!write.is_completed() && !write.requested_key.empty() && Authorship::Of(timeline.Summary(write.requested_key)))
+      continue;
+    // In the first layout, only the time of its file says when it completed.
+    const auto file =
+        write.is_completed() && write.completed.empty() ? timeline.store().Stat(write.completed_key) : std::nullopt;
+    if (!write.is_completed() || write.completed > completed_by || (file && file->modified_ms > before_ms)) {
+      last = time;
+      break;
+    }
+    found = write;
   }
   if (found || timeline.end().empty()) return found;
   VisitArchive(timeline.store(), timeline.config(), {}, [&](const ArchivedInstant& archived) {
-    if (archived.action.ends_with("commit") && qualifies(archived.time, archived.completed))
+    if (archived.action.ends_with("commit") && archived.time <= last && archived.time < timeline.start() &&
+        archived.completed <= completed_by)
       found = Instant{archived.time, archived.action};
     return !found;
   });
@@ -92,8 +98,7 @@ Expiry PlanClean(Timeline& timeline, const TableConfig& options, int64_t before_
                  const std::function<void()>& refresh, FileAccess& access, const Runtime& runtime) {
   refresh();
   RequireNoLastingMetadataTable(timeline, options);
-  const TimeZone zone = TimeZone::Named(timeline.config().Text("hoodie.table.timeline.timezone"));
-  const auto retained = FirstRetained(timeline, FormatInstant(zone.ToLocal(before_ms)));
+  const auto retained = FirstRetained(timeline, before_ms);
   if (!retained) return {};
   Expiry expiry;
   std::vector<std::string> keys;
