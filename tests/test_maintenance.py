@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 
-from forms import Lake, every_form, every_format
+from forms import Lake, every_form, every_format, ordered
 from hudi_support import HudiFiles
 from iceberg_support import referenced_files, table_name
 from support import PROGRAM, Pipe, lakefeed, numbered, select, wait_until
@@ -120,11 +120,11 @@ def test_versions_within_the_age_stay_readable(pipe, form):
         pipe.run()
         versions.append(pipe.status()["version"])
         if n == 1:
-            time.sleep(1.5)
-            cut = time.time() - 0.7
+            cut = time.time() + 0.1
+            time.sleep(3)
     lake.maintain("--expire", f"{int((time.time() - cut) * 1000)}ms", "--force")
     read = ["SELECT id FROM t", "--table", f"t={pipe.target}", "--at"]
-    assert [select(*read, f"t={version}") for version in versions[2:]] == [[{"id": 2}], [{"id": 3}]]
+    assert [select(*read, f"t={version}") for version in versions[1:]] == [[{"id": n}] for n in (1, 2, 3)]
     lakefeed("query", *read, f"t={versions[0]}", code=(2, 4))
 
 
@@ -150,8 +150,9 @@ def test_only_old_orphans_of_the_format_go(pipe, form):
     assert paths_in(lake.maintain("--remove-orphans", "3d")) == {sample.parent / "orphan.parquet"}
     assert before - set(lake.all_files()) == {sample.parent / "orphan.parquet"}
     # The hudi package refuses a folder with such names.
-    for name in ("young.parquet", "_hidden/a.parquet", "inner/a.parquet"):
-        (sample.parent / name).unlink()
+    (sample.parent / "young.parquet").unlink()
+    for name in ("_hidden", "inner"):
+        shutil.rmtree(sample.parent / name)
     assert lake.tuples("id", "v") == rows and lake.load({"id": 2, "v": "gone"})["rows_deleted"] == 1
 
 
@@ -195,6 +196,12 @@ def test_iceberg_keeps_tags_and_obeys_its_properties(pipe):
     table.transaction().set_properties({"gc.enabled": "false"}).commit_transaction()
     lake.maintain("--expire", "7d", code=2)
     assert "gc.enabled=false" in lake.log
+
+
+def test_iceberg_expires_a_snapshot_whose_list_is_lost(pipe):
+    lake = worn(pipe, "iceberg-2")
+    Path(lake.iceberg().snapshots()[0].manifest_list).unlink()
+    assert lake.maintain("--expire", "0s", "--force")[-1]["snapshots"] == 4 and len(lake.rows()) == 23
 
 
 @every_catalog
@@ -297,6 +304,56 @@ def test_many_small_commits_leave_few_files_and_a_follower_sees_each_row_once(pi
     if form == "hudi":
         assert len(HudiFiles(pipe).commits()) <= 31
     print(f"\n{form}: {count} commits, {len(lake.live_files())} live files")
+
+
+@every_format
+def test_partitions_that_come_and_go_leave_few_files(pipe, form):
+    lake = Lake(pipe, form, partition_by=["day"], batch={"max_files": 1})
+    follower = Pipe(pipe.folder / "follower").configure(path=pipe.target)
+    for n in range(250):
+        lake.put({"id": n, "day": n // 50} | ({"late": n} if n > 120 else {}))
+        if n % 100 == 0 or n == 249:
+            pipe.run()
+            follower.run()
+    assert len(lake.live_files()) <= 70
+    assert lake.tuples("id", "late") == ordered(*((n, n if n > 120 else None) for n in range(250)))
+    assert follower.ids() == list(range(250))
+
+
+def test_hudi_may_clean_a_vacant_group_that_a_pipeline_then_uses(pipe, running):
+    properties = {
+        "hoodie.keep.min.commits": "2",
+        "hoodie.keep.max.commits": "3",
+        "hoodie.populate.meta.fields": "false",
+    }
+    lake = Lake(pipe, "hudi", key=["id"], partition_by=["p"], properties=properties, batch={"max_files": 1})
+    for n in range(57):
+        lake.put({"id": n, "p": n // 49})
+    running(pipe, stderr=subprocess.DEVNULL)
+    wait_until(lambda: pipe.status()["rows"] == 57)
+    assert any("999999999" in path.name for path in paths_in(lake.maintain("--expire", "0s", "--force")))
+    follower = Pipe(pipe.folder / "follower").configure(path=pipe.target)
+    follower.run()
+    lake.put({"id": 57, "p": 0})
+    wait_until(lambda: pipe.status()["rows"] == 58)
+    follower.run()
+    assert follower.ids() == list(range(58))
+
+
+def test_a_killed_hudi_compaction_is_rolled_back_without_another(s3_pipe, proxy):
+    lake = worn(s3_pipe, "hudi", maintenance=False)
+    files, started = HudiFiles(s3_pipe), []
+    proxy.fault = lambda request: started[0].kill() if "/MARKERS1" in request.path else None
+    started.append(subprocess.Popen([PROGRAM, "maintain", s3_pipe.target, "--compact"], env=os.environ | s3_pipe.env))
+    assert started[0].wait() == -9
+    proxy.fault = lambda request: None
+    [heartbeat] = files.keys(".hoodie/.heartbeat")
+    lake.load({"id": 30, "v": "new", "p": 0})
+    assert any("replacecommit" in key for key in files.instant_files())
+    files.delete(heartbeat)
+    lake.load({"id": 31, "v": "new", "p": 0})
+    assert not any(heartbeat[-17:] in key for key in files.keys()) and len(lake.rows()) == 25
+    assert lake.maintain("--compact")[-1]["files_written"] == 2
 
 
 def test_a_large_file_that_lost_many_rows_is_rewritten(pipe):

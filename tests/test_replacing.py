@@ -29,6 +29,31 @@ def test_an_export_replaces_the_table_in_one_commit(any_pipe, form):
     assert sorted(row["id"] for row in lake.rows()) == [*range(30, 40), 50, *range(100, 130)]
 
 
+def test_a_file_that_goes_is_a_change_unless_it_is_the_last(pipe):
+    pipe.configure(target={"mode": "overwrite"}).put("a.json", numbered(0, 1))
+    pipe.load(numbered(1, 2), "b.json")
+    for name, commits in (("a.json", 1), ("b.json", 0)):
+        (pipe.input / name).unlink()
+        assert commits_of(pipe.run("--json")) == commits and pipe.ids() == [1]
+
+
+def test_an_export_of_only_bad_records_replaces_nothing(pipe):
+    pipe.load(numbered(0, 2), target={"mode": "overwrite"}, bad_data="quarantine")
+    pipe.put("a.json", "<html>502</html>\n")
+    assert "no rows but bad records" in pipe.run(code=4).stderr and pipe.ids() == [0, 1]
+    pipe.put("a.json", "")
+    assert "is emptied" in pipe.run().stderr and pipe.ids() == []
+
+
+def test_a_full_refresh_warns_of_lost_files_and_kept_types(pipe):
+    lake = Lake(pipe, "delta", sql="SELECT id::VARCHAR AS id FROM <SRC>")
+    lake.load({"id": 1})
+    lake.load({"id": 2})
+    (pipe.input / "00001.json").unlink()
+    log = lake.configure(sql="FROM <SRC>").pipe.run("--full-refresh").stderr
+    assert "had given 2 files and now has 1" in log and "'id' stays varchar" in log and lake.rows() == [{"id": "2"}]
+
+
 @every_format
 def test_partitions_and_rows_that_an_export_lacks_go(pipe, form):
     lake = Lake(pipe, form, mode="overwrite", partition_by=["p"])

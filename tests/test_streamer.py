@@ -357,6 +357,16 @@ def test_upserts_are_the_default(job, pipe, arguments, conf, expected):
     assert Lake(pipe, "hudi").tuples("id", "p", "ts") == expected
 
 
+def test_an_empty_partition_value_and_null_are_one_partition(job, pipe):
+    keys = {"hoodie.datasource.write.recordkey.field": "id", "hoodie.datasource.write.partitionpath.field": "p"}
+    job.load_files().flags["--op"] = "UPSERT"
+    for n, value in enumerate(["", None]):
+        pipe.put(f"{n}.json", lines({"id": 1, "p": value, "n": n, "_hoodie_is_deleted": False}))
+        job.run(conf=keys)
+    assert [tuple(row.values())[5:] for row in read_with_package(pipe).to_pylist()] == [(1, None, 1, False)]
+    assert read_with_package(pipe).column_names[-1] == "_hoodie_is_deleted"
+
+
 def test_transformers_chain(job, pipe):
     pipe.put("a.json", numbered(1, 2))
     query, key = UTILITIES + "transform.SqlQueryBasedTransformer", "hoodie.streamer.transformer.sql"

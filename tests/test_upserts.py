@@ -174,6 +174,24 @@ def test_a_null_key_is_a_bad_record(pipe, sql):
     assert [json.loads(json.loads(line)["raw"])["v"] for line in file.read_text().splitlines()] == ["b", "c"]
 
 
+@pytest.mark.parametrize("sql", [None, "SELECT * FROM <SRC>"], ids=["plain", "sql"])
+@pytest.mark.parametrize("misfit", [{"at": 6.5}, {"gone": 1}], ids=["ordering", "delete_when"])
+def test_a_misfit_that_would_decide_a_row_makes_a_bad_record(pipe, sql, misfit):
+    lake = Lake(pipe, "delta", **UPSERT, ordering="at", delete_when="gone", sql=sql)
+    lake.load({"id": 1, "at": 5, "gone": False, "n": 1})
+    lake.load({"id": 1, "at": 6, "gone": False, "n": "rescued"})
+    lake.put({"id": 1, "at": 7, "gone": False} | misfit)
+    assert f"'{next(iter(misfit))}' decides what becomes of it" in pipe.run(code=4).stderr
+    assert lake.tuples("at", "_rescued_data") == [(6, '{"n":"rescued"}')]
+
+
+def test_a_log_with_many_rows_for_each_key_becomes_a_keyed_table(pipe):
+    write_deltalake(pipe.target, pa.table({"id": [n % 3 for n in range(300_000)], "at": range(300_000)}))
+    lake = Lake(pipe, "delta", **UPSERT, ordering="at")
+    summary = lake.load({"id": 0, "at": 300_000}, {"id": 1, "at": 299_990})
+    assert (summary["rows_updated"], summary["rows_deleted"], len(lake.rows())) == (1, 99_999, 200_001)
+
+
 def test_a_key_whose_type_widens_is_no_bad_record(pipe):
     lake = Lake(pipe, "delta", **UPSERT)
     lake.load(*({"id": n % 3} for n in range(100_000)), {"id": "x"})
@@ -359,13 +377,25 @@ def test_a_table_is_mirrored(pipe, upstream, ordering):
     assert lake.tuples("id", "k", "v") == ordered(*source.all()) and len(lake.rows()[0]) == 3
 
 
-def test_a_mirror_follows_an_update_of_the_key(pipe):
+@pytest.mark.parametrize("settings", [{}, {"ordering": "v"}])
+def test_a_mirror_follows_an_update_of_the_key(pipe, settings):
     source = DeltaWithFeed(pipe).append(range(4))
-    lake = Lake(pipe, "delta", key=["id"], source={"path": source.path, "changes": "emit"})
+    lake = Lake(pipe, "delta", key=["id"], source={"path": source.path, "changes": "emit"}, **settings)
     pipe.run()
     source.place.table().update({"id": "id + 1"})
     pipe.run()
     assert lake.tuples("id", "k") == [(1, 0), (2, 1), (3, 2), (4, 3)]
+
+
+def test_a_mirror_through_sql_needs_the_change_type(pipe):
+    source = DeltaUpstream(pipe).append(range(3))
+    settings = {"key": ["id"], "source": {"path": source.path, "changes": "emit"}}
+    lake = Lake(pipe, "delta", sql="SELECT id FROM <SRC>", **settings)
+    assert "select _change_type too" in pipe.run(code=2).stderr
+    lake.configure(sql="SELECT id, _change_type FROM <SRC>", **settings).pipe.run()
+    source.delete([1])
+    pipe.run()
+    assert sorted(lake.rows(), key=str) == [{"id": 0}, {"id": 2}]
 
 
 @every_form

@@ -79,6 +79,7 @@ struct MaintainArguments {
   std::optional<std::string> remove_orphans;
   bool dry_run = false;
   bool force = false;
+  std::vector<std::string> properties;  // K=V
   bool json = false;
   AccessArguments access;
   ResourceArguments resources;

@@ -50,6 +50,10 @@ CLI::App* AddMaintain(CLI::App& app, MaintainArguments& maintain) {
       ->type_name("AGE");
   command->add_flag("--dry-run", maintain.dry_run, "List the files that would go, and change nothing");
   command->add_flag("--force", maintain.force, "Take an age that is short enough to endanger a live writer");
+  command
+      ->add_option("--property", maintain.properties, "An option of Hudi's, as in a target's `properties`; may repeat")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
   command->add_flag("--json", maintain.json, "Print results as JSON, one object a line");
   AddAccessOptions(*command, maintain.access);
   AddResourceOptions(*command, maintain.resources, "As for run");

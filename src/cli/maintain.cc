@@ -54,7 +54,11 @@ int Maintain(const MaintainArguments& arguments, Runtime& runtime) {
   if (!arguments.compact && !expire_ms && !orphans_ms)
     throw Error(ErrorKind::kConfig, "say what to do: --compact, --expire AGE or --remove-orphans AGE");
   arguments.resources.ApplyTo(runtime);
-  const TargetConfig config = TargetOf(arguments);
+  TargetConfig config = TargetOf(arguments);
+  for (const std::string& setting : arguments.properties) {
+    const auto [key, value] = SplitSetting(setting, "--property takes KEY=VALUE, such as hoodie.metadata.enable=false");
+    config.settings.properties[key] = value;
+  }
   const auto table = OpenTable(config, runtime);
   if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", config.Describe());
 

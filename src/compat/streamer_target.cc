@@ -56,7 +56,7 @@ void TakeUpsertRules(StreamerProperties& properties, TargetConfig& target) {
   if (!properties.TakeFlag("hoodie.combine.before.upsert", true)) properties.Refuse("hoodie.combine.before.upsert");
   target.mode = WriteMode::kUpsert;
   target.upsert = {.keep_deletes_ms = 0,
-                   .delete_flag = std::string(hudi::kIsDeletedColumn),
+
                    .within_partition = !is_global,
                    .defers_to_table = true};
 }

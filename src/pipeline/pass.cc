@@ -2,8 +2,13 @@
 
 #include <atomic>
 
+#include "base/log.h"
+#include "base/text.h"
+#include "format/conform.h"
 #include "pipeline/output_fit.h"
 #include "pipeline/sql_pass.h"
+#include "sql/sql_script.h"
+#include "table/history.h"
 
 namespace lakefeed {
 namespace {
@@ -29,6 +34,30 @@ std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& ou
   return std::nullopt;
 }
 
+void CheckColumns(const Schema& produced, Feed& feed) {
+  const PipelineConfig& config = feed.config();
+  const TargetConfig& target = config.target;
+  if (produced.fields.empty()) return;
+  if (target.upsert.mirrors && config.script && !produced.Named(kChangeTypeColumn) &&
+      !config.script->Names(std::string(kChangeTypeColumn))) {
+    throw Error(ErrorKind::kConfig,
+                "a source has `changes: emit`, and the SQL leaves out {0}, so deleted rows would stay; select {0} too",
+                kChangeTypeColumn);
+  }
+  for (const std::string& name : target.exclude) {
+    if (!produced.Named(name))
+      WarnOnce(fmt::format("`exclude` names '{}', and the rows have no such column yet", Excerpt(name)));
+  }
+  if (!feed.is_refreshing() || target.columns) return;
+  for (const Field& stored : feed.target().InputSchema().fields) {
+    const auto given = produced.Match(stored.name);
+    if (!given || stored.type.is_nested() || CanConvert(produced.fields[*given].type, stored.type)) continue;
+    WarnOnce(fmt::format(
+        "a full refresh keeps the table's types, so '{}' stays {}; for another type, use a new column or table",
+        stored.name, stored.type.ToString()));
+  }
+}
+
 }  // namespace
 
 void Pass::Fold(Inputs& inputs) const {
@@ -46,7 +75,10 @@ std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, co
   std::atomic<int64_t> rows = 0;
   Output fitted = output;
   fitted.threads = output.threads > 0 ? output.threads : runtime.threads;
+  Schema produced;
   fitted.begin = [&](const Schema& schema) {
+    produced = schema;
+    if (config.script) CheckColumns(produced, feed);
     if (has_own_types || config.target.columns || config.name_on_writing)
       fit.emplace(schema, has_own_types ? feed.target().InputSchema() : Schema(), config);
     pass.schema = fit ? fit->schema() : schema;
@@ -58,6 +90,7 @@ std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, co
   };
   auto reads = config.script ? RunSql(inputs, feed, fitted, runtime) : Copy(inputs[0], fitted, runtime);
   if (!reads) return std::nullopt;
+  if (!config.script) CheckColumns(produced, feed);
   pass.rows = rows;
   pass.reads = std::move(*reads);
   std::vector<SplitReport> totals;

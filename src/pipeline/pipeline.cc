@@ -118,7 +118,9 @@ class Run {
       return true;
     }
     pass.Fold(inputs);
-    // An export without rows empties the table.
+    if (sources_.replaces() && pass.rows == (written.writer ? written.bad_records->rows() : 0) &&
+        feed_.target().version() >= 0)
+      BeforeEmptying(written);
     if (sources_.replaces() && !pass.has_news && feed_.target().version() >= 0) {
       pass.has_news = true;
       if (!written.writer) written.writer = feed_.target().Begin({}, feed_.TermsFor(attempt_, true));
@@ -139,6 +141,17 @@ class Run {
     }
     meter_.backlog_bytes = sources_.backlog().bytes;
     return pass.has_news || pass.files > 0;
+  }
+
+  // An export may have no rows, but one that has only bad records has failed.
+  void BeforeEmptying(Written& written) {
+    const std::string bad_record = written.bad_records->first();
+    if (bad_record.empty()) return Warn("the input gives no rows, so {} is emptied", config_.target.Describe());
+    Discard(written);
+    throw Error(
+        ErrorKind::kData,
+        "the input gives no rows but bad records, such as {}; {} is left as it is, so mend the input and run again",
+        bad_record, config_.target.Describe());
   }
 
   // A table is replaced only by files that are whole.

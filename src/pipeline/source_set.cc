@@ -168,6 +168,15 @@ Inputs SourceSet::PlanAll() {
     throw Error(ErrorKind::kConfig, "the sources hold nothing, so a full refresh would empty {}; correct their paths",
                 feed_.config().target.Describe());
   }
+  for (const Input& input : inputs) {
+    const bool counts_files =
+        input.stored != nullptr && input.stored->counts.contains("files_loaded") && !input.config->use.is_lookup;
+    if (!feed_.is_refreshing() || !counts_files || input.stored->counts.at("files_loaded") <= input.batch->files())
+      continue;
+    Warn("the source '{}' had given {} and now has {}; the rows of those that are gone leave the table",
+         input.config->Label(), CountOf(input.stored->counts.at("files_loaded"), "file"),
+         FormatCount(input.batch->files()));
+  }
   return inputs;
 }
 

@@ -27,6 +27,7 @@ class FileBatch final : public SourceBatch {
   const Schema& schema() const override { return offered_; }
   const std::vector<Split>& splits() const override { return splits_; }
   int64_t files() const override { return std::ssize(files_); }
+  bool is_news() const override { return context_.config.use.is_reloaded && owner_.queue.has_lost_files(); }
   bool is_finished() const override;
   // There may be rows or bad records to commit, and not one value to take a column from.
   bool lacks_columns() const;

@@ -1,6 +1,7 @@
 #include "source/file_queue.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <ranges>
 
@@ -26,6 +27,7 @@ struct FileQueue::Sorting {
   std::vector<QueuedFile> not_yet;
   std::vector<ObjectInfo> to_dispose_of;
   std::set<std::string> half_read;
+  std::atomic<int64_t> known = 0;  // to the ledger
 };
 
 FileQueue::FileQueue(const FileSourceConfig& config, const FileFinder& finder, FileLedger& ledger, SourceMode mode,
@@ -105,6 +107,9 @@ void FileQueue::ListInto(Sorting& sorting) {
   has_listed_ = true;
   if (is_full) {
     full_listing_at_ms_ = sorting.started_ms;
+    has_lost_files_ =
+        sorting.known > 0 &&
+        sorting.known < std::ranges::fold_left(ledger_.CountFiles({}) | std::views::values, 0L, std::plus());
   } else {
     RecheckUnsettled(sorting, last_key_);
   }
@@ -123,6 +128,7 @@ void FileQueue::RecheckUnsettled(Sorting& sorting, const std::string& up_to_key)
 
 void FileQueue::Sort(ObjectInfo object, Sorting& sorting) const {
   const FileEntry* const entry = ledger_.Find(object.key);
+  if (entry != nullptr) ++sorting.known;
   const bool is_same = entry != nullptr && entry->Identifies(object);
   const bool is_done = is_same && entry->status != Status::kUnfinished;
   if (is_done && (!disposer_.is_active() || entry->status != Status::kLoaded)) return;

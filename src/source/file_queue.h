@@ -38,6 +38,8 @@ class FileQueue {
   // In the order of their names.
   const std::deque<QueuedFile>& waiting() const { return waiting_; }
   Backlog backlog() const { return {std::ssize(waiting_), waiting_bytes_}; }
+  // As of the last full listing: some of the loaded files are gone, and not all.
+  bool has_lost_files() const { return has_lost_files_; }
   int64_t listing_ms() const { return listing_ms_; }
   int64_t UnreadBytes(const ObjectInfo& object) const;
 
@@ -85,6 +87,7 @@ class FileQueue {
   std::set<std::string> half_read_;
   std::string last_key_;  // the greatest in the ledger
   bool has_listed_ = false;
+  bool has_lost_files_ = false;
   int64_t listing_ms_ = 0;
   int64_t full_listing_at_ms_ = 0;
 };

@@ -76,7 +76,8 @@ class FileSource final : public Source {
   std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) override {
     staged_.reset();
     queue_.Refill();
-    if (queue_.waiting().empty()) return nullptr;
+    if (queue_.waiting().empty())
+      return config_.use.is_reloaded && queue_.has_lost_files() ? NewBatch(limits, target_columns) : nullptr;
     // Nothing can be committed before there is a column, so such a batch takes in more files until there is.
     for (BatchLimits wider = limits;; wider = {4 * wider.bytes_max, 4 * wider.files_max}) {
       auto batch = NewBatch(wider, target_columns);

@@ -28,7 +28,7 @@ struct DataFile {
   std::function<BatchStream(const Schema& wanted)> merged_rows;
   std::string partition = {};                // equal for the files of one
   int64_t deleted_count = 0;                 // at least
-  std::optional<int64_t> first_row_id = {};  // in Iceberg 3
+  std::optional<int64_t> first_row_id = {};  // where rows have ids; `sequence` is then their commit
 };
 
 // Gives the files that may hold rows that meet the filter. Thread-safe.

@@ -36,6 +36,16 @@ Schema WithIncomingNames(Schema schema) {
   return schema;
 }
 
+WriteLayout WithLineage(WriteLayout layout, const std::vector<Field>& columns) {
+  layout.has_lineage = !columns.empty();
+  for (const Field& column : columns) {
+    layout.stored_columns.push_back(layout.schema.fields.size());
+    layout.schema.fields.push_back(column);
+    layout.file_schema.fields.push_back(column);
+  }
+  return layout;
+}
+
 void RequireNoKey(const TableSettings& settings) {
   if (settings.takes_upserts || (settings.key.empty() && settings.ordering.empty())) return;
   throw Error(ErrorKind::kConfig,

@@ -22,6 +22,8 @@ struct TableEdit;
 struct TableSnapshot;
 
 inline constexpr std::string_view kProgressFolder = "_lakefeed";
+// The writer whose marker all compactions carry, whoever makes them.
+inline constexpr const char* kMaintenanceWriter = "_maintenance";
 // The property of a table that lakefeed created. It holds the time, in milliseconds since 1970.
 inline constexpr const char* kCreatedProperty = "lakefeed.created-ms";
 
@@ -87,9 +89,12 @@ struct WriteLayout {
   Schema file_schema;  // the format's own columns, then the stored ones, under the names and ids that files use
   NarrowDecimals decimals = NarrowDecimals::kIntegers;
   std::string folder = {};  // empty, or ending in '/'; the partitions lie below it
-  // Two more columns follow the hidden ones: a row's id, and the sequence number of its last change.
+  // Two more columns follow the hidden ones: a row's id, and the number of the commit that last changed it.
   bool has_lineage = false;
 };
+
+// With those two columns, if they are given.
+WriteLayout WithLineage(WriteLayout layout, const std::vector<Field>& columns);
 
 // What a table itself says of upserts.
 struct UpsertTerms {
@@ -98,6 +103,7 @@ struct UpsertTerms {
   bool orders_against_table = true;        // and not only within a batch
   std::vector<std::string> no_empty = {};  // the columns in which a key cannot be empty text
   bool marks_deleted_rows = false;         // or else their files must be rewritten
+  std::string delete_flag = {};            // a column that deletes the key where it is true
 };
 
 // A data file on its way into a table. One thread at a time.
@@ -107,6 +113,8 @@ struct NewFile {
   // If set, puts the format's own columns before the stored ones. They last until the thread's next call.
   std::function<RowBatch(const RowBatch&)> add_own_columns = nullptr;
   ParquetWriter::FooterMaker make_footer = nullptr;
+  // If set, gives the rows that the file starts with, in its own columns. Each batch lasts until the next.
+  BatchStream first_rows = nullptr;
 };
 
 // One commit of new files, planned against one version of a table. Const methods are thread-safe.

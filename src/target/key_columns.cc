@@ -76,8 +76,14 @@ KeyColumns::KeyColumns(const WriteLayout& layout, const UpsertTerms& terms, cons
   add_all(config.settings.key.empty() ? terms.key : config.settings.key, "key");
   if (recipes_.empty()) throw Error(ErrorKind::kConfig, "an upsert needs `key`: the columns that name a row");
   named_key_size_ = recipes_.size();
-  for (const size_t column : config.upsert.within_partition ? layout.partition_columns : std::vector<size_t>())
+  for (const size_t column : config.upsert.within_partition ? layout.partition_columns : std::vector<size_t>()) {
     AddPart(layout, {column}, layout.schema.fields[column].name);
+    if (!parts_.fields.back().type.is_text() || recipes_.back().compute) continue;
+    // They share a folder with null.
+    recipes_.back().compute = [](const Scalar& value) {
+      return value == Scalar("") || value == Scalar(std::string(kNullPartition)) ? Scalar() : value;
+    };
+  }
   key_size_ = recipes_.size();
   add_all(config.settings.ordering.empty() ? terms.ordering : config.settings.ordering, "ordering");
   sources_ = AllNullable(std::move(sources_));

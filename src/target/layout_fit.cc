@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "format/conform.h"
 #include "table/history.h"
 
@@ -14,8 +12,6 @@ std::vector<size_t> StoredAmong(const Schema& incoming, const TargetConfig& conf
   for (const std::string& name : config.exclude) {
     const auto column = incoming.Match(name).or_else([&] { return incoming.Named(name); });
     if (column) is_left_out[*column] = true;
-    if (!column && !incoming.fields.empty() && !config.columns)
-      WarnOnce(fmt::format("`exclude` names '{}', and the rows have no such column yet", Excerpt(name)));
   }
   std::vector<size_t> stored;
   for (size_t i = 0; i < incoming.fields.size(); ++i) {

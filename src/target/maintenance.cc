@@ -67,7 +67,12 @@ class Maintainer::Round {
     };
     edit.still_holds = holds;
     // Either may refresh. The commit must then be planned on the same files and columns.
-    table_.Recover(kMaintenanceWriter, owner_.config_.settings);
+    try {
+      table_.Recover(kMaintenanceWriter, owner_.config_.settings);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kSuperseded) throw;
+      return std::nullopt;
+    }
     const auto previous = table_.MarkerOf(kMaintenanceWriter).transform(Attempt::FromNumber);
     if (table_.Read("")->schema != snapshot_->schema || !holds()) return std::nullopt;
     const Attempt attempt{previous.value_or(Attempt()).batch + 1,
@@ -75,14 +80,22 @@ class Maintainer::Round {
     AttemptFiles attempt_files(table_, {}, operation, owner_.config_, kMaintenanceWriter, attempt, runtime);
     notes().WriteNote(attempt);
     std::vector<PendingFile> written;
+    std::optional<CommitOutcome> outcome;
     try {
       written = MoveRows(*snapshot_, moves, attempt_files, runtime);
-    } catch (...) {
-      attempt_files.Discard();
+      table_.Refresh();
+      outcome = CommitOutcome::kLost;
+      outcome = attempt_files.Commit(written, edit, previous, true, {});
+    } catch (const Stopped&) {
+      if (!outcome) attempt_files.Discard();
       throw;
+    } catch (const Error& error) {
+      if (!outcome) attempt_files.Discard();
+      // The winner of a race aborts the loser's uploads, and may expire the files that it reads.
+      table_.Refresh();
+      const bool was_overtaken = table_.MarkerOf(kMaintenanceWriter) != previous.transform(&Attempt::Number);
+      if (error.kind() == ErrorKind::kBug || (error.kind() != ErrorKind::kSuperseded && !was_overtaken)) throw;
     }
-    table_.Refresh();
-    const CommitOutcome outcome = attempt_files.Commit(written, edit, previous, true, {});
     if (outcome == CommitOutcome::kLanded) {
       RemoveLosers(previous.value_or(Attempt()), attempt);
       return std::ssize(written);
@@ -138,23 +151,19 @@ Tended Maintainer::Compact() {
   Tended tended;
   std::optional<std::set<std::string>> at_first;  // so that it ends beside a busy writer
   for (Backoff backoff(runtime_, kRacesMax, 20, 2'000);;) {
-    try {
-      Round round(*this);
-      if (!at_first) {
-        at_first.emplace();
-        for (const DataFile& file : round.files) at_first->insert(file.path);
-      }
-      std::erase_if(round.files, [&](const DataFile& file) { return !at_first->contains(file.path); });
-      std::vector<Move> moves = PlanFullCompaction(round.files, file_bytes_);
-      if (moves.empty()) return tended;
-      const int64_t bytes_max = options_.is_dry_run ? INT64_MAX : std::max(kFullCommitSize * file_bytes_, kGiB);
-      if (round.Commit(std::move(moves), bytes_max, Operation::kCompact, tended)) {
-        if (options_.is_dry_run) return tended;
-        table_.TendMetadata(config_.settings);
-        continue;
-      }
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kSuperseded) throw;
+    Round round(*this);
+    if (!at_first) {
+      at_first.emplace();
+      for (const DataFile& file : round.files) at_first->insert(file.path);
+    }
+    std::erase_if(round.files, [&](const DataFile& file) { return !at_first->contains(file.path); });
+    std::vector<Move> moves = PlanFullCompaction(round.files, file_bytes_);
+    if (moves.empty()) return tended;
+    const int64_t bytes_max = options_.is_dry_run ? INT64_MAX : std::max(kFullCommitSize * file_bytes_, kGiB);
+    if (round.Commit(std::move(moves), bytes_max, Operation::kCompact, tended)) {
+      if (options_.is_dry_run) return tended;
+      table_.TendMetadata(config_.settings);
+      continue;
     }
     if (!backoff.Wait()) ThrowBusy(config_);
   }
@@ -191,6 +200,7 @@ Tended Maintainer::Expire(int64_t age_ms) {
 Tended Maintainer::RemoveOrphans(int64_t age_ms) {
   const int64_t before_ms = runtime_.clock->NowMs() - age_ms;
   std::vector<Leftover> orphans = table_.FindOrphans();
+  if (!options_.is_dry_run) table_.TendMetadata(config_.settings);
   std::erase_if(orphans, [&](const Leftover& file) { return file.modified_ms > before_ms; });
   Tended tended;
   Remove(std::move(orphans), tended);

@@ -8,9 +8,6 @@
 
 namespace lakefeed {
 
-// The writer whose marker all compactions carry, whoever makes them.
-inline constexpr const char* kMaintenanceWriter = "_maintenance";
-
 // Below these ages a live reader or writer could lose its files.
 inline constexpr int64_t kExpiryAgeMinMs = kHourMs;
 inline constexpr int64_t kOrphanAgeMinMs = kDayMs;

@@ -104,6 +104,9 @@ void PartitionedWriter::WriteGroup(int worker, const RowBatch& stored, Group gro
     std::unique_ptr<OpenFile> intact;  // a file whose write failed is dropped, so that no other worker gets it
     const Finally put_back{[&] { PutBack(*group.partition, std::move(intact)); }};
     ParquetWriter& writer = file->writer;
+    if (const BatchStream first_rows = std::exchange(file->first_rows, nullptr)) {
+      while (const RowBatch rows = first_rows()) writer.Append(rows, 0, LengthOf(rows));
+    }
     bool is_full = false;
     while (group.count > 0 && !is_full) {
       // No more rows than should fit; a new file first learns how large rows are.

@@ -6,7 +6,6 @@
 #include "table/file_access.h"
 #include "table/history.h"
 #include "target/layout_fit.h"
-#include "target/maintenance.h"
 #include "target/progress_place.h"
 #include "target/stored_rows.h"
 #include "target/target.h"

@@ -18,7 +18,6 @@ struct UpsertRules {
   bool mirrors = false;  // the rows may have kChangeTypeColumn, which is obeyed and not stored
 
   // For jobs that were Hudi's.
-  std::string delete_flag = {};   // a column that deletes the key where it is true
   bool within_partition = false;  // a key in another partition is another key
   bool defers_to_table = false;   // on whether the ordering counts against stored rows
 };

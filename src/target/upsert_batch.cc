@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
+#include <ranges>
 
+#include "base/json.h"
+#include "base/text.h"
 #include "format/column_builder.h"
 #include "format/json/json_writer.h"
 #include "sql/sql_engine.h"
@@ -54,7 +56,7 @@ void UpsertBatch::Add(int worker, const RowBatch& rows) {
 
 void UpsertBatch::MarkByCondition() {
   Relation relation{.schema = incoming_, .rows_estimate = size_};
-  const std::string number = relation.schema.Add({"_row_number", {TypeKind::kInt64}}).name;
+  const std::string number = relation.schema.Add({"_lakefeed_row", {TypeKind::kInt64}}).name;
   relation.scan = [this](const std::vector<size_t>& wanted, const Filter&) {
     const auto next = std::make_shared<std::atomic<size_t>>(0);
     const BatchStream stream = [this, wanted, next]() -> RowBatch {
@@ -96,27 +98,62 @@ void UpsertBatch::MarkByColumn(std::string_view name,
   }
 }
 
-void UpsertBatch::Screen(const Schema& table_columns, const BadRowSink& set_aside) {
+void UpsertBatch::MarkChanges() {
+  std::vector<bool> is_preimage(size_);
+  MarkByColumn(kChangeTypeColumn, [&](int64_t row, const std::string& text) {
+    is_preimage[row] = text == kChangeTypeNames[static_cast<size_t>(ChangeType::kPreimage)];
+    deletes_[row] = is_preimage[row] || text == kChangeTypeNames[static_cast<size_t>(ChangeType::kDelete)];
+  });
+  if (!columns_.has_ordering() || !std::ranges::contains(is_preimage, true)) return;
+  // The row before an update could outrank the row after it, so it counts only where the update gave up its key.
+  ForEachPartOfKeys(
+      [&](BatchKeys& keys) {
+        for (const BatchKeys::Winner& last : keys.winners()) is_preimage[last.row] = false;
+      },
+      false);
+  is_left_out_ = std::move(is_preimage);
+}
+
+std::vector<std::pair<int64_t, std::string>> UpsertBatch::FindMisjudged(const RowBatch& rows, size_t rescued) const {
+  std::vector<std::string> judged;
+  for (const Field& part : columns_.parts().fields | std::views::drop(columns_.key_size()))
+    judged.push_back(FoldCase(part.name));
+  for (const SqlToken& token : Tokenize(config_.upsert.delete_when)) judged.push_back(token.Name());
+  const Array values = ChildOf(rows, rescued);
+  std::vector<std::pair<int64_t, std::string>> misjudged;
+  for (int64_t row = 0; row < LengthOf(rows); ++row) {
+    if (IsNullIn(values, row)) continue;
+    const Json misfits =
+        Json::parse(ValueText(values, incoming_.fields[rescued].type, row).value_or(""), nullptr, false);
+    for (const auto& [path, value] : misfits.items()) {
+      const std::string name = FoldCase(path);
+      if (name.empty() ||
+          (!std::ranges::contains(judged, name) && !std::ranges::contains(judged, name.substr(name.rfind('.') + 1))))
+        continue;
+      misjudged.emplace_back(row, fmt::format("'{}' decides what becomes of it, and {} does not fit that column", path,
+                                              Excerpt(DumpJson(value))));
+    }
+  }
+  return misjudged;
+}
+
+void UpsertBatch::Screen(const Schema& table_columns, std::string_view delete_flag, const BadRowSink& set_aside) {
   deletes_.assign(size_, false);
   is_left_out_.assign(size_, false);
-  const UpsertRules& rules = config_.upsert;
-  if (!rules.delete_when.empty()) MarkByCondition();
-  MarkByColumn(rules.delete_flag,
+  if (config_.upsert.mirrors) MarkChanges();
+  if (!config_.upsert.delete_when.empty()) MarkByCondition();
+  MarkByColumn(delete_flag,
                [&](int64_t row, const std::string& text) { deletes_[row] = deletes_[row] || text == "true"; });
-  // An update may change the key, so the row before it goes. With an ordering, that could outrank the row after it.
-  MarkByColumn(rules.mirrors ? kChangeTypeColumn : "", [&](int64_t row, const std::string& text) {
-    const bool is_preimage = text == kChangeTypeNames[static_cast<size_t>(ChangeType::kPreimage)];
-    deletes_[row] = deletes_[row] || is_preimage || text == kChangeTypeNames[static_cast<size_t>(ChangeType::kDelete)];
-    is_left_out_[row] = is_preimage && columns_.has_ordering();
-  });
 
+  const auto rescued = incoming_.Named(kRescuedColumn);
   std::vector<size_t> required;
   for (const Field& column : table_columns.fields) {
     if (const auto given = column.nullable ? std::nullopt : incoming_.Match(column.key())) required.push_back(*given);
   }
   for (const Chunk& chunk : chunks_) {
     std::vector<std::pair<int64_t, std::string>> unfit = columns_.FindUnfit(keys_.Get(chunk.keys));
-    const RowBatch rows = unfit.empty() && required.empty() ? nullptr : rows_.Get(chunk.rows);
+    const RowBatch rows = unfit.empty() && required.empty() && !rescued ? nullptr : rows_.Get(chunk.rows);
+    if (rescued) unfit.append_range(FindMisjudged(rows, *rescued));
     for (const size_t column : required) {
       const Array values = ChildOf(rows, column);
       for (int64_t row = 0; row < chunk.count; ++row) {
@@ -168,7 +205,7 @@ Filter UpsertBatch::Bounds() const {
   return bounds;
 }
 
-void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit) const {
+void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit, bool with_ordering) const {
   const int64_t parts = (size_ * BatchKeys::kBytesPerKey + 2 * key_bytes_) / (runtime_.MemoryBudget() / 4) + 1;
   std::string key;
   std::string ordering;
@@ -183,7 +220,7 @@ void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit
         if ((parts > 1 && static_cast<uint32_t>(hashes[row] >> 20) % parts != part) || is_left_out_[chunk.first + row])
           continue;
         rows.Key(row, key);
-        rows.Ordering(row, ordering);
+        if (with_ordering) rows.Ordering(row, ordering);
         keys.Offer(hashes[row], key, ordering, chunk.run, chunk.first + row);
       }
     }

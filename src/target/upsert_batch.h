@@ -23,15 +23,16 @@ class UpsertBatch {
   void BeginRun(int worker, int64_t run);
   void Add(int worker, const RowBatch& rows);
 
-  // After the last Add: finds the rows that delete, and sets aside those that the table's columns cannot take.
-  void Screen(const Schema& table_columns, const BadRowSink& set_aside);
+  // After the last Add: finds the rows that delete, also by a column that is true, and sets aside those that the
+  // table's columns cannot take.
+  void Screen(const Schema& table_columns, std::string_view delete_flag, const BadRowSink& set_aside);
   int64_t size() const { return size_; }
   bool Deletes(int64_t row) const { return deletes_[row]; }
 
   // All keys meet it. Its columns are the key's parts.
   Filter Bounds() const;
   // Gives every key once, in as many parts as it takes to stay within memory.
-  void ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit) const;
+  void ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit, bool with_ordering = true) const;
 
   // Both give the chosen rows: whole, on several threads, or their key rows, in order.
   void VisitRows(const std::vector<bool>& chosen, const std::function<void(int worker, const RowBatch&)>& visit) const;
@@ -47,6 +48,9 @@ class UpsertBatch {
   };
 
   void MarkByCondition();
+  void MarkChanges();
+  // Those whose value for the ordering or for `delete_when` was rescued, and so would be taken for null.
+  std::vector<std::pair<int64_t, std::string>> FindMisjudged(const RowBatch& rows, size_t rescued) const;
   void MarkByColumn(std::string_view name, const std::function<void(int64_t row, const std::string& text)>& mark) const;
   static RowBatch Choose(const RowBatch& rows, const Chunk& chunk, const std::vector<bool>& chosen);
 

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace lakefeed {
+namespace {
+
+constexpr size_t kSpareHits = 100'000;
+
+}  // namespace
 
 // The files of a snapshot that may hold a batch's keys.
 class UpsertPlan::Candidates {
@@ -103,20 +108,27 @@ void UpsertPlan::Resolve(BatchKeys& keys, Candidates& stored, const RememberedDe
       match.winner.is_outranked |= match.is_newer && remembered.IsRemembered(match.rows, match.row);
     });
   }
-  // If others have left a key in several rows, it must win against all of them, and then replaces all.
+  const auto displace = [&](const Hit& hit) {
+    if (hit.winner->is_outranked) return;
+    if (!losses_.contains(hit.file)) losses_.emplace(hit.file, stored.Exact(hit.file));
+    const bool is_replaced = !std::exchange(hit.winner->is_stored, true) && !batch_.Deletes(hit.winner->row);
+    (is_replaced ? losses_.at(hit.file).replaced : losses_.at(hit.file).deleted).Add(hit.position);
+  };
+  // If others have left a key in several rows, it must win against all of them, and then replaces all. Where those are
+  // too many to hold, they are found again.
+  const size_t hits_max = keys.winners().size() + kSpareHits;
   std::vector<Hit> hits;
   std::vector<bool> is_met(stored.files.size());
   stored.Find(keys, [&](const KeyProbe::Match& match) {
     match.winner.is_outranked |= match.is_newer && orders_against_table;
-    hits.push_back({match.file, match.position, &match.winner});
+    if (hits.size() < hits_max) hits.push_back({match.file, match.position, &match.winner});
     if (!is_met[match.file]) met_.insert(StateOf(stored.files[match.file]));
     is_met[match.file] = true;
   });
-  for (const auto& [file, position, winner] : hits) {
-    if (winner->is_outranked) continue;
-    if (!losses_.contains(file)) losses_.emplace(file, stored.Exact(file));
-    const bool is_replaced = !std::exchange(winner->is_stored, true) && !batch_.Deletes(winner->row);
-    (is_replaced ? losses_.at(file).replaced : losses_.at(file).deleted).Add(position);
+  if (hits.size() < hits_max) {
+    std::ranges::for_each(hits, displace);
+  } else {
+    stored.Find(keys, [&](const KeyProbe::Match& match) { displace({match.file, match.position, &match.winner}); });
   }
   for (const BatchKeys::Winner& winner : keys.winners()) {
     if (winner.is_outranked) continue;

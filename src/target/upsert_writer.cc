@@ -41,7 +41,7 @@ class UpsertWriter final : public AttemptWriter {
   void Write(int worker, const RowBatch& rows) override { batch_.Add(worker, rows); }
 
   void Settle() override {
-    batch_.Screen(fit_.visible(), terms_.set_aside);
+    batch_.Screen(fit_.visible(), table_terms_.delete_flag, terms_.set_aside);
     const bool orders_against_table =
         table_terms_.orders_against_table || (!config_.upsert.defers_to_table && !config_.settings.ordering.empty());
     UpsertPlan& plan = plan_.emplace(batch_, columns_, snapshot_, remembered_, orders_against_table, probe_);

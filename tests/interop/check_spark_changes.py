@@ -75,6 +75,22 @@ def test_the_change_feed(table):
     ]
 
 
+@pytest.mark.parametrize("mapping", ["none", "id"])
+@kinds("delta")
+def test_row_tracking_outlives_our_rewrites(table, mapping):
+    properties = f"'delta.enableRowTracking' = 'true', 'delta.columnMapping.mode' = '{mapping}'"
+    table.sql(
+        f"CREATE TABLE $t (id bigint, v string, p bigint) USING delta PARTITIONED BY (p) TBLPROPERTIES ({properties})"
+    )
+    upserting(table)
+    table.load(rows(range(6), "a"), rows(range(6, 9), "a"))
+    lineage = "id, _metadata.row_id, _metadata.row_commit_version"
+    before = tuples(table, lineage)
+    table.load(rows([0], "gone"))
+    lakefeed("maintain", table.pipe.file, "--compact")
+    assert tuples(table, lineage) == before[1:]
+
+
 @kinds("path")
 def test_row_lineage_outlives_our_rewrites(table):
     upserting(table, **{"format-version": "3", "write.merge.mode": "copy-on-write"})

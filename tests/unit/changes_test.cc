@@ -35,8 +35,9 @@ class KeyedWorld {
       config->target.settings.key = {"id"};
       config->target.settings.ordering = {"at"};
       config->target.settings.partition_by = {PartitionField::Parse("part")};
-      config->target.upsert.delete_flag = "gone";
       Complete(*config);
+      // As a table's changes come, since `delete_when` would start DuckDB in each of thousands of runs.
+      config->target.upsert.mirrors = true;
     }
     for (const int first : {0, 4}) {
       Put(ours, {first, first + 1, first + 2, first + 3});
@@ -49,8 +50,8 @@ class KeyedWorld {
     std::string text;
     for (const int key : keys) {
       ++last_ordering_;
-      text += fmt::format("{{\"id\":{},\"at\":{},\"part\":{},\"gone\":{}}}\n", std::abs(key), last_ordering_,
-                          last_ordering_ % 2, key < 0);
+      text += fmt::format("{{\"id\":{},\"at\":{},\"part\":{},\"_change_type\":\"{}\"}}\n", std::abs(key),
+                          last_ordering_, last_ordering_ % 2, key < 0 ? "delete" : "insert");
       expected.erase(std::abs(key));
       if (key >= 0) expected.emplace(key, last_ordering_);
     }

@@ -170,6 +170,9 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
   FindDerivedColumns(schema, incoming, plan.layout);
   LayOutFiles(schema, plan);
   PlanChanges(settings.operation, plan);
+  plan.moved_layout = WithLineage(plan.layout, RowTrackingColumns(plan.table));
+  for (size_t i = plan.layout.stored_columns.size(); i < plan.moved_layout.stored_columns.size(); ++i)
+    plan.moved_layout.file_schema.fields[i].id = -1;
   if (plan.is_new_table) {
     plan.table.protocol =
         NewProtocol(PropertiesOfNew(settings), !plan.layout.derived.empty(), HasLocalTimes(plan.layout.schema));

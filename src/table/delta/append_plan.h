@@ -11,6 +11,7 @@ struct AppendPlan {
   bool is_new_table = false;
   bool changes_metadata = false;
   WriteLayout layout;
+  WriteLayout moved_layout;
   std::optional<WriteLayout> feed_layout;
   std::vector<std::string> partition_keys;  // the partition columns' physical names
   int64_t stats_columns_max = INT64_MAX;

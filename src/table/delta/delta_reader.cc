@@ -102,6 +102,8 @@ FileMaker::FileMaker(const DeltaLog& log, std::shared_ptr<FileAccess> access)
     const auto schema = log.snapshot().metadata.at("schemaString").get<std::string>();
     SchemaReader(log.snapshot()).Read(Json::parse(schema), shape_);
     for (const NameMapping& column : shape_.naming.root.fields) stored_names_.push_back(column.names.front());
+    for (const Field& column : RowTrackingColumns(log.snapshot()))
+      shape_.naming.root.fields.push_back({column.id, {column.name}});
     for (const Json& name : Member(log.snapshot().metadata, "partitionColumns")) {
       const auto column = shape_.schema.Match(name.get<std::string>());
       if (!column || shape_.schema.fields[*column].type.is_nested())
@@ -122,6 +124,10 @@ DataFile FileMaker::Of(const Json& action, bool is_earlier) const {
   };
   if (!is_earlier) std::ranges::for_each(partition_columns_, take);
   for (size_t column = 0; is_earlier && !values.empty() && column < stored_names_.size(); ++column) take(column);
+  if (!Member(action, "baseRowId").is_null()) {
+    file.first_row_id = action["baseRowId"].get<int64_t>();
+    file.sequence = MemberOr<int64_t>(action, "defaultRowCommitVersion", 0);
+  }
   for (const auto& [id, value] : file.constants) AppendKey(file.partition, value);
   if (const Json& vector = Member(action, "deletionVector"); !vector.is_null()) {
     file.deleted_count = MemberOr<int64_t>(vector, "cardinality", 0);

@@ -137,6 +137,7 @@ class DeltaTable::Append final : public TableAppend {
         vacuums_checked_(table.log_.possible_vacuums()) {}
 
   const WriteLayout& layout() const override { return plan_.layout; }
+  const WriteLayout& moved_layout() const override { return plan_.moved_layout; }
   const WriteLayout* feed_layout() const override { return plan_.feed_layout ? &*plan_.feed_layout : nullptr; }
   ObjectStore& store() const override { return *table_.store_; }
 
@@ -281,6 +282,9 @@ class DeltaTable::Append final : public TableAppend {
       info.update(
           {{"operation", ChangesRows(operation_) ? "MERGE" : "OPTIMIZE"}, {"operationParameters", Json::object()}});
     }
+    // An upsert gives an updated row a new id.
+    if (plan_.moved_layout.has_lineage && operation_ != Operation::kUpsert)
+      info["tags"]["delta.rowTracking.preserved"] = "true";
     if (marker.expected && !marker.accepts_history && table_.watches_.contains(marker.writer))
       info["lakefeed"]["recent"] = table_.watches_.at(marker.writer).RecentCommits(now_ms);
     if (Supports(plan_.table, "inCommitTimestamp") && plan_.table.IsTrue("delta.enableInCommitTimestamps")) {

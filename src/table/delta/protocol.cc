@@ -132,6 +132,15 @@ bool ReadersMapColumns(const Snapshot& snapshot) {
          (is_supported && !EqualsIgnoringCase(snapshot.Property(kMappingModeProperty).value_or("none"), "none"));
 }
 
+std::vector<Field> RowTrackingColumns(const Snapshot& snapshot) {
+  constexpr int kFirstId = 2'000'000'010;
+  const auto id = snapshot.Property("delta.rowTracking.materializedRowIdColumnName");
+  const auto version = snapshot.Property("delta.rowTracking.materializedRowCommitVersionColumnName");
+  if (!id || !version || !snapshot.IsTrue("delta.enableRowTracking")) return {};
+  return {{.name = *id, .type = {TypeKind::kInt64}, .id = kFirstId},
+          {.name = *version, .type = {TypeKind::kInt64}, .id = kFirstId + 1}};
+}
+
 void RequireReadable(const Snapshot& snapshot, std::string_view table) {
   const auto refuse = [&](const std::string& what) {
     throw Error(ErrorKind::kConfig, "cannot read {}: it {}, which lakefeed lacks; read it with another engine", table,

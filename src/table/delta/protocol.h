@@ -15,6 +15,10 @@ bool MapsColumns(const Snapshot& snapshot);
 // The same by the reader's half of the protocol.
 bool ReadersMapColumns(const Snapshot& snapshot);
 
+// The columns in which a rewritten file keeps its rows' ids and commit versions, under ids that no table gives. Empty
+// unless the table tracks rows.
+std::vector<Field> RowTrackingColumns(const Snapshot& snapshot);
+
 // Throws kConfig, naming it, if the protocol asks a reader for what we cannot do.
 void RequireReadable(const Snapshot& snapshot, std::string_view table);
 // The same for what the protocol asks of a writer, and then also for what the properties ask.

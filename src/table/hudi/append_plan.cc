@@ -293,7 +293,7 @@ AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const Tabl
     if (column && !CanConvert(field.type, known.fields[*column].type))
       RequireNotDerived(plan.config, known.fields[*column].name);
   }
-  plan.schema.Accommodate(incoming, origins, plan.options);
+  plan.schema.Accommodate(incoming, origins, plan.options, settings.takes_upserts);
   if (timeline.has_table()) {
     RequireSameSettings(timeline, plan.schema.Writable(origins), settings);
   } else {

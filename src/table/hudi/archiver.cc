@@ -98,7 +98,10 @@ std::string Archiver::ReasonToKeep(const Instant& write, const Instant& next) {
       return fmt::format("the {} {} is pending; let Hudi finish it", service.action, service.time);
   }
   if (write.replaces() && ReplacedFilesRemain(write))
-    return fmt::format("the files that the instant {} replaced are still there; run Hudi's cleaner", write.time);
+    return fmt::format(
+        "the files that the instant {} replaced are still there; run `lakefeed maintain` with --expire, or Hudi's "
+        "cleaner",
+        write.time);
   // Hudi's streaming writers find their place only on the active timeline, and start over if it is not there.
   if (runtime_.clock->NowMs() - ParseInstant(write.time).value_or(0) < kCheckpointLifeMs) {
     const Json& newest = timeline_.Summary(timeline_.writes().at(timeline_.end()).completed_key);

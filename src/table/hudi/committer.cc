@@ -246,6 +246,14 @@ std::optional<std::string> Committer::Recover(const TableConfig& options) {
   return last != nullptr && (was_cut_off || was_overtaken) ? std::optional(last->time) : std::nullopt;
 }
 
+void Committer::OutdatePending() {
+  JournalEntry entry = Standing();
+  if (entry.decided) return;
+  entry.marker = entry.marker.value_or(0) + 1;
+  if (journal_.Append(entry)) journal_.Trim();
+  Refresh();
+}
+
 // Only the journal may prove it: a listing can show a later commit, and miss an earlier one that completed meanwhile.
 void Committer::RollBackLost() {
   const auto published = journal_.newest().and_then([](const JournalEntry& entry) { return entry.marker; });

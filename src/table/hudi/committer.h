@@ -39,6 +39,8 @@ class Committer {
                        std::set<std::string>& completed_before);
   // As Table::Recover. Gives the last commit's instant if the run may have stopped before MendAfterCommit.
   std::optional<std::string> Recover(const TableConfig& options);
+  // For a writer whose markers mean nothing: takes the next one with no commit, so that its pending instants have lost.
+  void OutdatePending();
   // Rolls back the writer's pending instants whose batch another attempt has won.
   void RollBackLost();
 

@@ -29,50 +29,41 @@ std::optional<GroupWatch::Touches> GroupWatch::Advance(const Timeline& timeline)
     for (const auto& [partition, stats] : Member(*commit, "partitionToWriteStats").items()) {
       for (const Json& stat : stats) {
         const std::string path = MemberOr<std::string>(stat, "path", "");
-        const auto [touch, is_new] = touches.try_emplace({partition, MemberOr<std::string>(stat, "fileId", "")});
-        if (is_new || !touch->second.empty()) touch->second = path.empty() ? "unknown" : BaseName(path);
+        const GroupId group(partition, MemberOr<std::string>(stat, "fileId", ""));
+        const auto name = FileName::Parse(BaseName(path));
+        // A log may have been written after the base file of an instant that began later.
+        const bool is_simple = name && name->log_version < 0 && (!touches.contains(group) || touches[group]);
+        const std::string key = fmt::format("{}{}{}", partition, partition.empty() ? "" : "/", BaseName(path));
+        touches[group] = is_simple
+                             ? std::optional(SliceFile{key, name->time, MemberOr(stat, "fileSizeInBytes", INT64_MAX)})
+                             : std::nullopt;
       }
     }
     for (const auto& [partition, ids] : Member(*commit, "partitionToReplaceFileIds").items()) {
-      for (const Json& id : ids) touches[{partition, id}] = "";
+      for (const Json& id : ids) touches[{partition, id}].reset();
     }
   }
   return touches;
 }
 
-const std::map<GroupId, std::string>& VacantGroups::In(const Timeline& timeline) {
-  const auto note = [&](const GroupId& group, std::string_view file) {
-    const auto name = FileName::Parse(file);
-    name && name->is_vacant() ? void(groups_[group] = name->time) : void(groups_.erase(group));
-  };
-  // A failure leaves no watch, so that the next call begins anew.
-  std::optional<GroupWatch> watch = std::exchange(watch_, std::nullopt);
-  if (const auto touches = watch ? watch->Advance(timeline) : std::nullopt) {
-    for (const auto& [group, file] : *touches) note(group, file);
-  } else {
-    watch.emplace(timeline);
-    groups_.clear();
-    Timeline listed = timeline;
-    for (const FileSlice& slice : timeline.end().empty() ? std::vector<FileSlice>() : ListSlices(listed, "")) {
-      if (slice.base && slice.logs.empty()) note(slice.group, BaseName(slice.base->key));
-    }
-  }
-  watch_ = std::move(watch);
-  return groups_;
-}
-
-void RequireUnplanned(const Timeline& timeline, const std::set<GroupId>& groups) {
+const Instant* PlannedRewriteOf(const Timeline& timeline, const std::set<GroupId>& groups) {
   for (const auto& [time, write] : timeline.writes()) {
     if (write.is_completed() || write.requested_key.empty() ||
         !(write.replaces() || write.action.ends_with("compaction")))
       continue;
     const std::string plan = DumpJson(timeline.ReadDetails(write.requested_key).value_or(Json()));
-    if (std::ranges::none_of(groups, [&](const GroupId& group) { return plan.contains('"' + group.second + '"'); }))
-      continue;
-    throw Error(ErrorKind::kUnavailable,
-                "cannot change the files of {} that the {} {} is to rewrite; let Hudi finish that, and run again",
-                timeline.store().root().ToString(), write.action, time);
+    if (std::ranges::any_of(groups, [&](const GroupId& group) { return plan.contains('"' + group.second + '"'); }))
+      return &write;
   }
+  return nullptr;
+}
+
+void RequireUnplanned(const Timeline& timeline, const std::set<GroupId>& groups) {
+  const Instant* const planned = PlannedRewriteOf(timeline, groups);
+  if (planned == nullptr) return;
+  throw Error(ErrorKind::kUnavailable,
+              "cannot change the files of {} that the {} {} is to rewrite; let Hudi finish that, and run again",
+              timeline.store().root().ToString(), planned->action, planned->time);
 }
 
 }  // namespace lakefeed::hudi

@@ -4,9 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <vector>
 
-#include "base/json_fwd.h"
 #include "table/hudi/file_slices.h"
 
 namespace lakefeed::hudi {
@@ -14,8 +12,8 @@ namespace lakefeed::hudi {
 // Follows what commits do to file groups.
 class GroupWatch {
  public:
-  // For each group that was written or replaced, the name of its last file; empty if it was replaced.
-  using Touches = std::map<GroupId, std::string>;
+  // For each group that was written or replaced, the base file that it now consists of, if it is that simple.
+  using Touches = std::map<GroupId, std::optional<SliceFile>>;
 
   explicit GroupWatch(const Timeline& timeline);
 
@@ -27,19 +25,9 @@ class GroupWatch {
   std::set<std::string> pending_;
 };
 
-// The groups that a compaction or a delete of ours has left without rows. New rows go there first, so that the number
-// of groups stays flat with no replace commit, which could not be archived until the files that it replaced expire.
-class VacantGroups {
- public:
-  // Each with the time of its empty file. The first call lists the table's files.
-  const std::map<GroupId, std::string>& In(const Timeline& timeline);
-
- private:
-  std::optional<GroupWatch> watch_;
-  std::map<GroupId, std::string> groups_;
-};
-
-// Throws kUnavailable if another engine has planned a compaction or a clustering of one of these.
+// A compaction or a clustering that another engine has planned for one of these, or null.
+const Instant* PlannedRewriteOf(const Timeline& timeline, const std::set<GroupId>& groups);
+// Throws kUnavailable if there is one.
 void RequireUnplanned(const Timeline& timeline, const std::set<GroupId>& groups);
 
 }  // namespace lakefeed::hudi

@@ -3,12 +3,15 @@
 #include <mutex>
 #include <ranges>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "table/edit.h"
 #include "table/hudi/after_commit.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/merge_rules.h"
 #include "table/hudi/meta_columns.h"
+#include "table/hudi/meta_names.h"
+#include "table/hudi/partition_marks.h"
 #include "table/marker_uuid.h"
 
 namespace lakefeed::hudi {
@@ -21,7 +24,6 @@ Json WriteStat(const PendingFile& file, const std::string& previous) {
                {"prevCommit", previous},
                {"partitionPath", PartitionOf(file.key)},
                {"numWrites", file.rows},
-               {"numInserts", file.rows},
                {"totalWriteBytes", file.bytes},
                {"fileSizeInBytes", file.bytes}};
   for (const char* count :
@@ -64,14 +66,16 @@ class GuardedUpload final : public Upload {
 
 class HudiAppend final : public TableAppend {
  public:
-  HudiAppend(AppendPlan plan, Operation operation, const Timeline& timeline, VacantGroups* vacant,
-             std::function<Committer&(const std::string&)> committer_of, const Runtime& runtime)
+  HudiAppend(AppendPlan plan, Operation operation, const Timeline& timeline, std::shared_ptr<FileAccess> access,
+             SmallGroups* small, std::function<Committer&(const std::string&)> committer_of, const Runtime& runtime)
       : plan_(std::move(plan)),
         operation_(operation),
         store_(timeline.store()),
-        vacant_(vacant),
+        access_(std::move(access)),
+        small_(small),
         committer_of_(std::move(committer_of)),
         runtime_(runtime),
+        partitions_(store_, plan_.config.escapes_partitions()),
         edit_checked_(timeline.CompletedTimes()) {}
 
   const WriteLayout& layout() const override { return plan_.layout; }
@@ -84,20 +88,30 @@ class HudiAppend final : public TableAppend {
     const MergeRules rules = MergeRules::Of(plan_.config);
     const std::vector<std::string> key = plan_.config.key_fields();
     const std::vector<std::string> ordering = plan_.config.ordering_fields();
-    return {key, ordering, rules.orders_against_base || ordering.empty(),
-            key.size() == 1 ? key : std::vector<std::string>()};
+    return {key,
+            ordering,
+            rules.orders_against_base || ordering.empty(),
+            key.size() == 1 ? key : std::vector<std::string>(),
+            false,
+            std::string(kIsDeletedColumn)};
   }
 
   NewFile StartFile(const std::string& folder, const std::string&, int serial, const MarkerChange& marker) override {
     BeginForFile(marker);
     const std::string partition = PartitionOf(folder);
-    std::string id = NewGroupId(marker, serial);
-    if (const auto vacant = unused_.lower_bound({partition, ""});
-        vacant != unused_.end() && vacant->first.first == partition) {
-      id = vacant->first.second;
-      previous_.insert(unused_.extract(vacant));
+    const auto joined = TakeSmallGroup(partition);
+    NewFile file = StartBaseFile(joined ? joined->first : GroupId(partition, NewGroupId(marker, serial)), serial);
+    // A vacant group counts as new, since its empty file may be cleaned away at any time.
+    if (joined) previous_[joined->first] = IsVacant(joined->second) ? "null" : joined->second.time;
+    if (joined && !IsVacant(joined->second)) {
+      file.first_rows = [this, base = joined->second, key = file.key, &carried = rows_carried_[joined->first],
+                         stream = BatchStream()]() mutable {
+        if (!stream) stream = carrier_(base, std::string(BaseName(key)));
+        RowBatch rows = stream();
+        carried += rows ? LengthOf(rows) : 0;
+        return rows;
+      };
     }
-    NewFile file = StartBaseFile({partition, id}, serial);
     file.add_own_columns = MetaColumns({instant_->time(), partition, std::string(BaseName(file.key)), serial},
                                        plan_.keys ? &*plan_.keys : nullptr, plan_.config.has_meta_values());
     return file;
@@ -131,6 +145,8 @@ class HudiAppend final : public TableAppend {
     // Another engine's rollback takes the markers, and misses the files that came after it.
     if (outcome == CommitOutcome::kOutdated)
       ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { store_.Delete(files[i].key); });
+    if (outcome == CommitOutcome::kLanded && operation_ == Operation::kCompact)
+      Info("Hudi's timeline is not archived past this compaction until the files that it replaced have expired");
     if (outcome == CommitOutcome::kLanded) MendAfterCommit(*committer_, plan_.options, completed_before_, runtime_);
     return outcome;
   }
@@ -167,7 +183,7 @@ class HudiAppend final : public TableAppend {
         fmt::format("{}{}_{}{}_{}.parquet", folder, group.second, serial, token_ending, instant_->time());
     const auto may_show = [this, folder, key, serial] {
       instant_->Mark(key, serial);
-      MarkPartition(folder);
+      partitions_.Mark(folder, instant_->time());
       if (!committer_->MayAddFile(instant_->time(), author_.follows)) is_undone_ = true;
       return !is_undone_;
     };
@@ -211,52 +227,36 @@ class HudiAppend final : public TableAppend {
         std::make_unique<PendingInstant>(timeline, author_, replaces(), [this] { committer_->Refresh(); }, runtime_);
     RequireSameTable(timeline);
     watch_.emplace(timeline);
-    if (vacant_ == nullptr) return;
+    if (small_ != nullptr) FindSmallGroups(timeline);
+  }
+
+  void FindSmallGroups(Timeline& timeline) {
+    // An upsert may rewrite a tiny group itself, and readers tell new rows from carried ones by the meta columns.
+    unused_ = small_->In(timeline, operation_ == Operation::kAppend && plan_.config.has_meta_values());
+    const auto has_rows = [](const auto& group) { return !IsVacant(group.second); };
+    if (std::ranges::any_of(unused_, has_rows)) carrier_ = CarrierInto(plan_.layout.file_schema, timeline, access_);
     // Two pipelines that took each other's groups would keep meeting there.
-    for (const auto& [group, time] : vacant_->In(timeline)) {
-      if (time < instant_->time() && MarkerInUuid(author_.writer, group.second)) unused_.emplace(group, time);
-    }
+    std::erase_if(unused_, [&](const auto& group) {
+      return group.second.time >= instant_->time() || !MarkerInUuid(author_.writer, group.first.second) ||
+             (has_rows(group) && !carrier_);
+    });
+    if (PlannedRewriteOf(timeline, {std::from_range, unused_ | std::views::keys}) != nullptr) unused_.clear();
+  }
+
+  // The fullest, so that the others stay as they are.
+  std::optional<std::pair<GroupId, SliceFile>> TakeSmallGroup(const std::string& partition) {
+    const auto first = unused_.lower_bound({partition, ""});
+    const auto end = unused_.lower_bound({partition + '\0', ""});
+    if (first == end) return std::nullopt;
+    const auto taken = unused_.extract(std::ranges::max_element(
+        first, end, {}, [](const auto& group) { return IsVacant(group.second) ? 0 : group.second.bytes; }));
+    return std::pair(taken.key(), taken.mapped());
   }
 
   void RequireSameTable(const Timeline& timeline) const {
     if (plan_.Suits(timeline.config())) return;
     throw Error(ErrorKind::kUnavailable, "another writer has just created, upgraded or deleted {}; run again",
                 store_.root().ToString());
-  }
-
-  // Hudi finds partitions by this file. Dropping a partition takes it away, so every commit looks again.
-  void MarkPartition(const std::string& folder) {
-    {
-      const std::scoped_lock lock(mutex_);
-      if (!marked_folders_.insert(folder).second) return;
-    }
-    const std::string key = fmt::format("{}{}", folder, kPartitionMarkName);
-    if (store_.Stat(key)) return;
-    if (!folder.empty() && !plan_.config.escapes_partitions()) RequireNoNesting(folder);
-    std::ignore = CreateObject(store_, key,
-                               FormatProperties({{"commitTime", instant_->time()},
-                                                 {"partitionDepth", std::to_string(std::ranges::count(folder, '/'))}}));
-  }
-
-  // Hudi looks no further down than the first partition that it finds.
-  void RequireNoNesting(const std::string& folder) {
-    std::string other;
-    const auto note = [&](const std::string& place) {
-      if (place != folder && (place.starts_with(folder) || folder.starts_with(place))) other = place;
-    };
-    for (size_t end = folder.find('/') + 1; end < folder.size(); end = folder.find('/', end) + 1) {
-      if (store_.Stat(fmt::format("{}{}", folder.substr(0, end), kPartitionMarkName))) note(folder.substr(0, end));
-    }
-    store_.List({.folder = folder, .keys_only = true}, [&](const ObjectInfo& object) {
-      if (BaseName(object.key).starts_with(kPartitionMarkName)) note(PartitionOf(object.key) + "/");
-    });
-    const std::scoped_lock lock(mutex_);
-    std::ranges::for_each(marked_folders_, note);
-    if (other.empty()) return;
-    throw Error(ErrorKind::kData,
-                "a row's partition is {} and the table has {}; this table leaves '/' in its partition values as it is, "
-                "and Hudi does not see one partition inside another; mend the input",
-                Excerpt(folder), Excerpt(other));
   }
 
   Json Describe(const std::vector<PendingFile>& files, const TableEdit& edit, const MarkerChange& marker) {
@@ -275,6 +275,7 @@ class HudiAppend final : public TableAppend {
     for (const PendingFile& file : files) {
       const GroupId group(PartitionOf(file.key), NameOf(file.key).id);
       Json stat = WriteStat(file, previous_.contains(group) ? previous_[group] : "null");
+      stat["numInserts"] = file.rows - rows_carried_[group];
       if (rows_dropped.contains(group)) stat.update({{"numInserts", 0}, {"numDeletes", rows_dropped[group]}});
       commit["partitionToWriteStats"][group.first].push_back(std::move(stat));
     }
@@ -310,9 +311,11 @@ class HudiAppend final : public TableAppend {
   AppendPlan plan_;
   Operation operation_;
   ObjectStore& store_;
-  VacantGroups* vacant_;
+  std::shared_ptr<FileAccess> access_;
+  SmallGroups* small_;
   std::function<Committer&(const std::string&)> committer_of_;
   const Runtime& runtime_;
+  PartitionMarks partitions_;
 
   Authorship author_;
   Committer* committer_ = nullptr;
@@ -320,21 +323,23 @@ class HudiAppend final : public TableAppend {
   std::exception_ptr failure_;
   std::atomic<bool> is_undone_ = false;  // and so a file was left out
   std::set<std::string> completed_before_;
-  std::set<std::string> edit_checked_;       // the completed instants with which the edit is known to hold
-  std::optional<GroupWatch> watch_;          // since the instant began
-  std::map<GroupId, std::string> unused_;    // vacant groups
+  std::set<std::string> edit_checked_;   // the completed instants with which the edit is known to hold
+  std::optional<GroupWatch> watch_;      // since the instant began
+  std::map<GroupId, SliceFile> unused_;  // small groups
+  RowCarrier carrier_;
+  std::map<GroupId, int64_t> rows_carried_;
   std::map<GroupId, std::string> previous_;  // the groups that it builds on, and the times of their slices
   int next_serial_ = 0;
-  std::mutex mutex_;
-  std::set<std::string> marked_folders_;
 };
 
 }  // namespace
 
 std::unique_ptr<TableAppend> NewAppend(AppendPlan plan, Operation operation, const Timeline& timeline,
-                                       VacantGroups* vacant, std::function<Committer&(const std::string&)> committer_of,
+                                       std::shared_ptr<FileAccess> access, SmallGroups* small,
+                                       std::function<Committer&(const std::string&)> committer_of,
                                        const Runtime& runtime) {
-  return std::make_unique<HudiAppend>(std::move(plan), operation, timeline, vacant, std::move(committer_of), runtime);
+  return std::make_unique<HudiAppend>(std::move(plan), operation, timeline, std::move(access), small,
+                                      std::move(committer_of), runtime);
 }
 
 std::optional<int64_t> MarkerInFileName(const std::string& writer, std::string_view name) {

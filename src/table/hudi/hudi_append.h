@@ -5,14 +5,14 @@
 
 #include "table/hudi/append_plan.h"
 #include "table/hudi/committer.h"
-#include "table/hudi/group_watch.h"
+#include "table/hudi/small_groups.h"
 
 namespace lakefeed::hudi {
 
 // Writes nothing until its first file, or its commit. That creates the table, if there is none, and begins an instant.
-// With `vacant`, new rows go to such groups of the same writer first.
+// With `small`, new rows go to such groups of the same writer first.
 std::unique_ptr<TableAppend> NewAppend(AppendPlan plan, Operation operation, const Timeline& timeline,
-                                       VacantGroups* vacant,
+                                       std::shared_ptr<FileAccess> access, SmallGroups* small,
                                        std::function<Committer&(const std::string& writer)> committer_of,
                                        const Runtime& runtime);
 

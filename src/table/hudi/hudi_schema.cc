@@ -73,11 +73,15 @@ Json Logical(const char* type, const char* logical) { return {{"type", type}, {"
 
 Json Nullable(Json type) { return Json::array({"null", std::move(type)}); }
 
+struct GrowthRules {
+  bool keeps_local_times = true;
+  bool keeps_delete_flag = false;
+};
+
 class Grower {
  public:
   // Without `origins`, the incoming names are those of another schema of the same table.
-  Grower(Json& root, Properties* origins, bool keeps_local_times)
-      : root_(root), origins_(origins), keeps_local_times_(keeps_local_times) {}
+  Grower(Json& root, Properties* origins, GrowthRules rules) : root_(root), origins_(origins), rules_(rules) {}
 
   void GrowRecord(Json& record, const Type& known, const Type& incoming, const std::string& path) {
     std::set<std::string> taken;
@@ -89,8 +93,11 @@ class Grower {
         const Field& stored = known.fields[*match];
         Grow(record["fields"][*match]["type"], stored.type, field.type, PathOf(path, stored.name));
       } else {
-        const bool is_legal = origins_ == nullptr || (LegalName(field.name) == field.name &&
-                                                      !IsReserved(field.name, field.type, path.empty()));
+        const bool is_flag =
+            rules_.keeps_delete_flag && field.name == kIsDeletedColumn && field.type.kind == TypeKind::kBool;
+        const bool is_legal =
+            origins_ == nullptr || is_flag ||
+            (LegalName(field.name) == field.name && !IsReserved(field.name, field.type, path.empty()));
         added.emplace_back(&field, is_legal && taken.insert(FoldCase(field.name)).second);
       }
     }
@@ -167,7 +174,7 @@ class Grower {
       case TypeKind::kDate: return Logical("int", "date");
       case TypeKind::kTimestampTz: return Logical("long", "timestamp-micros");
       case TypeKind::kTimestampNtz:
-        if (keeps_local_times_) return Logical("long", "local-timestamp-micros");
+        if (rules_.keeps_local_times) return Logical("long", "local-timestamp-micros");
         WarnOnce(
             fmt::format("the column '{}' has times without a zone, and is stored as UTC, since some of Hudi's readers "
                         "fail on any other kind; "
@@ -196,7 +203,7 @@ class Grower {
 
   Json& root_;
   Properties* origins_;
-  bool keeps_local_times_;
+  GrowthRules rules_;
 };
 
 }  // namespace
@@ -267,15 +274,17 @@ Schema HudiSchema::Writable(const Properties& origins) const {
   return schema;
 }
 
-void HudiSchema::Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options) {
-  Grower(avro_, &origins, options.IsTrue(kLocalTimesKey)).GrowRecord(avro_, Writable(origins), incoming, "");
+void HudiSchema::Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options,
+                             bool takes_upserts) {
+  Grower(avro_, &origins, {options.IsTrue(kLocalTimesKey), takes_upserts})
+      .GrowRecord(avro_, Writable(origins), incoming, "");
 }
 
 bool HudiSchema::Include(const HudiSchema& other) {
   if (other.avro_ == avro_) return true;
   try {
     Json grown = avro_;
-    Grower(grown, nullptr, true).GrowRecord(grown, Writable({}), other.Writable({}), "");
+    Grower(grown, nullptr, {}).GrowRecord(grown, Writable({}), other.Writable({}), "");
     if (!with_ids_.empty() && grown != avro_) return false;
     avro_ = std::move(grown);
     return true;

@@ -29,8 +29,9 @@ class HudiSchema {
   // the column, for a type that we cannot write.
   Schema Writable(const Properties& origins) const;
   // Adds the columns and members that are new, and notes their origins, as empty if they keep their names.
+  // Hudi's delete flag keeps its name only with `takes_upserts`, where no stored row has it set.
   // Throws kConfig for a type that does not fit.
-  void Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options);
+  void Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options, bool takes_upserts = false);
   // Adds what only `other` has. False if files written for `other` could not be read as this schema.
   bool Include(const HudiSchema& other);
 

@@ -62,17 +62,22 @@ class HudiTable final : public Table {
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override {
     const Operation operation = settings.operation;
     AppendPlan plan = MakeAppendPlan(timeline_, ChangesRows(operation) ? incoming : InputSchema(), settings);
-    const bool fills_vacancies =
+    const bool fills_groups =
         (operation == Operation::kUpsert || (operation == Operation::kAppend && settings.is_compacted_often)) &&
         !plan.options.IsTrue("hoodie.table.cdc.enabled");
     TableLock::RequireSupported(plan.options);
     Archiver::RequireSound(plan.options);
     return NewAppend(
-        std::move(plan), operation, timeline_, fills_vacancies ? &vacant_ : nullptr,
+        std::move(plan), operation, timeline_, access_, fills_groups ? &small_groups_ : nullptr,
         [this](const std::string& writer) -> Committer& { return CommitterOf(writer); }, runtime_);
   }
 
   void TendMetadata(const TableSettings& settings) override {
+    // Unlike a pipeline, a compaction that was killed may never be run again.
+    if (HasDeadInstant(timeline_, kMaintenanceWriter, runtime_.clock->NowMs())) {
+      Recover(kMaintenanceWriter, settings);
+      CommitterOf(kMaintenanceWriter).OutdatePending();
+    }
     for (auto& [writer, committer] : committers_) committer.RollBackLost();
     archiver_.Tend(timeline_.config().With(settings.properties), [this] { Refresh(); });
   }
@@ -125,7 +130,7 @@ class HudiTable final : public Table {
   mutable Timeline timeline_;
   mutable std::map<std::string, Committer> committers_;
   Archiver archiver_;
-  VacantGroups vacant_;
+  SmallGroups small_groups_;
 };
 
 }  // namespace

@@ -105,6 +105,17 @@ bool IsOurAction(const TableConfig& config, std::string_view action) {
   return action == WriteAction(config, false) || action == WriteAction(config, true);
 }
 
+bool HasDeadInstant(Timeline& timeline, const std::string& writer, int64_t now_ms) {
+  return std::ranges::any_of(timeline.writes(), [&](const auto& entry) {
+    const auto& [time, write] = entry;
+    if (write.is_completed() || write.requested_key.empty() || !timeline.UndoerOf(time).empty() ||
+        ExtraOf(timeline.Summary(write.requested_key), kWriterKey) != writer)
+      return false;
+    const auto heartbeat = timeline.store().Stat(HeartbeatKey(time));
+    return !heartbeat || now_ms - heartbeat->modified_ms > kHeartbeatLifeMs;
+  });
+}
+
 bool IsIntact(Timeline& timeline, const std::string& time) {
   const Instant* const write = timeline.WriteAt(time);
   return write != nullptr && !write->is_completed() && !write->requested_key.empty() && !write->inflight_key.empty() &&

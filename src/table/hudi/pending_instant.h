@@ -46,6 +46,10 @@ std::string_view WriteAction(const TableConfig& config, bool replaces);
 // Whether an instant of ours can have that action.
 bool IsOurAction(const TableConfig& config, std::string_view action);
 
+// After which Hudi takes a writer for dead.
+inline constexpr int64_t kHeartbeatLifeMs = 2 * kMinuteMs;
+// Whether the writer has a pending instant whose heartbeat has stopped.
+bool HasDeadInstant(Timeline& timeline, const std::string& writer, int64_t now_ms);
 // Whether an instant is still inflight, and no engine has begun to undo it.
 bool IsIntact(Timeline& timeline, const std::string& time);
 // Removes the markers and the heartbeat of one of ours.

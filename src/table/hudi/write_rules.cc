@@ -19,8 +19,6 @@ constexpr const char* kReadyKey = "hoodie.table.metadata.partitions";
 constexpr const char* kBuildingKey = "hoodie.table.metadata.partitions.inflight";
 constexpr const char* kFolder = ".hoodie/metadata/";
 constexpr const char* kItsConfigKey = ".hoodie/metadata/.hoodie/hoodie.properties";
-// After which Hudi takes a writer for dead.
-constexpr int64_t kHeartbeatLifeMs = 2 * kMinuteMs;
 constexpr int64_t kUnwatchedLifeMs = kHourMs;
 
 // The index is a writer's option that the table need not record, but it shows in file ids: "00000003-...".
@@ -115,8 +113,9 @@ void RequireNoLastingMetadataTable(const Timeline& timeline, const TableConfig& 
   if (has_leave || !HasMetadataTable(timeline)) return;
   throw Error(ErrorKind::kConfig,
               "cannot write to {}: it has a metadata table, which lakefeed does not update, so Hudi would not see the "
-              "new rows. Set "
-              "hoodie.metadata.enable: \"false\" in the target's `properties` to remove that index; Hudi builds it "
+              "change. Set "
+              "hoodie.metadata.enable: \"false\" in the target's `properties`, or for `maintain` with --property, to "
+              "remove that index; Hudi builds it "
               "again when a writer has it on",
               timeline.store().root().ToString());
 }

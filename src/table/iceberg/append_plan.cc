@@ -57,16 +57,6 @@ void LayOutFiles(AppendPlan& plan) {
   }
 }
 
-WriteLayout WithLineage(WriteLayout layout) {
-  layout.has_lineage = true;
-  for (const auto& [name, id] : {std::pair("_row_id", 2147483540), {"_last_updated_sequence_number", 2147483539}}) {
-    layout.stored_columns.push_back(layout.schema.fields.size());
-    layout.schema.fields.push_back({.name = name, .type = {TypeKind::kInt64}, .id = id});
-    layout.file_schema.fields.push_back(layout.schema.fields.back());
-  }
-  return layout;
-}
-
 void RequireSamePartitions(const Metadata& table, const Schema& schema,
                            const std::vector<PartitionField>& partition_by) {
   const auto describe = [](const Json& fields, bool by_name) {
@@ -167,7 +157,11 @@ AppendPlan MakeAppendPlan(const Metadata& base, const Schema& incoming, const Ta
   RequireSamePartitions(base, plan.layout.schema, settings.partition_by);
   plan.spec = ReadSpec(base.SpecWithId(base.default_spec_id()), FieldFinder(base, plan.layout.schema));
   LayOutFiles(plan);
-  plan.moved_layout = base.format_version() > 2 ? WithLineage(plan.layout) : plan.layout;
+  std::vector<Field> lineage;
+  for (const auto& [name, id] : {std::pair("_row_id", 2147483540), {"_last_updated_sequence_number", 2147483539}}) {
+    if (base.format_version() > 2) lineage.push_back({.name = name, .type = {TypeKind::kInt64}, .id = id});
+  }
+  plan.moved_layout = WithLineage(plan.layout, lineage);
   return plan;
 }
 

@@ -21,13 +21,23 @@ void RequireCollectable(const Metadata& table) {
               table.location());
 }
 
-// All that some snapshots need, less the manifests in `known` and what they list.
+// All that some snapshots need, less the manifests in `known` and what they list. Unless they `must_be_whole`, what a
+// lost list or manifest named is left out.
 NamedFiles FilesOf(const Metadata& table, const std::vector<const Json*>& snapshots, const NamedFiles& known,
-                   FileAccess& access) {
+                   bool must_be_whole, FileAccess& access) {
   NamedFiles files;
   std::vector<ManifestFile> manifests;
   std::mutex mutex;
-  ParallelFor(snapshots.size(), kRequestConcurrency, [&](size_t i) {
+  const auto for_each = [&](size_t count, const std::function<void(size_t)>& read) {
+    ParallelFor(count, kRequestConcurrency, [&](size_t i) {
+      try {
+        read(i);
+      } catch (const Error& error) {
+        if (must_be_whole || error.kind() != ErrorKind::kData) throw;
+      }
+    });
+  };
+  for_each(snapshots.size(), [&](size_t i) {
     const std::vector<ManifestFile> listed = ReadManifestList(*snapshots[i], access);
     const std::scoped_lock lock(mutex);
     if (snapshots[i]->contains("manifest-list")) files[snapshots[i]->at("manifest-list")];
@@ -37,7 +47,7 @@ NamedFiles FilesOf(const Metadata& table, const std::vector<const Json*>& snapsh
     }
   });
   const FieldFinder finder(table, {});
-  ParallelFor(manifests.size(), kRequestConcurrency, [&](size_t i) {
+  for_each(manifests.size(), [&](size_t i) {
     const PartitionSpec spec = ReadSpec(table.SpecWithId(static_cast<int>(manifests[i].spec_id)), finder);
     ReadManifest(manifests[i], spec, access, [&](const ManifestEntry& entry) {
       const std::scoped_lock lock(mutex);
@@ -67,10 +77,13 @@ std::set<int64_t> ChooseKept(const Metadata& table, int64_t before_ms, int64_t n
     kept.insert(IdOf(ref));
     if (Member(ref, "type") != "branch") continue;
     const int64_t count = MemberOr(ref, "min-snapshots-to-keep", usual_count);
-    const int64_t from_ms = now_ms - MemberOr<int64_t>(ref, "max-snapshot-age-ms", 0);
+    const int64_t from_ms = std::min(before_ms, now_ms - MemberOr<int64_t>(ref, "max-snapshot-age-ms", 0));
     const Json* snapshot = table.SnapshotWithId(IdOf(ref));
-    for (int64_t taken = 0; snapshot != nullptr && taken < std::ssize(table.json().at("snapshots")); ++taken) {
-      if (taken >= count && (!ref.contains("max-snapshot-age-ms") || time_of(*snapshot) <= from_ms)) break;
+    // A snapshot ages from when the next one was made, since readers were taking it until then.
+    for (int64_t taken = 0, ended_ms = INT64_MAX;
+         snapshot != nullptr && taken < std::ssize(table.json().at("snapshots")); ++taken) {
+      if (taken >= count && ended_ms <= from_ms) break;
+      ended_ms = time_of(*snapshot);
       kept.insert(IdOf(*snapshot));
       snapshot = table.SnapshotWithId(ParentOf(*snapshot).value_or(-1));
     }
@@ -104,10 +117,10 @@ Expiry PlanSnapshotExpiry(Catalog& catalog, int64_t before_ms, int64_t now_ms, F
                                 table.SnapshotWithId(ParentOf(snapshot).value_or(-1)) != nullptr;
     if (kept.contains(IdOf(snapshot)) && !follows_parent) witnesses.push_back(&snapshot);
   }
-  const NamedFiles needed = FilesOf(table, witnesses, {}, access);
+  const NamedFiles needed = FilesOf(table, witnesses, {}, true, access);
   const std::set<std::string_view> spared = NamesOf(needed);
   Expiry expiry{.versions = std::ssize(expired)};
-  for (const auto& [path, bytes] : FilesOf(table, expired, needed, access)) {
+  for (const auto& [path, bytes] : FilesOf(table, expired, needed, false, access)) {
     // A file that was imported from elsewhere may have another owner.
     const auto lies_in = [&](const std::string& folder) { return access.Locate(folder).Contains(access.Locate(path)); };
     if (!spared.contains(BaseName(path)) &&
@@ -131,7 +144,7 @@ std::vector<Leftover> FindUnnamedFiles(Catalog& catalog, bool with_metadata_file
   RequireCollectable(table);
   std::vector<const Json*> snapshots;
   for (const Json& snapshot : Member(table.json(), "snapshots")) snapshots.push_back(&snapshot);
-  NamedFiles needed = FilesOf(table, snapshots, {}, access);
+  NamedFiles needed = FilesOf(table, snapshots, {}, true, access);
   needed[table.file()];
   for (const std::string& file : table.EarlierFiles()) needed[file];
   for (const char* list : kStatisticsLists) {
