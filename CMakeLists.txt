@@ -10,6 +10,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 set(CMAKE_CXX_FLAGS_RELEASE "-DNDEBUG")
 # GCC takes the unused alternatives of a std::variant for uninitialised.
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers -Wno-maybe-uninitialized)
+# The loader seeks each symbol through the libraries in order, so unused ones at the front slow every start.
+add_link_options(LINKER:--as-needed)
 
 find_package(Threads REQUIRED)
 find_package(Parquet REQUIRED)

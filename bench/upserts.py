@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import statistics
 import sys
 from pathlib import Path
 
@@ -23,14 +24,14 @@ COLUMNS = """
     (hash(id, {later}, 2) % 100000) / 100 AS amount, md5(id::VARCHAR)[:16] AS reference
 """
 
-# It reports its own time, so that starting Python and loading its libraries do not count against it.
+# It reports the time of the merge alone, without starting Python and loading its libraries.
 MERGE = """
 import sys, time, pathlib, deltalake, pyarrow.parquet
-table, changes, streams, report = sys.argv[1:]
+table, changes, report = sys.argv[1:]
 started = time.perf_counter()
 (
     deltalake.DeltaTable(table)
-    .merge(pyarrow.parquet.read_table(changes), "t.id = s.id", "s", "t", streamed_exec=streams == "True")
+    .merge(pyarrow.parquet.read_table(changes), "t.id = s.id", "s", "t", streamed_exec=False)
     .when_matched_delete("s.op = 'd' AND s.ts >= t.ts")
     .when_matched_update_all("s.ts >= t.ts", except_cols=["op"])
     .when_not_matched_insert_all("s.op <> 'd'", except_cols=["op"])
@@ -87,18 +88,21 @@ def compare(folder: Path, name: str, first_key: int) -> None:
         file = pipeline(folder, name, fresh_copy("ours"), {"delete_when": "op = 'd'", "exclude": ["op"]})
         return measure([LAKEFEED, "run", file, "--once", "--threads", str(THREADS)])
 
-    def run_theirs(streams: bool) -> Measure:
-        run = measure([sys.executable, "-c", MERGE, fresh_copy("theirs"), folder / name, str(streams), folder / "time"])
-        return Measure(float((folder / "time").read_text()), run.peak_bytes)
+    merges = []
 
-    ours, *modes = alternate(run_ours, lambda: run_theirs(True), lambda: run_theirs(False))
-    theirs = min(modes, key=lambda run: run.seconds)
+    def run_theirs() -> Measure:
+        run = measure([sys.executable, "-c", MERGE, fresh_copy("theirs"), folder / name, folder / "time"])
+        merges.append(float((folder / "time").read_text()))
+        return run
+
+    ours, theirs = alternate(run_ours, run_theirs)
+    merge = statistics.median(merges[1:])
     require(
         digest(folder / "ours") == digest(folder / "theirs") != digest(folder / "base"), "both make the same changes"
     )
     print(
-        f"Upsert, {name} keys: lakefeed {ours.seconds:.2f} s, delta-rs {theirs.seconds:.2f} s "
-        f"(streamed {modes[0].seconds:.2f} s, not {modes[1].seconds:.2f} s), speed {theirs.seconds / ours.seconds:.1f}x; "
+        f"Upsert, {name} keys: lakefeed {ours.seconds:.2f} s, delta-rs {theirs.seconds:.2f} s, "
+        f"speed {theirs.seconds / ours.seconds:.1f}x; its merge alone {merge:.2f} s, {merge / ours.seconds:.1f}x; "
         f"peak memory {ours.peak_bytes // MIB} MiB (delta-rs {theirs.peak_bytes // MIB} MiB)",
         flush=True,
     )

@@ -12,6 +12,7 @@ class BatchKeys {
  public:
   // About what a key takes beside its own bytes.
   static constexpr int64_t kBytesPerKey = 96;
+  static constexpr int kPrefetchDistance = 8;
 
   struct Winner {
     uint64_t hash;
@@ -34,6 +35,8 @@ class BatchKeys {
     const uint64_t bit = hash >> filter_shift_;
     return (filter_[bit / 64] >> bit % 64 & 1) != 0;
   }
+  // Worth calling kPrefetchDistance keys before Offer or Find, which otherwise wait for memory.
+  void Prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[hash & (slots_.size() - 1)]); }
   Winner* Find(uint64_t hash, std::string_view key);
   std::string_view OrderingOf(const Winner& winner) const {
     return std::string_view(bytes_).substr(winner.bytes_at + winner.key_size, winner.ordering_size);

@@ -70,7 +70,9 @@ class KeyProbe::Search {
     }
     std::vector<Match> matches;
     std::string bytes;
-    for (const uint32_t row : std::span(candidates).first(count)) {
+    for (size_t i = 0; i < count; ++i) {
+      keys_.Prefetch(hashes[candidates[std::min(i + BatchKeys::kPrefetchDistance, count - 1)]]);
+      const uint32_t row = candidates[i];
       if (!placed.IsLive(row)) continue;
       rows.Key(row, bytes);
       BatchKeys::Winner* const winner = keys_.Find(hashes[row], bytes);

@@ -216,6 +216,7 @@ void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit
       const KeyRows rows(columns_, keys_.Get(chunk.keys));
       const std::vector<uint64_t> hashes = rows.Hashes();
       for (int64_t row = 0; row < chunk.count; ++row) {
+        keys.Prefetch(hashes[std::min(row + BatchKeys::kPrefetchDistance, chunk.count - 1)]);
         // The ends of a hash choose its slot and its bit.
         if ((parts > 1 && static_cast<uint32_t>(hashes[row] >> 20) % parts != part) || is_left_out_[chunk.first + row])
           continue;

@@ -1,6 +1,7 @@
 #include "target/upsert_plan.h"
 
 #include <algorithm>
+#include <future>
 
 namespace lakefeed {
 namespace {
@@ -76,7 +77,7 @@ class UpsertPlan::Candidates {
 };
 
 UpsertPlan::UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns,
-                       std::shared_ptr<const TableSnapshot> snapshot, const RememberedDeletes& remembered,
+                       const std::shared_ptr<const TableSnapshot>& snapshot, const RememberedDeletes& remembered,
                        bool orders_against_table, KeyProbe& probe)
     : batch_(batch),
       columns_(columns),
@@ -86,9 +87,14 @@ UpsertPlan::UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns,
       deleting_(batch.size()) {
   if (batch.size() == 0) return;
   probe.BeginBatch(columns.parts().ToString() + columns.sources().ToString());
-  Candidates stored(*this, std::move(snapshot));
-  for (const DataFile& file : stored.files) seen_.insert(StateOf(file));
-  batch.ForEachPartOfKeys([&](BatchKeys& keys) { Resolve(keys, stored, remembered, orders_against_table); });
+  // The files are chosen while the first keys are gathered.
+  auto choosing = std::async(std::launch::async, [&] { return std::make_unique<Candidates>(*this, snapshot); });
+  std::unique_ptr<Candidates> stored;
+  batch.ForEachPartOfKeys([&](BatchKeys& keys) {
+    if (!stored) stored = choosing.get();
+    Resolve(keys, *stored, remembered, orders_against_table);
+  });
+  for (const DataFile& file : stored->files) seen_.insert(StateOf(file));
 }
 
 const Filter& UpsertPlan::bounds() {

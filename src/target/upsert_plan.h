@@ -23,7 +23,7 @@ class UpsertPlan {
   };
 
   // `snapshot` is null if there is nothing to merge with. `batch`, `columns` and `probe` must outlive it.
-  UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns, std::shared_ptr<const TableSnapshot> snapshot,
+  UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns, const std::shared_ptr<const TableSnapshot>& snapshot,
              const RememberedDeletes& remembered, bool orders_against_table, KeyProbe& probe);
 
   // False if a later snapshot has changed a file that held one of the batch's keys, or has such a key in another.
