@@ -57,6 +57,17 @@ void BatchKeys::Offer(uint64_t hash, std::string_view key, std::string_view orde
   held = offered;
 }
 
+void BatchKeys::Prefetch(std::span<const uint64_t> hashes) const {
+  const auto for_each_winner = [&](const auto& visit) {
+    for (const uint64_t hash : hashes) {
+      if (const uint32_t slot = slots_[hash & (slots_.size() - 1)]; slot != 0) visit(winners_[slot - 1]);
+    }
+  };
+  for (const uint64_t hash : hashes) Prefetch(hash);
+  for_each_winner([](const Winner& winner) { __builtin_prefetch(&winner); });
+  for_each_winner([&](const Winner& winner) { __builtin_prefetch(&bytes_[winner.bytes_at]); });
+}
+
 BatchKeys::Winner* BatchKeys::Find(uint64_t hash, std::string_view key) {
   const uint32_t slot = SlotOf(hash, key);
   return slot == 0 ? nullptr : &winners_[slot - 1];

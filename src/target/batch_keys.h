@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,8 @@ class BatchKeys {
   }
   // Worth calling kPrefetchDistance keys before Offer or Find, which otherwise wait for memory.
   void Prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[hash & (slots_.size() - 1)]); }
+  // The same for each step of finding many keys at once.
+  void Prefetch(std::span<const uint64_t> hashes) const;
   Winner* Find(uint64_t hash, std::string_view key);
   std::string_view OrderingOf(const Winner& winner) const {
     return std::string_view(bytes_).substr(winner.bytes_at + winner.key_size, winner.ordering_size);

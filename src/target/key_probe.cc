@@ -6,6 +6,7 @@ namespace lakefeed {
 namespace {
 
 constexpr int64_t kIdleBatchesMax = 16;
+constexpr size_t kKeysFetchedTogether = 64;
 
 }  // namespace
 
@@ -61,21 +62,23 @@ class KeyProbe::Search {
   void InRows(size_t file, const PlacedRows& placed) {
     probe_.runtime_.ThrowIfStopped();
     const KeyRows rows(columns_, placed.rows);
-    const std::vector<uint64_t> hashes = rows.Hashes();
+    std::vector<uint64_t> hashes = rows.Hashes();
     std::vector<uint32_t> candidates(hashes.size() + 1);
     size_t count = 0;
     for (uint32_t row = 0; row < hashes.size(); ++row) {
       candidates[count] = row;
+      hashes[count] = hashes[row];
       count += keys_.MayHave(hashes[row]) ? 1 : 0;
     }
     std::vector<Match> matches;
     std::string bytes;
     for (size_t i = 0; i < count; ++i) {
-      keys_.Prefetch(hashes[candidates[std::min(i + BatchKeys::kPrefetchDistance, count - 1)]]);
+      if (i % kKeysFetchedTogether == 0)
+        keys_.Prefetch(std::span(hashes).subspan(i, std::min(kKeysFetchedTogether, count - i)));
       const uint32_t row = candidates[i];
       if (!placed.IsLive(row)) continue;
       rows.Key(row, bytes);
-      BatchKeys::Winner* const winner = keys_.Find(hashes[row], bytes);
+      BatchKeys::Winner* const winner = keys_.Find(hashes[i], bytes);
       if (winner == nullptr) continue;
       rows.Ordering(row, bytes);
       matches.push_back({file, placed.rows, row, placed.first + row, *winner, bytes > keys_.OrderingOf(*winner)});

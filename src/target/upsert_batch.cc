@@ -28,6 +28,19 @@ Array Sequence(int64_t first, int64_t count) {
   return column.Take();
 }
 
+// All are of one kind. Integers are sorted outside their variants, which is several times quicker.
+void SortDistinct(std::vector<Scalar>& values) {
+  const auto sort = [](auto& items) {
+    std::ranges::sort(items);
+    items.erase(std::ranges::unique(items).begin(), items.end());
+  };
+  if (!std::holds_alternative<Int128>(values.front())) return sort(values);
+  std::vector<Int128> numbers(values.size());
+  std::ranges::transform(values, numbers.begin(), [](const Scalar& value) { return std::get<Int128>(value); });
+  sort(numbers);
+  values.assign(numbers.begin(), numbers.end());
+}
+
 }  // namespace
 
 UpsertBatch::UpsertBatch(Schema incoming, const KeyColumns& columns, const TargetConfig& config, const Runtime& runtime)
@@ -36,7 +49,12 @@ UpsertBatch::UpsertBatch(Schema incoming, const KeyColumns& columns, const Targe
       config_(config),
       runtime_(runtime),
       rows_(incoming_, runtime.MemoryBudget() / 8),
-      keys_(columns.parts(), runtime.MemoryBudget() / 32) {}
+      keys_(columns.parts(), runtime.MemoryBudget() / 32) {
+  if (config.upsert.delete_when.empty()) return;
+  engine_ = std::async(std::launch::async, [&runtime] {
+    return std::make_shared<SqlEngine>(SqlOptions{runtime.MemoryBudget() / 4, runtime.threads}, runtime);
+  });
+}
 
 void UpsertBatch::BeginRun(int worker, int64_t run) {
   const std::scoped_lock lock(mutex_);
@@ -67,16 +85,16 @@ void UpsertBatch::MarkByCondition() {
     };
     return RelationScan{size_ / kRowsPerWorker, [stream] { return stream; }};
   };
-  SqlEngine engine({runtime_.MemoryBudget() / 4, runtime_.threads}, runtime_);
-  engine.AddTable({"", "batch"}, std::move(relation));
+  const std::shared_ptr<SqlEngine> engine = engine_.get();
+  engine->AddTable({"", "batch"}, std::move(relation));
   const auto mark = [this](const RowBatch& found) {
     const Array numbers = ChildOf(found, 0);
     for (int64_t row = 0; row < LengthOf(found); ++row)
       deletes_[static_cast<size_t>(std::get<Int128>(ScalarAt(numbers, {TypeKind::kInt64}, row)))] = true;
   };
   try {
-    engine.Run(fmt::format("SELECT {} FROM batch WHERE ({}\n)", QuoteName(number), config_.upsert.delete_when),
-               [&](const Schema&) { return mark; });
+    engine->Run(fmt::format("SELECT {} FROM batch WHERE ({}\n)", QuoteName(number), config_.upsert.delete_when),
+                [&](const Schema&) { return mark; });
   } catch (const SqlError& error) {
     const std::string_view cause = error.what();
     throw Error(
@@ -181,6 +199,7 @@ Filter UpsertBatch::Bounds() const {
     // Engines disagree on the order of UUIDs, and bounds leave out NaN.
     if (type.is_real() || type.fixed_bytes() > 0) continue;
     std::vector<Scalar> values;
+    values.reserve(lists_keys ? size_ : 0);
     ColumnStats stats;
     for (const Chunk& chunk : chunks_) {
       const Array column = ChildOf(keys_.Get(chunk.keys), part);
@@ -188,16 +207,21 @@ Filter UpsertBatch::Bounds() const {
         if (is_left_out_[chunk.first + row]) continue;
         Scalar value = ScalarAt(column, type, row);
         stats.nulls += IsNull(value) ? 1 : 0;
-        stats.Widen(value, value);
-        if (lists_keys && (values.empty() || values.back() != value)) values.push_back(std::move(value));
+        if (!lists_keys) {
+          stats.Widen(value, value);
+        } else if (values.empty() || values.back() != value) {
+          values.push_back(std::move(value));
+        }
       }
+    }
+    if (stats.nulls == 0 && !values.empty()) {
+      SortDistinct(values);
+      stats.Widen(values.front(), values.back());
     }
     if (stats.nulls > 0 || IsNull(stats.min)) continue;
     bounds.parts.push_back({Filter::Op::kAtLeast, part, stats.min});
     bounds.parts.push_back({Filter::Op::kAtMost, part, stats.max});
     if (!lists_keys) continue;
-    std::ranges::sort(values);
-    values.erase(std::ranges::unique(values).begin(), values.end());
     bounds.parts.push_back({.op = Filter::Op::kIn,
                             .column = part,
                             .among = std::make_shared<const std::vector<Scalar>>(std::move(values))});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "target/target.h"
 
 namespace lakefeed {
+
+class SqlEngine;
 
 // The rows of one upsert, which are kept until it is known which of them win. Each has a number, from 0.
 class UpsertBatch {
@@ -60,6 +63,7 @@ class UpsertBatch {
   const Runtime& runtime_;
   RowSpool rows_;
   RowSpool keys_;
+  std::future<std::shared_ptr<SqlEngine>> engine_;  // for `delete_when`; it starts while the rows are read
 
   std::mutex mutex_;
   std::map<int, int64_t> runs_;  // by worker

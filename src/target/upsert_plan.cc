@@ -132,7 +132,10 @@ void UpsertPlan::Resolve(BatchKeys& keys, Candidates& stored, const RememberedDe
     is_met[match.file] = true;
   });
   if (hits.size() < hits_max) {
-    std::ranges::for_each(hits, displace);
+    for (size_t i = 0; i < hits.size(); ++i) {
+      __builtin_prefetch(hits[std::min(i + BatchKeys::kPrefetchDistance, hits.size() - 1)].winner);
+      displace(hits[i]);
+    }
   } else {
     stored.Find(keys, [&](const KeyProbe::Match& match) { displace({match.file, match.position, &match.winner}); });
   }
