@@ -74,7 +74,7 @@ def pipeline(folder: Path, name: str, table: Path, extra: dict[str, object]) -> 
 def digest(table: Path) -> list[dict[str, object]]:
     sums = "count(*), sum(id), sum(customer), sum(to_unixtime(ts)), max(reference)"
     sql = f"SELECT status, {sums} FROM t GROUP BY 1 ORDER BY 1"
-    return pa.table(QueryBuilder().register("t", DeltaTable(table)).execute(sql).read_all()).to_pylist()
+    return list(pa.table(QueryBuilder().register("t", DeltaTable(table)).execute(sql).read_all()).to_pylist())
 
 
 def compare(folder: Path, name: str, first_key: int) -> None:

@@ -8,6 +8,8 @@ from catalog_servers import Postgres, RestServer
 from servers import Bucket, Minio, Proxy
 from support import Pipe
 
+pytest.register_assert_rewrite("spark_with_hudi", "spark_with_tables")
+
 # The tests must not pick up the credentials or endpoints of whoever runs them.
 for variable in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[variable]

@@ -77,7 +77,7 @@ void UpsertBatch::MarkByCondition() {
   const std::string number = relation.schema.Add({"_lakefeed_row", {TypeKind::kInt64}}).name;
   relation.scan = [this](const std::vector<size_t>& wanted, const Filter&) {
     const auto next = std::make_shared<std::atomic<size_t>>(0);
-    const BatchStream stream = [this, wanted, next]() -> RowBatch {
+    BatchStream stream = [this, wanted, next]() -> RowBatch {
       const size_t taken = (*next)++;
       if (taken >= chunks_.size()) return nullptr;
       const Chunk& chunk = chunks_[taken];
