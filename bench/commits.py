@@ -24,11 +24,11 @@ def commit(folder: Path, first: int, end: int) -> list[float]:
     for n in range(first, end):
         (folder / "in" / f"{n:05}.json").write_text(f'{{"id":{n},"text":"row {n}"}}\n')
     os.sync()
-    with subprocess.Popen(
-        [LAKEFEED, "run", folder / "pipeline.yaml", "--once", "--json"], stdout=subprocess.PIPE
-    ) as run:
+    command = [str(LAKEFEED), "run", str(folder / "pipeline.yaml"), "--once", "--json"]
+    log = folder / "log"
+    with log.open("w") as errors, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as run:
         moments = [time.perf_counter() for line in run.stdout or [] if b'"commit"' in line]
-    require(run.returncode == 0 and len(moments) == end - first, "each file gets a commit")
+    require(run.returncode == 0 and len(moments) == end - first, f"each file gets a commit\n{log.read_text()}")
     return [later - earlier for earlier, later in itertools.pairwise(moments)]
 
 
