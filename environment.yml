@@ -19,6 +19,9 @@ dependencies:
   - libduckdb=1.5
   # Stores and catalogs
   - aws-sdk-cpp=1.11
+  - azure-identity-cpp
+  - azure-storage-blobs-cpp
+  - libgoogle-cloud-storage-devel
   - libcurl=8
   - libpq=18
   - libsqlite=3
@@ -44,6 +47,7 @@ dependencies:
   - pip
   # Independent readers and peers; conda-forge's builds of these do not install together.
   - pip:
+      - azure-storage-blob==12.31.1
       - boto3==1.45.8
       - deltalake==1.7.0
       - duckdb==2.0.1
