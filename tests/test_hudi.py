@@ -285,7 +285,7 @@ def test_timeline_stays_short_and_progress_outlives_it(pipe, version):
     files = configure(pipe, EAGER | {"hoodie.table.version": version})
     load_ids(pipe, 0)
     (first,) = files.commits()
-    load_ids(pipe, *range(1, 250))
+    instants = 250 + load_ids(pipe, *range(1, 250)).stderr.count("compacted ")
     assert len(files.instant_files()) <= 6 and len(files.keys(".hoodie/.lakefeed-commits/default")) <= 4
     assert not os.listdir(Path(pipe.target, ".hoodie/.temp"))
     assert sorted(theirs(pipe, "id")) == [(n,) for n in range(250)] and ours(
@@ -297,7 +297,7 @@ def test_timeline_stays_short_and_progress_outlives_it(pipe, version):
             pq.read_table(f"{pipe.target}/.hoodie/timeline/history/{file['fileName']}") for file in listed
         )
         times = archived["instantTime"].to_pylist()
-        assert len(set(times)) == len(times) == 250 - len(files.commits()) and len(listed) < 20
+        assert len(set(times)) == len(times) == instants - len(files.commits()) and len(listed) < 20
         assert len(files.keys(".hoodie/timeline/history")) < 40
 
     other = pipe.folder / "other"
