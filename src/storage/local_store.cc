@@ -7,73 +7,18 @@
 #include <unistd.h>
 
 #include <mutex>
-#include <system_error>
 #include <unordered_set>
 
 #include "base/buffer.h"
 #include "base/units.h"
+#include "storage/hidden_upload.h"
+#include "storage/local_files.h"
+#include "storage/local_parts.h"
 
 namespace lakefeed {
 namespace {
 
-// An unfinished object is named ".<name>.<16 hex digits>.upload".
-constexpr std::string_view kUploadSuffix = ".upload";
-constexpr size_t kUploadTailBytes = 17 + kUploadSuffix.size();
-
-bool IsUploadName(std::string_view name) {
-  return name.starts_with('.') && name.ends_with(kUploadSuffix) && name.size() > kUploadTailBytes + 1;
-}
-
-bool IsMissing(int error) { return error == ENOENT || error == ENOTDIR; }
-
-[[noreturn]] void Fail(std::string_view action, std::string_view path, int error = errno) {
-  const bool lasting = error == EACCES || error == EPERM || error == EROFS || error == ENOTDIR || error == EISDIR ||
-                       error == ENAMETOOLONG || error == ELOOP;
-  throw Error(lasting ? ErrorKind::kConfig : ErrorKind::kUnavailable, "cannot {} {}: {}", action, path,
-              std::generic_category().message(error));
-}
-
-std::string FolderOf(const std::string& path) { return path.substr(0, std::max<size_t>(path.rfind('/'), 1)); }
-
-// Hadoop keeps a checksum beside each local file, and refuses a file that no longer matches it.
-void DropHadoopChecksum(const std::string& path) {
-  unlink(fmt::format("{}/.{}.crc", FolderOf(path), BaseName(path)).c_str());
-}
-
-class File {
- public:
-  File(const std::string& path, int flags) : fd_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() {
-    if (is_open()) close(fd_);
-  }
-
-  bool is_open() const { return fd_ >= 0; }
-  int fd() const { return fd_; }
-
- private:
-  int fd_;
-};
-
-void SyncFolder(const std::string& path) {
-  const File folder(path, O_RDONLY | O_DIRECTORY);
-  // A folder that we may only pass through was not made by us. EINVAL: the file system has no such sync.
-  if (!folder.is_open() && errno == EACCES) return;
-  if (!folder.is_open() || (fsync(folder.fd()) != 0 && errno != EINVAL && errno != EROFS)) Fail("sync", path);
-}
-
-// Returns fewer bytes than asked for only at the end of the file.
-size_t ReadFully(const File& file, const std::string& path, int64_t offset, std::span<char> out) {
-  size_t done = 0;
-  while (done < out.size()) {
-    const ssize_t count = pread(file.fd(), out.data() + done, out.size() - done, offset + static_cast<int64_t>(done));
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) Fail("read", path);
-    done += std::max<ssize_t>(count, 0);
-  }
-  return done;
-}
+using namespace local;
 
 // Leaves `status` as it was on failure. An empty name means `folder` itself.
 bool ReadStatus(int folder, const char* name, struct statx& status) {
@@ -106,6 +51,7 @@ class LocalReader final : public ObjectReader {
   }
 
   bool has_grown() const override { return has_grown_; }
+  const File& file() const { return file_; }
 
   void ReadAt(int64_t offset, std::span<char> out) override {
     if (ReadFully(file_, path_, offset, out) < out.size()) throw ObjectChanged(path_, false);
@@ -122,8 +68,8 @@ class LocalUpload final : public Upload {
  public:
   LocalUpload(std::string path, std::string_view key, uint64_t id, std::function<void()> make_folder)
       : path_(std::move(path)),
-        key_folder_(key.substr(0, key.size() - BaseName(key).size())),
-        hidden_path_(fmt::format("{}/.{}.{:016x}{}", FolderOf(path_), BaseName(path_), id, kUploadSuffix)),
+        id_(HiddenUploadKey(key, id)),
+        hidden_path_(HiddenUploadKey(path_, id)),
         make_folder_(std::move(make_folder)) {}
   ~LocalUpload() override {
     if (created_) unlink(hidden_path_.c_str());
@@ -140,7 +86,7 @@ class LocalUpload final : public Upload {
   std::string Prepare() override {
     if (!is_prepared_) Write({}, true);
     is_prepared_ = true;
-    return fmt::format("{}{}", key_folder_, BaseName(hidden_path_));
+    return id_;
   }
 
   void Finish() override {
@@ -149,6 +95,14 @@ class LocalUpload final : public Upload {
     if (rename(hidden_path_.c_str(), path_.c_str()) != 0) Fail("create", path_);
     created_ = false;
     SyncFolder(FolderOf(path_));
+  }
+
+  // False if `from` is shorter.
+  bool FillFrom(const File& from, int64_t bytes) {
+    Write({}, false);
+    const File file(hidden_path_, O_WRONLY);
+    if (!file.is_open()) Fail("write", path_);
+    return CopyBytes(from, bytes, file, path_) == bytes;
   }
 
   PutOutcome FinishIfAbsent() {
@@ -169,13 +123,8 @@ class LocalUpload final : public Upload {
     const File file(hidden_path_, O_WRONLY | O_APPEND | (created_ ? 0 : O_CREAT | O_EXCL));
     if (!file.is_open()) Fail("write", path_);
     created_ = true;
-    for (std::string_view rest : {pending_.view(), bytes}) {
-      while (!rest.empty()) {
-        const ssize_t count = write(file.fd(), rest.data(), rest.size());
-        if (count < 0 && errno != EINTR) Fail("write", path_);
-        rest.remove_prefix(std::max<ssize_t>(count, 0));
-      }
-    }
+    WriteFully(file, path_, pending_.view());
+    WriteFully(file, path_, bytes);
     pending_.Release();
     if (sync && fsync(file.fd()) != 0) Fail("sync", path_);
     // Starts the disk now, so that the last sync has little left to wait for.
@@ -183,7 +132,7 @@ class LocalUpload final : public Upload {
   }
 
   std::string path_;
-  std::string key_folder_;
+  std::string id_;
   std::string hidden_path_;
   std::function<void()> make_folder_;
   Buffer pending_;
@@ -249,6 +198,15 @@ class LocalStore final : public ObjectStore {
 
   std::unique_ptr<Upload> StartUpload(std::string_view key) override { return NewUpload(key); }
 
+  bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) override {
+    if (dynamic_cast<LocalStore*>(&from) == nullptr) return false;
+    const LocalReader reader(from.Describe(object.key), object);
+    const auto upload = NewUpload(key);
+    if (!upload->FillFrom(reader.file(), object.size)) throw ObjectChanged(from.Describe(object.key), false);
+    upload->Finish();
+    return true;
+  }
+
   void Delete(std::string_view key) override {
     if (unlink(PathOf(key).c_str()) != 0 && !IsMissing(errno)) Fail("delete", PathOf(key));
     DropHadoopChecksum(PathOf(key));
@@ -261,19 +219,17 @@ class LocalStore final : public ObjectStore {
     durable_folders_.erase(path);
   }
 
+  PartUploads& parts() override { return parts_; }
+
   std::vector<OpenUpload> ListUploads() override {
     std::vector<OpenUpload> uploads;
     Walk("", {.keys_only = true}, true, [&](const ObjectInfo& hidden) {
-      std::string key = hidden.key.substr(0, hidden.key.size() - kUploadTailBytes);
-      key.erase(key.size() - BaseName(key).size(), 1);
-      uploads.push_back({.key = std::move(key), .id = hidden.key});
+      if (const auto upload = UploadHolding(hidden.key)) uploads.push_back(*upload);
     });
     return uploads;
   }
 
-  void AbortUpload(const OpenUpload& upload) override {
-    if (IsUploadName(BaseName(upload.id))) Delete(upload.id);
-  }
+  void AbortUpload(const OpenUpload& upload) override { parts_.Remove(upload); }
 
  private:
   std::string PathOf(std::string_view key) const { return Describe(key); }
@@ -333,9 +289,11 @@ class LocalStore final : public ObjectStore {
         } else if (!ReadStatus(dirfd(entries.get()), entry->d_name, status) && !IsMissing(errno) && errno != ELOOP) {
           Fail("read", PathOf(key));
         }
-        if (S_ISDIR(status.stx_mode)) {
+        if (IsUploadName(name)) {
+          if (uploads) visit({.key = std::move(key)});
+        } else if (S_ISDIR(status.stx_mode)) {
           if (entry->d_type == DT_DIR || !LeadsBack(folder, key)) subfolders.push_back(key + "/");
-        } else if (S_ISREG(status.stx_mode) && IsUploadName(name) == uploads && key > options.start_after) {
+        } else if (S_ISREG(status.stx_mode) && !uploads && key > options.start_after) {
           visit(InfoOf(std::move(key), status));
         }
       }
@@ -354,6 +312,7 @@ class LocalStore final : public ObjectStore {
   Random& random_;
   std::mutex mutex_;
   std::unordered_set<std::string> durable_folders_;
+  LocalParts parts_{*this, random_, [this](const std::string& path) { MakeFolder(path); }};
 };
 
 }  // namespace

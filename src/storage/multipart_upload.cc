@@ -14,13 +14,14 @@ constexpr size_t kPartsInFlight = 4;
 
 class MultipartUpload final : public Upload {
  public:
-  explicit MultipartUpload(std::unique_ptr<MultipartRequests> requests) : requests_(std::move(requests)) {}
+  MultipartUpload(ObjectStore& store, PartUploads& requests, std::string_view key)
+      : store_(store), requests_(requests), upload_{.key = std::string(key)} {}
 
   ~MultipartUpload() override {
     in_flight_.clear();
     if (parts_ == 0 || finished_) return;
     try {
-      requests_->Abort();
+      store_.AbortUpload(upload_);
     } catch (const std::exception& error) {
       Warn("an unfinished upload is left for a later run to abort: {}", error.what());
     }
@@ -39,15 +40,15 @@ class MultipartUpload final : public Upload {
   std::string Prepare() override {
     if (parts_ == 0 || !part_.empty()) SendPart();
     while (!in_flight_.empty()) AwaitOldest();
-    return id_;
+    return upload_.id;
   }
 
   void Finish() override {
     if (parts_ == 0) {
-      requests_->PutWhole(part_.view());
+      store_.Put(upload_.key, part_.view());
     } else {
       Prepare();
-      requests_->Complete(tags_, size_);
+      UnlessGone([&] { requests_.Complete(upload_, tags_, size_); });
     }
     finished_ = true;
   }
@@ -59,12 +60,12 @@ class MultipartUpload final : public Upload {
   size_t PartBytes() const { return (8 * kMiB) << (parts_ / 1000); }
 
   void SendPart() {
-    if (parts_ == 0) id_ = requests_->Begin();
+    if (parts_ == 0) upload_.id = requests_.Begin(upload_.key);
     if (in_flight_.size() == kPartsInFlight) AwaitOldest();
     sending_bytes_ += static_cast<int64_t>(part_.size());
     in_flight_.push_back(
         std::async(std::launch::async, [this, number = ++parts_, part = std::exchange(part_, {})]() mutable {
-          std::string tag = requests_->PutPart(number, part.view());
+          std::string tag = requests_.PutPart(upload_, number, part.view());
           sending_bytes_ -= static_cast<int64_t>(part.size());
           part.Release();
           return tag;
@@ -74,11 +75,21 @@ class MultipartUpload final : public Upload {
   void AwaitOldest() {
     auto oldest = std::move(in_flight_.front());
     in_flight_.pop_front();
-    tags_.push_back(oldest.get());
+    UnlessGone([&] { tags_.push_back(oldest.get()); });
   }
 
-  std::unique_ptr<MultipartRequests> requests_;
-  std::string id_;
+  // Nothing stored names these parts, so losing them needs no person: the object is written again.
+  static void UnlessGone(const std::function<void()>& request) {
+    try {
+      request();
+    } catch (const UploadGone& gone) {
+      throw Error(ErrorKind::kUnavailable, "{}; try again later", gone.what());
+    }
+  }
+
+  ObjectStore& store_;
+  PartUploads& requests_;
+  OpenUpload upload_;
   Buffer part_;
   int parts_ = 0;
   int64_t size_ = 0;
@@ -90,8 +101,8 @@ class MultipartUpload final : public Upload {
 
 }  // namespace
 
-std::unique_ptr<Upload> StartMultipartUpload(std::unique_ptr<MultipartRequests> requests) {
-  return std::make_unique<MultipartUpload>(std::move(requests));
+std::unique_ptr<Upload> StartMultipartUpload(ObjectStore& store, PartUploads& parts, std::string_view key) {
+  return std::make_unique<MultipartUpload>(store, parts, key);
 }
 
 }  // namespace lakefeed

@@ -78,6 +78,7 @@ uint64_t ChecksumOf(std::shared_ptr<ObjectReader> object, int64_t bytes) {
 }
 
 void CopyObject(ObjectStore& from, const ObjectInfo& object, ObjectStore& to, std::string_view key) {
+  if (to.CopyFrom(from, object, key)) return;
   const auto stream =
       ReadRange(from.Open(object), {.end = object.size, .ahead_until = from.root().is_local() ? 0 : object.size});
   const auto upload = to.StartUpload(key);

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/location.h"
+#include "storage/part_uploads.h"
 
 namespace lakefeed {
 
@@ -80,12 +81,6 @@ class Upload {
   virtual int64_t buffered_bytes() const = 0;
 };
 
-// An upload that was started, by any process, and neither finished nor abandoned.
-struct OpenUpload {
-  std::string key;
-  std::string id;
-};
-
 // The objects below one location; keys are relative to it. Thread-safe. Passing faults are retried
 // inside; what is left is thrown as kUnavailable, or as kConfig where waiting cannot help.
 class ObjectStore {
@@ -110,12 +105,22 @@ class ObjectStore {
   // call may come back.
   [[nodiscard]] virtual PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) = 0;
   virtual std::unique_ptr<Upload> StartUpload(std::string_view key) = 0;
+  // Copies the listed version inside the service. False, with nothing done, unless `from` is the same service with
+  // the same access. Throws ObjectChanged.
+  [[nodiscard]] virtual bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) = 0;
   // Deleting what does not exist succeeds.
   virtual void Delete(std::string_view key) = 0;
   // Removes a folder that holds nothing, where folders exist apart from their objects.
   virtual void DeleteFolder(std::string_view /*folder*/) {}
 
+  virtual PartUploads& parts() = 0;
+  // For finishing what another program began with the vendor's multipart protocol, with the ids and tags that the
+  // Rust crate object_store keeps. These uploads may be missing from ListUploads.
+  virtual PartUploads& foreign_parts() { return parts(); }
+
+  // Those of StartUpload and of parts().
   virtual std::vector<OpenUpload> ListUploads() = 0;
+  // Succeeds, and leaves the object alone, if the upload was finished or aborted before.
   virtual void AbortUpload(const OpenUpload& upload) = 0;
 };
 
@@ -139,7 +144,7 @@ void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::strin
 // The CRC-64 of an object's first bytes.
 uint64_t ChecksumOf(std::shared_ptr<ObjectReader> object, int64_t bytes);
 
-// Streams one object into another store.
+// Copies inside the service where it can, and otherwise through this process.
 void CopyObject(ObjectStore& from, const ObjectInfo& object, ObjectStore& to, std::string_view key);
 
 }  // namespace lakefeed

@@ -4,18 +4,23 @@
 #include <aws/core/auth/AWSCredentialsProviderChain.h>
 #include <aws/core/client/DefaultRetryStrategy.h>
 #include <aws/core/config/ConfigAndCredentialsCacheManager.h>
+#include <aws/core/utils/HashingUtils.h>
 #include <aws/core/utils/stream/PreallocatedStreamBuf.h>
+#include <aws/core/utils/xml/XmlSerializer.h>
 #include <aws/identity-management/auth/STSAssumeRoleCredentialsProvider.h>
 #include <aws/s3/S3Client.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
 #include <aws/s3/model/CompleteMultipartUploadRequest.h>
+#include <aws/s3/model/CopyObjectRequest.h>
 #include <aws/s3/model/CreateMultipartUploadRequest.h>
 #include <aws/s3/model/DeleteObjectRequest.h>
 #include <aws/s3/model/GetObjectRequest.h>
 #include <aws/s3/model/HeadObjectRequest.h>
 #include <aws/s3/model/ListMultipartUploadsRequest.h>
 #include <aws/s3/model/ListObjectsV2Request.h>
+#include <aws/s3/model/ListPartsRequest.h>
 #include <aws/s3/model/PutObjectRequest.h>
+#include <aws/s3/model/UploadPartCopyRequest.h>
 #include <aws/s3/model/UploadPartRequest.h>
 #include <aws/sts/STSClient.h>
 
@@ -33,16 +38,39 @@ namespace {
 namespace s3 = Aws::S3::Model;
 using Aws::S3::S3Error;
 
+// One request copies at most 5 GiB. Smaller ones run side by side, and each is answered in time.
+constexpr int64_t kCopyPartBytes = 128 * kMiB;
+
 int StatusOf(const S3Error& error) { return static_cast<int>(error.GetResponseCode()); }
+
+bool IsGone(const S3Error& error) {
+  return error.GetExceptionName() == "NoSuchUpload" || error.GetExceptionName() == "InvalidPart";
+}
 
 bool IsPassing(const S3Error& error) {
   const int status = StatusOf(error);
   // Below 300: no reply, a reply cut short, or an error in the body of a 200.
+  if (IsGone(error)) return false;
   return status < 300 || status == 408 || status == 409 || status == 429 || (status >= 500 && status != 501) ||
          error.GetExceptionName() == "RequestTimeout" || error.GetExceptionName() == "ExpiredToken";
 }
 
 bool IsMissingKey(const S3Error& error) { return StatusOf(error) == 404 && error.GetExceptionName() != "NoSuchBucket"; }
+
+// A tag is an ETag, or for an upload with checksums an XML element that holds both.
+s3::CompletedPart PartOf(int number, const std::string& tag) {
+  auto part = s3::CompletedPart().WithPartNumber(number).WithETag(tag);
+  if (!tag.starts_with('<')) return part;
+  const auto document = Aws::Utils::Xml::XmlDocument::CreateFromXmlString(tag);
+  if (!document.WasParseSuccessful()) return part;
+  const auto text = [&](const char* name) {
+    auto node = document.GetRootElement().FirstChild(name);
+    return node.IsNull() ? "" : Aws::Utils::Xml::DecodeEscapedXmlText(node.GetText());
+  };
+  part.SetETag(text("e_tag"));
+  if (const std::string checksum = text("checksum_sha256"); !checksum.empty()) part.SetChecksumSHA256(checksum);
+  return part;
+}
 
 ObjectInfo InfoOf(std::string key, int64_t size, const Aws::Utils::DateTime& modified, const std::string& tag) {
   // Every put makes a new object. Only a listing gives its time more finely than to the second.
@@ -248,7 +276,52 @@ class S3Store final : public ObjectStore {
   }
 
   std::unique_ptr<Upload> StartUpload(std::string_view key) override {
-    return StartMultipartUpload(std::make_unique<Multipart>(*this, key));
+    return StartMultipartUpload(*this, parts_, key);
+  }
+
+  bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) override {
+    const auto* const source = dynamic_cast<S3Store*>(&from);
+    if (source == nullptr || !options_.GivesSameAccessAs(source->options_)) return false;
+    const std::string name = source->prefix_ + object.key;
+    // The SDK escapes the name as a path, and drops its empty parts.
+    if (name.contains("//") || name.starts_with('/')) return false;
+    const auto copy = [&](auto& request, const auto& send) {
+      request.SetCopySource(fmt::format("{}/{}", source->root_.bucket(), name));
+      request.SetCopySourceIfMatch(object.version);
+      auto outcome = Retry(send);
+      if (!outcome.IsSuccess() && !IsGone(outcome.GetError()) &&
+          (IsMissingKey(outcome.GetError()) || StatusOf(outcome.GetError()) == 412))
+        throw ObjectChanged(from.Describe(object.key), IsMissingKey(outcome.GetError()));
+      return outcome;
+    };
+    if (object.size <= kCopyPartBytes) {
+      auto request = NewRequest<s3::CopyObjectRequest>(key);
+      SetEncryption(request);
+      const auto outcome = copy(request, [&] { return client_->CopyObject(request); });
+      if (outcome.IsSuccess()) return true;
+      if (!IsPassing(outcome.GetError())) return false;
+      Fail("copy to", key, outcome.GetError());
+    }
+    const int64_t part_bytes = std::max(kCopyPartBytes, object.size / parts_.limits().parts_max + 1);
+    std::vector<std::string> tags((object.size + part_bytes - 1) / part_bytes);
+    const OpenUpload upload{std::string(key), parts_.Begin(key)};
+    try {
+      ParallelFor(tags.size(), kRequestConcurrency, [&](size_t i) {
+        const int64_t begin = static_cast<int64_t>(i) * part_bytes;
+        auto request = NewRequest<s3::UploadPartCopyRequest>(key);
+        request.SetUploadId(upload.id);
+        request.SetPartNumber(static_cast<int>(i) + 1);
+        request.SetCopySourceRange(fmt::format("bytes={}-{}", begin, std::min(begin + part_bytes, object.size) - 1));
+        const auto send = [&] { return client_->UploadPartCopy(request); };
+        tags[i] = Expect("copy to", key, copy(request, send)).GetCopyPartResult().GetETag();
+      });
+      parts_.Complete(upload, tags, object.size);
+    } catch (const Error& error) {
+      AbortUpload(upload);
+      if (error.kind() == ErrorKind::kUnavailable) throw;
+      return false;
+    }
+    return true;
   }
 
   void Delete(std::string_view key) override {
@@ -256,6 +329,9 @@ class S3Store final : public ObjectStore {
     const auto outcome = Retry([&] { return client_->DeleteObject(request); });
     if (!outcome.IsSuccess() && !IsMissingKey(outcome.GetError())) Fail("delete", key, outcome.GetError());
   }
+
+  PartUploads& parts() override { return parts_; }
+  PartUploads& foreign_parts() override { return foreign_parts_; }
 
   std::vector<OpenUpload> ListUploads() override {
     std::vector<OpenUpload> uploads = ListUploadsAt(prefix_);
@@ -304,51 +380,67 @@ class S3Store final : public ObjectStore {
     ObjectInfo object_;
   };
 
-  class Multipart final : public MultipartRequests {
+  class Parts final : public PartUploads {
    public:
-    Multipart(S3Store& store, std::string_view key) : store_(store), key_(key) {}
+    Parts(S3Store& store, bool is_foreign) : store_(store), is_foreign_(is_foreign) {}
 
-    void PutWhole(std::string_view bytes) override { store_.Put(key_, bytes); }
-
-    std::string Begin() override {
-      auto request = store_.NewRequest<s3::CreateMultipartUploadRequest>(key_);
-      store_.SetEncryption(request);
-      id_ = store_.Expect("write", key_, store_.Retry([&] { return store_.client_->CreateMultipartUpload(request); }))
-                .GetUploadId();
-      return id_;
+    PartLimits limits() const override {
+      return {.part_bytes_min = 5 * kMiB, .part_bytes_max = 5 * kGiB, .parts_max = 10'000};
     }
 
-    std::string PutPart(int number, std::string_view bytes) override {
-      const auto send = [&] {
-        auto request = store_.NewRequest<s3::UploadPartRequest>(key_);
-        request.SetUploadId(id_);
+    std::string Begin(std::string_view key) override {
+      auto request = store_.NewRequest<s3::CreateMultipartUploadRequest>(key);
+      store_.SetEncryption(request);
+      return store_.Expect("write", key, store_.Retry([&] { return store_.client_->CreateMultipartUpload(request); }))
+          .GetUploadId();
+    }
+
+    std::string PutPart(const OpenUpload& upload, int number, std::string_view bytes) override {
+      std::string checksum;
+      if (is_foreign_ && HasChecksums(upload)) {
+        MemoryStream stream(bytes.data(), bytes.size());
+        checksum = Aws::Utils::HashingUtils::Base64Encode(Aws::Utils::HashingUtils::CalculateSHA256(stream));
+      }
+      auto outcome = store_.Retry([&] {
+        auto request = store_.NewRequest<s3::UploadPartRequest>(upload.key);
+        request.SetUploadId(upload.id);
         request.SetPartNumber(number);
+        if (!checksum.empty()) request.SetAdditionalCustomHeaderValue("x-amz-checksum-sha256", checksum);
         SetBody(request, bytes);
         return store_.client_->UploadPart(request);
-      };
-      return store_.Expect("write", key_, store_.Retry(send)).GetETag();
+      });
+      if (!outcome.IsSuccess() && IsGone(outcome.GetError())) throw UploadGone(store_.Describe(upload.key));
+      std::string tag = store_.Expect("write", upload.key, std::move(outcome)).GetETag();
+      if (checksum.empty()) return tag;
+      return fmt::format("<PartMetadata><e_tag>{}</e_tag><checksum_sha256>{}</checksum_sha256></PartMetadata>", tag,
+                         checksum);
     }
 
-    void Complete(const std::vector<std::string>& tags, int64_t size) override {
+    void Complete(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) override {
       s3::CompletedMultipartUpload parts;
       int number = 0;
-      for (const std::string& tag : tags) parts.AddParts(s3::CompletedPart().WithPartNumber(++number).WithETag(tag));
-      auto request = store_.NewRequest<s3::CompleteMultipartUploadRequest>(key_);
-      request.SetUploadId(id_);
+      for (const std::string& tag : tags) parts.AddParts(PartOf(++number, tag));
+      auto request = store_.NewRequest<s3::CompleteMultipartUploadRequest>(upload.key);
+      request.SetUploadId(upload.id);
       request.SetMultipartUpload(std::move(parts));
       const auto outcome = store_.Retry([&] { return store_.client_->CompleteMultipartUpload(request); });
       if (outcome.IsSuccess()) return;
       // A retry after a lost reply finds the upload gone and the object there.
-      if (const auto object = store_.Stat(key_); !object || object->size != size)
-        store_.Fail("write", key_, outcome.GetError());
+      if (const auto object = store_.Stat(upload.key); object && object->size == size) return;
+      if (IsGone(outcome.GetError())) throw UploadGone(store_.Describe(upload.key));
+      store_.Fail("write", upload.key, outcome.GetError());
     }
 
-    void Abort() override { store_.AbortUpload({.key = key_, .id = id_}); }
-
    private:
+    // An upload that was begun with checksums refuses a part that has none.
+    bool HasChecksums(const OpenUpload& upload) const {
+      const auto request = store_.NewRequest<s3::ListPartsRequest>(upload.key).WithUploadId(upload.id).WithMaxParts(1);
+      const auto outcome = store_.Retry([&] { return store_.client_->ListParts(request); });
+      return outcome.IsSuccess() && outcome.GetResult().GetChecksumAlgorithm() == s3::ChecksumAlgorithm::SHA256;
+    }
+
     S3Store& store_;
-    std::string key_;
-    std::string id_;
+    bool is_foreign_;
   };
 
   template <typename Request>
@@ -418,7 +510,7 @@ class S3Store final : public ObjectStore {
 
   [[noreturn]] void Fail(std::string_view action, std::string_view key, const S3Error& error) const {
     const int status = StatusOf(error);
-    const bool passing = IsPassing(error) || error.GetExceptionName() == "NoSuchUpload";
+    const bool passing = IsPassing(error) || IsGone(error);
     std::string advice = passing ? "try again later" : "check the path and the storage keys";
     if (status == 401 || status == 403) advice = "check the credentials and their permissions";
     if (const auto region = error.GetResponseHeaders().find("x-amz-bucket-region");
@@ -435,6 +527,8 @@ class S3Store final : public ObjectStore {
   StorageOptions options_;
   const Runtime& runtime_;
   std::unique_ptr<Aws::S3::S3Client> client_;
+  Parts parts_{*this, false};
+  Parts foreign_parts_{*this, true};
 };
 
 }  // namespace

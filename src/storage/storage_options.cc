@@ -1,5 +1,7 @@
 #include "storage/storage_options.h"
 
+#include <tuple>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -13,6 +15,13 @@ bool ParseFlag(std::string_view key, std::string_view value) {
 }
 
 }  // namespace
+
+bool StorageOptions::GivesSameAccessAs(const StorageOptions& other) const {
+  const auto access = [](const StorageOptions& o) {
+    return std::tie(o.endpoint, o.profile, o.role_arn, o.external_id, o.anonymous, o.requester_pays);
+  };
+  return this == &other || (access(*this) == access(other) && !lent_credentials && !other.lent_credentials);
+}
 
 const std::vector<std::string_view>& StorageOptions::Keys() {
   static const std::vector<std::string_view> kKeys = {"endpoint",    "region",    "profile",    "role_arn",

@@ -32,6 +32,8 @@ struct StorageOptions {
   CredentialSource lent_credentials;  // by a catalog; these come before any others
 
   bool names_credentials() const { return anonymous || !profile.empty() || !role_arn.empty(); }
+  // Whether requests made with either reach the same server as the same caller.
+  bool GivesSameAccessAs(const StorageOptions& other) const;
 
   static const std::vector<std::string_view>& Keys();
   // Throws kConfig for an unknown key or a wrong value.

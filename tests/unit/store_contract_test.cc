@@ -28,6 +28,9 @@ class StoreContract : public testing::Test {
     return keys;
   }
   ObjectInfo Listed(std::string_view key) const { return store->Stat(key).value_or(ObjectInfo()); }
+  std::shared_ptr<ObjectStore> OpenAgain(std::string_view folder = "") const {
+    return runtime_.Open(store->root().Child(folder), {});
+  }
 
  private:
   TempFolder folder_;
@@ -120,6 +123,68 @@ TEST_F(StoreContract, UploadShowsWholeOrNotAtAll) {
   std::vector<char> block(1'000'003);
   while (const size_t count = stream->Read(block)) read.append(block.data(), count);
   EXPECT_TRUE(read == bytes.substr(3));
+}
+
+TEST_F(StoreContract, AnotherProcessCompletesExactlyTheNamedParts) {
+  PartUploads& parts = store->parts();
+  const std::string first(parts.limits().part_bytes_min, 'a');
+  const OpenUpload upload{"p=a b/file.json", parts.Begin("p=a b/file.json")};
+  const std::string first_tag = parts.PutPart(upload, 1, first);
+  parts.PutPart(upload, 2, "never committed");
+  parts.PutPart(upload, 3, "nor this");
+  std::set<std::string> folders;
+  EXPECT_EQ(List({}), Keys());
+  EXPECT_EQ(List({.folder = "p=a b/", .on_folder = [&](std::string name) { folders.insert(std::move(name)); }}),
+            Keys());
+  EXPECT_TRUE(folders.empty());
+
+  const auto other = OpenAgain();
+  ASSERT_EQ(other->ListUploads().size(), 1);
+  EXPECT_EQ(other->ListUploads()[0].key, upload.key);
+  const Keys tags = {first_tag, other->parts().PutPart(upload, 2, "end")};
+  const int64_t size = std::ssize(first) + 3;
+  const std::string unknown(first_tag.size(), '0');
+  EXPECT_THROW(other->parts().Complete(upload, {unknown, tags[1]}, size), UploadGone);
+  EXPECT_EQ(List({}), Keys());
+  other->parts().Complete(upload, tags, size);
+  const ObjectInfo finished = Listed(upload.key);
+  EXPECT_TRUE(store->ListUploads().empty());
+
+  // The first process wakes up, and nothing that it does alters the object.
+  parts.Complete(upload, tags, size);
+  EXPECT_THROW(parts.Complete(upload, {first_tag, parts.PutPart(upload, 2, "late")}, size + 1), UploadGone);
+  store->AbortUpload(upload);
+  EXPECT_TRUE(Listed(upload.key).IsSameAs(finished));
+  EXPECT_TRUE(store->Get(upload.key) == first + "end");
+  EXPECT_TRUE(store->ListUploads().empty());
+}
+
+TEST_F(StoreContract, AbortEndsOneUploadOfAKey) {
+  PartUploads& parts = store->parts();
+  const OpenUpload aborted{"key", parts.Begin("key")};
+  const OpenUpload kept{"key", parts.Begin("key")};
+  const Keys aborted_tags = {parts.PutPart(aborted, 1, "aborted")};
+  const Keys kept_tags = {parts.PutPart(kept, 1, "kept")};
+  EXPECT_EQ(store->ListUploads().size(), 2);
+  store->AbortUpload(aborted);
+  EXPECT_THROW(parts.Complete(aborted, aborted_tags, 7), UploadGone);
+  EXPECT_FALSE(store->Stat("key"));
+  parts.Complete(kept, kept_tags, 4);
+  EXPECT_EQ(store->Get("key"), "kept");
+}
+
+TEST_F(StoreContract, CopiesOnlyTheListedVersionInsideTheService) {
+  const std::string key = "a b/c+d%2F é";
+  store->Put(key, "old");
+  const ObjectInfo listed = Listed(key);
+  const auto other = OpenAgain("other");
+  EXPECT_TRUE(other->CopyFrom(*store, listed, key));
+  EXPECT_EQ(store->Get("other/" + key), "old");
+  store->Put(key, "new");
+  EXPECT_THROW(CopyObject(*store, listed, *other, "stale"), ObjectChanged);
+  store->Delete(key);
+  EXPECT_THROW(CopyObject(*store, listed, *other, "stale"), ObjectChanged);
+  EXPECT_EQ(List({}), Keys{"other/" + key});
 }
 
 TEST_F(StoreContract, ReadsOnlyTheListedVersion) {

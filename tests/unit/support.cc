@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 #include <mutex>
 
 #include "storage/database.h"
@@ -12,7 +13,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class TappedStore final : public ObjectStore {
+struct SentPart {
+  std::string tag;
+  int64_t bytes = 0;
+};
+
+// The latest sending of each part, by upload and number, for all taps.
+std::mutex sent_parts_mutex;
+std::map<std::pair<std::string, int>, SentPart> sent_parts;
+
+class TappedStore final : public ObjectStore, PartUploads {
  public:
   TappedStore(std::shared_ptr<ObjectStore> real, Wiretap& tap) : real_(std::move(real)), tap_(tap) {}
 
@@ -51,6 +61,12 @@ class TappedStore final : public ObjectStore {
   void Delete(std::string_view key) override {
     Call("Delete", key, [&] { real_->Delete(key); });
   }
+  bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) override {
+    const auto* const tapped = dynamic_cast<TappedStore*>(&from);
+    return Ask("CopyFrom", key,
+               [&] { return real_->CopyFrom(tapped != nullptr ? *tapped->real_ : from, object, key); });
+  }
+  PartUploads& parts() override { return *this; }
   std::vector<OpenUpload> ListUploads() override {
     return Ask("ListUploads", "", [&] { return real_->ListUploads(); });
   }
@@ -59,6 +75,41 @@ class TappedStore final : public ObjectStore {
   }
 
  private:
+  PartLimits limits() const override { return tap_.part_limits.value_or(real_->parts().limits()); }
+  std::string Begin(std::string_view key) override {
+    return Ask("Begin", key, [&] { return real_->parts().Begin(key); });
+  }
+  std::string PutPart(const OpenUpload& upload, int number, std::string_view bytes) override {
+    Require(number >= 1 && number <= limits().parts_max, "a part's number is within the store's limit");
+    Require(std::ssize(bytes) <= limits().part_bytes_max, "a part is not too large for the store");
+    std::string tag;
+    const auto send = [&] {
+      tag = real_->parts().PutPart(upload, number, bytes);
+      const std::scoped_lock lock(sent_parts_mutex);
+      if (tap_.part_limits) sent_parts[{Describe(upload.id), number}] = {tag, std::ssize(bytes)};
+    };
+    Call("PutPart", upload.key, send, std::ssize(bytes));
+    return tag;
+  }
+  void Complete(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) override {
+    Require(!tags.empty(), "an upload has a part");
+    Call("Complete", upload.key, [&] { real_->parts().Complete(upload, WithoutReplaced(upload, tags), size); });
+  }
+  std::vector<std::string> WithoutReplaced(const OpenUpload& upload, std::vector<std::string> tags) const {
+    const std::scoped_lock lock(sent_parts_mutex);
+    for (int number = 1; number <= std::ssize(tags); ++number) {
+      const auto sent = sent_parts.find({Describe(upload.id), number});
+      if (sent == sent_parts.end()) continue;
+      if (sent->second.tag != tags[number - 1]) {
+        tags[number - 1] = "replaced";
+      } else {
+        Require(number == std::ssize(tags) || sent->second.bytes >= limits().part_bytes_min,
+                "only the last part is smaller than the store allows");
+      }
+    }
+    return tags;
+  }
+
   struct Reader final : ObjectReader {
     Reader(TappedStore& owner, std::string name, std::unique_ptr<ObjectReader> inner)
         : store(owner), key(std::move(name)), real(std::move(inner)) {}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+// The system calls that the local store and its uploads share. Paths are absolute, and serve only for messages where
+// a file is given too.
+namespace lakefeed::local {
+
+class File {
+ public:
+  File(const std::string& path, int flags) : fd_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() {
+    if (is_open()) close(fd_);
+  }
+
+  bool is_open() const { return fd_ >= 0; }
+  int fd() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+inline bool IsMissing(int error) { return error == ENOENT || error == ENOTDIR; }
+
+[[noreturn]] void Fail(std::string_view action, std::string_view path, int error = errno);
+
+std::string FolderOf(const std::string& path);
+
+// Hadoop keeps a checksum beside each local file, and refuses a file that no longer matches it.
+void DropHadoopChecksum(const std::string& path);
+
+void SyncFolder(const std::string& path);
+
+// Returns fewer bytes than asked for only at the end of the file.
+size_t ReadFully(const File& file, const std::string& path, int64_t offset, std::span<char> out);
+void WriteFully(const File& file, const std::string& path, std::string_view bytes);
+
+// Writes the first `bytes_max` of `from` at the position of `to`, inside the kernel where it can. Returns their count.
+int64_t CopyBytes(const File& from, int64_t bytes_max, const File& to, const std::string& path);
+
+}  // namespace lakefeed::local
