@@ -1,6 +1,7 @@
 """What the guarantee and kill tests must know of each kind of target. A new kind joins them by a class here."""
 
 import re
+import uuid
 import warnings
 
 import pyarrow as pa
@@ -10,8 +11,10 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException, NoSuchTableError
 
+from files_support import Folder
 from hudi_support import HudiFiles, package_table
 from iceberg_support import PathCatalog, expire_all, io_properties, referenced_files, stored_files, table_name
+from support import parquet
 
 
 class Delta:
@@ -194,11 +197,46 @@ class Hudi(Delta):
         return request.command == "POST" and re.search(r"\.commit\?uploadId", request.path) is not None
 
 
+class Files(Delta):
+    """Each commit closes its files here. test_files.py and test_kill.py keep them open."""
+
+    name = "files"
+
+    def settings(self, pipe):
+        return {"format": "parquet", "rolling": {"inactivity": "0s"}}
+
+    def settings_for_live_readers(self, pipe):
+        return {"format": "parquet", "rolling": {"interval": "200ms"}}
+
+    def read_ids(self, pipe):
+        return Folder(pipe).ids()
+
+    def live_data_files(self, pipe):
+        return {key.split("/")[-1] for key in Folder(pipe).visible()}
+
+    def append(self, pipe, ids):
+        Folder(pipe).put(f"other-{uuid.uuid4()}.parquet", parquet({"id": ids}))
+
+    def maintain(self, pipe):
+        """Merges all files into one."""
+        folder = Folder(pipe)
+        keys = folder.visible()
+        self.append(pipe, [row["id"] for key in keys for row in folder.rows_in(key)])
+        for key in keys:
+            folder.delete(key)
+
+    def is_commit(self, request):
+        return request.command == "PUT" and request.path.endswith(".record")
+
+
 def kinds(*classes):
     return pytest.mark.parametrize("kind", classes, ids=lambda kind: kind.name, indirect=True)
 
 
-every_kind = kinds(Delta, IcebergPath, IcebergSqlite, IcebergPostgres, IcebergRest, Hudi)
+TABLES = (Delta, IcebergPath, IcebergSqlite, IcebergPostgres, IcebergRest, Hudi)
+every_kind = kinds(*TABLES, Files)
+every_table = kinds(*TABLES)
 every_catalog = kinds(IcebergSqlite, IcebergPostgres, IcebergRest)
 # For SQL catalogs, the same faults are injected by unit/guarantees_test.cc and test_catalogs.py.
-every_kind_that_commits_by_http = kinds(Delta, IcebergPath, IcebergRest, Hudi)
+every_table_that_commits_by_http = kinds(Delta, IcebergPath, IcebergRest, Hudi)
+every_kind_that_commits_by_http = kinds(Delta, IcebergPath, IcebergRest, Hudi, Files)

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from support import PROGRAM, numbered, wait_until
-from targets import every_kind, every_kind_that_commits_by_http
+from targets import every_kind, every_kind_that_commits_by_http, every_table, every_table_that_commits_by_http
 
 
 @pytest.mark.parametrize("guarantees", ["G1_*", "G2_*:*G3_*", "G4_*:*G6_*", "G7_*:*G8_Run*:*G9_*:*Store*"])
@@ -64,7 +64,7 @@ def test_another_engine_appends_at_the_same_time(any_pipe, kind):
     assert kind.read_ids(pipe) == list(range(-10, 40))
 
 
-@every_kind
+@every_table
 def test_restore_past_our_last_commit_stops_the_run(any_pipe, kind):
     pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
     load_batches(pipe, 0, 3)
@@ -78,7 +78,7 @@ def test_restore_past_our_last_commit_stops_the_run(any_pipe, kind):
     assert kind.read_ids(pipe) == [-1, 0, 1, 3]
 
 
-@every_kind
+@every_table
 def test_restore_that_keeps_our_last_commit_does_not(pipe, kind):
     load_batches(pipe.configure(target=kind.settings(pipe), batch={"max_files": 1}), 0, 2)
     kind.append(pipe, [-1])
@@ -104,7 +104,7 @@ def test_each_commit_lands_and_its_reply_is_lost(s3_pipe, kind):
     assert kind.read_ids(s3_pipe) == [0, 1, 2, 3]
 
 
-@every_kind_that_commits_by_http
+@every_table_that_commits_by_http
 def test_restore_right_after_a_commit_whose_reply_was_lost(s3_pipe, kind):
     proxy = kind.commit_proxy()
     commits = []

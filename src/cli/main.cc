@@ -67,7 +67,8 @@ CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& 
   command->add_option("--from", pipeline.from, "A table, folder, glob or file to read")->type_name("PATH");
   command->add_option("--to", pipeline.to, "The table to write")->type_name("PATH");
   command->add_option("--name", pipeline.name, "The name that progress is kept under");
-  command->add_option("--format", pipeline.format, "The target's format: delta, iceberg or hudi");
+  command->add_option("--format", pipeline.format,
+                      "The target's format: delta, iceberg, hudi, or plain parquet or json");
   command
       ->add_option("--partition-by", pipeline.partition_by,
                    "Columns, or transforms of them: 'day(ts),country,bucket(16,id)'")

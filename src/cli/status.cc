@@ -27,6 +27,7 @@ void PrintAsJson(const PipelineConfig& config, const PipelineStatus& status) {
     object.update({{"backlog_files", status.backlog->files},
                    {"backlog_bytes", status.backlog->bytes},
                    {"backlog_commits", status.backlog->commits}});
+  if (status.rows_in_open_files) object["rows_in_open_files"] = *status.rows_in_open_files;
   PrintJson(object);
 }
 
@@ -40,6 +41,8 @@ void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
                                                                   FormatInstantMs(state.written_ms))));
   Print(fmt::format("Loaded       {}, {}, {}", CountOf(state.rows, "row"), CountOf(state.bad_records, "bad record"),
                     CountOf(state.rescued_rows, "rescued row")));
+  if (const int64_t rows = status.rows_in_open_files.value_or(0); rows > 0)
+    Print(fmt::format("Open files   {}, committed and not visible yet", CountOf(rows, "row")));
   for (const SourceState& source : state.sources) {
     Print(fmt::format("Source       {}: {}", source.name, source.identity));
     for (auto [what, count] :

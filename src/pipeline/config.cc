@@ -13,10 +13,6 @@ namespace {
 using Value = const YamlValue&;
 using Keys = std::vector<YamlValue::Key>;
 
-[[noreturn]] void Unsupported(std::string_view what) {
-  throw Error(ErrorKind::kConfig, "this version of lakefeed does not support {}", what);
-}
-
 void ReadCatalog(Value value, const std::string& folder, CatalogConfig& catalog) {
   catalog.base_folder = folder;
   value.ForEachEntry([&](const std::string& key, Value setting) {
@@ -268,11 +264,17 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
     target.codec = *parsed;
   };
   const auto read_rolling = [&](Value rolling) {
-    // A table's files close at every commit, before either time could pass.
-    const auto check_duration = [](Value v) { v.DurationMs(); };
     rolling.ReadKeys({{"size", [&](Value v) { target.rolling_bytes = v.Bytes(); }},
-                      {"interval", check_duration},
-                      {"inactivity", check_duration}});
+                      {"interval", [&](Value v) { target.files.interval_ms = v.DurationMs(); }},
+                      {"inactivity", [&](Value v) { target.files.inactivity_ms = v.DurationMs(); }}});
+  };
+  const auto read_names = [&](Value names) {
+    const auto read_style = [&](Value style) {
+      target.files.is_serial = Choose<bool>(style.Text(), {{"uuidv7", false}, {"serial", true}});
+    };
+    names.ReadKeys({{"prefix", [&](Value v) { target.files.prefix = v.Text(); }},
+                    {"suffix", [&](Value v) { target.files.suffix = v.Text(); }},
+                    {"style", read_style}});
   };
   const auto read_partitions = [&](Value list) {
     std::vector<std::string> items;
@@ -304,6 +306,7 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
       {"maintenance", [&](Value v) { ReadUpkeep(v, target.upkeep); }},
       {"compression", read_codec},
       {"rolling", read_rolling},
+      {"file_names", read_names},
   };
   value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
@@ -321,9 +324,7 @@ WriteMode ParseMode(std::string_view text) {
 }
 
 std::string ParseTargetFormat(std::string_view text) {
-  if (!Choose<bool>(text, {{"delta", true}, {"iceberg", true}, {"hudi", true}, {"parquet", false}, {"json", false}})) {
-    Unsupported(fmt::format("the target format {}; it writes delta, iceberg and hudi", text));
-  }
+  Choose<bool>(text, {{"delta", true}, {"iceberg", true}, {"hudi", true}, {"parquet", true}, {"json", true}});
   return FoldCase(text);
 }
 

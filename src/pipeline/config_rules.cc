@@ -6,6 +6,7 @@
 #include "pipeline/config.h"
 #include "sql/sql_script.h"
 #include "sql/sql_text.h"
+#include "target/files/files_target.h"
 #include "target/maintenance.h"
 
 namespace lakefeed {
@@ -96,6 +97,7 @@ void SettleMode(PipelineConfig& config) {
   if (!target.mode)
     target.mode =
         !target.settings.key.empty() && (has_changes || has_deletes) ? WriteMode::kUpsert : WriteMode::kAppend;
+  if (target.is_plain()) files::CheckConfig(target);
   target.settings.takes_upserts = target.upserts();
   target.upsert.mirrors = target.upserts() && has_changes;
   if (!has_deletes) target.upsert.delete_when.clear();

@@ -141,7 +141,8 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
 
 PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime) {
   const auto [feed, sources] = OpenBesideLiveRun(config, with_backlog, runtime);
-  return {feed->state(), feed->target().version(), sources ? std::optional(sources->MeasureBacklog()) : std::nullopt};
+  return {feed->state(), feed->target().version(), sources ? std::optional(sources->MeasureBacklog()) : std::nullopt,
+          feed->target().rows_in_open_files()};
 }
 
 }  // namespace lakefeed

@@ -31,6 +31,7 @@ struct PipelineStatus {
   State state;  // batch 0 if nothing was committed
   int64_t version = -1;
   std::optional<Backlog> backlog;
+  std::optional<int64_t> rows_in_open_files;
 };
 
 // Without `with_backlog`, only the configuration's name and target are used.

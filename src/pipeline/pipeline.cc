@@ -34,6 +34,14 @@ void Try(std::string_view what, const std::function<void()>& work) {
   }
 }
 
+std::vector<std::string> NameInputs(const Inputs& inputs) {
+  std::vector<std::string> names;
+  for (const Input& input : inputs) {
+    if (input.batch) names.append_range(input.batch->NameInputs());
+  }
+  return names;
+}
+
 class Run {
  public:
   Run(const PipelineConfig& config, const RunOptions& options, const Runtime& runtime)
@@ -62,13 +70,52 @@ class Run {
     } catch (const Error& error) {
       // The winner of a race aborts the loser's uploads.
       if (error.kind() == ErrorKind::kUnavailable) feed_.ThrowIfSuperseded();
+      if (error.kind() != ErrorKind::kSuperseded && error.kind() != ErrorKind::kBug) FinishFilesAfterFailure();
       throw;
+    }
+    try {
+      Roll(true);
+    } catch (const Stopped&) {
+      throw Error(ErrorKind::kUnavailable,
+                  "stopped while storage was holding up the open files; the next run finishes them");
     }
     DropNote();
     return total_;
   }
 
  private:
+  // Returns the time until the next file is due.
+  int64_t Roll(bool all) {
+    const auto [files, next_due_ms] = feed_.target().Roll(all);
+    if (files.empty()) return next_due_ms;
+    Tally tally{.output_files = std::ssize(files)};
+    for (const PendingFile& file : files) tally.output_bytes += file.bytes;
+    total_.Add(tally);
+    Info("finished {} ({})", CountOf(tally.output_files, "file"), FormatBytes(tally.output_bytes));
+    Tend();
+    return next_due_ms;
+  }
+
+  // Committed rows should not wait for the failure to be mended. This also finds an upload that is gone.
+  void FinishFilesAfterFailure() {
+    try {
+      Roll(true);
+    } catch (const Stopped&) {
+      Warn("the open files are left for the next run to finish");
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnavailable) throw;
+      Warn("the open files are left for the next run to finish: {}", error.what());
+    }
+  }
+
+  void Rest(int64_t milliseconds) {
+    while (milliseconds > 0) {
+      const int64_t step_ms = std::min(milliseconds, Roll(false));
+      runtime_.Sleep(step_ms);
+      milliseconds -= step_ms;
+    }
+  }
+
   // False when a drain is done.
   bool Step() {
     const int64_t looked_ms = SteadyMs();
@@ -87,7 +134,7 @@ class Run {
     } else if (std::exchange(unconfirmed_, false)) {
       feed_.RequireStanding();
     }
-    runtime_.Sleep(std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.rest_ms(), int64_t{1}}));
+    Rest(std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.rest_ms(), int64_t{1}}));
     return true;
   }
 
@@ -187,6 +234,7 @@ class Run {
     const auto begin = [&](const Schema& schema) {
       BatchTerms terms = feed_.TermsFor(attempt_, sources_.replaces());
       terms.set_aside = std::bind_front(&BadRecords::AddRow, written.bad_records.get());
+      terms.name_inputs = [&inputs] { return NameInputs(inputs); };
       written.writer = feed_.target().Begin(schema, terms);
       leave_note();
       return written.writer->batch_bytes();

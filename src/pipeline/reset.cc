@@ -123,10 +123,11 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
   if (!feed.progress().has_place())
     throw Error(ErrorKind::kConfig, "the catalog has no table {}, so there is nothing to reset",
                 config.target.Describe());
+  if (request.accept_target || request.rewind || request.skip_existing) feed.target().AcceptLosses();
   if (apply) feed.target().Recover();
   const int64_t newest = feed.progress().NewestAttempt().batch;
   const int64_t committed = feed.target().marker().value_or(Attempt()).batch;
-  if (feed.target().version() < 0 || newest + committed == 0) {
+  if ((feed.target().version() < 0 && !feed.target().HasRows(std::nullopt)) || newest + committed == 0) {
     throw Error(ErrorKind::kConfig,
                 "the pipeline '{}' has committed nothing to {}, so there is nothing to reset; to start afresh, delete "
                 "{} if it exists",

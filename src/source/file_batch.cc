@@ -295,6 +295,19 @@ void FileBatch::Fold(const std::vector<SplitReport>& reports) {
   }
 }
 
+std::vector<std::string> FileBatch::NameInputs() const {
+  std::vector<std::string> names;
+  for (const auto& [key, entry] : updates_) {
+    const FileEntry* const before = owner_.ledger.Find(key);
+    const int64_t rows_before = before == nullptr ? 0 : before->rows;
+    if (entry.rows == rows_before) continue;
+    names.push_back(context_.store.Describe(key));
+    if (rows_before > 0 || entry.status != FileEntry::Status::kLoaded)
+      names.back() += fmt::format(" (rows {} to {})", rows_before + 1, entry.rows);
+  }
+  return names;
+}
+
 SourceState FileBatch::Stage(Attempt attempt) { return owner_.stage(updates_, schema_, attempt); }
 
 void FileBatch::Accept() {

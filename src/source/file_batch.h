@@ -38,6 +38,7 @@ class FileBatch final : public SourceBatch {
   bool RefuseMisfits() override;
   void Revise(const std::vector<std::string>& findings) override;
   void Fold(const std::vector<SplitReport>& reports) override;
+  std::vector<std::string> NameInputs() const override;
   SourceState Stage(Attempt attempt) override;
   void Accept() override;
 

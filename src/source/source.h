@@ -136,6 +136,8 @@ class SourceBatch {
   virtual void Revise(const std::vector<std::string>& findings) = 0;
   // Takes one report for each split, none with a finding.
   virtual void Fold(const std::vector<SplitReport>& reports) = 0;
+  // After that: what it has read, for a person who must find the same rows again.
+  virtual std::vector<std::string> NameInputs() const = 0;
   // The source's state after this batch. Its new attachments are durable on return.
   virtual SourceState Stage(Attempt attempt) = 0;
   // Moves the source past this batch, once it is committed or has proved to hold nothing.

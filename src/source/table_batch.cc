@@ -69,6 +69,10 @@ Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
   return relation;
 }
 
+std::vector<std::string> TableBatch::NameInputs() const {
+  return splits_.empty() ? std::vector<std::string>() : std::vector{owner_.span};
+}
+
 SourceState TableBatch::Stage(Attempt /*attempt*/) {
   was_staged_ = true;
   return owner_.stage(schema_);

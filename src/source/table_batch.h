@@ -19,7 +19,8 @@ class TableBatch final : public SourceBatch {
     TableReader after;
     std::function<SourceState(const Schema&)> stage;
     std::function<void(bool was_staged)> accept;
-    bool is_news = false;  // even with no rows
+    bool is_news = false;   // even with no rows
+    std::string span = {};  // which part of which table, for people
   };
 
   TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use);
@@ -36,6 +37,7 @@ class TableBatch final : public SourceBatch {
 
   void Revise(const std::vector<std::string>&) override {}
   void Fold(const std::vector<SplitReport>&) override {}
+  std::vector<std::string> NameInputs() const override;
   SourceState Stage(Attempt attempt) override;
   void Accept() override { owner_.accept(was_staged_); }
 

@@ -258,8 +258,17 @@ class TableSource final : public Source {
         changes,
         TableBatch::Owner{std::move(before), Giving(after),
                           [this, end](const Schema& schema) { return StateAt(end, schema); }, accept,
-                          ((use_.starts_batches && use_.is_lookup) || use_.is_reloaded) && end != cursor_},
+                          ((use_.starts_batches && use_.is_lookup) || use_.is_reloaded) && end != cursor_, SpanTo(end)},
         use_);
+  }
+
+  std::string SpanTo(const TableCursor& end) const {
+    if (!history_ || end.position.empty()) return config_.Describe();
+    const int64_t last = history_->NumberOf(end.position);
+    if (cursor_.position.empty() || cursor_.position == end.position)
+      return fmt::format("{} (as of version {})", config_.Describe(), last);
+    return fmt::format("{} (after version {}, up to {})", config_.Describe(), history_->NumberOf(cursor_.position),
+                       last);
   }
 
   SourceState StateAt(const TableCursor& cursor, const Schema& schema) const {

@@ -8,19 +8,6 @@
 namespace lakefeed {
 namespace {
 
-std::string_view FormatFoundIn(ObjectStore& store) {
-  std::string_view format;
-  // A Delta table may keep Iceberg metadata beside its log, so Delta comes first.
-  for (const char* folder : {"_delta_log/", ".hoodie/", "metadata/"}) {
-    if (!format.empty()) break;
-    store.List({.folder = folder, .on_folder = [](const std::string&) {}, .keys_only = true},
-               [&](const ObjectInfo& object) {
-                 if (format.empty()) format = TableFormatMarkedBy(object.key);
-               });
-  }
-  return format;
-}
-
 bool IsIcebergMetadataFile(std::string_view name) {
   return name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
 }
@@ -65,12 +52,25 @@ std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& run
   const std::string_view asked = address.format.empty() ? "delta" : std::string_view(address.format);
   auto table = open(asked);
   if (table->version() >= 0) return table;
-  const std::string_view found = FormatFoundIn(*access->StoreAt(address.path));
+  const std::string_view found = TableFormatIn(*access->StoreAt(address.path));
   if (found.empty() || found == asked) return table;
   if (address.format.empty()) return open(found);
   throw Error(ErrorKind::kConfig,
               "{} holds a table in the format {}, and not {}; leave `format` out, or give another path",
               address.Describe(), found, asked);
+}
+
+std::string_view TableFormatIn(ObjectStore& store) {
+  std::string_view format;
+  // A Delta table may keep Iceberg metadata beside its log, so Delta comes first.
+  for (const char* folder : {"_delta_log/", ".hoodie/", "metadata/"}) {
+    if (!format.empty()) break;
+    store.List({.folder = folder, .on_folder = [](const std::string&) {}, .keys_only = true},
+               [&](const ObjectInfo& object) {
+                 if (format.empty()) format = TableFormatMarkedBy(object.key);
+               });
+  }
+  return format;
 }
 
 std::string_view TableFormatMarkedBy(std::string_view key) {

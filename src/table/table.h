@@ -226,6 +226,8 @@ void RequireNoKey(const TableSettings& settings);
 // Writes nothing. Throws kConfig if the place holds another format than the address says.
 std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime);
 
+// The format of the table at a store's root, or empty.
+std::string_view TableFormatIn(ObjectStore& store);
 // The format of the table that has this file or folder at its root, or empty.
 std::string_view TableFormatMarkedBy(std::string_view key);
 

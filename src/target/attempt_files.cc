@@ -61,13 +61,64 @@ void RemoveAttemptFiles(Table& table, const std::string& writer, const std::func
   }
 }
 
+class AttemptFiles::DataFileWriter final : public FileWriter {
+ public:
+  DataFileWriter(AttemptFiles& owner, const WriteLayout& layout, std::vector<Scalar> partition, NewFile file)
+      : owner_(owner),
+        partition_(std::move(partition)),
+        file_(std::move(file)),
+        writer_(
+            layout.file_schema, owner.codec_, [this](std::string_view bytes) { file_.upload->Append(bytes); },
+            layout.decimals) {}
+
+  void Start() override {
+    if (const BatchStream first_rows = std::exchange(file_.first_rows, nullptr)) {
+      while (const RowBatch rows = first_rows()) writer_.Append(rows, 0, LengthOf(rows));
+    }
+  }
+  void Append(const RowBatch& rows) override {
+    writer_.Append(file_.add_own_columns ? file_.add_own_columns(rows) : rows, 0, LengthOf(rows));
+  }
+  int64_t rows() const override { return writer_.rows(); }
+  int64_t EstimateBytes() const override { return writer_.EstimateBytes(); }
+  int64_t Flush() override {
+    writer_.EndRowGroup();
+    return writer_.written_bytes();
+  }
+
+  int64_t MemoryBytes() const override { return writer_.MemoryBytes() + file_.upload->buffered_bytes(); }
+  bool Spill() override {
+    if (2 * (writer_.FixedMemoryBytes() + file_.upload->buffered_bytes()) > MemoryBytes()) return false;
+    writer_.Spill();
+    return true;
+  }
+
+  PendingFile Close() override {
+    const ColumnStats stats = writer_.Finish(file_.make_footer);
+    PendingFile pending = owner_.append_->Describe(file_.key, writer_.written_bytes(), partition_, stats);
+    {
+      const std::scoped_lock lock(owner_.mutex_);
+      owner_.keys_to_discard_.push_back(file_.key);
+    }
+    file_.upload->Finish();
+    return pending;
+  }
+
+ private:
+  AttemptFiles& owner_;
+  const std::vector<Scalar> partition_;
+  NewFile file_;
+  ParquetWriter writer_;
+};
+
 AttemptFiles::AttemptFiles(Table& table, const Schema& incoming, Operation operation, const TargetConfig& config,
                            const std::string& writer, Attempt attempt, const Runtime& runtime)
     : append_(table.PlanAppend(incoming, For(operation, config.settings))),
       marker_{.writer = writer, .next = attempt.Number(), .file_prefix = NamePrefix(kMetadataKind, writer, attempt)},
       name_prefix_(NamePrefix(kDataKind, writer, attempt)),
+      codec_(config.codec.value_or(PageCodec())),
       // Open files get three eighths of the memory, or beside an upsert's keys and rows, a quarter.
-      options_{.codec = config.codec,
+      options_{.folder_of = [this](const std::vector<Scalar>& partition) { return append_->FolderOf(partition); },
                .rolling_bytes = config.rolling_bytes.value_or(kUsualRollingBytes),
                .memory_bytes = runtime.MemoryBudget() / 8 * (config.upserts() ? 2 : 3)},
       threads_(runtime.threads) {}
@@ -76,19 +127,22 @@ PartitionedWriter& AttemptFiles::NewWriter(const WriteLayout& layout, const Data
   PartitionedWriter::Options options = options_;
   if (from != nullptr) options.memory_bytes /= threads_;
   if (from != nullptr && append_->has_one_successor()) options.rolling_bytes = options.memory_bytes = INT64_MAX;
-  options.start_file = [this, from](const std::string& folder) {
+  options.start_file = [this, from, &layout](const std::string& folder, const std::vector<Scalar>& partition) {
     const std::scoped_lock lock(mutex_);
     const int serial = files_started_++;
     const std::string name = fmt::format("{}{:05}.parquet", name_prefix_, serial);
-    return from != nullptr ? append_->StartSuccessor(*from, folder, name, serial, marker_)
-                           : append_->StartFile(folder, name, serial, marker_);
+    NewFile file = from != nullptr ? append_->StartSuccessor(*from, folder, name, serial, marker_)
+                                   : append_->StartFile(folder, name, serial, marker_);
+    return std::make_unique<DataFileWriter>(*this, layout, partition, std::move(file));
   };
   const std::scoped_lock lock(mutex_);
-  return writers_.emplace_back(*append_, layout, std::move(options));
+  return writers_.emplace_back(layout, std::move(options));
 }
 
 void AttemptFiles::Discard() {
-  for (PartitionedWriter& writer : writers_) writer.Discard();
+  for (PartitionedWriter& writer : writers_) writer.Drop();
+  ParallelFor(keys_to_discard_.size(), kRequestConcurrency,
+              [&](size_t i) { append_->store().Delete(keys_to_discard_[i]); });
   append_->Abandon();
 }
 

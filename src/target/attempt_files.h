@@ -36,13 +36,17 @@ class AttemptFiles {
                        bool accepts_history, const CommitNotes& notes);
 
  private:
+  class DataFileWriter;
+
   std::unique_ptr<TableAppend> append_;
   MarkerChange marker_;
   std::string name_prefix_;
+  PageCodec codec_;
   PartitionedWriter::Options options_;
   int threads_;
   std::mutex mutex_;
   int files_started_ = 0;
+  std::vector<std::string> keys_to_discard_;
   std::deque<PartitionedWriter> writers_;
 };
 

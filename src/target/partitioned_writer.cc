@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "format/parquet/parquet_writer.h"
-
 namespace lakefeed {
 namespace {
 
@@ -26,22 +24,14 @@ struct PartitionedWriter::Partition {
   int taken = 0;
 };
 
-struct PartitionedWriter::OpenFile : NewFile {
-  OpenFile(PartitionedWriter& owner, Partition& in, NewFile started)
-      : NewFile(std::move(started)),
-        partition(in),
-        writer(
-            owner.layout_.file_schema, owner.options_.codec, [this](std::string_view bytes) { upload->Append(bytes); },
-            owner.layout_.decimals) {}
-
-  Partition& partition;
-  ParquetWriter writer;
+struct PartitionedWriter::OpenFile {
+  std::unique_ptr<FileWriter> writer;
   int worker = -1;  // the last to use it, whose cache holds its buffers
   int64_t memory_bytes = 0;
 };
 
-PartitionedWriter::PartitionedWriter(const TableAppend& append, const WriteLayout& layout, Options options)
-    : append_(append), layout_(layout), options_(std::move(options)) {}
+PartitionedWriter::PartitionedWriter(const WriteLayout& layout, Options options)
+    : layout_(layout), options_(std::move(options)) {}
 
 PartitionedWriter::~PartitionedWriter() = default;
 
@@ -94,7 +84,7 @@ PartitionedWriter::Partition& PartitionedWriter::PartitionOf(const std::string& 
   auto partition = std::make_unique<Partition>();
   for (size_t i = 0; i < columns.size(); ++i)
     partition->values.push_back(ScalarAt(columns[i], layout_.schema.fields[layout_.partition_columns[i]].type, row));
-  partition->folder = layout_.folder + append_.FolderOf(partition->values);
+  partition->folder = layout_.folder + options_.folder_of(partition->values);
   return *partitions_.emplace(key, std::move(partition)).first->second;
 }
 
@@ -103,10 +93,8 @@ void PartitionedWriter::WriteGroup(int worker, const RowBatch& stored, Group gro
     std::unique_ptr<OpenFile> file = Take(*group.partition, worker, may_wait);
     std::unique_ptr<OpenFile> intact;  // a file whose write failed is dropped, so that no other worker gets it
     const Finally put_back{[&] { PutBack(*group.partition, std::move(intact)); }};
-    ParquetWriter& writer = file->writer;
-    if (const BatchStream first_rows = std::exchange(file->first_rows, nullptr)) {
-      while (const RowBatch rows = first_rows()) writer.Append(rows, 0, LengthOf(rows));
-    }
+    FileWriter& writer = *file->writer;
+    if (writer.rows() == 0) writer.Start();
     bool is_full = false;
     while (group.count > 0 && !is_full) {
       // No more rows than should fit; a new file first learns how large rows are.
@@ -114,13 +102,11 @@ void PartitionedWriter::WriteGroup(int worker, const RowBatch& stored, Group gro
                                                  : (options_.rolling_bytes - writer.EstimateBytes()) /
                                                        (writer.EstimateBytes() / writer.rows() + 1);
       const int64_t count = std::clamp<int64_t>(fitting, 1, std::min(group.count, kRowsAtOnceMax));
-      const RowBatch rows = Slice(stored, group.first, count);
-      writer.Append(file->add_own_columns ? file->add_own_columns(rows) : rows, 0, count);
+      writer.Append(Slice(stored, group.first, count));
       group.first += count;
       group.count -= count;
       if (writer.EstimateBytes() < options_.rolling_bytes) continue;
-      writer.EndRowGroup();
-      is_full = writer.written_bytes() >= options_.rolling_bytes - options_.rolling_bytes / 10;
+      is_full = writer.Flush() >= options_.rolling_bytes - options_.rolling_bytes / 10;
     }
     if (is_full) {
       CloseFile(std::move(file));
@@ -135,7 +121,7 @@ std::unique_ptr<PartitionedWriter::OpenFile> PartitionedWriter::Take(Partition& 
   if (may_wait) file_put_back_.wait(lock, [&] { return !partition.idle.empty() || partition.taken == 0; });
   std::unique_ptr<OpenFile> file;
   if (partition.idle.empty()) {
-    file = std::make_unique<OpenFile>(*this, partition, options_.start_file(partition.folder));
+    file = std::make_unique<OpenFile>(options_.start_file(partition.folder, partition.values));
   } else {
     auto chosen = std::ranges::find(partition.idle, worker, &OpenFile::worker);
     if (chosen == partition.idle.end()) --chosen;
@@ -149,7 +135,7 @@ std::unique_ptr<PartitionedWriter::OpenFile> PartitionedWriter::Take(Partition& 
 }
 
 void PartitionedWriter::PutBack(Partition& partition, std::unique_ptr<OpenFile> file) {
-  if (file) file->memory_bytes = file->writer.MemoryBytes() + file->upload->buffered_bytes();
+  if (file) file->memory_bytes = file->writer->MemoryBytes();
   const std::scoped_lock lock(mutex_);
   --partition.taken;
   if (file) {
@@ -160,13 +146,7 @@ void PartitionedWriter::PutBack(Partition& partition, std::unique_ptr<OpenFile> 
 }
 
 void PartitionedWriter::CloseFile(std::unique_ptr<OpenFile> file) {
-  const ColumnStats stats = file->writer.Finish(file->make_footer);
-  PendingFile pending = append_.Describe(file->key, file->writer.written_bytes(), file->partition.values, stats);
-  {
-    const std::scoped_lock lock(mutex_);
-    keys_to_discard_.push_back(file->key);
-  }
-  file->upload->Finish();
+  PendingFile pending = file->writer->Close();
   const std::scoped_lock lock(mutex_);
   closed_.push_back(std::move(pending));
 }
@@ -197,29 +177,44 @@ void PartitionedWriter::RelieveMemory() {
     }
     std::unique_ptr<OpenFile> intact;
     const Finally put_back{[&] { PutBack(*partition, std::move(intact)); }};
-    if (2 * (file->writer.FixedMemoryBytes() + file->upload->buffered_bytes()) > file->memory_bytes) {
-      CloseFile(std::move(file));
-    } else {
-      file->writer.Spill();
+    if (file->writer->Spill()) {
       intact = std::move(file);
+    } else {
+      CloseFile(std::move(file));
     }
   }
 }
 
-std::vector<PendingFile> PartitionedWriter::Close() {
-  Files open;
-  for (const auto& [key, partition] : partitions_)
-    std::ranges::move(std::exchange(partition->idle, {}), std::back_inserter(open));
-  ParallelFor(open.size(), std::max(kRequestConcurrency, AvailableCores()),
-              [&](size_t i) { CloseFile(std::move(open[i])); });
-  std::ranges::sort(closed_, {}, &PendingFile::key);
-  return std::move(closed_);
+std::vector<FileWriter*> PartitionedWriter::OpenFiles() const {
+  std::vector<FileWriter*> files;
+  for (const auto& [key, partition] : partitions_) {
+    for (const auto& file : partition->idle) files.push_back(file->writer.get());
+  }
+  return files;
 }
 
-void PartitionedWriter::Discard() {
-  partitions_.clear();
-  ParallelFor(keys_to_discard_.size(), kRequestConcurrency,
-              [&](size_t i) { append_.store().Delete(keys_to_discard_[i]); });
+PartitionedWriter::Files PartitionedWriter::TakeOut(const FileTest& is_chosen) {
+  Files chosen;
+  idle_bytes_ = 0;
+  for (const auto& [key, partition] : partitions_) {
+    for (auto& file : std::exchange(partition->idle, {})) {
+      const bool stays = is_chosen && !is_chosen(*file->writer);
+      if (stays) idle_bytes_ += file->memory_bytes = file->writer->MemoryBytes();
+      (stays ? partition->idle : chosen).push_back(std::move(file));
+    }
+  }
+  std::erase_if(partitions_, [](const auto& entry) { return entry.second->idle.empty(); });
+  return chosen;
 }
+
+std::vector<PendingFile> PartitionedWriter::Close(const FileTest& is_chosen) {
+  Files chosen = TakeOut(is_chosen);
+  ParallelFor(chosen.size(), std::max(kRequestConcurrency, AvailableCores()),
+              [&](size_t i) { CloseFile(std::move(chosen[i])); });
+  std::ranges::sort(closed_, {}, &PendingFile::key);
+  return std::exchange(closed_, {});
+}
+
+void PartitionedWriter::Drop(const FileTest& is_chosen) { TakeOut(is_chosen); }
 
 }  // namespace lakefeed

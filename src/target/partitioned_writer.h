@@ -7,34 +7,41 @@
 #include <unordered_map>
 #include <vector>
 
-#include "format/parquet/page_codec.h"
-#include "table/table.h"
+#include "target/file_writer.h"
 
 namespace lakefeed {
 
-// Sorts rows into one Parquet file for each partition, and rolls the files by size.
+// Sorts rows into one file for each partition, and rolls the files by size.
 //
 // Workers share the open files, so a partition gets a second one only when it is busy enough to keep
-// a worker waiting. Past the memory limit the largest files end their row groups early; a file is closed
+// a worker waiting. Past the memory limit the largest files are spilled; a file is closed
 // early only when that no longer frees much.
 class PartitionedWriter {
  public:
   struct Options {
-    std::function<NewFile(const std::string& folder)> start_file;
-    PageCodec codec;
+    // Empty, or ending in '/'. Neither function is called by two threads at once.
+    std::function<std::string(const std::vector<Scalar>& partition)> folder_of;
+    std::function<std::unique_ptr<FileWriter>(const std::string& folder, const std::vector<Scalar>& partition)>
+        start_file;
     int64_t rolling_bytes;
     int64_t memory_bytes;
   };
 
-  // `layout` is one of those of `append`.
-  PartitionedWriter(const TableAppend& append, const WriteLayout& layout, Options options);
+  using FileTest = std::function<bool(const FileWriter&)>;
+
+  // `layout` must outlive it.
+  PartitionedWriter(const WriteLayout& layout, Options options);
   ~PartitionedWriter();
 
   // Thread-safe. The rows have the layout's schema.
   void Write(int worker, const RowBatch& rows);
-  std::vector<PendingFile> Close();
-  // Abandons the open files and deletes the closed ones.
-  void Discard();
+
+  // None of these may run beside a Write.
+  std::vector<FileWriter*> OpenFiles() const;
+  // Closes the chosen files, or all, and gives those that were closed since the last call.
+  std::vector<PendingFile> Close(const FileTest& is_chosen = nullptr);
+  // Forgets the chosen files, or all.
+  void Drop(const FileTest& is_chosen = nullptr);
 
  private:
   struct OpenFile;
@@ -56,8 +63,8 @@ class PartitionedWriter {
   void PutBack(Partition& partition, std::unique_ptr<OpenFile> file);
   void CloseFile(std::unique_ptr<OpenFile> file);
   void RelieveMemory();
+  Files TakeOut(const FileTest& is_chosen);
 
-  const TableAppend& append_;
   const WriteLayout& layout_;
   const Options options_;
 
@@ -66,7 +73,6 @@ class PartitionedWriter {
   std::unordered_map<std::string, std::unique_ptr<Partition>> partitions_;
   int64_t idle_bytes_ = 0;  // the memory of files that are not taken
   std::vector<PendingFile> closed_;
-  std::vector<std::string> keys_to_discard_;
 };
 
 }  // namespace lakefeed

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "table/file_access.h"
 
 namespace lakefeed {
@@ -9,17 +10,6 @@ namespace {
 
 constexpr std::string_view kOwnerKey = "owner.json";
 constexpr std::string_view kProbeKey = "probe";
-
-// A place in or beside the table is recorded from there, so that it survives a move.
-std::string Spell(const Location& root, const Location& table) {
-  if (table.Contains(root)) return table.RelativePath(root);
-  return root.Parent() == table.Parent() ? fmt::format("../{}", root.Name()) : root.ToString();
-}
-
-Location Resolve(const std::string& recorded, const Location& table) {
-  if (recorded.starts_with("../")) return table.Parent().Child(recorded.substr(3));
-  return recorded.starts_with('/') || recorded.contains("://") ? Location::Parse(recorded) : table.Child(recorded);
-}
 
 bool IsEmpty(ObjectStore& store) {
   bool is_empty = true;
@@ -39,7 +29,7 @@ class Finder {
   ProgressPlace Find(bool may_write) {
     const Location inside = home_.Child(table_.progress_folder());
     std::optional<Location> used;
-    if (const auto recorded = table_.Property(property_)) used = Resolve(*recorded, home_);
+    if (const auto recorded = table_.Property(property_)) used = ResolveProgressPlace(*recorded, home_);
     if (!used && table_.MarkerOf(pipeline_)) used = inside;
     if (config_.state_path) return Configured(*config_.state_path, used, may_write);
     if (used) return {.store = Open(*used, may_write)};
@@ -62,7 +52,9 @@ class Finder {
  private:
   Location Own(const Location& root) const { return root.Child(PathName(pipeline_)); }
 
-  std::map<std::string, std::string> Record(const Location& root) const { return {{property_, Spell(root, home_)}}; }
+  std::map<std::string, std::string> Record(const Location& root) const {
+    return {{property_, SpellProgressPlace(root, home_)}};
+  }
 
   // With the first credentials that will do: what a catalog lends seldom reaches past its table. If none will,
   // gives null, or with `is_required`, the last refusal.
@@ -100,19 +92,7 @@ class Finder {
 
   ProgressPlace Configured(const Location& root, const std::optional<Location>& used, bool may_write) const {
     const auto store = Open(root, may_write);
-    if (used && used != root && IsEmpty(*store)) {
-      throw Error(ErrorKind::kConfig,
-                  "the progress of the pipeline '{}' is in {}; to use this `state_path`, stop the pipeline and move "
-                  "that folder to {}",
-                  pipeline_, Own(*used).ToString(), store->root().ToString());
-    }
-    // Two pipelines in one folder would clean away each other's progress.
-    if (!used && may_write && !CreateObject(*store, kOwnerKey, DumpJson({{"version", 1}, {"target", Identity()}}))) {
-      throw Error(ErrorKind::kConfig,
-                  "{} holds the progress of a pipeline that writes to another table; choose another `state_path` or "
-                  "`name`",
-                  store->root().ToString());
-    }
+    RequireOwnStatePath(*store, used, Identity(), may_write);
     return {store, Record(root)};
   }
 
@@ -124,6 +104,35 @@ class Finder {
 };
 
 }  // namespace
+
+// A place in or beside the table is recorded from there, so that it survives a move.
+std::string SpellProgressPlace(const Location& root, const Location& home) {
+  if (home.Contains(root)) return home.RelativePath(root);
+  return root.Parent() == home.Parent() ? fmt::format("../{}", root.Name()) : root.ToString();
+}
+
+Location ResolveProgressPlace(const std::string& recorded, const Location& home) {
+  if (recorded.starts_with("../")) return home.Parent().Child(recorded.substr(3));
+  return recorded.starts_with('/') || recorded.contains("://") ? Location::Parse(recorded) : home.Child(recorded);
+}
+
+void RequireOwnStatePath(ObjectStore& store, const std::optional<Location>& used, const std::string& identity,
+                         bool may_write) {
+  const Location& own = store.root();
+  if (used && used != own.Parent() && IsEmpty(store)) {
+    throw Error(ErrorKind::kConfig,
+                "the progress of the pipeline '{}' is in {}; to use this `state_path`, stop the pipeline and move "
+                "that folder to {}",
+                PercentDecode(own.Name()), used->Child(own.Name()).ToString(), own.ToString());
+  }
+  // Two pipelines in one folder would clean away each other's progress.
+  if (!used && may_write && !CreateObject(store, kOwnerKey, DumpJson({{"version", 1}, {"target", identity}}))) {
+    throw Error(ErrorKind::kConfig,
+                "{} holds the progress of a pipeline that writes to another table; choose another `state_path` or "
+                "`name`",
+                own.ToString());
+  }
+}
 
 ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write) {
   return Finder(config, pipeline, table).Find(may_write);

@@ -18,4 +18,13 @@ struct ProgressPlace {
 // that spares no folder, so it keeps progress beside itself if it can. That is tried only with `may_write`.
 ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write);
 
+// For a pipeline whose `state_path` gives `store`, and whose target records `used` as the folder of all pipelines.
+// Throws kConfig if progress would be left behind, or mixed with that of another target than `identity`.
+void RequireOwnStatePath(ObjectStore& store, const std::optional<Location>& used, const std::string& identity,
+                         bool may_write);
+
+// How a target at `home` records the folder of its progress, and back.
+std::string SpellProgressPlace(const Location& root, const Location& home);
+Location ResolveProgressPlace(const std::string& recorded, const Location& home);
+
 }  // namespace lakefeed

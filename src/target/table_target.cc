@@ -1,5 +1,6 @@
+#include "target/table_target.h"
+
 #include <algorithm>
-#include <set>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -8,7 +9,6 @@
 #include "target/layout_fit.h"
 #include "target/progress_place.h"
 #include "target/stored_rows.h"
-#include "target/target.h"
 #include "target/upkeeper.h"
 #include "target/upsert_writer.h"
 
@@ -153,23 +153,9 @@ class TableTarget final : public Target {
 
 }  // namespace
 
-std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
+std::unique_ptr<Target> OpenTableTarget(const TargetConfig& config, const std::string& pipeline,
+                                        const Runtime& runtime) {
   return std::make_unique<TableTarget>(config, pipeline, runtime);
-}
-
-std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime) {
-  const auto table = OpenTable(config, runtime);
-  std::set<std::string> names(std::from_range, table->Writers());
-  const auto note = [&](std::string folder) {
-    folder.pop_back();
-    names.insert(PercentDecode(folder));
-  };
-  if (!config.has_catalog())
-    table->access()
-        .StoreAt(config.path.Child(table->progress_folder()), true)
-        ->List({.on_folder = note}, [](const ObjectInfo&) {});
-  names.erase(kMaintenanceWriter);
-  return {names.begin(), names.end()};
 }
 
 }  // namespace lakefeed

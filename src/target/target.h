@@ -21,6 +21,8 @@ struct BatchTerms {
   DeletedKeys deleted_keys = {};
   ProgressStore* progress = nullptr;  // which holds those
   BadRowSink set_aside = [](std::string_view, const std::string&) {};
+  // Tells a person what the batch has read. It is not called before Close.
+  std::function<std::vector<std::string>()> name_inputs = nullptr;
 };
 
 struct AttemptResult {
@@ -28,6 +30,12 @@ struct AttemptResult {
   DeletedKeys deleted_keys = {};  // for the next state
   int64_t rows_updated = 0;
   int64_t rows_deleted = 0;
+};
+
+// What became of the files that a target keeps open across commits.
+struct Rolled {
+  std::vector<PendingFile> finished;
+  int64_t next_due_ms = INT64_MAX;  // from now
 };
 
 // Writes one attempt's rows to files, and commits them.
@@ -46,7 +54,7 @@ class AttemptWriter {
   virtual void Write(int worker, const RowBatch& rows) = 0;
   // After the last row: does what needs them all. With no rows it only checks the settings.
   virtual void Settle() {}
-  // Makes all files durable.
+  // Makes all rows durable, and gives the files that it has closed.
   virtual AttemptResult Close() = 0;
   // Removes what was written. Only for an attempt that never came to Commit.
   virtual void Discard() = 0;
@@ -86,6 +94,12 @@ class Target {
   virtual std::shared_ptr<ObjectStore> OpenProgress(bool may_write) = 0;
   // As Table::Recover. A run calls it before it reads the marker.
   virtual void Recover() = 0;
+  // From now on, committed rows that can no longer be made visible are given up with a warning.
+  virtual void AcceptLosses() {}
+  // Between batches, finishes the open files whose time has come, or all.
+  virtual Rolled Roll(bool /*all*/) { return {}; }
+  // The committed rows that those hold; nothing if it never keeps a file open.
+  virtual std::optional<int64_t> rows_in_open_files() const { return std::nullopt; }
 
   // If so, Create must come before any row is written, and fixes the types of the columns that it is given.
   virtual bool must_be_created() const = 0;

@@ -32,6 +32,18 @@ struct Upkeep {
   bool is_forced = false;
 };
 
+// What concerns only plain files.
+struct FilesSettings {
+  std::optional<int64_t> interval_ms;
+  std::optional<int64_t> inactivity_ms;
+  std::optional<std::string> prefix;
+  std::optional<std::string> suffix;
+  std::optional<bool> is_serial;
+  int64_t part_bytes = 5 * kMiB;  // the least that S3 takes, so the least that a commit may have to store
+
+  bool names_files() const { return prefix || suffix || is_serial; }
+};
+
 // As docs/reference.md describes its keys.
 struct TargetConfig : TableAddress {
   std::optional<Location> state_path;
@@ -41,9 +53,11 @@ struct TargetConfig : TableAddress {
   std::optional<WriteMode> mode;
   UpsertRules upsert;
   Upkeep upkeep;
-  PageCodec codec;
+  std::optional<PageCodec> codec;
   std::optional<int64_t> rolling_bytes;
+  FilesSettings files;
 
+  bool is_plain() const { return format == "parquet" || format == "json"; }
   bool upserts() const { return mode == WriteMode::kUpsert; }
 };
 

@@ -218,7 +218,7 @@ TEST_P(ChangesOfRows, AFullRefreshIsWholeOrNotAtAll) {
       true);
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, ChangesOfRows, testing::ValuesIn(TargetKinds()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Targets, ChangesOfRows, testing::ValuesIn(TableKinds()), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace lakefeed::test

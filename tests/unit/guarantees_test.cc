@@ -78,8 +78,14 @@ class World {
 
   std::vector<std::string> VisibleFiles() const {
     const Runtime runtime;
-    const auto table = OpenTable(config.target, runtime);
     std::vector<std::string> keys;
+    if (config.target.is_plain()) {
+      keys = folder.FilesIn("out");
+      std::erase_if(keys,
+                    [](const std::string& key) { return ("/" + key).contains("/_") || ("/" + key).contains("/."); });
+      return keys;
+    }
+    const auto table = OpenTable(config.target, runtime);
     if (table->version() < 0) return keys;
     for (const DataFile& file : table->Read("")->plan_files({}))
       keys.push_back(config.target.path.RelativePath(Location::Parse(file.path)));
@@ -389,6 +395,7 @@ TEST_P(Guarantees, G6_LostMarkerStopsTheRun) {
       if (entry.path() != kept) fs::remove_all(entry.path());
     }
   }
+  if (world.config.target.is_plain()) fs::remove_all(progress / "default/files");
   if (world.config.target.has_catalog()) world.config.target.table += "_anew";
   EXPECT_EQ(world.Run(), ErrorKind::kData);
   EXPECT_TRUE(world.VisibleFiles().empty());

@@ -81,11 +81,20 @@ TargetKind HudiKind(std::string name, void (*configure)(TargetConfig&, bool), in
           .progress_folder = "out/.hoodie/_lakefeed"};
 }
 
+// A file has rows of a few commits, and some files have parts.
+void ConfigureFiles(TargetConfig& config, bool forgetful) {
+  config.format = "parquet";
+  config.rolling_bytes = 400;
+  config.files = {.is_serial = forgetful, .part_bytes = 150};
+}
+
+bool IsFilesCommit(const std::string& path) { return path.ends_with(".record"); }
+
 bool IsCatalogCommit(const std::string& path) { return path == Operation::kCatalogCommit; }
 
 }  // namespace
 
-std::vector<TargetKind> TargetKinds() {
+std::vector<TargetKind> TableKinds() {
   std::vector<TargetKind> kinds = {
       {"delta", ConfigureDelta, IsDeltaCommit, OverwriteDeltaCommit, false},
       {"iceberg_path", ConfigureIceberg, IsIcebergCommit, OverwriteIcebergCommit},
@@ -98,6 +107,12 @@ std::vector<TargetKind> TargetKinds() {
         {.name = "iceberg_postgres", .configure = ConfigurePostgres, .is_commit = IsCatalogCommit, .stride = 7});
   if (std::getenv(kRestVariable) != nullptr)
     kinds.push_back({.name = "iceberg_rest", .configure = ConfigureRest, .is_commit = IsCatalogCommit, .stride = 7});
+  return kinds;
+}
+
+std::vector<TargetKind> TargetKinds() {
+  std::vector<TargetKind> kinds = TableKinds();
+  kinds.push_back({.name = "files", .configure = ConfigureFiles, .is_commit = IsFilesCommit, .publishes_apart = true});
   return kinds;
 }
 

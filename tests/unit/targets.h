@@ -30,6 +30,8 @@ struct TargetKind {
 
 // Those that need a server are there if LAKEFEED_TEST_POSTGRES or LAKEFEED_TEST_REST gives its URI, as
 // tests/test_guarantees.py does.
+std::vector<TargetKind> TableKinds();
+// With plain files.
 std::vector<TargetKind> TargetKinds();
 
 inline std::ostream& operator<<(std::ostream& out, const TargetKind& kind) { return out << kind.name; }

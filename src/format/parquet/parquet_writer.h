@@ -30,6 +30,10 @@ class ParquetWriter {
   // Writes the footer, and returns the statistics of the rows as one struct.
   ColumnStats Finish(const FooterMaker& make_entries = nullptr);
 
+  // What would end the file after its finished row groups. Writing may go on.
+  std::string Footer() const { return MakeParquetFooter(schema_, codec_, decimals_, row_groups_, {}); }
+
+  size_t row_groups() const { return row_groups_.size(); }
   int64_t rows() const { return rows_; }
   int64_t written_bytes() const { return written_bytes_; }
   // The size that the file would have if finished now, by the compression seen so far.

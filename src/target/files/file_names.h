@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "progress/attempt.h"
+#include "storage/runtime.h"
+#include "target/files/record.h"
+#include "target/target_config.h"
+
+namespace lakefeed::files {
+
+// Throws kConfig for a prefix or suffix that cannot be in the name of a file that readers take.
+void CheckFileNames(const FilesSettings& settings);
+
+// Gives out a pipeline's file names: a prefix, a serial number or a UUID of version 7, and a suffix. One thread at a
+// time.
+class FileNames {
+ public:
+  // `data` is the target. It and `runtime` must outlive this.
+  FileNames(const TargetConfig& config, const std::string& pipeline, ObjectStore& data, const Runtime& runtime);
+
+  // Goes on from a commit.
+  void Resume(const Record& record);
+  void StoreIn(Record& record) const;
+  // Throws kConfig if another pipeline numbers its files in the same way.
+  std::string Next();
+
+ private:
+  std::string Pattern() const { return prefix_ + "/" + suffix_; }
+  int64_t FirstFreeSerial();
+
+  const std::string pipeline_;
+  const std::string prefix_;
+  const std::string suffix_;
+  const bool is_serial_;
+  ObjectStore& data_;
+  const Runtime& runtime_;
+  std::optional<int64_t> next_serial_;
+};
+
+}  // namespace lakefeed::files

@@ -1,0 +1,117 @@
+#include "target/files/files_layout.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "format/conform.h"
+
+namespace lakefeed::files {
+namespace {
+
+// Names and types alone. Parquet gets only the types that every reader has.
+Type Bare(const Type& type, bool is_parquet) {
+  Type bare{type.kind, type.precision, type.scale};
+  for (const Field& field : type.fields) bare.fields.push_back({field.name, Bare(field.type, is_parquet)});
+  if (bare.kind == TypeKind::kMap) bare.fields[0].nullable = false;
+  return is_parquet && !bare.is_nested() ? CommonFormOf(bare) : bare;
+}
+
+void Grow(Type& known, const Type& incoming, const std::string& path) {
+  if (known.kind != incoming.kind || !known.is_nested()) {
+    if (!known.is_nested() && !incoming.is_nested() && CanConvert(incoming, known)) return;
+    throw Error(ErrorKind::kConfig,
+                "the column '{}' is {} in the rows and {} in earlier files; cast it, or declare the target's `columns`",
+                path, incoming.ToString(), known.ToString());
+  }
+  for (size_t i = 0; i < incoming.fields.size(); ++i) {
+    const Field& field = incoming.fields[i];
+    if (known.kind != TypeKind::kStruct) {
+      Grow(known.fields[i].type, field.type, path);
+    } else if (const auto match = known.Match(field.name, i)) {
+      Grow(known.fields[*match].type, field.type, path.empty() ? field.name : path + "." + field.name);
+    } else {
+      known.Add(field);
+    }
+  }
+}
+
+void AddPartition(const PartitionField& field, const Schema& visible, WriteLayout& layout) {
+  const std::vector<size_t> source = field.SourceIn(visible);
+  size_t column = source.front();
+  if (field.transform != Transform::kIdentity || source.size() > 1) {
+    std::vector<std::string> words;
+    for (auto end = source.begin(); end != source.end();)
+      words.push_back(FieldAt(visible, {source.begin(), ++end}).name);
+    if (field.transform != Transform::kIdentity) words.emplace_back(field.TransformName());
+    column = layout.schema.fields.size();
+    layout.schema.Add({Join(words, "_"), ResultType(field.transform, FieldAt(visible, source).type).value_or(Type())});
+    layout.derived.push_back({column, field.transform, source, field.width});
+    ++layout.hidden_columns;
+  }
+  const Field& named = layout.schema.fields[column];
+  if (named.type.is_nested() || named.type.kind == TypeKind::kBinary || named.type.kind == TypeKind::kFixed)
+    throw Error(ErrorKind::kConfig, "cannot partition by {}: a folder's name cannot hold its type", field.ToString());
+  if (named.name.empty() || named.name.starts_with('_') || named.name.starts_with('.')) {
+    throw Error(ErrorKind::kConfig,
+                "cannot partition by {}: readers skip folders whose names start with '_' or '.'; rename it in SQL",
+                field.ToString());
+  }
+  if (std::ranges::contains(layout.partition_columns, column))
+    throw Error(ErrorKind::kConfig, "`partition_by` names '{}' twice", named.name);
+  layout.partition_columns.push_back(column);
+}
+
+}  // namespace
+
+Schema ColumnsIn(const Record& record) { return Bare(record.schema, false); }
+
+std::vector<PartitionField> PartitionsOf(const TargetConfig& config, const Record& record) {
+  const std::vector<PartitionField>& wanted = config.settings.partition_by;
+  if (record.schema.fields.empty()) return wanted;
+  const auto is_same = [](const PartitionField& field, const std::string& recorded) {
+    return EqualsIgnoringCase(field.ToString(), recorded);
+  };
+  if (!wanted.empty() && !std::ranges::equal(wanted, record.partition_by, is_same)) {
+    throw Error(ErrorKind::kConfig,
+                "`partition_by` differs from the earlier files, which are partitioned by [{}]; leave it out, or write "
+                "to another folder",
+                Join(record.partition_by, ", "));
+  }
+  return wanted.empty() ? PartitionField::ParseAll(record.partition_by) : wanted;
+}
+
+WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record) {
+  Schema visible = config.columns ? Schema() : ColumnsIn(record);
+  Grow(visible, Bare(incoming, config.format == "parquet"), "");
+  WriteLayout layout{.schema = visible};
+  for (const PartitionField& field : PartitionsOf(config, record)) AddPartition(field, visible, layout);
+  for (size_t column = 0; column < visible.fields.size(); ++column) {
+    if (std::ranges::contains(layout.partition_columns, column)) continue;
+    layout.stored_columns.push_back(column);
+    layout.file_schema.fields.push_back(visible.fields[column]);
+  }
+  if (layout.stored_columns.empty())
+    throw Error(ErrorKind::kConfig, "the files need one column that is not in `partition_by`");
+  return layout;
+}
+
+std::string FolderOf(const WriteLayout& layout, const std::vector<Scalar>& partition) {
+  std::string folder;
+  for (size_t i = 0; i < partition.size(); ++i) {
+    const Field& column = layout.schema.fields[layout.partition_columns[i]];
+    // Spark cannot read a folder whose value is empty.
+    const std::string text = ScalarText(partition[i], column.type);
+    const std::string name = PartitionFolder(column.name, text.empty() ? std::nullopt : std::optional(text));
+    // The value is nowhere else, so it must not be cut.
+    if (!text.empty() && name != EscapeAsHive(column.name) + "=" + EscapeAsHive(text)) {
+      throw Error(ErrorKind::kData,
+                  "the value '{}' of '{}' is too long for a folder's name; shorten it in SQL, or partition by another "
+                  "column",
+                  Excerpt(text), column.name);
+    }
+    folder += name + "/";
+  }
+  return folder;
+}
+
+}  // namespace lakefeed::files

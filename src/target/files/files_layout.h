@@ -1,0 +1,22 @@
+#pragma once
+
+#include "target/files/record.h"
+#include "target/target_config.h"
+
+// Which columns go into plain files, and which into the names of their folders.
+namespace lakefeed::files {
+
+// The columns that a record remembers, as a source or SQL would give them.
+Schema ColumnsIn(const Record& record);
+
+// The configured partitions, or else the recorded ones. Throws kConfig if they differ.
+std::vector<PartitionField> PartitionsOf(const TargetConfig& config, const Record& record);
+
+// Earlier columns keep their places and types, so that a reader can take all files as one table, unless
+// `config.columns` declares others. Throws kConfig if the rows or the partitions do not suit.
+WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record);
+
+// As Hive spells it. Throws kData for a value that a folder's name cannot hold.
+std::string FolderOf(const WriteLayout& layout, const std::vector<Scalar>& partition);
+
+}  // namespace lakefeed::files

@@ -1,0 +1,255 @@
+#include "target/files/files_target.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "target/files/committer.h"
+#include "target/files/files_layout.h"
+#include "target/files/open_files.h"
+#include "target/layout_fit.h"
+#include "target/progress_place.h"
+
+namespace lakefeed::files {
+namespace {
+
+Location JournalPlace(const Location& target, std::string_view pipeline_folder) {
+  return target.Child(kProgressFolder).Child(pipeline_folder).Child(Journal::kFolder);
+}
+
+bool IsHidden(std::string_view key) {
+  return key.starts_with('_') || key.starts_with('.') || key.contains("/_") || key.contains("/.");
+}
+
+class FilesAttempt;
+
+class FilesTarget final : public Target {
+ public:
+  FilesTarget(TargetConfig config, std::string pipeline, const Runtime& runtime)
+      : config_(std::move(config)),
+        pipeline_(std::move(pipeline)),
+        runtime_(runtime),
+        data_(runtime.Open(config_.path, config_.storage)),
+        journal_(runtime.Open(JournalPlace(config_.path, PathName(pipeline_)), config_.storage), *data_),
+        committer_(journal_, *data_, pipeline_, runtime),
+        names_(config_, pipeline_, *data_, runtime) {
+    journal_.Refresh();
+    const std::string found(journal_.newest().number < 0 ? TableFormatIn(*data_) : journal_.newest().format);
+    if (!found.empty() && found != config_.format) {
+      throw Error(ErrorKind::kConfig, "{} is in the format {}, and not {}; leave `format` out, or give another path",
+                  config_.Describe(), found, config_.format);
+    }
+    PartitionsOf(config_, journal_.newest());
+  }
+
+  void Refresh() override { journal_.Refresh(); }
+  int64_t version() const override { return journal_.newest().number; }
+  std::optional<Attempt> marker() const override {
+    return version() < 0 ? std::nullopt : std::optional(journal_.newest().marker);
+  }
+  // What is published is the readers' to change.
+  std::optional<std::string> FindUndoneCommit(int64_t) override { return std::nullopt; }
+  Schema InputSchema() const override { return ColumnsIn(journal_.newest()); }
+  std::shared_ptr<const TableSnapshot> Read() override {
+    throw Error(ErrorKind::kConfig,
+                "previous.target needs a table as the target, since plain files show their rows late");
+  }
+  CommitNotes LastNotes(const NotesTest&, bool) override { return {}; }
+  std::optional<std::string> Property(std::string_view) const override { return std::nullopt; }
+  bool HasRows(std::optional<Attempt> of) override {
+    bool any = committer_.HasPublished();
+    if (!of && !any) data_->List({.keys_only = true}, [&](const ObjectInfo& object) { any |= !IsHidden(object.key); });
+    Refresh();
+    return any;
+  }
+  Location location() const override { return config_.path; }
+
+  std::shared_ptr<ObjectStore> OpenProgress(bool may_write) override {
+    const Location inside = config_.path.Child(kProgressFolder);
+    const std::string& recorded = journal_.newest().state_path;
+    std::optional<Location> used;
+    if (version() >= 0) used = recorded.empty() ? inside : ResolveProgressPlace(recorded, config_.path);
+    const Location root = config_.state_path.value_or(used.value_or(inside));
+    auto store = runtime_.Open(root.Child(PathName(pipeline_)), config_.storage);
+    if (config_.state_path) RequireOwnStatePath(*store, used, config_.path.ToString(), may_write);
+    state_path_ = root == inside ? "" : SpellProgressPlace(root, config_.path);
+    committer_.KeepNoteIn(store);
+    return store;
+  }
+
+  void Recover() override {
+    committer_.Recover();
+    committer_.Tidy();
+  }
+  void AcceptLosses() override { committer_.AcceptLosses(); }
+
+  Rolled Roll(bool all) override {
+    if (all || is_spoilt_) open_.reset();
+    Rolled rolled{.next_due_ms = open_ ? open_->DropDue() : INT64_MAX};
+    std::set<std::string> staying;
+    for (FileEntry& file : open_ ? open_->Entries() : std::vector<FileEntry>()) staying.insert(std::move(file.key));
+    for (FileEntry& file : committer_.CloseAllBut(staying))
+      rolled.finished.push_back({std::move(file.key), file.bytes, file.rows});
+    return rolled;
+  }
+
+  std::optional<int64_t> rows_in_open_files() const override {
+    int64_t rows = 0;
+    for (const FileEntry& file : journal_.newest().files) rows += file.is_closed ? 0 : file.rows;
+    return rows;
+  }
+
+  bool must_be_created() const override { return false; }
+  void Create(const Schema&) override {}
+  std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override;
+
+  void Maintain(int64_t, int64_t) override {}
+  void Tend() override { committer_.Tidy(); }
+  // Their uploads in the target go with the next Tend.
+  void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override { journal_.AbortOwnUploads(has_lost); }
+
+ private:
+  friend class FilesAttempt;
+
+  const TargetConfig config_;
+  const std::string pipeline_;
+  const Runtime& runtime_;
+  const std::shared_ptr<ObjectStore> data_;
+  Journal journal_;
+  Committer committer_;
+  FileNames names_;
+  std::string state_path_;
+  std::shared_ptr<OpenFiles> open_;
+  std::atomic<bool> is_spoilt_ = false;  // the open files may hold rows of an attempt that was not committed
+};
+
+class FilesAttempt final : public AttemptWriter {
+ public:
+  FilesAttempt(FilesTarget& target, const Schema& incoming, BatchTerms terms)
+      : target_(target), terms_(std::move(terms)), open_(target.open_) {
+    if (open_) open_->Begin(terms_.attempt);
+    if (!incoming.fields.empty()) fit_.emplace(incoming, StoredAmong(incoming, target.config_), open_->layout());
+    schema_ = fit_ ? fit_->visible() : target.InputSchema();
+  }
+
+  const Schema& schema() const override { return schema_; }
+  int64_t batch_bytes() const override { return open_ ? BatchBytesFor(open_->layout(), target_.runtime_) : kMiB; }
+  void Write(int worker, const RowBatch& rows) override {
+    if (!fit_ || LengthOf(rows) == 0) return;
+    target_.is_spoilt_ = true;
+    open_->Write(worker, fit_->Apply(rows));
+  }
+
+  AttemptResult Close() override {
+    if (!open_) return {};
+    target_.is_spoilt_ = true;
+    AttemptResult result{open_->End()};
+    target_.journal_.NoteInputs(terms_.attempt, terms_.name_inputs ? terms_.name_inputs() : std::vector<std::string>());
+    is_closed_ = true;
+    return result;
+  }
+
+  void Discard() override {
+    fit_.reset();
+    open_.reset();
+    target_.open_.reset();
+    target_.journal_.Abandon(terms_.attempt);
+  }
+
+  CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous, bool,
+                       const CommitNotes&) override {
+    if (target_.marker() != previous) return CommitOutcome::kLost;
+    target_.committer_.RequireOwnFiles();
+    if (!target_.committer_.Commit(NextRecord(files))) {
+      target_.Refresh();
+      if (target_.marker() != previous) return CommitOutcome::kLost;
+      target_.committer_.RequireOwnFiles();
+      return CommitOutcome::kOutdated;
+    }
+    target_.is_spoilt_ = !is_closed_;
+    return CommitOutcome::kLanded;
+  }
+
+ private:
+  Record NextRecord(const std::vector<PendingFile>& files) const {
+    Record next = target_.journal_.newest();
+    next.partition_by.clear();
+    for (const PartitionField& field : PartitionsOf(target_.config_, target_.journal_.newest()))
+      next.partition_by.push_back(field.ToString());
+    next.marker = terms_.attempt;
+    next.format = target_.config_.format;
+    next.schema = schema_;
+    next.state_path = target_.state_path_;
+    target_.names_.StoreIn(next);
+    next.files = is_closed_ ? open_->Entries() : std::vector<FileEntry>();
+    for (const PendingFile& file : files) next.files.push_back(DecodeEntry(file.entry));
+    return next;
+  }
+
+  FilesTarget& target_;
+  const BatchTerms terms_;
+  std::shared_ptr<OpenFiles> open_;  // null if there are no columns yet
+  std::optional<LayoutFit> fit_;
+  Schema schema_;
+  bool is_closed_ = false;
+};
+
+std::unique_ptr<AttemptWriter> FilesTarget::Begin(const Schema& schema, const BatchTerms& terms) {
+  if (terms.replaces) {
+    throw Error(ErrorKind::kConfig,
+                "plain files cannot be replaced in one commit; for --full-refresh, write to a table or a new folder");
+  }
+  const bool goes_on = open_ && !is_spoilt_ && open_->attempt().tag == terms.attempt.tag;
+  if (!goes_on) {
+    open_.reset();
+    names_.Resume(journal_.newest());
+  }
+  if (!schema.fields.empty()) {
+    WriteLayout layout = LayOut(ColumnsOf(schema, StoredAmong(schema, config_)), config_, journal_.newest());
+    if (!open_ || open_->layout().schema != layout.schema)
+      open_ = std::make_shared<OpenFiles>(std::move(layout), config_, *data_, journal_, names_, runtime_);
+  }
+  is_spoilt_ = false;
+  return std::make_unique<FilesAttempt>(*this, schema, terms);
+}
+
+}  // namespace
+
+void CheckConfig(const TargetConfig& config) {
+  const auto refuse_if = [&](bool is_set, std::string_view what) {
+    if (!is_set) return;
+    throw Error(ErrorKind::kConfig,
+                "{} is for tables, and the target is plain {} files; leave it out, or change `format`", what,
+                config.format);
+  };
+  refuse_if(config.upserts(), "`mode: upsert`");
+  refuse_if(config.mode == WriteMode::kOverwrite, "`mode: overwrite`");
+  refuse_if(!config.settings.key.empty() || !config.settings.ordering.empty(), "a `key` or an `ordering`");
+  refuse_if(!config.settings.properties.empty(), "`properties`");
+  refuse_if(
+      config.upkeep.compacts.value_or(false) || config.upkeep.expire_ms.value_or(Upkeep::kNever) != Upkeep::kNever,
+      "`maintenance`");
+  FileEnding(config);
+  CheckFileNames(config.files);
+}
+
+std::string FormatIn(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
+  const std::string own = PathName(pipeline);
+  std::vector<std::string> folders;
+  const auto note = [&](const std::string& folder) { folders.push_back(folder.substr(0, folder.size() - 1)); };
+  const auto store = runtime.Open(config.path.Child(kProgressFolder), config.storage);
+  store->List({.on_folder = note, .keys_only = true}, [](const ObjectInfo&) {});
+  std::ranges::partition(folders, [&](const std::string& folder) { return folder == own; });
+  for (const std::string& folder : folders) {
+    Journal journal(runtime.Open(JournalPlace(config.path, folder), config.storage), *store);
+    journal.Refresh();
+    if (journal.newest().number >= 0) return journal.newest().format;
+  }
+  return {};
+}
+
+std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
+  CheckConfig(config);
+  return std::make_unique<FilesTarget>(config, pipeline, runtime);
+}
+
+}  // namespace lakefeed::files

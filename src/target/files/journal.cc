@@ -1,0 +1,183 @@
+#include "target/files/journal.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/checksum.h"
+#include "base/json.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace lakefeed::files {
+namespace {
+
+constexpr std::string_view kRecordSuffix = ".record";
+constexpr std::string_view kNoteSuffix = ".begun";
+constexpr std::string_view kInputsFolder = "inputs/";
+
+constexpr int64_t kRecordsKept = 3;
+constexpr int64_t kBatchesBetweenInputsTidying = 16;
+constexpr int kReadRacesMax = 20;
+
+std::string RecordKey(int64_t number) { return fmt::format("{:020}{}", number, kRecordSuffix); }
+std::string InputsKey(Attempt attempt) { return fmt::format("{}{}.json", kInputsFolder, attempt.Name()); }
+
+std::optional<int64_t> NumberOf(std::string_view key) {
+  return key.ends_with(kRecordSuffix) ? ParseInteger(key.substr(0, key.size() - kRecordSuffix.size())) : std::nullopt;
+}
+
+// Null if the object is gone or damaged.
+Json ReadIfSound(ObjectStore& store, const std::string& key) {
+  try {
+    return Unwrap(store.Get(key).value_or(""));
+  } catch (const DamagedFile&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+int64_t Journal::List() {
+  keys_.clear();
+  int64_t highest = -1;
+  store_->List({.on_folder = [](const std::string&) {}, .keys_only = true}, [&](ObjectInfo object) {
+    highest = std::max(highest, NumberOf(object.key).value_or(-1));
+    keys_.push_back(std::move(object.key));
+  });
+  return highest;
+}
+
+void Journal::Refresh() {
+  for (int race = 0; race < kReadRacesMax; ++race) {
+    const int64_t highest = List();
+    if (highest < 0) newest_ = {};
+    if (highest == newest_.number) return;
+    const auto bytes = store_->Get(RecordKey(highest));
+    if (!bytes) continue;
+    try {
+      Record record = DecodeRecord(*bytes);
+      if (record.number != highest) throw DamagedFile("it has another number inside");
+      newest_ = std::move(record);
+      return;
+    } catch (const DamagedFile& damage) {
+      throw Error(ErrorKind::kData,
+                  "{} is damaged: {}. Restore it; or delete {} and run `lakefeed reset` with --accept-target, which "
+                  "goes on without the rows of files that were still open",
+                  store_->Describe(RecordKey(highest)), damage.what(), store_->root().ToString());
+    }
+  }
+  throw Error(ErrorKind::kUnavailable, "cannot read {}: it keeps changing; try again later", store_->root().ToString());
+}
+
+bool Journal::Append(Record next) {
+  // A run that was paused may find its number free again, but never the highest.
+  if (!CreateObject(*store_, RecordKey(next.number), EncodeRecord(next)) || List() > next.number) return false;
+  newest_ = std::move(next);
+  return true;
+}
+
+std::string Journal::StashKey(Attempt attempt) { return attempt.Name() + ".stash"; }
+
+std::string Journal::BeginUpload(const std::string& key, Attempt attempt) {
+  const std::string note = fmt::format("{}.{:016x}{}", attempt.Name(), Hash64(key), kNoteSuffix);
+  Json body = {{"key", PercentEncode(key, "-._/=")}};
+  store_->Put(note, Wrap(body));
+  std::string id = data_.parts().Begin(key);
+  body["id"] = PercentEncode(id, "-._/=");
+  store_->Put(note, Wrap(body));
+  return id;
+}
+
+void Journal::NoteInputs(Attempt attempt, const std::vector<std::string>& names) {
+  store_->Put(InputsKey(attempt), Wrap(names));
+}
+
+std::vector<std::string> Journal::InputsOf(const FileEntry& file) const {
+  std::vector<Json> batches(file.last_batch - file.first.batch + 1);
+  ParallelFor(batches.size(), kRequestConcurrency, [&](size_t i) {
+    batches[i] = ReadIfSound(*store_, InputsKey({file.first.batch + static_cast<int64_t>(i), file.first.tag}));
+  });
+  std::vector<std::string> names;
+  for (int64_t batch = file.first.batch; const Json& listed : batches) {
+    if (listed.is_null()) names.push_back(fmt::format("the input of batch {}, whose list is gone", batch));
+    for (const Json& name : listed) names.push_back(name);
+    ++batch;
+  }
+  return names;
+}
+
+void Journal::Tidy() {
+  std::set<std::string> in_use;
+  int64_t first_open_batch = newest_.marker.batch + 1;
+  for (const FileEntry& file : newest_.files) {
+    if (file.is_closed) continue;
+    for (const Extent& extent : file.rest) in_use.insert(StashKey(extent.stash));
+    first_open_batch = std::min(first_open_batch, file.first.batch);
+  }
+  std::vector<std::string> spent;
+  std::vector<std::string> notes;
+  for (std::string& key : std::exchange(keys_, {})) {
+    const auto writer = Attempt::FromName(key);
+    const bool is_spent = writer ? writer->batch <= newest_.marker.batch && !in_use.contains(key)
+                                 : NumberOf(key).value_or(INT64_MAX) <= newest_.number - kRecordsKept;
+    if (is_spent && key.ends_with(kNoteSuffix) && writer != newest_.marker) notes.push_back(key);
+    if (is_spent) spent.push_back(std::move(key));
+  }
+  AbortNoted(notes);
+  const bool is_finished = first_open_batch > newest_.marker.batch;
+  if (first_open_batch >= inputs_tidied_before_ + (is_finished ? 1 : kBatchesBetweenInputsTidying)) {
+    store_->List({.folder = std::string(kInputsFolder), .keys_only = true}, [&](ObjectInfo object) {
+      const auto writer = Attempt::FromName(BaseName(object.key));
+      if (writer && writer->batch < first_open_batch) spent.push_back(std::move(object.key));
+    });
+    inputs_tidied_before_ = first_open_batch;
+  }
+  Delete(spent);
+}
+
+void Journal::Abandon(Attempt attempt) {
+  List();
+  std::vector<std::string> own = std::exchange(keys_, {});
+  std::erase_if(own, [&](const std::string& key) { return Attempt::FromName(key) != attempt; });
+  std::vector<std::string> notes = own;
+  std::erase_if(notes, [](const std::string& key) { return !key.ends_with(kNoteSuffix); });
+  AbortNoted(notes);
+  Delete(own);
+}
+
+void Journal::AbortNoted(const std::vector<std::string>& notes) {
+  std::vector<OpenUpload> uploads;
+  std::set<std::string> keys_without_id;  // of a run that died before it heard the id, or could note it
+  for (const std::string& note : notes) {
+    const Json body = ReadIfSound(*store_, note);
+    if (body.is_null()) continue;
+    std::string key = PercentDecode(body.at("key").get<std::string>());
+    if (body.contains("id")) {
+      uploads.push_back({std::move(key), PercentDecode(body["id"].get<std::string>())});
+    } else {
+      keys_without_id.insert(std::move(key));
+    }
+  }
+  for (OpenUpload& upload : keys_without_id.empty() ? std::vector<OpenUpload>() : data_.ListUploads()) {
+    if (keys_without_id.contains(upload.key)) uploads.push_back(std::move(upload));
+  }
+  std::erase_if(uploads, [&](const OpenUpload& upload) {
+    return std::ranges::any_of(
+        newest_.files, [&](const FileEntry& file) { return file.key == upload.key && file.upload_id == upload.id; });
+  });
+  ParallelFor(uploads.size(), kRequestConcurrency, [&](size_t i) { data_.AbortUpload(uploads[i]); });
+}
+
+void Journal::AbortOwnUploads(const std::function<bool(Attempt)>& has_lost) {
+  for (const OpenUpload& upload : store_->ListUploads()) {
+    if (Attempt::FromName(BaseName(upload.key)).transform(has_lost).value_or(false)) store_->AbortUpload(upload);
+  }
+}
+
+void Journal::Delete(const std::vector<std::string>& keys) {
+  ParallelFor(keys.size(), store_->root().is_local() ? 1 : kRequestConcurrency,
+              [&](size_t i) { store_->Delete(keys[i]); });
+}
+
+}  // namespace lakefeed::files

@@ -1,0 +1,110 @@
+#include "target/files/publish.h"
+
+#include <mutex>
+#include <set>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "storage/backoff.h"
+#include "target/files/stash.h"
+
+namespace lakefeed::files {
+namespace {
+
+constexpr int kCompletionsMax = 6;
+constexpr size_t kInputsShownMax = 10;
+
+[[noreturn]] void ThrowNameTaken(const ObjectStore& data, const FileEntry& file) {
+  throw Error(ErrorKind::kData,
+              "cannot finish {}: something else has written a file of that name. Move it away and run again",
+              data.Describe(file.key));
+}
+
+bool IsPublished(ObjectStore& data, const FileEntry& file) {
+  const auto there = data.Stat(file.key);
+  if (there && there->size != file.bytes) ThrowNameTaken(data, file);
+  return there.has_value();
+}
+
+// The rest takes the next part numbers, which a run that has lost the file may send once more with other bytes. The
+// store then refuses our tags, and we send again.
+void Complete(const FileEntry& file, std::string_view rest, ObjectStore& data, const Runtime& runtime) {
+  const OpenUpload upload{file.key, file.upload_id};
+  for (Backoff backoff(runtime, kCompletionsMax, 20, 1'000);;) {
+    try {
+      std::vector<std::string> tags = file.parts;
+      for (size_t sent = 0; sent < rest.size(); sent += file.part_bytes) {
+        const int number = static_cast<int>(tags.size()) + 1;
+        tags.push_back(data.parts().PutPart(upload, number, rest.substr(sent, file.part_bytes)));
+      }
+      return data.parts().Complete(upload, tags, file.bytes);
+    } catch (const UploadGone&) {
+      if (IsPublished(data, file)) return;
+      if (!backoff.Wait())
+        throw DamagedFile("its upload is gone, as after a lifecycle rule that aborts unfinished ones");
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<LostFile> Publish(const Record& record, ObjectStore& data, ObjectStore& journal, const Runtime& runtime) {
+  StashReader stashes(journal);
+  std::mutex mutex;
+  std::vector<LostFile> lost;
+  ParallelFor(record.files.size(), kRequestConcurrency, [&](size_t i) {
+    const FileEntry& file = record.files[i];
+    if (!file.is_closed || IsPublished(data, file)) return;
+    try {
+      const std::string rest = stashes.RestOf(file);
+      if (file.has_upload) return Complete(file, rest, data, runtime);
+      if (!CreateObject(data, file.key, rest)) ThrowNameTaken(data, file);
+    } catch (const DamagedFile& damage) {
+      // Another run may have published it, and then removed the stash.
+      if (IsPublished(data, file)) return;
+      const std::scoped_lock lock(mutex);
+      lost.push_back({file, damage.what()});
+    } catch (const Error& error) {
+      // Or it has aborted what we were writing.
+      if (error.kind() != ErrorKind::kUnavailable || !IsPublished(data, file)) throw;
+    }
+  });
+  std::ranges::sort(lost, {}, [](const LostFile& each) { return each.file.key; });
+  return lost;
+}
+
+void AbortUploadsOf(const Record& record, ObjectStore& data) {
+  std::set<std::string_view> keys;
+  for (const FileEntry& file : record.files) {
+    if (file.is_closed) keys.insert(file.key);
+  }
+  for (const OpenUpload& upload : data.ListUploads()) {
+    if (keys.contains(upload.key)) data.AbortUpload(upload);
+  }
+}
+
+std::string DescribeLosses(const std::vector<LostFile>& lost, const ObjectStore& data, Journal& journal) {
+  Json files = Json::array();
+  int64_t rows = 0;
+  for (const auto& [file, cause] : lost) {
+    files.push_back(
+        {{"file", data.Describe(file.key)}, {"rows", file.rows}, {"cause", cause}, {"inputs", journal.InputsOf(file)}});
+    rows += file.rows;
+  }
+  const std::string report = fmt::format("lost/{:020}.json", journal.newest().number);
+  journal.store().Put(
+      report,
+      Json({{"version", kVersion}, {"files", files}}).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+
+  std::vector<std::string> inputs = files[0]["inputs"];
+  if (const size_t count = inputs.size(); count > kInputsShownMax) {
+    inputs.resize(kInputsShownMax);
+    inputs.push_back(fmt::format("and {} more", count - kInputsShownMax));
+  }
+  return fmt::format(
+      "cannot finish {}: {}. Its rows came from {}. In all, {} in {} must be loaded again; {} lists their input",
+      data.Describe(lost[0].file.key), lost[0].cause, Join(inputs, ", "), CountOf(rows, "committed row"),
+      CountOf(std::ssize(lost), "file"), journal.store().Describe(report));
+}
+
+}  // namespace lakefeed::files

@@ -1,0 +1,106 @@
+#include "target/files/record.h"
+
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+
+namespace lakefeed::files {
+namespace {
+
+std::string ChecksumOf(const Json& body) { return fmt::format("{:016x}", Hash64(DumpJson(body))); }
+
+Json ToJson(const FileEntry& file) {
+  // A key need not be UTF-8.
+  Json json = {{"key", PercentEncode(file.key, "-._/=")},
+               {"bytes", file.bytes},
+               {"rows", file.rows},
+               {"closed", file.is_closed},
+               {"rest_crc", file.rest_crc},
+               {"first", file.first.Number()},
+               {"last_batch", file.last_batch}};
+  if (file.has_upload)
+    json["upload"] = {
+        {"id", PercentEncode(file.upload_id, "-._/=")}, {"part_bytes", file.part_bytes}, {"parts", file.parts}};
+  for (const auto& [stash, offset, bytes] : file.rest) json["rest"].push_back({stash.Number(), offset, bytes});
+  return json;
+}
+
+FileEntry EntryIn(const Json& json) {
+  FileEntry file{.key = PercentDecode(json.at("key").get<std::string>()),
+                 .bytes = json.at("bytes"),
+                 .rows = json.at("rows"),
+                 .is_closed = json.at("closed"),
+                 .has_upload = json.contains("upload"),
+                 .rest_crc = json.at("rest_crc"),
+                 .first = Attempt::FromNumber(json.at("first")),
+                 .last_batch = json.at("last_batch")};
+  if (file.has_upload) {
+    const Json& upload = json["upload"];
+    file.upload_id = PercentDecode(upload.at("id").get<std::string>());
+    file.part_bytes = upload.at("part_bytes");
+    file.parts = upload.at("parts");
+  }
+  for (const Json& extent : Member(json, "rest"))
+    file.rest.push_back({Attempt::FromNumber(extent.at(0)), extent.at(1), extent.at(2)});
+  return file;
+}
+
+}  // namespace
+
+std::string Wrap(const Json& body) {
+  return DumpJson({{"version", kVersion}, {"checksum", ChecksumOf(body)}, {"body", body}}) + "\n";
+}
+
+Json Unwrap(std::string_view bytes) {
+  Json stored = Json::parse(bytes, nullptr, false);
+  const Json& version = Member(stored, "version");
+  if (!version.is_number_integer()) throw DamagedFile("it is not what lakefeed wrote");
+  if (version > kVersion) {
+    throw Error(ErrorKind::kConfig,
+                "the stored record of open files has format version {}, and this lakefeed reads up to {}; upgrade "
+                "lakefeed",
+                version.get<int64_t>(), kVersion);
+  }
+  if (Member(stored, "checksum") != ChecksumOf(Member(stored, "body"))) throw DamagedFile("its checksum is wrong");
+  return std::move(stored["body"]);
+}
+
+std::string EncodeRecord(const Record& record) {
+  Json body = {{"number", record.number},
+               {"run", record.run},
+               {"marker", record.marker.Number()},
+               {"format", record.format},
+               {"partition_by", record.partition_by},
+               {"schema", TypeToJson(record.schema)},
+               {"state_path", record.state_path},
+               {"serial_pattern", record.serial_pattern},
+               {"next_serial", record.next_serial}};
+  for (const FileEntry& file : record.files) body["files"].push_back(ToJson(file));
+  return Wrap(body);
+}
+
+Record DecodeRecord(std::string_view bytes) {
+  const Json body = Unwrap(bytes);
+  try {
+    Record record{.number = body.at("number"),
+                  .run = body.at("run"),
+                  .marker = Attempt::FromNumber(body.at("marker")),
+                  .format = body.at("format"),
+                  .partition_by = body.at("partition_by"),
+                  .schema = TypeFromJson(body.at("schema")),
+                  .state_path = body.at("state_path"),
+                  .serial_pattern = body.at("serial_pattern"),
+                  .next_serial = body.at("next_serial")};
+    for (const Json& file : Member(body, "files")) record.files.push_back(EntryIn(file));
+    return record;
+  } catch (const Json::exception&) {
+    throw DamagedFile("it is not a record of files");
+  }
+}
+
+std::string EncodeEntry(const FileEntry& file) { return DumpJson(ToJson(file)); }
+
+FileEntry DecodeEntry(std::string_view text) { return EntryIn(Json::parse(text)); }
+
+}  // namespace lakefeed::files

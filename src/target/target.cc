@@ -1,0 +1,43 @@
+#include "target/target.h"
+
+#include <set>
+
+#include "base/text.h"
+#include "table/file_access.h"
+#include "target/files/files_target.h"
+#include "target/table_target.h"
+
+namespace lakefeed {
+
+std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
+  if (config.is_plain()) return files::OpenTarget(config, pipeline, runtime);
+  auto table = OpenTableTarget(config, pipeline, runtime);
+  TargetConfig found = config;
+  if (table->version() < 0 && !config.has_catalog()) found.format = files::FormatIn(config, pipeline, runtime);
+  if (found.is_plain() && config.format.empty()) return files::OpenTarget(found, pipeline, runtime);
+  if (found.is_plain()) {
+    throw Error(ErrorKind::kConfig,
+                "{} holds plain {} files, and not a {} table; leave `format` out, or give another path",
+                config.Describe(), found.format, config.format);
+  }
+  if (config.files.names_files())
+    throw Error(ErrorKind::kConfig, "`file_names` is for `format: parquet` or `json`; a table names its own files");
+  return table;
+}
+
+std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime) {
+  const auto table = OpenTable(config, runtime);
+  std::set<std::string> names(std::from_range, table->Writers());
+  const auto note = [&](std::string folder) {
+    folder.pop_back();
+    names.insert(PercentDecode(folder));
+  };
+  if (!config.has_catalog())
+    table->access()
+        .StoreAt(config.path.Child(table->progress_folder()), true)
+        ->List({.on_folder = note}, [](const ObjectInfo&) {});
+  names.erase(kMaintenanceWriter);
+  return {names.begin(), names.end()};
+}
+
+}  // namespace lakefeed
