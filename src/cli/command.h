@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "compat/arroyo/import_request.h"
 #include "compat/streamer.h"
 #include "pipeline/config.h"
 #include "pipeline/reset.h"
@@ -96,6 +97,8 @@ int Status(const PipelineArguments& pipeline, const Runtime& runtime);
 int Reset(const PipelineArguments& pipeline, const ResetRequest& request, bool yes, const Runtime& runtime);
 // Of `pipeline`, it takes only `json` and the storage keys.
 int Streamer(compat::StreamerArguments job, const PipelineArguments& pipeline, RunArguments run, Runtime& runtime);
+// Of `pipeline`, it takes only `file` and `json`; its storage keys are for the checkpoint.
+int ImportArroyo(const arroyo::ImportRequest& request, const PipelineArguments& pipeline, const Runtime& runtime);
 int Query(const QueryArguments& arguments, Runtime& runtime);
 int Maintain(const MaintainArguments& arguments, Runtime& runtime);
 

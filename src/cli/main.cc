@@ -109,6 +109,25 @@ CLI::App* AddStreamer(CLI::App& app, compat::StreamerArguments& job, PipelineArg
   return command;
 }
 
+CLI::App* AddImportArroyo(CLI::App& app, arroyo::ImportRequest& request, PipelineArguments& pipeline) {
+  CLI::App* const command = app.add_subcommand("import-arroyo", "Take over a stopped Arroyo job's files and progress");
+  command->add_option("CHECKPOINT", request.checkpoint, "The job's folder, or a checkpoint in it")->required();
+  command->add_option("FILE", pipeline.file, "The pipeline that goes on in its place")->required();
+  command->add_option("--sink", request.sink, "The table or operator to import, if the job has several")
+      ->type_name("NAME");
+  command->add_option("--accept", request.accepted, "Go on despite a risk that the import has named; may repeat")
+      ->type_name("RISK")
+      ->allow_extra_args(false);
+  command->add_option("--assume", request.assumed, "What became of the files that the table's history is silent on")
+      ->check(CLI::IsMember({"committed", "uncommitted"}));
+  command->add_option("--storage", pipeline.access.storage, "A storage key for the checkpoint; may repeat")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  command->add_flag("--dry-run", request.dry_run, "Check everything, print the plan, and change nothing");
+  command->add_flag("--json", pipeline.json, "Print results as JSON, one object a line");
+  return command;
+}
+
 int Main(int argc, char** argv, Runtime& runtime) {
   CLI::App app("Moves files and tables, through SQL, into lakehouse tables, continuously and exactly once.",
                "lakefeed");
@@ -165,6 +184,9 @@ int Main(int argc, char** argv, Runtime& runtime) {
   compat::StreamerArguments job;
   const CLI::App* const streamer_command = AddStreamer(app, job, pipeline, run);
 
+  arroyo::ImportRequest takeover;
+  const CLI::App* const import_command = AddImportArroyo(app, takeover, pipeline);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -178,6 +200,7 @@ int Main(int argc, char** argv, Runtime& runtime) {
   if (query_command->parsed()) return Query(query, runtime);
   if (maintain_command->parsed()) return Maintain(maintain, runtime);
   if (streamer_command->parsed()) return Streamer(job, pipeline, run, runtime);
+  if (import_command->parsed()) return ImportArroyo(takeover, pipeline, runtime);
   std::fputs(app.help().c_str(), stderr);
   return static_cast<int>(ErrorKind::kConfig);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pipeline/import_guard.h"
 #include "pipeline/quarantine.h"
 
 namespace lakefeed {
@@ -118,6 +119,7 @@ void Feed::Open(SourceMode mode) {
     target_->Recover();
   }
   LoadState();
+  if (mode != SourceMode::kPreview && !marker()) RequireNoImportUnderWay(progress_);
   if (mode != SourceMode::kPreview) PublishQuarantine(state_, progress_, config_, runtime_);
 }
 

@@ -32,9 +32,9 @@ struct FileEntry {
   uint64_t version = 0;  // a hash of the store's
   uint64_t birth = 0;
   Status status = Status::kUnfinished;
-  uint32_t parser_state = 0;
-  int64_t offset = 0;        // bytes of text once inflated and in UTF-8, or row groups
-  uint64_t fingerprint = 0;  // of those bytes
+  uint32_t parser_state = 0;  // in Parquet, the rows of the next row group that another program has read
+  int64_t offset = 0;         // bytes of text once inflated and in UTF-8, or row groups
+  uint64_t fingerprint = 0;   // of those bytes
   int64_t lines = 0;
   int64_t rows = 0;
 };

@@ -144,24 +144,32 @@ class FileReader final : public SplitReader {
   FileReach ReadParquet(const InputFile& file) {
     ParquetReader reader = OpenParquet(file);
     const auto end = static_cast<int>(std::min<int64_t>(split_.end, reader.row_groups()));
+    const int64_t passed = split_.begin == split_.file_offset ? split_.parser_state : 0;
     int64_t row = 0;
-    for (int group = 0; group < end; ++group) {
-      if (group < split_.begin) {
-        row += reader.RowsIn(group);
-        continue;
-      }
-      reader.Read(group, std::max(sink_.batch_bytes / 2, kParquetBatchBytesMin), [&](const RowBatch& rows) {
-        AddColumns(rows, reader.schema(), row);
-        row += LengthOf(rows);
-        AfterChunk(0);
-      });
-      AfterChunk(reader.StoredBytesIn(group));
+    for (int group = 0; group < end; row += reader.RowsIn(group++)) {
+      if (group >= split_.begin)
+        ReadRowGroup(reader, group, row, row + (group == split_.begin ? passed : 0), INT64_MAX);
     }
+    if (split_.rows_past_end > 0 && end < reader.row_groups())
+      ReadRowGroup(reader, end, row, row, row + split_.rows_past_end);
     return {.begin = split_.begin,
             .end = end,
-            .fingerprint = split_.begin == 0 ? FingerprintParquet(file, reader) : 0,
+            .fingerprint = split_.begin == 0 && passed == 0 ? FingerprintParquet(file, reader) : 0,
             .counts_row_groups = true,
             .at_end = end == reader.row_groups()};
+  }
+
+  // Takes the file's rows from `begin` to `end`, of a row group that starts at `row`.
+  void ReadRowGroup(ParquetReader& reader, int group, int64_t row, int64_t begin, int64_t end) {
+    reader.Read(group, std::max(sink_.batch_bytes / 2, kParquetBatchBytesMin), [&](const RowBatch& rows) {
+      const int64_t first = std::max(row, begin);
+      const int64_t count = std::min(row + LengthOf(rows), end) - first;
+      if (count > 0)
+        AddColumns(count == LengthOf(rows) ? rows : Slice(rows, first - row, count), reader.schema(), first);
+      row += LengthOf(rows);
+      AfterChunk(0);
+    });
+    AfterChunk(reader.StoredBytesIn(group));
   }
 
   ParquetReader OpenParquet(const InputFile& file) {

@@ -71,7 +71,8 @@ class FileSource final : public Source {
     return true;
   }
 
-  SourceState Stage(Attempt attempt) override { return Stage({}, schema_, attempt); }
+  SourceState Stage(Attempt attempt) override { return StageAfter({}, attempt); }
+  SourceState StageAfter(const FileUpdates& updates, Attempt attempt) { return Stage(updates, schema_, attempt); }
 
   std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) override {
     staged_.reset();
@@ -200,6 +201,11 @@ bool IsFileCursor(const std::string& cursor) {
 }
 
 int64_t NewestTimeIn(const std::string& cursor) { return MemberOr<int64_t>(Json::parse(cursor), "newest_ms", 0); }
+
+SourceState StageFileSource(FileSourceConfig config, const FileUpdates& read, Attempt attempt, ProgressStore& progress,
+                            const Runtime& runtime) {
+  return FileSource(std::move(config), SourceMode::kPreview, progress, runtime).StageAfter(read, attempt);
+}
 
 std::unique_ptr<Source> OpenFileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress,
                                        const Runtime& runtime) {

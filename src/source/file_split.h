@@ -22,6 +22,7 @@ struct FileSplit {
   // first line that starts in it. Parquet: these row groups.
   int64_t begin = 0;
   int64_t end = 0;
+  uint32_t rows_past_end = 0;  // of the next row group, when loaded rows are read again
   bool is_one_of_several = false;
   std::string damage = {};  // if not empty, there is nothing to read and only this to report
 

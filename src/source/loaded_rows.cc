@@ -56,11 +56,14 @@ Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const 
     const FileEntry* const entry = ledger.Find(object.key);
     if (entry == nullptr) return;
     const bool was_skipped = entry->status == FileEntry::Status::kSkipped && entry->offset == 0;
-    if (entry->offset == 0 && !was_skipped) return;
+    if (entry->offset == 0 && entry->parser_state == 0 && !was_skipped) return;
     if (entry->status == FileEntry::Status::kAbandoned && !Reverify(context.store, object, *entry, context.config))
       return;
     const std::scoped_lock lock(mutex);
-    const FileSplit split{.file = splits.size(), .object = object, .end = was_skipped ? INT64_MAX / 8 : entry->offset};
+    const FileSplit split{.file = splits.size(),
+                          .object = object,
+                          .end = was_skipped ? INT64_MAX / 8 : entry->offset,
+                          .rows_past_end = entry->parser_state};
     splits.push_back({object.size, split.Encode()});
   });
   const auto shared = std::make_shared<Rereading>(context, schema);

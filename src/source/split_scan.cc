@@ -209,7 +209,8 @@ std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, 
   entry.Identify(object);
   if (was_skipped && object.size == before.size && object.modified_ms == before.modified_ms) return entry;
   entry.status = FileEntry::Status::kUnfinished;
-  if (entry.offset == 0) return was_skipped && before.size > 0 ? std::nullopt : std::optional(entry);
+  if (entry.offset == 0 && entry.parser_state == 0)
+    return was_skipped && before.size > 0 ? std::nullopt : std::optional(entry);
 
   // Where any change has all read again, a look for more rows must not count as one.
   const bool may_be_whole = config.use.is_reloaded && before.status == FileEntry::Status::kLoaded;

@@ -43,6 +43,13 @@ struct CommitRun {
   bool Reaches(const RunLimits& limits) const;
 };
 
+// What a table can tell of the files that it has been given since some time. Paths are for FileAccess.
+struct Receipts {
+  std::vector<std::string> named;                         // live, or added or removed since
+  std::vector<std::pair<std::string, int64_t>> appended;  // by commits that removed none, with their times
+  bool is_whole = false;                                  // no commit since then was cleaned away
+};
+
 // A table's commits in the order in which they took effect, as of its last Refresh, until the next. A position is
 // JSON that says which of them lie behind; it is stored in progress. What was cleaned away or undone since a
 // position is thrown as kData. One thread at a time.
@@ -62,6 +69,9 @@ class TableHistory {
   virtual CommitRun After(const std::string& position, const RunLimits& limits) = 0;
   // The rows at `position`, under the columns that the table has at `shape` or later. Lists no file until asked.
   virtual std::shared_ptr<const TableSnapshot> Read(const std::string& position, const std::string& shape) = 0;
+
+  // Goes by the times that the commits state. A format that keeps no such account gives one that is not whole.
+  virtual Receipts ReceiptsSince(int64_t /*time_ms*/) { return {}; }
 };
 
 }  // namespace lakefeed

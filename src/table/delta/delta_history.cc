@@ -98,7 +98,39 @@ class DeltaHistory final : public TableHistory {
     return snapshot;
   }
 
+  Receipts ReceiptsSince(int64_t time_ms) override {
+    Receipts receipts;
+    DeltaLog log = log_;
+    log.Load(newest());
+    log.VisitFileActions([&](const std::string&, Json& action) { receipts.named.push_back(log.PathOf(action)); });
+    for (int64_t version = newest(); !receipts.is_whole; --version) {
+      const auto text = log.store().Get(CommitKey(version));
+      if (!text) break;
+      receipts.is_whole = NoteCommit(version, *text, receipts) <= time_ms || version == 0;
+    }
+    return receipts;
+  }
+
  private:
+  // Returns the commit's time.
+  int64_t NoteCommit(int64_t version, std::string_view text, Receipts& receipts) const {
+    const std::string key = CommitKey(version);
+    std::optional<int64_t> time_ms;
+    std::vector<std::string> added;
+    bool removes = false;
+    VisitCommit(text, log_.store().Describe(key), Actions::kAll, [&](const std::string& action, Json& body) {
+      if (action == "commitInfo" && Member(body, "timestamp").is_number()) time_ms = body["timestamp"].get<int64_t>();
+      if (action != "add" && action != "remove") return;
+      receipts.named.push_back(log_.PathOf(body));
+      removes |= action == "remove";
+      added.push_back(receipts.named.back());
+    });
+    if (!time_ms) time_ms = log_.store().Stat(key).value_or(ObjectInfo{.modified_ms = INT64_MAX}).modified_ms;
+    if (removes) added.clear();
+    for (std::string& path : added) receipts.appended.emplace_back(std::move(path), *time_ms);
+    return *time_ms;
+  }
+
   int64_t newest() const { return log_.snapshot().version; }
   std::string name() const { return log_.store().root().ToString(); }
 

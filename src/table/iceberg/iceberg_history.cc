@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "format/avro/avro_file.h"
 #include "table/iceberg/iceberg_reader.h"
+#include "table/iceberg/manifest.h"
 
 namespace lakefeed::iceberg {
 namespace {
@@ -75,7 +77,38 @@ class IcebergHistory final : public TableHistory {
     return snapshot;
   }
 
+  Receipts ReceiptsSince(int64_t time_ms) override {
+    Receipts receipts{.is_whole = metadata_.Head() == nullptr};
+    std::set<int64_t> seen;
+    for (const Json* snapshot = metadata_.Head(); snapshot != nullptr && seen.insert(IdOf(*snapshot)).second;) {
+      NoteSnapshot(*snapshot, receipts);
+      const auto parent = TrueParentOf(*snapshot);
+      receipts.is_whole =
+          TimeOf(*snapshot) <= time_ms || parent == kNoSnapshot || (!parent && SequenceOf(*snapshot) == 1);
+      snapshot = parent && !receipts.is_whole ? metadata_.SnapshotWithId(*parent) : nullptr;
+    }
+    return receipts;
+  }
+
  private:
+  static int64_t TimeOf(const Json& snapshot) { return MemberOr<int64_t>(snapshot, "timestamp-ms", INT64_MAX); }
+
+  // The head gives all its files, and an earlier snapshot those of the manifests that it wrote.
+  void NoteSnapshot(const Json& snapshot, Receipts& receipts) const {
+    const FieldFinder finder(metadata_, {});
+    const int64_t id = IdOf(snapshot);
+    const bool is_append = OperationOf(snapshot) == "append";
+    for (const ManifestFile& manifest : ReadManifestList(snapshot, *access_)) {
+      if (&snapshot != metadata_.Head() && manifest.snapshot_id.value_or(id) != id) continue;
+      ReadManifest(manifest, ReadSpec(metadata_.SpecWithId(static_cast<int>(manifest.spec_id)), finder), *access_,
+                   [&](const ManifestEntry& entry) {
+                     receipts.named.push_back(entry.path);
+                     if (is_append && entry.status == ManifestEntry::kAdded && entry.snapshot_id == id)
+                       receipts.appended.emplace_back(entry.path, TimeOf(snapshot));
+                   });
+    }
+  }
+
   // The schema is there so that a change of columns alone makes another position.
   std::string PositionAt(int64_t id, int64_t sequence) const {
     return DumpJson({{"format", "iceberg"},

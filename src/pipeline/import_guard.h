@@ -1,0 +1,19 @@
+#pragma once
+
+#include "progress/progress_store.h"
+
+namespace lakefeed {
+
+// An object of the pipeline's progress, there from before an import's first change until its commit.
+inline constexpr std::string_view kImportGuardKey = "import.begun";
+
+// For a run that finds no commit of its pipeline, and would load again what the other program had loaded.
+inline void RequireNoImportUnderWay(const ProgressStore& progress) {
+  if (!progress.has_place() || !progress.attachments().Stat(kImportGuardKey)) return;
+  throw Error(ErrorKind::kData,
+              "an import into this pipeline has begun and not ended; run `lakefeed import-arroyo` again, or to give it "
+              "up and load all input, delete {}",
+              progress.root().ToString());
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,465 @@
+"""`import-arroyo`, on checkpoints that arroyo_support.py writes."""
+
+import gzip
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+from deltalake.transaction import AddAction
+from pyiceberg.partitioning import PartitionField, PartitionSpec
+from pyiceberg.schema import Schema
+from pyiceberg.transforms import TruncateTransform
+from pyiceberg.types import LongType, NestedField, StringType
+
+from arroyo_support import PART, Job, blob, option, uint, vec
+from files_support import Folder
+from iceberg_support import PathCatalog, expire_all
+from support import PROGRAM, lines, numbered, parquet, query, zstd
+
+FIELDS = [("id", pa.int64()), ("note", pa.string())]
+COLUMNS = pa.schema(pa.field(*field, metadata={"PARQUET:field_id": str(n)}) for n, field in enumerate(FIELDS, 1))
+LONG = random.Random(1).randbytes(PART // 2 + 50_000).hex()
+
+
+def rows(first, end, note="n", **options):
+    """As Parquet. Only the first row has the note."""
+    notes = [note] + [None] * (end - first - 1)
+    return parquet(pa.table([range(first, end), notes], schema=COLUMNS), compression="none", **options)
+
+
+def events(result, kind):
+    return [each for each in map(json.loads, result.stdout.splitlines()) if each["event"] == kind]
+
+
+class DeltaSink:
+    settings: dict[str, str] = {}  # noqa: RUF012
+    folder = "out"
+
+    def __init__(self, pipe):
+        self.pipe = pipe.configure(target=self.settings)
+        self.create()
+
+    def create(self):
+        options = self.pipe.bucket.server.delta_options if self.pipe.bucket else None
+        DeltaTable.create(self.pipe.target, pa.schema(FIELDS), storage_options=options)
+
+    def job(self, layout, **options):
+        return Job(self.pipe, layout, table=True, folder=self.folder, **options)
+
+    def commit(self, name, data):
+        """As Arroyo does."""
+        self.job("v2").put(f"{self.folder}/{name}", data)
+        table = self.pipe.table()
+        table.create_write_transaction([AddAction(name, len(data), {}, 0, True, "{}")], "append", table.schema())
+
+    def ids(self):
+        return self.pipe.ids()
+
+    def compact(self):
+        self.pipe.table().optimize.compact()
+        self.pipe.table().vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
+
+    def forget(self):
+        retention = {f"delta.{what}RetentionDuration": "interval 0 seconds" for what in ("log", "deletedFile")}
+        self.pipe.table().alter.set_table_properties(retention)
+        self.pipe.table().create_checkpoint()
+        self.pipe.table().cleanup_metadata()
+
+
+class IcebergSink(DeltaSink):
+    settings = {"format": "iceberg"}  # noqa: RUF012
+    folder = "out/data"
+
+    def create(self):
+        schema = Schema(NestedField(1, "id", LongType()), NestedField(2, "note", StringType()))
+        PathCatalog(self.pipe).create(schema, PartitionSpec(PartitionField(1, 1000, TruncateTransform(10), "tens")))
+
+    def table(self):
+        return PathCatalog(self.pipe).load_table()
+
+    def commit(self, name, data):
+        self.job("v2").put(f"{self.folder}/{name}", data)
+        self.table().add_files([f"{self.pipe.target}/data/{name}"])
+
+    def ids(self):
+        return sorted(self.table().scan(selected_fields=("id",)).to_arrow()["id"].to_pylist())
+
+    def compact(self):
+        old = [task.file.file_path for task in self.table().scan().plan_files()]
+        self.table().overwrite(self.table().scan().to_arrow())
+        for path in old:
+            os.remove(path)
+
+    def forget(self):
+        expire_all(self.table())
+
+
+def stop_midway(job, large=True):
+    """Of the rows 0 to 59, the first ten were committed, and the job had read up to 49."""
+    job.pipe.put("a.json", numbered(0, 25))
+    job.pipe.put("b.json", numbered(25, 60))
+    job.read({"a.json": None, "b.json": 25})
+    counted = 10 if job.folder.endswith("data") else None
+    job.close("00001-000.parquet", rows(10, 20), rows=counted)
+    job.close("day=1%2F2/00002-001.parquet", rows(20, 30), in_place=True, rows=counted)
+    job.open("00003-000.parquet", rows(30, 40, LONG if large else "n"), sent=PART if large else 0, rows=counted)
+    job.open("00004-001.parquet", rows(40, 50), rows=counted)
+    job.checkpoint()
+
+
+@pytest.mark.parametrize(
+    ("kind_of_sink", "layout", "leader"),
+    [(DeltaSink, "v2", True), (DeltaSink, "v1", False), (DeltaSink, "early", False), (IcebergSink, "v1", True)],
+)
+def test_a_table_gets_each_row_once(s3_pipe, kind_of_sink, layout, leader):
+    sink = kind_of_sink(s3_pipe)
+    sink.commit("00000-000.parquet", rows(0, 10))
+    job = sink.job(layout, leader=leader)
+    stop_midway(job)
+    job.checkpoint(4, generation=2, is_whole=False)
+
+    before = job.everything()
+    plan = job.take_over("--dry-run", "--json")
+    assert job.everything() == before
+    assert [(each["epoch"], each["file_index"]) for each in events(plan, "checkpoint")] == [(3, 8)]
+    assert [each["step"] for each in events(plan, "file")] == ["complete", "complete", "write", "keep"]
+    assert [(each["files_finished"], each["half_read"]) for each in events(plan, "source")] == [(1, {"b.json": 25})]
+
+    job.take_over()
+    assert sink.ids() == list(range(50))
+    assert s3_pipe.bucket.open_uploads() == []
+    s3_pipe.run()
+    assert "imported before" in job.take_over().stdout
+    assert sink.ids() == list(range(60))
+
+
+@pytest.mark.parametrize("kind_of_sink", [DeltaSink, IcebergSink])
+def test_the_table_learns_partitions_and_statistics(pipe, kind_of_sink):
+    sink = kind_of_sink(pipe)
+    job = sink.job("local")
+    job.open("a.parquet", rows(30, 38), sent=40)
+    job.checkpoint()
+    job.take_over()
+    if kind_of_sink is DeltaSink:
+        assert json.loads(pipe.actions(1, "add")[0]["stats"]) == {
+            "numRecords": 8,
+            "minValues": {"id": 30, "note": "n"},
+            "maxValues": {"id": 37, "note": "n"},
+            "nullCount": {"id": 0, "note": 7},
+        }
+    else:
+        [file] = [task.file for task in sink.table().scan("id = 37").plan_files()]
+        assert (file.partition[0], file.record_count, file.null_value_counts[2]) == (30, 8, 7)
+        assert list(sink.table().scan("id = 38").plan_files()) == []
+
+
+def kill_at_each_write(job, proxy):
+    """Runs the import until it ends. Each time, it is killed as soon as a write that is new has landed."""
+    landed, lock = set(), threading.Lock()
+
+    def fault(request):
+        step = request.command, re.sub(r"\d{10}-[0-9a-f]{8}(-\d+)?", "", request.path)
+        with lock:
+            if request.command in ("GET", "HEAD") or step in landed:
+                return None
+            if process in killed:
+                return "refuse"
+            landed.add(step)
+            killed.append(process)
+        return lambda victim=process: victim.kill() or "lose the reply"
+
+    proxy.fault, killed = fault, []
+    while True:
+        with lock:
+            command = [PROGRAM, "import-arroyo", job.url, job.pipe.file]
+            process = subprocess.Popen(command, env=os.environ | job.pipe.env, stdout=subprocess.DEVNULL)
+        if process.wait() != -9:
+            break
+        if len(killed) == 1:
+            assert "has begun and not ended" in job.pipe.run(code=4).stderr
+    proxy.fault = lambda request: None
+    # Three notes, a part, two completions, a whole file, the state, the commit, and the end of the guard.
+    assert process.returncode == 0 and len(killed) >= 10
+    assert job.pipe.bucket.open_uploads() == []
+
+
+@pytest.mark.parametrize(("kind_of_sink", "layout"), [(DeltaSink, "v2"), (IcebergSink, "v1")])
+def test_a_killed_import_into_a_table_can_run_again(s3_pipe, proxy, kind_of_sink, layout):
+    sink = kind_of_sink(s3_pipe)
+    job = sink.job(layout)
+    stop_midway(job, large=False)
+    kill_at_each_write(job, proxy)
+    s3_pipe.run()
+    assert sink.ids() == list(range(10, 60))
+
+
+def test_a_killed_import_of_plain_files_can_run_again(s3_pipe, proxy):
+    job = Job(s3_pipe.configure(target={"format": "parquet"}), "v1", leader=True)
+    job.put("out/00000-000.parquet", rows(0, 10))
+    stop_midway(job, large=False)
+    kill_at_each_write(job, proxy)
+    s3_pipe.run()
+    assert Folder(s3_pipe).ids() == list(range(60))
+
+
+@pytest.mark.parametrize("layout", ["v2", "early", "local"])
+def test_plain_json_ends_where_the_checkpoint_does(request, layout):
+    pipe = request.getfixturevalue("pipe" if layout == "local" else "s3_pipe")
+    job = Job(pipe.configure(target={"format": "json"}), layout)
+    # The one part ends inside a line, and the tail is larger than that part.
+    job.open("a.json", lines(*({"id": n, "note": LONG} for n in range(2))).encode(), sent=PART)
+    job.open("b.json.gz", gzip.compress(numbered(2, 4).encode()) + gzip.compress(numbered(4, 6).encode()), sent=0)
+    job.open("empty.json", b"")
+    job.close("k=v/c.json", numbered(6, 8).encode())
+    pipe.put("a.json", numbered(0, 10))
+    job.read({"a.json": 8})
+    job.checkpoint()
+    job.take_over()
+    assert Folder(pipe).visible() == ["a.json", "b.json.gz", "k=v/c.json"]
+    pipe.run()
+    assert Folder(pipe).ids() == list(range(10))
+
+
+def test_small_files_from_after_the_checkpoint_are_for_a_person_to_remove(pipe):
+    job = Job(pipe.configure(target={"format": "json"}))
+    job.open("a.json", numbered(0, 2).encode())
+    job.checkpoint(seconds_ago=5)
+    for name, ids in {"a.json": (0, 3), "b.json": (3, 4)}.items():
+        job.put(f"out/{name}", numbered(*ids).encode())
+        assert f"{name} came after the checkpoint" in job.refusal()
+        Folder(pipe).delete(name)
+    job.take_over()
+    assert Folder(pipe).ids() == [0, 1]
+
+
+def test_the_local_sink_makes_the_table_that_is_missing(pipe):
+    pipe.configure(target={"partition_by": ["note"]})
+    job = Job(pipe, "local")
+    job.close("x/a.parquet", rows(0, 1, "x"))
+    job.close("b.parquet", rows(1, 2, "y"), in_place=True)
+    job.open("c.parquet", rows(2, 3, "z"), sent=30)
+    pipe.put("a.json", numbered(0, 5))
+    job.read({"a.json": 3})
+    job.take_over(checkpoint=job.checkpoint() + "/metadata")
+    pipe.run()
+    assert query(pipe.table(), "SELECT note FROM t ORDER BY id")["note"].to_pylist() == ["x", "y", "z", None, None]
+    assert pipe.table().metadata().partition_columns == ["note"]
+    assert [path for path in Path(pipe.target, "__in_progress").rglob("*") if path.is_file()] == []
+
+
+@pytest.mark.parametrize("kind_of_sink", [DeltaSink, IcebergSink])
+def test_a_committed_file_stays_out_after_a_compaction(pipe, kind_of_sink):
+    sink = kind_of_sink(pipe)
+    sink.commit("a.parquet", rows(0, 3))
+    job = sink.job("local")
+    job.close("b.parquet", rows(3, 6), in_place=True)
+    job.open("c.parquet", rows(6, 9))
+    job.checkpoint()
+    sink.commit("b.parquet", rows(3, 6))
+    sink.compact()
+    # An overwrite is the nearest that PyIceberg has to a compaction, and it ends in an append.
+    accepted = ["--accept", "later-files"] if kind_of_sink is IcebergSink else []
+    plan = job.take_over("--dry-run", "--json", *accepted)
+    assert [each["commit"] for each in events(plan, "file")] == [False, True]
+
+    sink.forget()
+    Path(pipe.folder, sink.folder, "b.parquet").write_bytes(rows(3, 6))
+    assert "cannot tell whether Arroyo committed" in job.refusal(*accepted)
+    plan = job.take_over("--dry-run", "--json", "--assume", "uncommitted", *accepted)
+    assert [each["commit"] for each in events(plan, "file")] == [True, True]
+    job.take_over("--assume", "committed", *accepted)
+    assert sink.ids() == list(range(9))
+
+
+def test_half_read_files_go_on_at_the_next_record(pipe):
+    def text(first):
+        return (numbered(first, first + 2) + "\n \r\n" + numbered(first + 2, first + 5)).encode()
+
+    def groups(first, count):
+        return parquet({"id": range(first, first + count)}, row_group_size=20_000)
+
+    long_lines = "".join(json.dumps({"id": n}) + " " * 200_000 + "\n" for n in range(40, 45))
+    files = {
+        "plain.json": (text(0), 5, [3, 4]),
+        "blank.json": (text(5), 3, [7, 8, 9]),
+        "a.json.gz": (gzip.compress(text(10)), 6, [14]),
+        "a.json.zst": (zstd(text(15)), 1, [16, 17, 18, 19]),
+        "unended.json": (text(20)[:-1], 7, []),
+        "finished.json": (text(25)[:-1], None, []),
+        "unread.json": (text(30), 0, [30, 31, 32, 33, 34]),
+        "long.json": (long_lines, 3, [43, 44]),
+        # A row group of 20,000 rows is three batches.
+        "first.parquet": (groups(100_000, 25_000), 1, range(108_192, 125_000)),
+        "between.parquet": (groups(200_000, 25_000), 3, range(220_000, 225_000)),
+        "second.parquet": (groups(300_000, 45_000), 5, range(336_384, 345_000)),
+        "all.parquet": (groups(400_000, 25_000), 4, []),
+    }
+    for name, (content, _, _) in files.items():
+        pipe.put(name, content)
+    job = Job(pipe.configure(batch={"max_bytes": "100KiB"}), "local")
+    job.read({name: records for name, (_, records, _) in files.items()})
+    job.checkpoint()
+    job.take_over()
+    # A change of its times has a file checked against its fingerprint.
+    pipe.append("finished.json", "\n" + numbered(50, 51))
+    for path in pipe.input.iterdir():
+        os.utime(path, (1e9, 1e9))
+    pipe.run()
+    for path in pipe.input.iterdir():
+        os.utime(path, (2e8, 2e8))
+    pipe.run()
+    assert pipe.ids() == sorted([50, *(n for _, _, rest in files.values() for n in rest)])
+
+
+def test_sql_sees_the_rows_that_the_job_read_inside_a_row_group(pipe):
+    pipe.put("a.parquet", parquet({"id": range(10_000)}))
+    config = json.loads(pipe.file.read_text())
+    config["sources"][0]["name"] = "events"
+    config["sql"] = "SELECT (SELECT count(*) FROM previous.events) AS before, count(*) AS new FROM events"
+    pipe.file.write_text(json.dumps(config))
+    job = Job(pipe, "local")
+    job.read({"a.parquet": 1})
+    job.checkpoint()
+    job.take_over()
+    original = (pipe.input / "a.parquet").read_bytes()
+    pipe.put("a.parquet", parquet({"id": range(1, 10_001)}))
+    assert "replaced by other bytes" in pipe.run(code=4).stderr
+    pipe.put("a.parquet", original)
+    pipe.run()
+    assert pipe.rows() == [{"before": 8192, "new": 1808}]
+
+
+@pytest.fixture
+def job(pipe):
+    """One open file for a Delta table, and a half-read one."""
+    job = DeltaSink(pipe).job("local")
+    job.open("a.parquet", rows(0, 3), sent=20)
+    pipe.put("a.json", numbered(0, 5))
+    job.read({"a.json": 3})
+    return job
+
+
+@pytest.mark.parametrize("leader", [False, True])
+def test_a_damaged_checkpoint_changes_nothing(job, leader):
+    job.leader = leader
+    folder = Path(job.checkpoint())
+    tables = ["operator-sink_out_4/table-r-000", "operator-source_events_1/table-a-001"]
+    described = ["metadata", "operator-sink_out_4/metadata", "operator-source_events_1/metadata"]
+    for name in ["checkpoint-manifest.pb"] if leader else described + tables:
+        whole = (folder / name).read_bytes()
+        # Protobuf that is cut between two fields still decodes.
+        between = [] if name in tables else [at for at, byte in enumerate(whole) if byte in b"\x32\x52\x6a\x72"]
+        between = [at for at in between if not whole[at - 1 : at].isalpha() or whole[at + 1] < 48][-5:]
+        for size in {0, len(whole) // 2, len(whole) - 1, *between}:
+            (folder / name).write_bytes(whole[:size])
+            assert f"damaged at {folder}" in job.refusal(checkpoint=folder), (name, size)
+        (folder / name).write_bytes(whole)
+    (folder / tables[0]).unlink()
+    assert "table-r-000: it is missing" in job.refusal(checkpoint=folder)
+
+
+def test_damaged_saved_bytes_and_impossible_states_change_nothing(job):
+    job.open("b.parquet", rows(3, 6)[:-9])
+    job.checkpoint()
+    assert "b.parquet to the table: it has no Parquet footer" in job.refusal()
+    job.layout = "v1"
+    job.open_files = [blob("c.parquet") + option(None) + uint(4) + blob("U") + vec([]) + option(None) + uint(0)]
+    job.checkpoint()
+    assert "the file 'c.parquet' is open although its upload was completed" in job.refusal()
+
+
+def test_other_progress_is_refused(job):
+    job.checkpoint()
+    job.pipe.run()
+    assert "already has progress" in job.refusal()
+
+
+def test_another_checkpoint_cannot_follow_an_import(job):
+    job.checkpoint()
+    job.take_over()
+    job.checkpoint(4)
+    assert "already has progress" in job.refusal()
+
+
+def test_each_risk_stops_the_import_until_it_is_accepted(job):
+    job.close("gone.parquet", rows(7, 8))
+    os.remove(f"{job.pipe.target}/__in_progress/gone.parquet")
+    job.operators["tumbling_window_5"] = {"t": ("tumbling_intermediate", 0, [[(uint(0), b"rows")]], [])}
+    job.read({"a.json": 3, "removed.json": 2})
+    older = job.checkpoint(seconds_ago=5)
+    job.checkpoint(4)
+    job.put("out/later.parquet", rows(9, 10))
+    table = job.pipe.table()
+    table.create_write_transaction(
+        [AddAction("later.parquet", len(rows(9, 10)), {}, 0, True, "{}")], "append", table.schema()
+    )
+    risks = {
+        "older-checkpoint": "checkpoint-0000004",
+        "later-files": "later.parquet",
+        "missing-files": "gone.parquet",
+        "changed-input": "removed.json",
+        "operator-state": "tumbling_window_5",
+    }
+    for risk, culprit in risks.items():
+        others = [f"--accept={other}" for other in risks if other != risk]
+        last = job.refusal(*others, checkpoint=older).splitlines()[-1]
+        assert culprit in last and f"--accept {risk}" in last
+    job.take_over(*(f"--accept={risk}" for risk in risks), checkpoint=older)
+    assert job.pipe.ids() == [0, 1, 2, 9]
+
+
+def test_an_expired_upload_is_noticed_before_any_change(s3_pipe):
+    job = DeltaSink(s3_pipe).job("v2")
+    job.open("a.parquet", rows(0, 3), sent=0)
+    job.open("b.parquet", rows(3, 6), sent=0)
+    s3_pipe.bucket.client.abort_multipart_upload(**job.last_upload)
+    job.checkpoint()
+    assert "b.parquet is neither in place nor being uploaded" in job.refusal()
+    job.take_over("--accept", "missing-files")
+    assert s3_pipe.ids() == [0, 1, 2]
+
+
+def test_a_wrong_source_or_target_is_refused(job):
+    pipe = job.pipe
+    job.read({"a.json": 6})
+    job.checkpoint()
+    assert "only 5 of the 6 lines" in job.refusal()
+    job.read({"elsewhere/a.json": None})
+    job.checkpoint()
+    assert "has none of the files that the job read" in job.refusal()
+    job.read({"a.json": 3})
+    job.checkpoint()
+    assert "holds no whole checkpoint" in job.refusal(checkpoint=pipe.input, code=2)
+    shutil.rmtree(f"{pipe.target}/_delta_log")
+    for settings, cause in [({"format": "hudi"}, "as they are"), ({"partition_by": ["id"]}, "several partitions")]:
+        pipe.configure(target=settings)
+        assert cause in job.refusal(code=(2, 4))
+    job.put("out/earlier.parquet", rows(7, 8))
+    assert "set the target's `format`" in job.refusal(code=2)
+
+
+def test_several_sinks_and_sources_go_by_their_names(job):
+    pipe = job.pipe
+    job.operators["sink_copy_9"] = Job(pipe)._sink()
+    job.operators["source_clicks_7"] = {"k": ("kafka offsets", 0, [[(uint(0), b"\0")]], [])}
+    job.checkpoint()
+    assert "sink_copy_9, sink_out_4; name one with --sink" in job.refusal(code=2)
+    assert "give each source the `name`" in job.refusal("--sink", "out", code=2)
+    (pipe.folder / "clicks").mkdir()
+    (pipe.folder / "clicks" / "a.json").write_text(numbered(5, 7))
+    sources = [{"name": "clicks", "path": "clicks", "settle": "0s"}, {"name": "events", "path": "in"}]
+    sql = "FROM events UNION ALL FROM clicks"
+    pipe.file.write_text(json.dumps({"sources": sources, "sql": sql, "target": {"path": "out"}}))
+    warnings = job.take_over("--sink", "out").stderr
+    assert "the position of source_clicks_7 was not taken over" in warnings and "sink_copy_9" in warnings
+    assert pipe.status()["batch"] == 1
+    pipe.run()
+    assert pipe.ids() == list(range(7))
