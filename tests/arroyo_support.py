@@ -170,7 +170,7 @@ class Job:
         parallelism = max((len(table[2]) for table in tables.values()), default=1)
         return message((1, message((1, "job_1"), (2, name), (3, epoch), (6, parallelism))), *states, *configs)
 
-    def checkpoint(self, epoch=3, *, seconds_ago=0, generation=1, is_whole=True):
+    def checkpoint(self, epoch=3, *, seconds_ago=0, generation=1, parent="", is_whole=True):
         """Returns its folder."""
         now = int((time.time() - seconds_ago) * 1e6) + 1000
         within = f"generations/{generation}/" if self.leader else ""
@@ -180,7 +180,7 @@ class Job:
         if self.leader:
             head = (1, "pl_1"), (2, "job_1"), (3, generation), (4, epoch), (6, now - 1000), (7, now), (8, True)
             manifest = f"{folder}/checkpoint-manifest.pb"
-            self.put(f"state/{manifest}", message(*head, *((10, each) for each in described.values())))
+            self.put(f"state/{manifest}", message(*head, *((10, each) for each in described.values()), (11, parent)))
             last = f"{self.key}/epochs/epoch-{epoch:07}.record"
             data = json.dumps({"version": 1, "epoch": epoch, "checkpoint_ref": manifest}).encode()
         else:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction
+from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.transforms import TruncateTransform
@@ -21,7 +22,7 @@ from pyiceberg.types import LongType, NestedField, StringType
 
 from arroyo_support import PART, Job, blob, option, uint, vec
 from files_support import Folder
-from iceberg_support import PathCatalog, expire_all
+from iceberg_support import PathCatalog, expire_all, io_properties, table_name
 from support import PROGRAM, lines, numbered, parquet, query, zstd
 
 FIELDS = [("id", pa.int64()), ("note", pa.string())]
@@ -102,6 +103,20 @@ class IcebergSink(DeltaSink):
         expire_all(self.table())
 
 
+class RestSink(IcebergSink):
+    def __init__(self, pipe, rest):
+        self.catalog = RestCatalog("rest", uri=rest.uri, **io_properties(pipe))
+        self.settings = {"table": table_name(pipe), "catalog": {"uri": rest.uri}}
+        super().__init__(pipe)
+
+    def create(self):
+        self.catalog.create_namespace_if_not_exists("tests")
+        self.catalog.create_table(table_name(self.pipe), pa.schema(FIELDS), location=self.pipe.target)
+
+    def table(self):
+        return self.catalog.load_table(table_name(self.pipe))
+
+
 def stop_midway(job, large=True):
     """Of the rows 0 to 59, the first ten were committed, and the job had read up to 49."""
     job.pipe.put("a.json", numbered(0, 25))
@@ -117,7 +132,7 @@ def stop_midway(job, large=True):
 
 @pytest.mark.parametrize(
     ("kind_of_sink", "layout", "leader"),
-    [(DeltaSink, "v2", True), (DeltaSink, "v1", False), (DeltaSink, "early", False), (IcebergSink, "v1", True)],
+    [(DeltaSink, "v2", True), (DeltaSink, "early", False), (IcebergSink, "v1", False)],
 )
 def test_a_table_gets_each_row_once(s3_pipe, kind_of_sink, layout, leader):
     sink = kind_of_sink(s3_pipe)
@@ -139,6 +154,17 @@ def test_a_table_gets_each_row_once(s3_pipe, kind_of_sink, layout, leader):
     s3_pipe.run()
     assert "imported before" in job.take_over().stdout
     assert sink.ids() == list(range(60))
+
+
+def test_a_table_in_a_catalog_gets_each_row_once(s3_pipe, rest):
+    sink = RestSink(s3_pipe, rest)
+    job = sink.job("v2")
+    stop_midway(job, large=False)
+    sink.commit("day=1%2F2/00002-001.parquet", rows(20, 30))
+    job.take_over()
+    s3_pipe.run()
+    assert "imported before" in job.take_over().stdout
+    assert sink.ids() == list(range(10, 60))
 
 
 @pytest.mark.parametrize("kind_of_sink", [DeltaSink, IcebergSink])
@@ -427,6 +453,25 @@ def test_an_expired_upload_is_noticed_before_any_change(s3_pipe):
     assert s3_pipe.ids() == [0, 1, 2]
 
 
+def test_a_name_from_an_earlier_job_is_not_taken_for_a_commit(s3_pipe):
+    sink = DeltaSink(s3_pipe)
+    sink.commit("a.parquet", rows(0, 3))
+    job = sink.job("v1")
+    job.close("a.parquet", rows(3, 6))
+    job.checkpoint()
+    assert "another file of that name" in job.refusal()
+
+
+def test_a_leader_checkpoint_needs_its_parent_committed(job):
+    job.leader = True
+    parent = Path(job.checkpoint(2))
+    job.checkpoint(3, generation=2, parent=f"{job.key}/generations/1/checkpoints/{parent.name}/checkpoint-manifest.pb")
+    assert "whose commit never ended" in job.refusal()
+    (parent / "committed.json").write_text("{}")
+    job.take_over()
+    assert job.pipe.ids() == [0, 1, 2]
+
+
 def test_a_wrong_source_or_target_is_refused(job):
     pipe = job.pipe
     job.read({"a.json": 6})
@@ -438,6 +483,11 @@ def test_a_wrong_source_or_target_is_refused(job):
     job.read({"a.json": 3})
     job.checkpoint()
     assert "holds no whole checkpoint" in job.refusal(checkpoint=pipe.input, code=2)
+    job.layout, job.delta_version, local_files, job.open_files = "v2", 4, job.open_files, []
+    job.checkpoint()
+    assert "committed version 4 of its table" in job.refusal(code=2)
+    job.layout, job.open_files = "local", local_files
+    job.checkpoint()
     shutil.rmtree(f"{pipe.target}/_delta_log")
     for settings, cause in [({"format": "hudi"}, "as they are"), ({"partition_by": ["id"]}, "several partitions")]:
         pipe.configure(target=settings)

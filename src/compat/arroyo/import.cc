@@ -107,7 +107,9 @@ class Importer {
           fmt::format("the job's newest checkpoint is {}, and rows that it committed with that will repeat",
                       checkpoint_.newer));
     }
-    Evidence evidence{.checkpoint_ms = checkpoint_.finish_ms, .found_lacking = record_.lacking};
+    // A later commit follows the checkpoint's end, but a subtask goes on writing files as soon as its own part is done.
+    Evidence evidence{.checkpoint_ms = table_ ? checkpoint_.finish_ms : checkpoint_.start_ms,
+                      .found_lacking = record_.lacking};
     if (table_) evidence.table = ReadTable();
     evidence.table_exists = table_ && table_->version() >= 0;
     if (checkpoint_.is_committed || !request_.assumed.empty())

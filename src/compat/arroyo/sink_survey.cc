@@ -104,13 +104,19 @@ class Survey {
 
   void Decide(SinkFile& file) {
     const std::string where = store_.Describe(file.key);
+    const bool is_uploading = open_uploads_ && open_uploads_->contains(file.key);
     if (evidence_.table && Names(*evidence_.table, file.key)) {
+      if (is_uploading) {
+        throw Error(ErrorKind::kData,
+                    "{} is still being uploaded, and the table has or had another file of that name; resume the job in "
+                    "Arroyo with a new file prefix, stop it with a checkpoint, and import that",
+                    where);
+      }
       if (file.is_open) later_.push_back(where);
       return;
     }
     const auto object = store_.Stat(file.key);
     const bool has_temporary = MeasureTemporary(file);
-    const bool is_uploading = open_uploads_ && open_uploads_->contains(file.key);
     // Arroyo puts a file in place before it commits it.
     const bool is_uncommitted =
         file.is_open || is_uploading || (has_temporary && !object) || evidence_.found_lacking.contains(file.key);

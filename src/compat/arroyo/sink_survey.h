@@ -13,7 +13,7 @@ namespace lakefeed::arroyo {
 
 // What is known of a checkpoint's commit, beside what the sink's store shows.
 struct Evidence {
-  int64_t checkpoint_ms = 0;        // when it ended
+  int64_t checkpoint_ms = 0;        // other files from after this are not of earlier checkpoints
   std::optional<KnownFiles> table;  // none for plain files
   bool table_exists = false;
   std::optional<bool> was_committed;    // for files on which the table is silent
