@@ -258,6 +258,72 @@ def test_stored_bytes_stay_bounded_with_a_thousand_open_partitions(s3_pipe, runn
     assert len(folder.visible()) <= 4000
 
 
+def test_run_that_has_lost_leaves_the_upload_of_the_same_name(s3_pipe, proxy, running):
+    folder = configure(s3_pipe, file_names={"style": "serial"})
+    arrived, released = threading.Event(), threading.Event()
+
+    def refuse_first_upload(request):
+        if request.command == "POST" and "/out/part-" in request.path and not arrived.is_set():
+            arrived.set()
+            released.wait(60)
+            return (403, b"<Error><Code>AccessDenied</Code></Error>")
+        return None
+
+    proxy.fault = refuse_first_upload
+    s3_pipe.put("a.json", noise(range(1500), 4096))
+    loser = running(s3_pipe, "--threads", "1")
+    assert arrived.wait(30)
+    winner = running(s3_pipe, "--json", "--threads", "1")
+    assert '"commit"' in winner.stdout.readline() and "upload" in folder.open_files()[0]
+    released.set()
+    assert loser.wait(60) == 2
+    winner.terminate()
+    assert winner.wait(60) == 0 and folder.ids() == list(range(1500))
+
+
+def test_stop_while_a_file_is_being_published_still_finishes_it(s3_pipe, proxy, running):
+    folder = configure(s3_pipe, rolling={"inactivity": "100ms"})
+    refused = []
+
+    def stop_at_first_put(request):
+        if request.command != "PUT" or "/out/part-" not in request.path or refused:
+            return None
+        refused.append(process.terminate())
+        time.sleep(0.2)
+        return "refuse"
+
+    proxy.fault = stop_at_first_put
+    process = running(s3_pipe)
+    s3_pipe.put("a.json", numbered(0, 1))
+    assert process.wait(60) == 0 and refused and folder.ids() == [0]
+
+
+def test_file_in_the_way_stops_the_run_and_repeats_no_other(pipe, running):
+    folder = configure(pipe, format="json", partition_by=["part"], file_names={"style": "serial"})
+    process = running(pipe, "--json")
+    commit(pipe, process, "a.json", lines({"id": 0, "part": 0}, {"id": 1, "part": 1}))
+    kill(process)
+    blocked, other = sorted((file["key"] for file in folder.open_files()), reverse=True)
+    Path(pipe.target, blocked).parent.mkdir()
+    folder.put(blocked, b'{"id":9}\n')
+    assert "Move it away" in pipe.run(code=4).stderr
+    folder.delete(other)
+    assert pipe.status()["rows_in_open_files"] == 1
+    assert "1 committed row" in pipe.command("reset", "--accept-target", code=2).stderr
+    folder.delete(blocked)
+    pipe.run()
+    assert folder.ids() == [1]
+
+
+def test_row_without_a_possible_folder_is_a_bad_record(s3_pipe):
+    names = list("abcdef")
+    folder = configure(s3_pipe, {"bad_data": "quarantine"}, partition_by=names)
+    values = ["x", "x" * 180, "語" * 90]
+    s3_pipe.put("a.json", lines(*({"id": n} | dict.fromkeys(names, value) for n, value in enumerate(values))))
+    assert "too long" in s3_pipe.run().stderr
+    assert folder.ids() == [0] and s3_pipe.status()["bad_records"] == 2
+
+
 def test_file_names(pipe):
     folder = configure(pipe, format="json", file_names={"prefix": "ev-", "suffix": "-v1", "style": "serial"})
     Path(pipe.target).mkdir()
@@ -328,7 +394,8 @@ def test_format_partitions_and_place_of_progress_are_remembered(pipe):
     assert not folder.keys("_lakefeed/default/state")
     assert "plain json files" in pipe.run("--format", "delta", code=2).stderr
     assert "format json" in pipe.run("--format", "parquet", code=2).stderr
-    assert "partitioned by [part]" in pipe.run("--partition-by", "id", code=2).stderr
+    for name in ("default", "other"):
+        assert "partitioned by [part]" in pipe.run("--partition-by", "id", "--name", name, code=2).stderr
 
 
 def test_lost_or_damaged_record_stops_the_run(pipe):
@@ -366,6 +433,12 @@ def test_lost_or_damaged_record_stops_the_run(pipe):
         ({"partition_by": ["id", "_kind", "text"]}, [], 2, "readers skip"),
         ({"partition_by": ["id", "text"], "exclude": ["_kind"]}, [], 2, "needs? one column"),
         ({"partition_by": ["text"]}, [], 4, "too long"),
+        (
+            {"partition_by": ["day(ts)"]},
+            ["--sql", "SELECT now() AS ts, 1 AS ts_day FROM <SRC>"],
+            2,
+            "name of the folders",
+        ),
     ],
 )
 def test_what_plain_files_cannot_do_is_refused(pipe, target, flags, code, words):

@@ -123,7 +123,12 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
   if (!feed.progress().has_place())
     throw Error(ErrorKind::kConfig, "the catalog has no table {}, so there is nothing to reset",
                 config.target.Describe());
-  if (request.accept_target || request.rewind || request.skip_existing) feed.target().AcceptLosses();
+  ResetResult result;
+  const bool accepts_losses = request.accept_target || request.rewind || request.skip_existing;
+  if (const int64_t rows = accepts_losses ? feed.target().AcceptLosses() : 0; rows > 0) {
+    result.warnings.push_back(fmt::format("files with {} are not finished; any whose upload is gone is given up",
+                                          CountOf(rows, "committed row")));
+  }
   if (apply) feed.target().Recover();
   const int64_t newest = feed.progress().NewestAttempt().batch;
   const int64_t committed = feed.target().marker().value_or(Attempt()).batch;
@@ -133,7 +138,6 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
                 "{} if it exists",
                 config.name, config.target.Describe(), feed.progress().root().ToString());
   }
-  ResetResult result;
   const State base = BaseState(feed, request, result);
   // Past every stored state, so that none of them is taken for a sign of a lost marker.
   const int64_t batch = (newest > committed + 1 ? newest : std::max(committed, base.attempt.batch)) + 1;

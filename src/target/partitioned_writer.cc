@@ -19,7 +19,7 @@ struct Finally {
 
 struct PartitionedWriter::Partition {
   std::vector<Scalar> values;
-  std::string folder;
+  Folder folder;
   Files idle;
   int taken = 0;
 };
@@ -45,6 +45,11 @@ void PartitionedWriter::Write(int worker, const RowBatch& rows) {
   const std::vector<Group> groups = GroupRows(rows, order);
   if (!order.empty()) stored = TakeRows(stored, order);
   for (const Group& group : groups) {
+    if (const Folder& folder = group.partition->folder; !folder) {
+      for (int64_t i = group.first; i < group.first + group.count; ++i)
+        options_.refuse(rows, order.empty() ? i : order[i], folder.error());
+      continue;
+    }
     WriteGroup(worker, stored, group, group.count * 8 < count);
     RelieveMemory();
   }
@@ -84,7 +89,8 @@ PartitionedWriter::Partition& PartitionedWriter::PartitionOf(const std::string& 
   auto partition = std::make_unique<Partition>();
   for (size_t i = 0; i < columns.size(); ++i)
     partition->values.push_back(ScalarAt(columns[i], layout_.schema.fields[layout_.partition_columns[i]].type, row));
-  partition->folder = layout_.folder + options_.folder_of(partition->values);
+  partition->folder =
+      options_.folder_of(partition->values).transform([&](const std::string& own) { return layout_.folder + own; });
   return *partitions_.emplace(key, std::move(partition)).first->second;
 }
 
@@ -121,7 +127,7 @@ std::unique_ptr<PartitionedWriter::OpenFile> PartitionedWriter::Take(Partition& 
   if (may_wait) file_put_back_.wait(lock, [&] { return !partition.idle.empty() || partition.taken == 0; });
   std::unique_ptr<OpenFile> file;
   if (partition.idle.empty()) {
-    file = std::make_unique<OpenFile>(options_.start_file(partition.folder, partition.values));
+    file = std::make_unique<OpenFile>(options_.start_file(*partition.folder, partition.values));
   } else {
     auto chosen = std::ranges::find(partition.idle, worker, &OpenFile::worker);
     if (chosen == partition.idle.end()) --chosen;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <expected>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -18,13 +19,18 @@ namespace lakefeed {
 // early only when that no longer frees much.
 class PartitionedWriter {
  public:
+  // Empty, or ending in '/'; or else why the partition can have none.
+  using Folder = std::expected<std::string, std::string>;
+
   struct Options {
-    // Empty, or ending in '/'. Neither function is called by two threads at once.
-    std::function<std::string(const std::vector<Scalar>& partition)> folder_of;
+    // Neither of these two is called by two threads at once.
+    std::function<Folder(const std::vector<Scalar>& partition)> folder_of;
     std::function<std::unique_ptr<FileWriter>(const std::string& folder, const std::vector<Scalar>& partition)>
         start_file;
     int64_t rolling_bytes;
     int64_t memory_bytes;
+    // Takes each row that has no folder, with the reason.
+    std::function<void(const RowBatch& rows, int64_t row, const std::string& reason)> refuse = nullptr;
   };
 
   using FileTest = std::function<bool(const FileWriter&)>;

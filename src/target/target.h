@@ -94,8 +94,9 @@ class Target {
   virtual std::shared_ptr<ObjectStore> OpenProgress(bool may_write) = 0;
   // As Table::Recover. A run calls it before it reads the marker.
   virtual void Recover() = 0;
-  // From now on, committed rows that can no longer be made visible are given up with a warning.
-  virtual void AcceptLosses() {}
+  // From now on, committed rows that can no longer be made visible are given up with a warning. Returns the number of
+  // rows that an earlier run has failed to make visible.
+  virtual int64_t AcceptLosses() { return 0; }
   // Between batches, finishes the open files whose time has come, or all.
   virtual Rolled Roll(bool /*all*/) { return {}; }
   // The committed rows that those hold; nothing if it never keeps a file open.

@@ -4,12 +4,12 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "target/files/publish.h"
 
 namespace lakefeed::files {
 namespace {
 
-// Names the last record whose files were published, so that one which a reader has since moved is not made again.
 constexpr std::string_view kNoteKey = "published.json";
 constexpr int kTakeoversMax = 20;
 
@@ -26,24 +26,58 @@ Record Keeping(Record record, const std::set<std::string>& keys) {
 Committer::Committer(Journal& journal, ObjectStore& data, const std::string& pipeline, const Runtime& runtime)
     : journal_(journal), data_(data), pipeline_(pipeline), runtime_(runtime), run_(runtime.random->Next()) {}
 
-int64_t Committer::ReadNote() const {
-  const auto bytes = progress_->Get(kNoteKey);
+Committer::Note Committer::Note::Decode(const std::optional<std::string>& bytes) {
   try {
-    return bytes ? Unwrap(*bytes).at("record").get<int64_t>() : -1;
+    const Json body = Unwrap(bytes.value_or(""));
+    Note note{body.at("record")};
+    for (const Json& key : Member(body, "owed")) note.owed.insert(PercentDecode(key.get<std::string>()));
+    return note;
   } catch (const DamagedFile&) {
-    return -1;  // publishing again finds the files there
+    return {};  // publishing again finds the files there
   }
+}
+
+Committer::Note Committer::ReadNote() const { return Note::Decode(progress_->Get(kNoteKey)); }
+
+// A run that was paused must not set it back.
+void Committer::AdvanceNote(const Note& reached) {
+  UpdateObject(*progress_, kNoteKey, [&](const std::optional<std::string>& bytes) -> std::optional<std::string> {
+    const Note stored = Note::Decode(bytes);
+    Json body = {{"record", reached.record}};
+    for (const std::string& key : reached.owed) {
+      if (stored.record < reached.record || stored.owed.contains(key))
+        body["owed"].push_back(PercentEncode(key, "-._/="));
+    }
+    const bool is_news = stored.record < reached.record ||
+                         (stored.record == reached.record && Member(body, "owed").size() < stored.owed.size());
+    return is_news ? std::optional(Wrap(body)) : std::nullopt;
+  });
+}
+
+bool Committer::IsNewestPublished() const {
+  return published_ == journal_.newest().number || std::ranges::none_of(journal_.newest().files, &FileEntry::is_closed);
+}
+
+std::vector<FileEntry> Committer::OwedFiles() const {
+  if (IsNewestPublished()) return {};
+  const Note note = ReadNote();
+  const int64_t number = journal_.newest().number;
+  std::vector<FileEntry> files = journal_.newest().files;
+  std::erase_if(files, [&](const FileEntry& file) {
+    return !file.is_closed || note.record > number || (note.record == number && !note.owed.contains(file.key));
+  });
+  return files;
 }
 
 void Committer::Recover() {
   for (int tries = 0; tries < kTakeoversMax; ++tries) {
-    published_ = ReadNote();
+    const int64_t noted = ReadNote().record;
     journal_.Refresh();
-    if (published_ > journal_.newest().number && !accepts_losses_) {
+    if (noted > journal_.newest().number && !accepts_losses_) {
       throw Error(ErrorKind::kData,
                   "the pipeline '{}' has published record {}, which is no longer in {}. Restore it; or run `lakefeed "
                   "reset` with --accept-target, which may repeat or miss the rows of the last batches",
-                  pipeline_, published_, journal_.store().root().ToString());
+                  pipeline_, noted, journal_.store().root().ToString());
     }
     PublishNewest();
     if (!HasOpenFiles(journal_.newest()) || Commit(Keeping(journal_.newest(), {}))) return;
@@ -64,19 +98,18 @@ bool Committer::Commit(Record next) {
   for (const FileEntry& file : journal_.newest().files) {
     if (!file.is_closed && !restated.contains(file.key)) next.files.emplace_back(file).is_closed = true;
   }
-  next.number = (accepts_losses_ ? std::max(base, published_) : base) + 1;
+  next.number = (accepts_losses_ ? std::max(base, ReadNote().record) : base) + 1;
   next.run = run_;
   if (!journal_.Append(std::move(next))) return false;
   has_open_files_ = HasOpenFiles(journal_.newest());
-  is_tidy_ = true;  // the stashes are needed until the files are published
   PublishNewest();
-  is_tidy_ = false;
   return true;
 }
 
 std::vector<FileEntry> Committer::CloseAllBut(const std::set<std::string>& keys) {
   for (int tries = 0; tries < kTakeoversMax; ++tries) {
     RequireOwnFiles();
+    PublishNewest();
     std::vector<FileEntry> closed = journal_.newest().files;
     std::erase_if(closed, [&](const FileEntry& file) { return file.is_closed || keys.contains(file.key); });
     if (closed.empty() || Commit(Keeping(journal_.newest(), keys))) return closed;
@@ -89,25 +122,29 @@ std::vector<FileEntry> Committer::CloseAllBut(const std::set<std::string>& keys)
 
 void Committer::PublishNewest() {
   const int64_t number = journal_.newest().number;
-  if (published_ >= number || std::ranges::none_of(journal_.newest().files, &FileEntry::is_closed)) return;
-  if (journal_.newest().run != run_) published_ = std::max(published_, ReadNote());
-  if (published_ >= number) return;
-  if (const auto lost = Publish(journal_.newest(), data_, journal_.store(), runtime_); !lost.empty()) {
-    // Another run may have published them long ago, for a reader that takes files away.
-    journal_.Refresh();
-    if (journal_.newest().number != number || ReadNote() >= number) return;
-    const std::string losses = DescribeLosses(lost, data_, journal_);
-    if (!accepts_losses_)
-      throw Error(ErrorKind::kData, "{}. `lakefeed reset` with --accept-target goes on without them", losses);
-    Warn("{}", losses);
+  if (const std::vector<FileEntry> files = OwedFiles(); !files.empty()) {
+    const auto [owed, lost, failure] = Publish(files, data_, journal_.store(), runtime_);
+    if (!owed.empty() && owed.size() < files.size()) AdvanceNote({number, {owed.begin(), owed.end()}});
+    if (failure) std::rethrow_exception(failure);
+    if (!lost.empty()) {
+      // Another run may have published them long ago, for a reader that takes files away.
+      journal_.Refresh();
+      if (journal_.newest().number != number || OwedFiles().empty()) return;
+      const std::string losses = DescribeLosses(lost, data_, journal_);
+      if (!accepts_losses_)
+        throw Error(ErrorKind::kData, "{}. `lakefeed reset` with --accept-target goes on without them", losses);
+      Warn("{}", losses);
+    }
+    if (journal_.newest().run != run_ || !lost.empty()) AbortUploadsOf(files, data_);
+    AdvanceNote({number});
   }
-  if (journal_.newest().run != run_ || accepts_losses_) AbortUploadsOf(journal_.newest(), data_);
-  progress_->Put(kNoteKey, Wrap({{"record", number}}));
   published_ = number;
 }
 
 void Committer::Tidy() {
-  if (journal_.newest().run == run_ && !std::exchange(is_tidy_, true)) journal_.Tidy();
+  const Record& newest = journal_.newest();
+  if (newest.run == run_ && IsNewestPublished() && std::exchange(tidied_, newest.number) != newest.number)
+    journal_.Tidy();
 }
 
 void Committer::ThrowSuperseded() const {

@@ -17,8 +17,10 @@ class Committer {
   // The pipeline's folder of progress, which must be given before all else.
   void KeepNoteIn(std::shared_ptr<ObjectStore> progress) { progress_ = std::move(progress); }
   void AcceptLosses() { accepts_losses_ = true; }
+  // The closed files of the newest record that are not known to be published.
+  std::vector<FileEntry> OwedFiles() const;
   // Whether any record has been published, even one that is gone.
-  bool HasPublished() const { return ReadNote() >= 0; }
+  bool HasPublished() const { return ReadNote().record >= 0; }
 
   // Closes the files that earlier runs left open, since they may still be sending parts, and publishes them.
   void Recover();
@@ -33,7 +35,17 @@ class Committer {
   void Tidy();
 
  private:
-  int64_t ReadNote() const;
+  // How far publishing has come, so that a file which a reader has since moved is not made again.
+  struct Note {
+    int64_t record = -1;
+    std::set<std::string> owed = {};  // the keys of that record's files that are left
+
+    static Note Decode(const std::optional<std::string>& bytes);
+  };
+
+  Note ReadNote() const;
+  void AdvanceNote(const Note& reached);
+  bool IsNewestPublished() const;
   void PublishNewest();
   [[noreturn]] void ThrowSuperseded() const;
 
@@ -43,9 +55,10 @@ class Committer {
   const Runtime& runtime_;
   const uint64_t run_;
   std::shared_ptr<ObjectStore> progress_;
-  int64_t published_ = -1;  // the number of a record
+  // Numbers of records.
+  int64_t published_ = -1;
+  int64_t tidied_ = -1;
   bool has_open_files_ = false;
-  bool is_tidy_ = true;
   bool accepts_losses_ = false;
 };
 

@@ -24,7 +24,20 @@ std::string NewUuid7(const Runtime& runtime) {
   return FormatUuid(HexDecode(fmt::format("{:016x}{:016x}", high, low)).value_or(""));
 }
 
+// `pattern` is the prefix, a slash and the suffix.
+std::optional<int64_t> SerialIn(std::string_view name, std::string_view pattern) {
+  const size_t slash = pattern.find('/');
+  if (slash == std::string_view::npos || name.size() < pattern.size() || !name.starts_with(pattern.substr(0, slash)) ||
+      !name.ends_with(pattern.substr(slash + 1)))
+    return std::nullopt;
+  return ParseInteger(name.substr(slash, name.size() - pattern.size() + 1));
+}
+
 }  // namespace
+
+bool MayBeGivenAgain(std::string_view name, const Record& record) {
+  return SerialIn(name, record.serial_pattern) >= record.next_serial;
+}
 
 void CheckFileNames(const FilesSettings& settings) {
   const auto is_odd = [](char c) { return c == '/' || c == '\\' || c == ':' || static_cast<unsigned char>(c) < ' '; };
@@ -73,10 +86,7 @@ int64_t FileNames::FirstFreeSerial() {
   }
   int64_t first = 0;
   data_.List({.keys_only = true}, [&](const ObjectInfo& object) {
-    const std::string_view name = BaseName(object.key);
-    if (name.size() <= prefix_.size() + suffix_.size() || !name.starts_with(prefix_) || !name.ends_with(suffix_))
-      return;
-    const auto serial = ParseInteger(name.substr(prefix_.size(), name.size() - prefix_.size() - suffix_.size()));
+    const auto serial = SerialIn(BaseName(object.key), Pattern());
     if (serial && *serial < INT64_MAX / 2) first = std::max(first, *serial + 1);
   });
   return first;

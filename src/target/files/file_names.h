@@ -13,6 +13,9 @@ namespace lakefeed::files {
 // Throws kConfig for a prefix or suffix that cannot be in the name of a file that readers take.
 void CheckFileNames(const FilesSettings& settings);
 
+// Whether a later batch than the record's may give a new file this name.
+bool MayBeGivenAgain(std::string_view name, const Record& record);
+
 // Gives out a pipeline's file names: a prefix, a serial number or a UUID of version 7, and a suffix. One thread at a
 // time.
 class FileNames {

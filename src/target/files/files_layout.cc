@@ -8,6 +8,9 @@
 namespace lakefeed::files {
 namespace {
 
+// The stores take keys of 1,024 bytes, which must leave room for a file's name and those of its parts.
+constexpr size_t kFolderPathBytesMax = 700;
+
 // Names and types alone. Parquet gets only the types that every reader has.
 Type Bare(const Type& type, bool is_parquet) {
   Type bare{type.kind, type.precision, type.scale};
@@ -44,7 +47,16 @@ void AddPartition(const PartitionField& field, const Schema& visible, WriteLayou
       words.push_back(FieldAt(visible, {source.begin(), ++end}).name);
     if (field.transform != Transform::kIdentity) words.emplace_back(field.TransformName());
     column = layout.schema.fields.size();
-    layout.schema.Add({Join(words, "_"), ResultType(field.transform, FieldAt(visible, source).type).value_or(Type())});
+    const std::string name = Join(words, "_");
+    if (visible.Named(name)) {
+      throw Error(
+          ErrorKind::kConfig,
+          "the rows have a column '{}', which is also the name of the folders for {}; partition by that column, "
+          "`exclude` it, or rename it in SQL",
+          name, field.ToString());
+    }
+    if (layout.schema.Named(name)) throw Error(ErrorKind::kConfig, "`partition_by` names '{}' twice", name);
+    layout.schema.Add({name, ResultType(field.transform, FieldAt(visible, source).type).value_or(Type())});
     layout.derived.push_back({column, field.transform, source, field.width});
     ++layout.hidden_columns;
   }
@@ -95,21 +107,22 @@ WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Rec
   return layout;
 }
 
-std::string FolderOf(const WriteLayout& layout, const std::vector<Scalar>& partition) {
+PartitionedWriter::Folder FolderOf(const WriteLayout& layout, const std::vector<Scalar>& partition,
+                                   const Location& root) {
   std::string folder;
   for (size_t i = 0; i < partition.size(); ++i) {
     const Field& column = layout.schema.fields[layout.partition_columns[i]];
     // Spark cannot read a folder whose value is empty.
     const std::string text = ScalarText(partition[i], column.type);
     const std::string name = PartitionFolder(column.name, text.empty() ? std::nullopt : std::optional(text));
-    // The value is nowhere else, so it must not be cut.
-    if (!text.empty() && name != EscapeAsHive(column.name) + "=" + EscapeAsHive(text)) {
-      throw Error(ErrorKind::kData,
-                  "the value '{}' of '{}' is too long for a folder's name; shorten it in SQL, or partition by another "
-                  "column",
-                  Excerpt(text), column.name);
-    }
     folder += name + "/";
+    // The value is nowhere else, so it must not be cut.
+    const bool is_cut = !text.empty() && name != EscapeAsHive(column.name) + "=" + EscapeAsHive(text);
+    const bool is_too_long = is_cut || (root.is_local() ? 0 : root.path().size()) + folder.size() > kFolderPathBytesMax;
+    if (is_too_long || !IsUtf8(text)) {
+      return std::unexpected(fmt::format("the value '{}' of '{}' is {} for a folder's name", Excerpt(text), column.name,
+                                         is_too_long ? "too long" : "not UTF-8, as it must be"));
+    }
   }
   return folder;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "target/files/record.h"
+#include "target/partitioned_writer.h"
 #include "target/target_config.h"
 
 // Which columns go into plain files, and which into the names of their folders.
@@ -16,7 +17,9 @@ std::vector<PartitionField> PartitionsOf(const TargetConfig& config, const Recor
 // `config.columns` declares others. Throws kConfig if the rows or the partitions do not suit.
 WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record);
 
-// As Hive spells it. Throws kData for a value that a folder's name cannot hold.
-std::string FolderOf(const WriteLayout& layout, const std::vector<Scalar>& partition);
+// As Hive spells it. A small file's key first meets the store after its commit, so all that one might refuse is
+// refused here.
+PartitionedWriter::Folder FolderOf(const WriteLayout& layout, const std::vector<Scalar>& partition,
+                                   const Location& root);
 
 }  // namespace lakefeed::files

@@ -16,6 +16,22 @@ Location JournalPlace(const Location& target, std::string_view pipeline_folder) 
   return target.Child(kProgressFolder).Child(pipeline_folder).Child(Journal::kFolder);
 }
 
+// The newest of this pipeline, or else of another.
+Record FindRecord(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
+  const std::string own = PathName(pipeline);
+  std::vector<std::string> folders;
+  const auto note = [&](const std::string& folder) { folders.push_back(folder.substr(0, folder.size() - 1)); };
+  const auto store = runtime.Open(config.path.Child(kProgressFolder), config.storage);
+  store->List({.on_folder = note, .keys_only = true}, [](const ObjectInfo&) {});
+  std::ranges::partition(folders, [&](const std::string& folder) { return folder == own; });
+  for (const std::string& folder : folders) {
+    Journal journal(runtime.Open(JournalPlace(config.path, folder), config.storage), *store);
+    journal.Refresh();
+    if (journal.newest().number >= 0) return journal.newest();
+  }
+  return {};
+}
+
 bool IsHidden(std::string_view key) {
   return key.starts_with('_') || key.starts_with('.') || key.contains("/_") || key.contains("/.");
 }
@@ -33,12 +49,14 @@ class FilesTarget final : public Target {
         committer_(journal_, *data_, pipeline_, runtime),
         names_(config_, pipeline_, *data_, runtime) {
     journal_.Refresh();
-    const std::string found(journal_.newest().number < 0 ? TableFormatIn(*data_) : journal_.newest().format);
+    // All pipelines of one folder write alike.
+    const Record earlier = journal_.newest().number < 0 ? FindRecord(config_, pipeline_, runtime) : journal_.newest();
+    const std::string found(earlier.number < 0 ? TableFormatIn(*data_) : earlier.format);
     if (!found.empty() && found != config_.format) {
       throw Error(ErrorKind::kConfig, "{} is in the format {}, and not {}; leave `format` out, or give another path",
                   config_.Describe(), found, config_.format);
     }
-    PartitionsOf(config_, journal_.newest());
+    config_.settings.partition_by = PartitionsOf(config_, earlier);
   }
 
   void Refresh() override { journal_.Refresh(); }
@@ -80,7 +98,10 @@ class FilesTarget final : public Target {
     committer_.Recover();
     committer_.Tidy();
   }
-  void AcceptLosses() override { committer_.AcceptLosses(); }
+  int64_t AcceptLosses() override {
+    committer_.AcceptLosses();
+    return owed_rows();
+  }
 
   Rolled Roll(bool all) override {
     if (all || is_spoilt_) open_.reset();
@@ -93,7 +114,7 @@ class FilesTarget final : public Target {
   }
 
   std::optional<int64_t> rows_in_open_files() const override {
-    int64_t rows = 0;
+    int64_t rows = owed_rows();
     for (const FileEntry& file : journal_.newest().files) rows += file.is_closed ? 0 : file.rows;
     return rows;
   }
@@ -110,7 +131,13 @@ class FilesTarget final : public Target {
  private:
   friend class FilesAttempt;
 
-  const TargetConfig config_;
+  int64_t owed_rows() const {
+    int64_t rows = 0;
+    for (const FileEntry& file : committer_.OwedFiles()) rows += file.rows;
+    return rows;
+  }
+
+  TargetConfig config_;
   const std::string pipeline_;
   const Runtime& runtime_;
   const std::shared_ptr<ObjectStore> data_;
@@ -126,7 +153,7 @@ class FilesAttempt final : public AttemptWriter {
  public:
   FilesAttempt(FilesTarget& target, const Schema& incoming, BatchTerms terms)
       : target_(target), terms_(std::move(terms)), open_(target.open_) {
-    if (open_) open_->Begin(terms_.attempt);
+    if (open_) open_->Begin(terms_);
     if (!incoming.fields.empty()) fit_.emplace(incoming, StoredAmong(incoming, target.config_), open_->layout());
     schema_ = fit_ ? fit_->visible() : target.InputSchema();
   }
@@ -233,18 +260,7 @@ void CheckConfig(const TargetConfig& config) {
 }
 
 std::string FormatIn(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
-  const std::string own = PathName(pipeline);
-  std::vector<std::string> folders;
-  const auto note = [&](const std::string& folder) { folders.push_back(folder.substr(0, folder.size() - 1)); };
-  const auto store = runtime.Open(config.path.Child(kProgressFolder), config.storage);
-  store->List({.on_folder = note, .keys_only = true}, [](const ObjectInfo&) {});
-  std::ranges::partition(folders, [&](const std::string& folder) { return folder == own; });
-  for (const std::string& folder : folders) {
-    Journal journal(runtime.Open(JournalPlace(config.path, folder), config.storage), *store);
-    journal.Refresh();
-    if (journal.newest().number >= 0) return journal.newest().format;
-  }
-  return {};
+  return FindRecord(config, pipeline, runtime).format;
 }
 
 std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {

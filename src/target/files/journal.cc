@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "target/files/file_names.h"
 
 namespace lakefeed::files {
 namespace {
@@ -121,10 +122,9 @@ void Journal::Tidy() {
     const auto writer = Attempt::FromName(key);
     const bool is_spent = writer ? writer->batch <= newest_.marker.batch && !in_use.contains(key)
                                  : NumberOf(key).value_or(INT64_MAX) <= newest_.number - kRecordsKept;
-    if (is_spent && key.ends_with(kNoteSuffix) && writer != newest_.marker) notes.push_back(key);
-    if (is_spent) spent.push_back(std::move(key));
+    if (is_spent) (key.ends_with(kNoteSuffix) && writer != newest_.marker ? notes : spent).push_back(std::move(key));
   }
-  AbortNoted(notes);
+  AbortNoted(notes, [&](std::string_view key) { return !MayBeGivenAgain(BaseName(key), newest_); });
   const bool is_finished = first_open_batch > newest_.marker.batch;
   if (first_open_batch >= inputs_tidied_before_ + (is_finished ? 1 : kBatchesBetweenInputsTidying)) {
     store_->List({.folder = std::string(kInputsFolder), .keys_only = true}, [&](ObjectInfo object) {
@@ -138,26 +138,31 @@ void Journal::Tidy() {
 
 void Journal::Abandon(Attempt attempt) {
   List();
-  std::vector<std::string> own = std::exchange(keys_, {});
-  std::erase_if(own, [&](const std::string& key) { return Attempt::FromName(key) != attempt; });
-  std::vector<std::string> notes = own;
-  std::erase_if(notes, [](const std::string& key) { return !key.ends_with(kNoteSuffix); });
-  AbortNoted(notes);
-  Delete(own);
+  std::vector<std::string> notes;
+  std::vector<std::string> others;
+  for (std::string& key : std::exchange(keys_, {})) {
+    if (Attempt::FromName(key) == attempt) (key.ends_with(kNoteSuffix) ? notes : others).push_back(std::move(key));
+  }
+  // A rival may have won meanwhile, with a file of the same name.
+  AbortNoted(notes, [](std::string_view) { return false; });
+  Delete(others);
 }
 
-void Journal::AbortNoted(const std::vector<std::string>& notes) {
+void Journal::AbortNoted(const std::vector<std::string>& notes,
+                         const std::function<bool(std::string_view)>& may_abort_by_key) {
   std::vector<OpenUpload> uploads;
-  std::set<std::string> keys_without_id;  // of a run that died before it heard the id, or could note it
+  std::set<std::string> keys_without_id;
+  std::vector<std::string> done;
   for (const std::string& note : notes) {
     const Json body = ReadIfSound(*store_, note);
-    if (body.is_null()) continue;
-    std::string key = PercentDecode(body.at("key").get<std::string>());
+    std::string key = PercentDecode(MemberOr<std::string>(body, "key", ""));
     if (body.contains("id")) {
       uploads.push_back({std::move(key), PercentDecode(body["id"].get<std::string>())});
-    } else {
+    } else if (!key.empty()) {
+      if (!may_abort_by_key(key)) continue;
       keys_without_id.insert(std::move(key));
     }
+    done.push_back(note);
   }
   for (OpenUpload& upload : keys_without_id.empty() ? std::vector<OpenUpload>() : data_.ListUploads()) {
     if (keys_without_id.contains(upload.key)) uploads.push_back(std::move(upload));
@@ -167,6 +172,7 @@ void Journal::AbortNoted(const std::vector<std::string>& notes) {
         newest_.files, [&](const FileEntry& file) { return file.key == upload.key && file.upload_id == upload.id; });
   });
   ParallelFor(uploads.size(), kRequestConcurrency, [&](size_t i) { data_.AbortUpload(uploads[i]); });
+  Delete(done);
 }
 
 void Journal::AbortOwnUploads(const std::function<bool(Attempt)>& has_lost) {

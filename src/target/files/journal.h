@@ -43,7 +43,8 @@ class Journal {
  private:
   // Returns the highest number of a record.
   int64_t List();
-  void AbortNoted(const std::vector<std::string>& notes);
+  // Also deletes the notes that it is done with. A note without an id is of a run that never heard the id.
+  void AbortNoted(const std::vector<std::string>& notes, const std::function<bool(std::string_view)>& may_abort_by_key);
   void Delete(const std::vector<std::string>& keys);
 
   std::shared_ptr<ObjectStore> store_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "format/json/json_writer.h"
 #include "target/files/files_layout.h"
+#include "target/layout_fit.h"
 
 namespace lakefeed::files {
 namespace {
@@ -28,19 +30,28 @@ OpenFiles::OpenFiles(WriteLayout layout, const TargetConfig& config, ObjectStore
     : layout_(std::move(layout)),
       runtime_(runtime),
       context_{config, data, journal, *runtime.clock, PartBytesFor(config, data.parts().limits())},
-      writer_(layout_,
-              {.folder_of = [this](const std::vector<Scalar>& partition) { return FolderOf(layout_, partition); },
-               .start_file =
-                   [this, &names](const std::string& folder, const std::vector<Scalar>&) {
-                     return std::make_unique<OpenFile>(context_, layout_.file_schema, folder + names.Next());
-                   },
-               .rolling_bytes = std::min(config.rolling_bytes.value_or(kUsualRollingBytes),
-                                         context_.part_bytes * (data.parts().limits().parts_max / 2)),
-               .memory_bytes = runtime.MemoryBudget() / 8 * 3}) {}
+      writer_(layout_, {.folder_of =
+                            [this](const std::vector<Scalar>& partition) {
+                              return FolderOf(layout_, partition, context_.data.root());
+                            },
+                        .start_file =
+                            [this, &names](const std::string& folder, const std::vector<Scalar>&) {
+                              return std::make_unique<OpenFile>(context_, layout_.file_schema, folder + names.Next());
+                            },
+                        .rolling_bytes = std::min(config.rolling_bytes.value_or(kUsualRollingBytes),
+                                                  context_.part_bytes * (data.parts().limits().parts_max / 2)),
+                        .memory_bytes = runtime.MemoryBudget() / 8 * 3,
+                        .refuse =
+                            [this](const RowBatch& rows, int64_t row, const std::string& reason) {
+                              std::string text;
+                              AppendStrictJson(text, rows, VisibleColumns(layout_), row);
+                              set_aside_(text, reason);
+                            }}) {}
 
-void OpenFiles::Begin(Attempt attempt) {
-  context_.attempt = attempt;
-  context_.stash = std::make_unique<StashWriter>(context_.journal.store(), attempt);
+void OpenFiles::Begin(const BatchTerms& terms) {
+  set_aside_ = terms.set_aside;
+  context_.attempt = terms.attempt;
+  context_.stash = std::make_unique<StashWriter>(context_.journal.store(), terms.attempt);
 }
 
 std::vector<OpenFile*> OpenFiles::Files() const {

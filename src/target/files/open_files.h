@@ -7,6 +7,7 @@
 #include "target/files/file_names.h"
 #include "target/files/open_file.h"
 #include "target/partitioned_writer.h"
+#include "target/target.h"
 
 namespace lakefeed::files {
 
@@ -22,7 +23,7 @@ class OpenFiles {
   // The one that began last.
   Attempt attempt() const { return context_.attempt; }
 
-  void Begin(Attempt attempt);
+  void Begin(const BatchTerms& terms);
   // Thread-safe.
   void Write(int worker, const RowBatch& rows) { writer_.Write(worker, rows); }
   // Makes all rows durable. Gives the files that were closed; the others have their entries ready.
@@ -41,6 +42,7 @@ class OpenFiles {
   const WriteLayout layout_;
   const Runtime& runtime_;
   OpenFile::Context context_;
+  BadRowSink set_aside_;
   std::map<int64_t, int64_t> stash_bytes_;  // by batch, for the stashes in use
   PartitionedWriter writer_;
 };

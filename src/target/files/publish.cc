@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/checksum.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "storage/backoff.h"
@@ -22,8 +23,14 @@ constexpr size_t kInputsShownMax = 10;
 
 bool IsPublished(ObjectStore& data, const FileEntry& file) {
   const auto there = data.Stat(file.key);
-  if (there && there->size != file.bytes) ThrowNameTaken(data, file);
-  return there.has_value();
+  if (!there) return false;
+  if (there->size != file.bytes) ThrowNameTaken(data, file);
+  size_t rest_bytes = 0;
+  for (const Extent& extent : file.rest) rest_bytes += extent.bytes;
+  std::string end(rest_bytes, '\0');
+  if (!end.empty()) data.Open(*there)->ReadAt(file.bytes - std::ssize(end), end);
+  if (Crc64(0, end) != file.rest_crc) ThrowNameTaken(data, file);
+  return true;
 }
 
 // The rest takes the next part numbers, which a run that has lost the file may send once more with other bytes. The
@@ -46,38 +53,55 @@ void Complete(const FileEntry& file, std::string_view rest, ObjectStore& data, c
   }
 }
 
-}  // namespace
-
-std::vector<LostFile> Publish(const Record& record, ObjectStore& data, ObjectStore& journal, const Runtime& runtime) {
-  StashReader stashes(journal);
-  std::mutex mutex;
-  std::vector<LostFile> lost;
-  ParallelFor(record.files.size(), kRequestConcurrency, [&](size_t i) {
-    const FileEntry& file = record.files[i];
-    if (!file.is_closed || IsPublished(data, file)) return;
-    try {
-      const std::string rest = stashes.RestOf(file);
-      if (file.has_upload) return Complete(file, rest, data, runtime);
-      if (!CreateObject(data, file.key, rest)) ThrowNameTaken(data, file);
-    } catch (const DamagedFile& damage) {
-      // Another run may have published it, and then removed the stash.
-      if (IsPublished(data, file)) return;
-      const std::scoped_lock lock(mutex);
-      lost.push_back({file, damage.what()});
-    } catch (const Error& error) {
-      // Or it has aborted what we were writing.
-      if (error.kind() != ErrorKind::kUnavailable || !IsPublished(data, file)) throw;
-    }
-  });
-  std::ranges::sort(lost, {}, [](const LostFile& each) { return each.file.key; });
-  return lost;
+// Throws DamagedFile if it is lost.
+void PublishOne(const FileEntry& file, ObjectStore& data, StashReader& stashes, const Runtime& runtime) {
+  if (IsPublished(data, file)) return;
+  try {
+    const std::string rest = stashes.RestOf(file);
+    if (file.has_upload) return Complete(file, rest, data, runtime);
+    if (!CreateObject(data, file.key, rest)) ThrowNameTaken(data, file);
+  } catch (const Error&) {
+    // Another run may have published it, and then removed the stash or what we were writing.
+    if (!IsPublished(data, file)) throw;
+  }
 }
 
-void AbortUploadsOf(const Record& record, ObjectStore& data) {
-  std::set<std::string_view> keys;
-  for (const FileEntry& file : record.files) {
-    if (file.is_closed) keys.insert(file.key);
+}  // namespace
+
+Publication Publish(const std::vector<FileEntry>& files, ObjectStore& data, ObjectStore& journal,
+                    const Runtime& runtime) {
+  StashReader stashes(journal);
+  std::mutex mutex;
+  Publication result;
+  std::vector<char> is_done(files.size());
+  try {
+    ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) {
+      try {
+        PublishOne(files[i], data, stashes, runtime);
+        is_done[i] = 1;
+      } catch (const DamagedFile& damage) {
+        const std::scoped_lock lock(mutex);
+        result.lost.push_back({files[i], damage.what()});
+      } catch (const Error& error) {
+        // What concerns one file does not hold up the others.
+        if (error.kind() != ErrorKind::kData) throw;
+        const std::scoped_lock lock(mutex);
+        result.failure = std::current_exception();
+      }
+    });
+  } catch (...) {
+    result.failure = std::current_exception();
   }
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (is_done[i] == 0) result.owed.push_back(files[i].key);
+  }
+  std::ranges::sort(result.lost, {}, [](const LostFile& each) { return each.file.key; });
+  return result;
+}
+
+void AbortUploadsOf(const std::vector<FileEntry>& files, ObjectStore& data) {
+  std::set<std::string_view> keys;
+  for (const FileEntry& file : files) keys.insert(file.key);
   for (const OpenUpload& upload : data.ListUploads()) {
     if (keys.contains(upload.key)) data.AbortUpload(upload);
   }
