@@ -22,6 +22,9 @@ find_package(yaml-cpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(re2 REQUIRED)
 find_package(AWSSDK REQUIRED COMPONENTS s3 sts identity-management)
+find_package(google_cloud_cpp_storage REQUIRED)
+find_package(azure-identity-cpp REQUIRED)
+find_package(azure-storage-blobs-cpp REQUIRED)
 foreach(library isal xxhash zstd iconv utf8proc curl pq sqlite3 roaring duckdb crypto)
   find_library(${library}_LIBRARY ${library} REQUIRED)
 endforeach()
@@ -47,6 +50,7 @@ lakefeed_layer(base HOT calendar checksum text
     ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY})
 lakefeed_layer(storage HOT local_store USES base
   LIBRARIES ${AWSSDK_LINK_LIBRARIES} ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
+target_link_libraries(lakefeed_storage PRIVATE google-cloud-cpp::storage Azure::azure-identity Azure::azure-storage-blobs)
 lakefeed_layer(format USES storage
   HOT avro/avro_rows avro/avro_values batch cell column_builder convert number row_builder shape types csv/csv_parser csv/csv_tokenizer
     json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer

@@ -5,18 +5,23 @@ import sqlite3  # noqa: F401 (needs the environment's C++ library, so it must lo
 import pytest
 
 from catalog_servers import Postgres, RestServer
+from cloud_servers import Azurite, FakeGcs
 from servers import Bucket, Minio, Proxy
 from support import Pipe
 
 pytest.register_assert_rewrite("spark_with_hudi", "spark_with_tables")
 
 # The tests must not pick up the credentials or endpoints of whoever runs them.
-for variable in [name for name in os.environ if name.startswith("AWS_")]:
+VENDORS = ("AWS_", "AZURE_", "GOOGLE_", "CLOUD_STORAGE_", "STORAGE_EMULATOR_")
+for variable in [name for name in os.environ if name.startswith(VENDORS)]:
     del os.environ[variable]
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    # These end each vendor's search before it asks a metadata server.
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+    "GOOGLE_APPLICATION_CREDENTIALS": os.devnull,
 }
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
@@ -26,6 +31,24 @@ def minio(tmp_path_factory):
     server = Minio(tmp_path_factory.mktemp("minio"))
     yield server
     server.stop()
+
+
+def emulator(kind, tmp_path_factory):
+    if not shutil.which(kind.needs):
+        pytest.skip(f"{kind.__name__} needs `{kind.needs}` to install it")
+    server = kind(tmp_path_factory.mktemp(kind.__name__))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    yield from emulator(Azurite, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def fake_gcs(tmp_path_factory):
+    yield from emulator(FakeGcs, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

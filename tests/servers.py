@@ -102,8 +102,8 @@ class Bucket:
 class Proxy:
     """Passes requests on to a server.
 
-    `fault(request)` may change one, name what goes wrong with it, or give a status and a body to answer with.
-    `rewrite(request, status, body)` gives the body of the reply.
+    `fault(request)` may change one or its `upstream`, name what goes wrong with it, or give a status and a body to
+    answer with. `rewrite(request, status, body)` gives the body of the reply.
     """
 
     def __init__(self, server):
@@ -119,11 +119,12 @@ class Proxy:
             def handle_any(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 proxy.requests.append((self.command, self.path, self.headers))
+                self.upstream = server
                 fault = proxy.fault(self)
                 if fault == "refuse" or isinstance(fault, tuple):
                     status, body = (503, b"") if fault == "refuse" else fault
                     return self.answer(status, [("Content-Length", str(len(body)))], body)
-                upstream = http.client.HTTPConnection("127.0.0.1", server.port)
+                upstream = http.client.HTTPConnection("127.0.0.1", self.upstream.port)
                 upstream.request(self.command, self.path, self.body, dict(self.headers))
                 response = upstream.getresponse()
                 body = proxy.rewrite(self, response.status, response.read())
@@ -138,9 +139,10 @@ class Proxy:
                     return self.answer(fault, [("Content-Length", "0")], b"")
                 if fault == "ignore the condition" and response.status == 412:
                     return self.answer(200, [("Content-Length", "0")], b"")
-                self.close_connection = fault in ("lose the reply", "cut the reply")
                 if fault != "lose the reply":
                     self.answer(response.status, headers, body[: len(body) // 2] if fault == "cut the reply" else body)
+                # Last, because sending a Connection header sets it too.
+                self.close_connection = fault in ("lose the reply", "cut the reply")
                 return None
 
             def answer(self, status, headers, body):
@@ -160,7 +162,7 @@ class Proxy:
 
         self.server = Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
 
     def stop(self):
         self.server.shutdown()

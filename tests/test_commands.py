@@ -67,7 +67,7 @@ def test_flags_stand_for_a_file(pipe):
         ["run", "absent.yaml"],
         ["run", "--from", "absent", "--to", "t"],
         ["run", "--from", ".", "--to", "."],
-        ["run", "--from", ".", "--to", "gs://b/t"],
+        ["run", "--from", ".", "--to", "hdfs://b/t"],
         ["run", "--from", ".", "--to", "t", "--memory", "5"],
         ["status", "."],
     ],

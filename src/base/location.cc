@@ -14,7 +14,20 @@ std::string WithoutOuterSlashes(std::string_view path) {
   return std::string(path);
 }
 
+std::string_view UsualScheme(std::string_view scheme) {
+  if (scheme == "s3a" || scheme == "s3n") return "s3";
+  if (scheme == "abfs") return "abfss";
+  if (scheme == "wasb") return "wasbs";
+  return scheme == "gcs" ? "gs" : scheme;
+}
+
 }  // namespace
+
+std::string WithUsualScheme(std::string_view uri) {
+  const size_t mark = uri.find("://");
+  if (mark == std::string_view::npos) return std::string(uri);
+  return std::string(UsualScheme(uri.substr(0, mark))).append(uri.substr(mark));
+}
 
 Location Location::Parse(std::string_view text, std::string_view base_folder) {
   if (text.empty())
@@ -26,7 +39,9 @@ Location Location::Parse(std::string_view text, std::string_view base_folder) {
     const std::string scheme = FoldCase(text.substr(0, mark));
     std::string_view rest = text.substr(mark + 3);
     if (scheme != "file") {
-      location.scheme_ = scheme == "s3a" || scheme == "s3n" ? "s3" : scheme;
+      location.scheme_ = UsualScheme(scheme);
+      if (location.is_azure() && (rest.contains("?sig=") || rest.contains("&sig=")))
+        throw Error(ErrorKind::kConfig, "an Azure path holds a SAS token; put it in AZURE_STORAGE_SAS_TOKEN");
       location.bucket_ = rest.substr(0, rest.find('/'));
       location.path_ = WithoutOuterSlashes(rest.substr(location.bucket_.size()));
       if (location.bucket_.empty()) throw Error(ErrorKind::kConfig, "'{}' names no bucket", text);

@@ -15,6 +15,8 @@ class Location {
 
   bool empty() const { return scheme_.empty(); }
   bool is_local() const { return scheme_ == "file"; }
+  // Its bucket is a container, or `container@host`.
+  bool is_azure() const { return scheme_ == "az" || scheme_ == "abfss" || scheme_ == "wasbs"; }
   const std::string& scheme() const { return scheme_; }
   const std::string& bucket() const { return bucket_; }
   // Without a slash at either end; empty for the root.
@@ -41,6 +43,9 @@ class Location {
   std::string bucket_;
   std::string path_;
 };
+
+// A URI with its scheme as a Location spells it. Other text stays as it is.
+std::string WithUsualScheme(std::string_view uri);
 
 // The part of a key after its last slash.
 inline std::string_view BaseName(std::string_view key) { return key.substr(key.rfind('/') + 1); }

@@ -72,8 +72,10 @@ std::string StorageLines(const PipelineArguments& pipeline, const Location& path
   if (path.is_local() || pipeline.access.storage.empty()) return "";
   std::string lines = fmt::format("{}storage:\n", indent);
   for (const std::string_view setting : pipeline.access.storage) {
-    lines += fmt::format("{}  {}: {}\n", indent, setting.substr(0, setting.find('=')),
-                         Yaml(setting.substr(setting.find('=') + 1)));
+    const std::string_view key = setting.substr(0, setting.find('='));
+    const std::string_view variable = StorageOptions::VariableOfSecret(key);
+    lines += fmt::format("{}  {}: {}\n", indent, key,
+                         variable.empty() ? Yaml(setting.substr(key.size() + 1)) : fmt::format("${{{}}}", variable));
   }
   return lines;
 }

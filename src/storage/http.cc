@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/version.h"
+#include "storage/requests.h"
 
 namespace lakefeed {
 namespace {
@@ -69,16 +70,18 @@ HttpResponse CurlClient::Send(const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body->size()));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body->c_str());
   }
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const char* const file = std::getenv(variable); file != nullptr && *file != '\0')
-      curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+  if (request.method != nullptr) {
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request.method);
+    if (request.method == std::string_view("HEAD")) curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
   }
+  if (const std::string file = CertificateFile(); !file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
   Transfer transfer{.runtime = runtime_, .timeout_ms = request.timeout_ms};
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, fmt::format("lakefeed/{}", kVersion).c_str());
-  curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
+  curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, request.is_verbatim ? 1L : 0L);
+  if (!request.is_verbatim) curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBytes);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
@@ -91,7 +94,7 @@ HttpResponse CurlClient::Send(const HttpRequest& request) {
     throw Error(ErrorKind::kConfig, "a server's address is not an http:// or https:// URL");
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     throw Error(ErrorKind::kConfig, "the certificate of {} is not trusted; name its authority's file in SSL_CERT_FILE",
-                request.url);
+                request.url.substr(0, request.url.find('?')));
   }
   if (code != CURLE_OK) {
     runtime_.ThrowIfStopped();
@@ -101,7 +104,10 @@ HttpResponse CurlClient::Send(const HttpRequest& request) {
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
   curl_header* etag = nullptr;
   const bool has_etag = curl_easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK;
-  return {static_cast<int>(status), std::move(transfer.body), has_etag ? etag->value : ""};
+  HttpResponse response{static_cast<int>(status), std::move(transfer.body), has_etag ? etag->value : ""};
+  for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;)
+    response.headers.emplace_back(header->name, header->value);
+  return response;
 }
 
 }  // namespace

@@ -19,13 +19,16 @@ struct HttpRequest {
   std::optional<std::string> body;   // a POST if there is one, else a GET
   std::vector<std::string> headers;  // "Name: value"
   std::optional<Signature> sigv4;
-  int64_t timeout_ms = 0;  // without a byte moving
+  int64_t timeout_ms = 0;        // without a byte moving
+  const char* method = nullptr;  // in place of POST or GET
+  bool is_verbatim = false;      // the path is sent, and the reply given, with nothing tidied or inflated
 };
 
 struct HttpResponse {
   int status = 0;    // 0 if there was no whole reply, although the server may have acted
   std::string body;  // or what went wrong
   std::string etag;
+  std::vector<std::pair<std::string, std::string>> headers = {};
 };
 
 // Keeps connections open between requests, and follows no redirect. One thread at a time.

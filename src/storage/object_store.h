@@ -73,8 +73,8 @@ class Upload {
   virtual ~Upload() = default;
   // May return before the bytes are sent.
   virtual void Append(std::string_view bytes) = 0;
-  // Optional, after the last Append: hands all bytes to the store, and gives the id by which any process can
-  // abort the upload. Finish then fails if one has, so a run that was paused cannot make the object appear late.
+  // Optional for a fenced upload, after the last Append: hands all bytes to the store, and gives the id by which any
+  // process can abort it. Finish then fails if one has, so a run that was paused cannot make the object appear late.
   virtual std::string Prepare() = 0;
   virtual void Finish() = 0;
   // Memory held for bytes not yet sent.
@@ -105,6 +105,8 @@ class ObjectStore {
   // call may come back.
   [[nodiscard]] virtual PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) = 0;
   virtual std::unique_ptr<Upload> StartUpload(std::string_view key) = 0;
+  // For an upload that will be prepared. Some stores need a second copy to let an abort stop a Finish that has begun.
+  virtual std::unique_ptr<Upload> StartFencedUpload(std::string_view key) { return StartUpload(key); }
   // Copies the listed version inside the service. False, with nothing done, unless `from` is the same service with
   // the same access. Throws ObjectChanged.
   [[nodiscard]] virtual bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) = 0;

@@ -1,5 +1,7 @@
 #include "storage/runtime.h"
 
+#include "storage/azure_store.h"
+#include "storage/gcs_store.h"
 #include "storage/local_store.h"
 #include "storage/s3_store.h"
 
@@ -8,8 +10,12 @@ namespace lakefeed {
 std::shared_ptr<ObjectStore> OpenStore(const Location& root, const StorageOptions& options, const Runtime& runtime) {
   if (root.is_local()) return OpenLocalStore(root, *runtime.random);
   if (root.scheme() == "s3") return OpenS3Store(root, options, runtime);
+  if (root.scheme() == "gs") return OpenGcsStore(root, options, runtime);
+  if (root.is_azure()) return OpenAzureStore(root, options, runtime);
   throw Error(ErrorKind::kConfig,
-              "cannot open {}: this version reads and writes local paths, file://, s3:// and s3a://", root.ToString());
+              "cannot open {}: this version reads and writes local paths, file://, s3://, s3a://, gs://, az://, "
+              "abfs[s]:// and wasb[s]://",
+              root.ToString());
 }
 
 void Runtime::Sleep(int64_t milliseconds) const {

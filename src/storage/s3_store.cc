@@ -31,6 +31,7 @@
 #include "base/text.h"
 #include "storage/backoff.h"
 #include "storage/multipart_upload.h"
+#include "storage/requests.h"
 
 namespace lakefeed {
 namespace {
@@ -75,11 +76,6 @@ s3::CompletedPart PartOf(int number, const std::string& tag) {
 ObjectInfo InfoOf(std::string key, int64_t size, const Aws::Utils::DateTime& modified, const std::string& tag) {
   // Every put makes a new object. Only a listing gives its time more finely than to the second.
   return {std::move(key), size, modified.Millis(), tag, Hash64(tag) + modified.Millis() / 1000};
-}
-
-std::string Variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 // The SDK reads and writes the caller's memory through this, without a copy.
@@ -133,7 +129,7 @@ std::shared_ptr<Aws::Auth::AWSCredentialsProvider> Credentials(const StorageOpti
   if (!options.role_arn.empty()) {
     Aws::Client::ClientConfiguration sts_config = config;
     sts_config.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(3);
-    if (const std::string endpoint = Variable("AWS_ENDPOINT_URL_STS"); !endpoint.empty())
+    if (const std::string endpoint = Variable({"AWS_ENDPOINT_URL_STS"}); !endpoint.empty())
       sts_config.endpointOverride = endpoint;
     provider = std::make_shared<Aws::Auth::STSAssumeRoleCredentialsProvider>(
         options.role_arn, "lakefeed", options.external_id, Aws::Auth::DEFAULT_CREDS_LOAD_FREQ_SECONDS,
@@ -163,14 +159,14 @@ Aws::S3::S3ClientConfiguration Configure(const StorageOptions& options) {
   });
   auto config = options.profile.empty() ? Aws::S3::S3ClientConfiguration({.shouldDisableIMDS = true})
                                         : Aws::S3::S3ClientConfiguration(options.profile.c_str(), true);
-  for (const std::string& region : {Variable("AWS_REGION"), options.region}) {
+  for (const std::string& region : {Variable({"AWS_REGION"}), options.region}) {
     if (!region.empty()) config.region = region;
   }
   for (const std::string& endpoint :
-       {Variable("AWS_ENDPOINT_URL"), Variable("AWS_ENDPOINT_URL_S3"), options.endpoint}) {
+       {Variable({"AWS_ENDPOINT_URL"}), Variable({"AWS_ENDPOINT_URL_S3"}), options.endpoint}) {
     if (!endpoint.empty()) config.endpointOverride = endpoint;
   }
-  config.caFile = Variable("AWS_CA_BUNDLE");
+  config.caFile = Variable({"AWS_CA_BUNDLE"});
   config.allowSystemProxy = true;
   config.useVirtualAddressing = !options.path_style.value_or(!config.endpointOverride.empty());
   config.maxConnections = 64;

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "storage/azure_account.h"
 
 namespace lakefeed {
 namespace {
@@ -19,8 +20,7 @@ std::string Normalized(std::string_view path) {
   }
   while (path.starts_with("./")) path.remove_prefix(2);
   while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-  const bool is_s3 = path.starts_with("s3a://") || path.starts_with("s3n://");
-  return is_s3 ? fmt::format("s3{}", path.substr(3)) : std::string(path);
+  return WithUsualScheme(path);
 }
 
 std::string_view WithoutAuthority(std::string_view path) {
@@ -59,7 +59,7 @@ Location FileAccess::Locate(std::string_view path) const {
     const std::string folder = from == "/" ? from : from + "/";
     if (normal.starts_with(folder)) return to.Child(std::string_view(normal).substr(folder.size()));
   }
-  return Location::Parse(normal);
+  return WithAzureAccount(Location::Parse(normal), storage_);
 }
 
 bool FileAccess::IsSameFile(std::string_view a, std::string_view b) const {

@@ -1,5 +1,6 @@
 #include "table/table.h"
 
+#include "storage/azure_account.h"
 #include "table/delta/delta_table.h"
 #include "table/file_access.h"
 #include "table/hudi/hudi_table.h"
@@ -40,7 +41,9 @@ void RequireNoKey(const TableSettings& settings) {
               "leave them out");
 }
 
-std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime) {
+std::unique_ptr<Table> OpenTable(const TableAddress& given, const Runtime& runtime) {
+  TableAddress address = given;
+  address.path = WithAzureAccount(given.path, given.storage);
   const auto access = std::make_shared<FileAccess>(address, runtime);
   const auto open = [&](std::string_view format) {
     auto table =

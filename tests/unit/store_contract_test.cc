@@ -1,11 +1,13 @@
 // What every ObjectStore must do. It runs against a local folder, or against the place that
-// LAKEFEED_TEST_STORE names: tests/test_s3.py runs it so against MinIO.
+// LAKEFEED_TEST_STORE names: tests/test_s3.py and tests/test_cloud_stores.py run it so against MinIO,
+// Azurite and fake-gcs-server.
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <set>
 
+#include "storage/azure_account.h"
 #include "storage/byte_stream.h"
 #include "support.h"
 
@@ -81,7 +83,7 @@ TEST_F(StoreContract, NoUpdateIsLost) {
 
 TEST_F(StoreContract, PreparedUploadShowsOnlyIfNobodyAbortedIt) {
   for (const bool aborted : {true, false}) {
-    const auto upload = store->StartUpload("a/key");
+    const auto upload = store->StartFencedUpload("a/key");
     upload->Append("bytes");
     const std::string id = upload->Prepare();
     EXPECT_EQ(List({}), Keys());
@@ -159,6 +161,42 @@ TEST_F(StoreContract, AnotherProcessCompletesExactlyTheNamedParts) {
   EXPECT_TRUE(store->ListUploads().empty());
 }
 
+TEST_F(StoreContract, ManyPartsKeepTheirOrder) {
+  PartUploads& parts = store->parts();
+  const int64_t bytes_min = parts.limits().part_bytes_min;
+  const OpenUpload upload{"key", parts.Begin("key")};
+  Keys tags(bytes_min == 1 ? 70 : 2);
+  const auto part = [&](size_t i) { return std::string(bytes_min, static_cast<char>('0' + i)); };
+  ParallelFor(tags.size(), 4, [&](size_t i) { tags[i] = parts.PutPart(upload, static_cast<int>(i) + 1, part(i)); });
+  std::string whole;
+  for (size_t i = 0; i < tags.size(); ++i) whole += part(i);
+  parts.Complete(upload, tags, std::ssize(whole));
+  EXPECT_TRUE(store->Get("key") == whole);
+  EXPECT_TRUE(store->ListUploads().empty());
+}
+
+TEST_F(StoreContract, FinishesAForeignUpload) {
+  PartUploads& parts = store->foreign_parts();
+  const OpenUpload upload{"a b/key", store->root().is_azure() ? "" : parts.Begin("a b/key")};
+  const std::string first(parts.limits().part_bytes_min, 'a');
+  const Keys tags = {parts.PutPart(upload, 1, first), parts.PutPart(upload, 2, "end")};
+  parts.PutPart(upload, 3, "never committed");
+  const int64_t size = std::ssize(first) + 3;
+  EXPECT_THROW(parts.Complete(upload, {tags[0], std::string(32, '0')}, size), UploadGone);
+  parts.Complete(upload, tags, size);
+  parts.Complete(upload, tags, size);
+  EXPECT_TRUE(store->Get(upload.key) == first + "end");
+}
+
+TEST_F(StoreContract, ObjectsMayBeEmpty) {
+  store->StartUpload("plain")->Finish();
+  const auto fenced = store->StartFencedUpload("fenced");
+  fenced->Prepare();
+  fenced->Finish();
+  CopyObject(*store, Listed("plain"), *store, "copy");
+  for (const char* key : {"plain", "fenced", "copy"}) EXPECT_EQ(store->Get(key), "") << key;
+}
+
 TEST_F(StoreContract, AbortEndsOneUploadOfAKey) {
   PartUploads& parts = store->parts();
   const OpenUpload aborted{"key", parts.Begin("key")};
@@ -185,6 +223,28 @@ TEST_F(StoreContract, CopiesOnlyTheListedVersionInsideTheService) {
   store->Delete(key);
   EXPECT_THROW(CopyObject(*store, listed, *other, "stale"), ObjectChanged);
   EXPECT_EQ(List({}), Keys{"other/" + key});
+}
+
+TEST(AzureAccount, TakesOnlyAzuresOwnHosts) {
+  const StorageOptions options{.account = "named", .sas_token = "?sig=x"};
+  const struct {
+    const char* place;
+    const char* url;
+    const char* spelled;
+  } cases[] = {
+      {"az://c/t", "https://named.blob.core.windows.net/c", "abfss://c@named.dfs.core.windows.net/t"},
+      {"abfs://c@a.dfs.core.windows.net/t", "https://a.blob.core.windows.net/c", "abfss://c@a.dfs.core.windows.net/t"},
+      {"az://c@a.blob.core.chinacloudapi.cn", "https://a.blob.core.chinacloudapi.cn/c",
+       "abfss://c@a.dfs.core.chinacloudapi.cn"},
+  };
+  for (const auto& c : cases) {
+    const AzureAccount account = AzureAccount::Find(Location::Parse(c.place), options);
+    EXPECT_EQ(account.container_url, c.url);
+    EXPECT_EQ(account.sas, account.name == "named" ? "sig=x" : "");
+    EXPECT_EQ(WithAzureAccount(Location::Parse(c.place), options).ToString(), c.spelled);
+  }
+  for (const char* place : {"abfss://c@a.dfs.core.windows.net.invalid/t", "abfss://c@a#.dfs.core.windows.net/t"})
+    EXPECT_EQ(FailureOf([&] { AzureAccount::Find(Location::Parse(place), options); }), ErrorKind::kConfig) << place;
 }
 
 TEST_F(StoreContract, ReadsOnlyTheListedVersion) {

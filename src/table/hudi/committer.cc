@@ -189,7 +189,7 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& still_hol
   if (!entry.decided || HasCompletedAfter(timeline_, decision.completed))
     decision.completed = timeline_.NewTime(runtime_.clock->NowMs());
   decision.upload.key = CompletedKey(config, decision.time, WriteAction(config, decision.replaces), decision.completed);
-  const auto upload = store.StartUpload(decision.upload.key);
+  const auto upload = store.StartFencedUpload(decision.upload.key);
   upload->Append(EncodeCommit(commit, config.has_first_layout()));
   decision.upload.id = upload->Prepare();
   entry.decided = decision;

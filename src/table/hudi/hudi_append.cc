@@ -187,7 +187,7 @@ class HudiAppend final : public TableAppend {
       if (!committer_->MayAddFile(instant_->time(), author_.follows)) is_undone_ = true;
       return !is_undone_;
     };
-    return {key, std::make_unique<GuardedUpload>(store_.StartUpload(key), may_show), nullptr, KeyFooter};
+    return {key, std::make_unique<GuardedUpload>(store_.StartFencedUpload(key), may_show), nullptr, KeyFooter};
   }
 
   // A group goes on with its last file, so one that has lost all its rows needs an empty one.

@@ -14,8 +14,33 @@ std::string Setting(const Json& settings, const char* key) {
   return value.is_string() || value.is_null() ? MemberOr<std::string>(settings, key, "") : DumpJson(value);
 }
 
-std::string AsS3(std::string prefix) {
-  return prefix.starts_with("s3a:") || prefix.starts_with("s3n:") ? prefix.erase(2, 1) : prefix;
+// An Azure setting, whose key ends in the place's host or account.
+std::string AzureSetting(const Json& settings, std::string_view key, const Location& place) {
+  const std::string host = place.bucket().substr(place.bucket().find('@') + 1);
+  for (const std::string& ending : {"." + host, "." + host.substr(0, host.find('.')), std::string()}) {
+    if (std::string value = Setting(settings, fmt::format("{}{}", key, ending).c_str()); !value.empty()) return value;
+  }
+  return "";
+}
+
+AwsCredentials CredentialsIn(const Json& settings, const Location& place) {
+  if (place.scheme() == "gs") return {.session_token = Setting(settings, "gcs.oauth2.token")};
+  if (place.is_azure()) return {.session_token = AzureSetting(settings, "adls.sas-token", place)};
+  return {Setting(settings, "s3.access-key-id"), Setting(settings, "s3.secret-access-key"),
+          Setting(settings, "s3.session-token")};
+}
+
+// When the first of them expires.
+std::optional<int64_t> ExpiryOf(const Json& settings) {
+  std::optional<int64_t> first;
+  for (const auto& setting : settings.items()) {
+    const std::string& key = setting.key();
+    if (key != "s3.session-token-expires-at-ms" && key != "gcs.oauth2.token-expires-at" &&
+        !key.starts_with("adls.sas-token-expires-at-ms"))
+      continue;
+    if (const auto time = ParseInteger(Setting(settings, key.c_str()))) first = std::min(*time, first.value_or(*time));
+  }
+  return first;
 }
 
 }  // namespace
@@ -26,18 +51,17 @@ void VendedCredentials::Note(const Json& answer, const Json& catalog_settings) {
   const int64_t now_ms = runtime_.clock->NowMs();
   const auto note = [&](const std::string& prefix, Json settings, const Json& own) {
     if (own.is_object()) settings.update(own);
-    const int64_t expires_ms =
-        ParseInteger(Setting(settings, "s3.session-token-expires-at-ms")).value_or(now_ms + kAssumedLifeMs);
+    const int64_t expires_ms = ExpiryOf(settings).value_or(now_ms + kAssumedLifeMs);
     grants_[prefix] = {std::move(settings), now_ms + std::max((expires_ms - now_ms) / 4 * 3, kSecondMs)};
   };
   note("", catalog_settings, Member(answer, "config"));
   for (const Json& grant : Member(answer, "storage-credentials"))
-    note(AsS3(Setting(grant, "prefix")), grants_[""].settings, Member(grant, "config"));
+    note(WithUsualScheme(Setting(grant, "prefix")), grants_[""].settings, Member(grant, "config"));
 }
 
 std::string VendedCredentials::ApplyTo(const Location& place, StorageOptions& options) {
   const std::scoped_lock lock(mutex_);
-  if (place.scheme() != "s3" || grants_.empty()) return "";
+  if (place.is_local() || grants_.empty()) return "";
   std::string prefix;
   for (const auto& [each, grant] : grants_) {
     if ((place.ToString() + "/").starts_with(each) && each.size() > prefix.size()) prefix = each;
@@ -46,20 +70,30 @@ std::string VendedCredentials::ApplyTo(const Location& place, StorageOptions& op
   const auto fill = [&](std::string& option, const char* key, const char* variable) {
     if (option.empty() && (variable == nullptr || std::getenv(variable) == nullptr)) option = Setting(settings, key);
   };
-  fill(options.endpoint, "s3.endpoint", "AWS_ENDPOINT_URL");
-  fill(options.region, "s3.region", nullptr);
-  fill(options.region, "client.region", nullptr);
-  if (const std::string style = Setting(settings, "s3.path-style-access"); !options.path_style && !style.empty())
-    options.path_style = EqualsIgnoringCase(style, "true");
-  if (options.names_credentials() || Setting(settings, "s3.access-key-id").empty()) return "own";
-  options.lent_credentials = [this, prefix] { return Fresh(prefix); };
+  if (place.scheme() == "gs") {
+    fill(options.endpoint, "gcs.service.host", "STORAGE_EMULATOR_HOST");
+    fill(options.user_project, "gcs.user-project", nullptr);
+  } else if (place.is_azure()) {
+    // Iceberg's Java library takes this setting for an endpoint.
+    const std::string endpoint = AzureSetting(settings, "adls.connection-string", place);
+    if (options.endpoint.empty() && endpoint.starts_with("http")) options.endpoint = endpoint;
+  } else {
+    fill(options.endpoint, "s3.endpoint", "AWS_ENDPOINT_URL");
+    fill(options.region, "s3.region", nullptr);
+    fill(options.region, "client.region", nullptr);
+    if (const std::string style = Setting(settings, "s3.path-style-access"); !options.path_style && !style.empty())
+      options.path_style = EqualsIgnoringCase(style, "true");
+  }
+  const AwsCredentials lent = CredentialsIn(settings, place);
+  if (options.names_credentials() || (lent.key_id.empty() && lent.session_token.empty())) return "own";
+  options.lent_credentials = [this, prefix, root = place.Root()] { return Fresh(prefix, root); };
   return "lent for " + prefix;
 }
 
-AwsCredentials VendedCredentials::Fresh(const std::string& prefix) {
+AwsCredentials VendedCredentials::Fresh(const std::string& prefix, const Location& place) {
   const std::scoped_lock lock(mutex_);
   if (runtime_.clock->NowMs() >= grants_[prefix].renew_at_ms) {
-    // This runs inside the AWS SDK, which no exception may cross. The store reports it if the old ones fail.
+    // This runs inside a vendor's library, which no exception may cross. The store reports it if the old ones fail.
     try {
       Note(reload_(), Json(catalog_settings_));
     } catch (const std::exception& error) {
@@ -67,9 +101,7 @@ AwsCredentials VendedCredentials::Fresh(const std::string& prefix) {
     }
     grants_[prefix].renew_at_ms = std::max(grants_[prefix].renew_at_ms, runtime_.clock->NowMs() + kSecondMs);
   }
-  const Json& settings = grants_[prefix].settings;
-  return {Setting(settings, "s3.access-key-id"), Setting(settings, "s3.secret-access-key"),
-          Setting(settings, "s3.session-token")};
+  return CredentialsIn(grants_[prefix].settings, place);
 }
 
 }  // namespace lakefeed::iceberg

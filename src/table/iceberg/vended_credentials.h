@@ -28,7 +28,7 @@ class VendedCredentials {
     int64_t renew_at_ms = 0;
   };
 
-  AwsCredentials Fresh(const std::string& prefix);
+  AwsCredentials Fresh(const std::string& prefix, const Location& place);
 
   std::function<Json()> reload_;
   const Runtime& runtime_;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "storage/runtime.h"
+
+namespace lakefeed {
+
+// Azure Blob Storage, with or without a hierarchical namespace. Throws kConfig if there are no credentials.
+std::shared_ptr<ObjectStore> OpenAzureStore(const Location& root, const StorageOptions& options,
+                                            const Runtime& runtime);
+
+}  // namespace lakefeed

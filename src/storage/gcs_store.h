@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "storage/runtime.h"
+
+namespace lakefeed {
+
+// Google Cloud Storage. Throws kConfig if there are no credentials.
+std::shared_ptr<ObjectStore> OpenGcsStore(const Location& root, const StorageOptions& options, const Runtime& runtime);
+
+}  // namespace lakefeed
