@@ -36,6 +36,12 @@ def lakefeed(*arguments, code=0, env=None, cwd=None):
     return result
 
 
+def run_unit_tests(pattern, env):
+    command = [ROOT / "build" / "lakefeed_tests", f"--gtest_filter={pattern}"]
+    result = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def select(sql, *arguments, **options):
     """The rows that `lakefeed query` gives."""
     output = lakefeed("query", sql, "--json", *arguments, **options).stdout

@@ -1,9 +1,7 @@
 """Azure and Google Cloud Storage, against their emulators."""
 
 import json
-import os
 import random
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,8 +9,8 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from cloud_servers import ACCOUNT, ACCOUNT_KEY
 from servers import Bucket, Proxy
-from support import ROOT, Pipe, lakefeed, lines, numbered, parquet, select
-from targets import IcebergSqlite, every_kind, kinds
+from support import Pipe, lakefeed, lines, numbered, parquet, run_unit_tests, select
+from targets import Files, Hudi, IcebergSqlite, every_kind, kinds
 
 on_both = pytest.mark.parametrize("cloud", ["azurite", "fake_gcs"], indirect=True)
 on_azure = pytest.mark.parametrize("cloud", ["azurite"], indirect=True)
@@ -52,12 +50,6 @@ def cloud(request, tmp_path, monkeypatch):
     pipe = CloudPipe(tmp_path, request.getfixturevalue(request.param), monkeypatch)
     yield pipe
     pipe.proxy.stop()
-
-
-def run_unit_tests(pattern, env):
-    command = [ROOT / "build" / "lakefeed_tests", f"--gtest_filter={pattern}"]
-    result = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @on_both
@@ -110,6 +102,23 @@ def test_each_row_is_there_once_after_kills(cloud, kind, running):
     cloud.put("last.json", lines({"id": 200, "part": 0}))
     cloud.run()
     assert kind.read_ids(cloud.downloaded()) == [*range(80), 102, 105, 108, 112, 119, 200]
+    assert [key for key in cloud.bucket.keys("out/") if ".upload" in key] == []
+
+
+@on_both
+@kinds(Files)
+def test_open_file_is_finished_by_the_next_run(cloud, kind, running):
+    dice = random.Random(1)
+    cloud.configure(target={"format": "parquet", "rolling": {"interval": "1h", "inactivity": "1h"}})
+    cloud.put("a.json", lines(*({"id": n, "noise": dice.randbytes(1000).hex()} for n in range(12_000))))
+    process = running(cloud, "--json")
+    assert '"commit"' in process.stdout.readline()
+    process.kill()
+    process.wait()
+    keys = cloud.bucket.keys("out/")
+    assert any(".upload" in key for key in keys) and not any(key.endswith(".parquet") for key in keys)
+    cloud.run()
+    assert kind.read_ids(cloud.downloaded()) == list(range(12_000))
     assert [key for key in cloud.bucket.keys("out/") if ".upload" in key] == []
 
 
@@ -227,3 +236,30 @@ def test_credentials_that_a_catalog_lends(cloud):
     assert len(select("FROM t", "--table", "t=tests.t", "--catalog", cloud.proxy.url)) == 3
     reads = [(path, headers) for _, path, headers in cloud.proxy.requests if not path.startswith("/v1/")]
     assert reads and all("sig=" in path or headers["Authorization"] == "Bearer lent" for path, headers in reads)
+
+
+@on_azure
+@kinds(Hudi)
+def test_hudi_where_azure_may_not_read_its_own_account(cloud, kind):
+    cloud.proxy.fault = lambda request: (403, b"") if "x-ms-requires-sync" in request.headers else None
+    cloud.configure(target=kind.settings(cloud), after_load={"move_to": f"{cloud.bucket.uri}/done"})
+    cloud.put("a.json", numbered(0, 3))
+    cloud.run()
+    assert kind.read_ids(cloud.downloaded()) == [0, 1, 2]
+    assert cloud.bucket.get("done/a.json") == numbered(0, 3).encode()
+    assert any("x-ms-requires-sync" in headers for _, _, headers in cloud.proxy.requests)
+
+
+@on_azure
+def test_abort_stops_an_azure_upload_at_its_last_request(cloud):
+    aborted = []
+
+    def abort_first(request):
+        if "x-ms-copy-source" in request.headers and not aborted:
+            aborted.extend(key for key in cloud.bucket.keys("out/") if key.endswith(".upload"))
+            cloud.bucket.client.delete_blob(*aborted)
+
+    cloud.proxy.fault = abort_first
+    cloud.configure(target={"format": "hudi", "key": ["id"]}).put("a.json", numbered(0, 3))
+    assert "no longer has the unfinished upload" in cloud.run(code=3).stderr
+    assert ".parquet" in aborted[0] and not any(key.endswith(".parquet") for key in cloud.bucket.keys("out/"))

@@ -1,20 +1,33 @@
 import json
-import os
 import random
-import subprocess
+import urllib.parse
+import zlib
 
 import pytest
 
 from servers import KEY, SECRET, free_port
-from support import ROOT, lakefeed, lines, numbered
+from support import lakefeed, lines, numbered, run_unit_tests
 
 
 def test_store_contract(s3_pipe):
-    env = os.environ | s3_pipe.env | {"LAKEFEED_TEST_STORE": s3_pipe.target}
-    command = [ROOT / "build" / "lakefeed_tests", "--gtest_filter=StoreContract.*"]
-    result = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+    run_unit_tests("StoreContract.*", s3_pipe.env | {"LAKEFEED_TEST_STORE": s3_pipe.target})
     assert s3_pipe.bucket.keys("out/")
+
+
+def test_foreign_upload_that_was_begun_with_checksums(s3_pipe, proxy):
+    bucket = s3_pipe.bucket
+
+    def begin_with_checksums(request):
+        if "?uploads" not in request.path:
+            return None
+        key = urllib.parse.unquote(request.path.split("?")[0]).removeprefix(f"/{bucket.name}/")
+        begun = bucket.client.create_multipart_upload(Bucket=bucket.name, Key=key, ChecksumAlgorithm="SHA256")
+        return 200, f"<Result><UploadId>{begun['UploadId']}</UploadId></Result>".encode()
+
+    proxy.fault = begin_with_checksums
+    run_unit_tests("StoreContract.*Foreign*", s3_pipe.env | {"LAKEFEED_TEST_STORE": s3_pipe.target})
+    [key] = bucket.keys("out/")
+    assert "ChecksumSHA256" in bucket.client.head_object(Bucket=bucket.name, Key=key, ChecksumMode="ENABLED")
 
 
 def test_large_file_through_a_store_that_fails_now_and_then(s3_pipe, proxy):
@@ -114,3 +127,12 @@ def test_role_is_assumed(s3_pipe, proxy):
     assert s3_pipe.load(numbered(0, 1), target={"storage": storage}) == [{"id": 0}]
     assert any(b"Action=AssumeRole" in body and b"ExternalId=outside" in body for body in bodies)
     assert all("x-amz-security-token" in headers for _, path, headers in proxy.requests if "/out/" in path)
+
+
+def test_large_file_is_moved_in_parts_inside_the_store(s3_pipe, proxy):
+    data = b"".join(b'{"id": %d}%s\n' % (n, b" " * 2**16) for n in range(2100))
+    s3_pipe.configure(after_load={"move_to": f"s3://{s3_pipe.bucket.name}/done"}).put("a b+c.json", data)
+    s3_pipe.run()
+    assert sum("x-amz-copy-source-range" in headers for _, _, headers in proxy.requests) == 2
+    moved = s3_pipe.bucket.client.get_object(Bucket=s3_pipe.bucket.name, Key="done/a b+c.json")["Body"].read()
+    assert zlib.crc32(moved) == zlib.crc32(data) and s3_pipe.bucket.keys("in/") == []

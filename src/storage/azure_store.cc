@@ -43,7 +43,8 @@ class Transport final : public http::HttpTransport {
                      .is_verbatim = true};
     // What is signed must be what is sent, so libcurl may neither add a type nor drop an empty header.
     if (!headers.contains("content-type")) sent.headers.emplace_back("Content-Type:");
-    for (const auto& [name, value] : headers) sent.headers.push_back(value.empty() ? name + ";" : name + ": " + value);
+    for (const auto& [name, value] : headers)
+      sent.headers.push_back(value.empty() ? name + ";" : fmt::format("{}: {}", name, value));
     if (method == "PUT") {
       std::string& body = sent.body.emplace(request.GetBodyStream()->Length(), '\0');
       request.GetBodyStream()->ReadToCount(reinterpret_cast<uint8_t*>(body.data()), body.size(), context);
