@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -402,6 +403,19 @@ def test_damaged_saved_bytes_and_impossible_states_change_nothing(job):
     assert "the file 'c.parquet' is open although its upload was completed" in job.refusal()
 
 
+def test_an_import_that_version_1_began_is_finished(job):
+    """Only its record shows that the file in place was never committed."""
+    job.close("b.parquet", rows(3, 6), in_place=True)
+    job.checkpoint()
+    record = '{"attempts":[2147483655],"lacking":["b.parquet"],"origin":"sink_out_4 at the epoch 3 of the job job_1",'
+    job.put("out/_lakefeed/default/import.begun", b'{"version":1}')
+    job.put("out/_lakefeed/default/arroyo.json", f'{record}"version":2}}'.encode())
+    assert "upgrade lakefeed" in job.refusal(code=2)
+    job.put("out/_lakefeed/default/arroyo.json", f'{record}"version":1}}'.encode())
+    job.take_over("--assume", "committed")
+    assert job.pipe.ids() == list(range(6))
+
+
 def test_other_progress_is_refused(job):
     job.checkpoint()
     job.pipe.run()
@@ -462,6 +476,79 @@ def test_a_name_from_an_earlier_job_is_not_taken_for_a_commit(s3_pipe):
     assert "another file of that name" in job.refusal()
 
 
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_local_file_with_the_name_of_an_earlier_one_is_refused(pipe, is_open):
+    sink = DeltaSink(pipe)
+    sink.commit("a.parquet", rows(0, 3))
+    job = sink.job("local")
+    (job.open if is_open else job.close)("a.parquet", rows(3, 6))
+    job.checkpoint()
+    assert "another file of that name" in job.refusal("--accept", "later-files")
+
+
+def test_an_upload_never_overwrites_a_plain_file(s3_pipe):
+    job = Job(s3_pipe.configure(target={"format": "json"}))
+    job.put("out/a.json", numbered(0, 3).encode())
+    job.close("a.json", numbered(3, 6).encode())
+    job.checkpoint()
+    assert "give that one another name" in job.refusal()
+
+
+def test_a_wrong_tag_or_size_of_an_upload_changes_nothing(s3_pipe):
+    job = Job(s3_pipe.configure(target={"format": "json"}))
+    job.open("a.json", numbered(0, 3).encode())
+    upload, (tag,) = job.upload("b.json", [b'{"id":3}\n'])
+    for tags, size, cause in [(['"0bad"'], 9, "no part 1 with the tag"), ([tag], 16, "9 bytes, and not 16")]:
+        job.closed_files = [(b"", blob("b.json") + uint(0) + blob(upload) + vec(map(blob, tags)) + uint(size) + b"\0")]
+        job.checkpoint()
+        assert cause in job.refusal()
+
+
+def test_an_import_with_nothing_to_commit_knows_its_own_work(pipe):
+    job = Job(pipe, "local")
+    pipe.put("a.json", numbered(0, 5))
+    job.read({"a.json": 3})
+    job.checkpoint()
+    job.take_over()
+    pipe.run()
+    assert "imported before" in job.take_over().stdout and pipe.ids() == [3, 4]
+
+
+def test_a_copy_of_an_old_checkpoint_is_taken_with_a_warning(pipe):
+    sink = DeltaSink(pipe)
+    sink.commit("a.parquet", rows(0, 3))
+    job = sink.job("local")
+    job.open("b.parquet", rows(3, 6))
+    pipe.put("a.json", numbered(0, 8))
+    job.read({"a.json": 6})
+    time.sleep(0.02)  # the file system's clock is coarse
+    job.checkpoint(seconds_ago=1e8)
+    assert "as a copy would be" in job.take_over().stderr
+    pipe.run()
+    assert sink.ids() == list(range(8))
+
+
+def test_a_local_file_goes_to_its_destination_and_takes_its_partition_from_there(pipe):
+    DeltaTable.create(pipe.target, pa.schema(FIELDS), partition_by=["note"])
+    job = Job(pipe, "local")
+    job.put("out/__in_progress/a.tmp", parquet({"id": [1]}))
+    paths = ["/mnt/sink/__in_progress/a.tmp", "/mnt/sink/note=x/a.parquet"]
+    job.closed_files = [(blob(paths[1]), b"".join(map(blob, paths)))]
+    job.checkpoint()
+    job.take_over()
+    assert pipe.rows() == [{"id": 1, "note": "x"}] and Path(pipe.target, "note=x/a.parquet").exists()
+
+
+def test_iceberg_files_without_field_ids_go_by_the_name_mapping(pipe):
+    sink = IcebergSink(pipe)
+    sink.commit("a.parquet", rows(0, 3))
+    job = sink.job("local")
+    job.open("b.parquet", parquet({"id": [3], "note": ["n"]}))
+    job.checkpoint()
+    job.take_over()
+    assert sink.ids() == [0, 1, 2, 3]
+
+
 def test_a_leader_checkpoint_needs_its_parent_committed(job):
     job.leader = True
     parent = Path(job.checkpoint(2))
@@ -492,7 +579,10 @@ def test_a_wrong_source_or_target_is_refused(job):
     for settings, cause in [({"format": "hudi"}, "as they are"), ({"partition_by": ["id"]}, "several partitions")]:
         pipe.configure(target=settings)
         assert cause in job.refusal(code=(2, 4))
+    pipe.configure()
     job.put("out/earlier.parquet", rows(7, 8))
+    assert "earlier.parquet came after the checkpoint" in job.refusal()
+    os.utime(f"{pipe.target}/earlier.parquet", (1e9, 1e9))
     assert "set the target's `format`" in job.refusal(code=2)
 
 

@@ -193,7 +193,7 @@ void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
                 "{} was replaced by other bytes after {}; put the old file back, or set `changed_files` to warn (keep "
                 "the table as it is) or reload (add all of the file's rows, so that some may repeat)",
                 where,
-                entry.status == Status::kSkipped ? "`start` skipped it"
+                entry.status == Status::kSkipped ? "`start` or an import passed over it"
                                                  : CountOf(entry.rows, "row") + " from it had been loaded");
   }
   if (config_.changed_files == ChangedFiles::kReload || config_.use.is_reloaded) {

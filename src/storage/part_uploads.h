@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,6 +45,11 @@ class PartUploads {
   // Makes the object, of `size` bytes, from exactly the parts with these tags, numbered 1, 2 and so on, and drops all
   // other parts. Throws UploadGone and leaves the upload as it is, unless the object is there with this size.
   virtual void Complete(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) = 0;
+  // The size that Complete would give the object, if the store tells. Throws UploadGone if it has no such upload, and
+  // DamagedFile if it has other parts under these numbers.
+  virtual std::optional<int64_t> Measure(const OpenUpload& /*upload*/, const std::vector<std::string>& /*tags*/) {
+    return std::nullopt;
+  }
 };
 
 }  // namespace lakefeed

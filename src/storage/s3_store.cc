@@ -25,6 +25,7 @@
 #include <aws/sts/STSClient.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 
 #include "base/checksum.h"
@@ -425,6 +426,28 @@ class S3Store final : public ObjectStore {
       if (const auto object = store_.Stat(upload.key); object && object->size == size) return;
       if (IsGone(outcome.GetError())) throw UploadGone(store_.Describe(upload.key));
       store_.Fail("write", upload.key, outcome.GetError());
+    }
+
+    std::optional<int64_t> Measure(const OpenUpload& upload, const std::vector<std::string>& tags) override {
+      std::map<int, s3::Part> stored;
+      auto request = store_.NewRequest<s3::ListPartsRequest>(upload.key).WithUploadId(upload.id);
+      for (bool has_more = true; has_more;) {
+        auto outcome = store_.Retry([&] { return store_.client_->ListParts(request); });
+        if (!outcome.IsSuccess() && StatusOf(outcome.GetError()) == 403) return std::nullopt;
+        if (!outcome.IsSuccess() && IsGone(outcome.GetError())) throw UploadGone(store_.Describe(upload.key));
+        const auto page = store_.Expect("list the parts of", upload.key, std::move(outcome));
+        for (const s3::Part& part : page.GetParts()) stored[part.GetPartNumber()] = part;
+        has_more = page.GetIsTruncated();
+        request.SetPartNumberMarker(page.GetNextPartNumberMarker());
+      }
+      const auto unquoted = [](std::string tag) { return std::erase(tag, '"'), tag; };
+      int64_t bytes = 0;
+      for (int number = 1; const std::string& tag : tags) {
+        if (!stored.contains(number) || unquoted(stored[number].GetETag()) != unquoted(PartOf(number, tag).GetETag()))
+          throw DamagedFile("the upload has no part {} with the tag {}", number, Excerpt(tag));
+        bytes += stored[number++].GetSize();
+      }
+      return bytes;
     }
 
    private:

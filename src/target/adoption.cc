@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/text.h"
+#include "format/convert.h"
 #include "table/history.h"
 #include "target/layout_fit.h"
 
@@ -20,13 +22,30 @@ bool HasSameIds(const Type& file, const Type& table) {
   return true;
 }
 
+std::optional<Scalar> ValueInFolders(const std::string& key, const Field& column) {
+  for (const std::string_view folder : SplitText(key, '/')) {
+    if (!folder.starts_with(column.name + "=") || folder.data() == BaseName(key).data()) continue;
+    const std::string_view text = folder.substr(column.name.size() + 1);
+    return text == kNullPartition ? std::optional(Scalar()) : ParseScalar(PercentDecode(text), column.type);
+  }
+  return std::nullopt;
+}
+
 // A file's rows as the table's readers will see them.
 struct TableView {
-  TableView(const WriteLayout& layout, const OpenObject& file)
+  TableView(const WriteLayout& layout, const FieldNaming& by_ids, const std::string& key, const OpenObject& file)
       : columns(VisibleColumns(layout)),
-        naming(layout.file_schema.fields.front().id >= 0 ? FieldNaming{.uses_file_ids = true}
-                                                         : FieldNaming::ByName(columns)),
-        reader(file, columns, naming, constants) {}
+        naming(layout.file_schema.fields.front().id >= 0 ? by_ids : FieldNaming::ByName(columns)),
+        reader(file, columns, naming, constants) {
+    for (const size_t column : layout.partition_columns) {
+      if (std::ranges::contains(layout.derived, column, &DerivedColumn::column) || reader.Holds(column)) continue;
+      const Field& field = columns.fields[column];
+      const auto value =
+          std::ranges::contains(layout.stored_columns, column) ? std::nullopt : ValueInFolders(key, field);
+      if (!value) throw DamagedFile("it lacks the partition column '{}'", field.name);
+      constants[field.id] = *value;
+    }
+  }
 
   Schema columns;
   FieldNaming naming;
@@ -71,6 +90,7 @@ Adoption::Adoption(const TargetConfig& config, const Runtime& runtime)
                 config.Describe());
   }
   store_ = table_->access().StoreAt(append->store().root());
+  naming_ = std::make_shared<FieldNaming>(is_new_ ? FieldNaming{.uses_file_ids = true} : table_->Read("")->naming);
   if (!is_new_) append_ = std::move(append);
 }
 
@@ -112,15 +132,11 @@ void Adoption::Check(const std::string& key, const OpenObject& file) {
   Reading(key, [&] {
     Plan(file);
     const WriteLayout& layout = append_->layout();
-    TableView view(layout, file);
+    TableView view(layout, *naming_, key, file);
     const Schema& stored = view.reader.parquet().schema();
     if (stored.fields.empty()) throw DamagedFile("it has none of the table's columns");
     if (is_new_ && view.naming.uses_file_ids && !HasSameIds(stored, layout.file_schema))
       throw DamagedFile("its field ids are not those that a new table gets");
-    for (const size_t column : layout.partition_columns) {
-      if (!std::ranges::contains(layout.derived, column, &DerivedColumn::column) && !view.reader.Holds(column))
-        throw DamagedFile("it lacks the partition column '{}'", layout.schema.fields[column].name);
-    }
   });
 }
 
@@ -131,7 +147,7 @@ PendingFile Adoption::Describe(const std::string& key, const OpenObject& file) {
   ParquetWriter counter(layout.file_schema, {PageCodec::Kind::kNone}, [](std::string_view) {}, layout.decimals);
   std::vector<Scalar> partition;
   Reading(key, [&] {
-    TableView view(layout, file);
+    TableView view(layout, *naming_, key, file);
     const LayoutFit fit(WithIncomingNames(view.columns),
                         std::views::iota(size_t{0}, view.columns.fields.size()) | std::ranges::to<std::vector>(),
                         layout);

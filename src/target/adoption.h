@@ -10,6 +10,8 @@
 
 namespace lakefeed {
 
+struct FieldNaming;
+
 // Receipts, by key among the table's data files.
 struct KnownFiles {
   std::set<std::string> named;
@@ -46,6 +48,7 @@ class Adoption {
   std::shared_ptr<ObjectStore> store_;
   bool is_new_;
   Schema new_columns_;
+  std::shared_ptr<const FieldNaming> naming_;  // where columns have ids
   std::unique_ptr<TableAppend> append_;
 };
 

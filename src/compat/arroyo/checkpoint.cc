@@ -49,8 +49,7 @@ void ReadHeader(const Message& message, const std::array<int, 4>& fields, Checkp
   checkpoint.epoch = message.Number(fields[1]);
   checkpoint.start_ms = message.Number(fields[2]) / 1000;
   checkpoint.finish_ms = message.Number(fields[3]) / 1000;
-  if (checkpoint.job.empty() || checkpoint.epoch == 0 || checkpoint.start_ms == 0 || checkpoint.finish_ms == 0)
-    throw DamagedFile("it lacks its job, its epoch or its times");
+  if (checkpoint.job.empty() || checkpoint.epoch == 0) throw DamagedFile("it lacks its job or its epoch");
 }
 
 void ReadMetadata(std::string_view bytes, Checkpoint& checkpoint) {
@@ -117,7 +116,9 @@ void RequireAllNamed(const Checkpoint& checkpoint) {
 bool Load(const Location& folder, const StorageOptions& storage, const Runtime& runtime, Checkpoint& checkpoint) {
   checkpoint.store = runtime.Open(folder, storage);
   for (const std::string_view name : {kMetadataFile, kManifestFile}) {
-    if (!checkpoint.store->Stat(name)) continue;
+    const auto object = checkpoint.store->Stat(name);
+    if (!object) continue;
+    checkpoint.stored_ms = object->modified_ms;
     Decoding(checkpoint.store->Describe(name), [&] {
       const std::string bytes = Fetch(*checkpoint.store, name);
       name == kMetadataFile ? ReadMetadata(bytes, checkpoint) : ReadManifest(bytes, storage, runtime, checkpoint);

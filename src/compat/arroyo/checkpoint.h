@@ -33,6 +33,7 @@ struct Checkpoint {
   int64_t epoch = 0;
   int64_t start_ms = 0;
   int64_t finish_ms = 0;
+  int64_t stored_ms = 0;  // when the store got its last file
   std::vector<Operator> operators;
   bool is_committed = false;  // surely; only the leader layout records that
   std::string newer;          // the job's newest checkpoint, if that is another

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/calendar.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "compat/arroyo/import_record.h"
 #include "compat/arroyo/sink_survey.h"
 #include "format/parquet/parquet_reader.h"
 #include "pipeline/feed.h"
+#include "pipeline/import_guard.h"
 #include "pipeline/open_source.h"
 #include "source/file_source.h"
 
@@ -18,6 +20,8 @@ using Step = SinkFile::Step;
 
 // How far the clock that timed a commit may be behind the one that timed the checkpoint.
 constexpr int64_t kClockSkewMs = kMinuteMs;
+// Arroyo stores a checkpoint's last file as it ends.
+constexpr int64_t kStoringMsMax = kHourMs;
 
 class Importer {
  public:
@@ -62,6 +66,8 @@ class Importer {
     const State& state = feed_.state();
     const std::optional<ImportRecord> earlier = ImportRecord::Load(feed_.progress());
     const bool is_ours = earlier && earlier->origin == record_.origin;
+    // One that had no table to commit to has only stored where to start.
+    if (is_ours && !feed_.progress().attachments().Stat(kImportGuardKey)) return true;
     const auto has_won = [&](Attempt attempt) { return !state.ProvesLost(attempt); };
     if (is_ours && state.attempt.batch > 0 && std::ranges::any_of(earlier->attempts, has_won)) return true;
     if (state.attempt.batch > 0 || (!is_ours && !state.sources.empty())) {
@@ -107,9 +113,17 @@ class Importer {
           fmt::format("the job's newest checkpoint is {}, and rows that it committed with that will repeat",
                       checkpoint_.newer));
     }
+    int64_t start_ms = checkpoint_.start_ms;
+    int64_t finish_ms = checkpoint_.finish_ms;
+    if (checkpoint_.stored_ms - start_ms > kStoringMsMax) {
+      findings_.warnings.push_back(fmt::format(
+          "the checkpoint was stored at {}, long after the time that it gives, as a copy would be. Files that were "
+          "written or changed in between go unnoticed, so be sure that it is the job's last",
+          FormatInstantMs(checkpoint_.stored_ms)));
+      start_ms = finish_ms = checkpoint_.stored_ms;
+    }
     // A later commit follows the checkpoint's end, but a subtask goes on writing files as soon as its own part is done.
-    Evidence evidence{.checkpoint_ms = table_ ? checkpoint_.finish_ms : checkpoint_.start_ms,
-                      .found_lacking = record_.lacking};
+    Evidence evidence{.checkpoint_ms = table_ ? finish_ms : start_ms, .found_lacking = record_.lacking};
     if (table_) evidence.table = ReadTable();
     evidence.table_exists = table_ && table_->version() >= 0;
     if (checkpoint_.is_committed || !request_.assumed.empty())
@@ -117,7 +131,7 @@ class Importer {
     plan_.files = ListFiles(std::move(job_.sink), store().root());
     SurveySink(plan_.files, store(), evidence, findings_);
     for (const SinkFile& file : plan_.files) Examine(file);
-    plan_.positions = FindPositions(job_.sources, checkpoint_.finish_ms, config_, runtime_, findings_);
+    plan_.positions = FindPositions(job_.sources, finish_ms + kClockSkewMs, config_, runtime_, findings_);
   }
 
   // As far as its bytes can be had: an upload cannot be read before it is complete, but its footer may be at hand.

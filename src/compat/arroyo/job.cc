@@ -8,12 +8,14 @@
 namespace lakefeed::arroyo {
 namespace {
 
-bool HasTable(const Operator& owner, const char* name, std::string_view description) {
-  return owner.tables.contains(name) && owner.tables.at(name).description == description;
+bool HasTable(const Operator& owner, const char* name, std::string_view description, std::string_view id_prefix) {
+  const auto table = owner.tables.find(name);
+  if (table == owner.tables.end()) return false;
+  return table->second.description.empty() ? owner.id.starts_with(id_prefix) : table->second.description == description;
 }
 
-bool IsFileSink(const Operator& candidate) { return HasTable(candidate, "r", "recovery data"); }
-bool IsFileSource(const Operator& candidate) { return HasTable(candidate, "a", "fs"); }
+bool IsFileSink(const Operator& candidate) { return HasTable(candidate, "r", "recovery data", "sink_"); }
+bool IsFileSource(const Operator& candidate) { return HasTable(candidate, "a", "fs", "source_"); }
 
 // Ids have the form `source_<table>_<n>`.
 std::string TableOf(const std::string& id) {
@@ -43,7 +45,9 @@ SinkState ReadSink(const Checkpoint& checkpoint, const Operator& sink) {
   });
   SinkValues values{ReadOfAllSubtasks(checkpoint, sink, "r"), checkpoint.Read(sink, "p")};
   const StateTable& pending = sink.tables.at("p");
-  for (const std::string& bytes : pending.commits) values.commits.push_back({bytes, pending.version, sink.where});
+  int64_t version = pending.version;
+  for (const StateValue& value : values.recovery) version = std::max(version, value.version);
+  for (const std::string& bytes : pending.commits) values.commits.push_back({bytes, version, sink.where});
   return DecodeSink(values);
 }
 

@@ -49,11 +49,13 @@ class FilePositions {
     const std::map<std::string, ObjectInfo> present = List();
     std::vector<std::pair<const ObjectInfo*, int64_t>> found;
     std::vector<std::string> gone;
+    std::vector<std::string> unread;
     std::vector<std::string> cut_off;
     std::vector<std::string> modified;
     for (const auto& [path, records] : read) {
-      if (records == 0) continue;
       const auto object = present.find(KeyOf(path));
+      if (records == 0 && object == present.end()) unread.push_back(path);
+      if (records == 0) continue;
       if (object == present.end()) {
         (records == kFinished ? gone : cut_off).push_back(path);
         continue;
@@ -71,6 +73,10 @@ class FilePositions {
     } else if (!gone.empty()) {
       findings.warnings.push_back(fmt::format("the job read {}, which {} lacks; a file that comes back is loaded again",
                                               FirstAndMore(gone), source));
+    }
+    if (!unread.empty()) {
+      findings.warnings.push_back(
+          fmt::format("the job had yet to read {}, which {} lacks or hides", FirstAndMore(unread), source));
     }
     if (!cut_off.empty())
       risk(fmt::format("the job read part of {}, which {} lacks, so the rest is lost", FirstAndMore(cut_off), source));

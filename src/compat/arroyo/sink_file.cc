@@ -46,15 +46,14 @@ std::string KeyOf(const std::string& path, Layout layout, const Location& root) 
 // The sink may be mounted elsewhere than it was for Arroyo.
 SinkFile FromLocal(LocalFile local) {
   const size_t folder = local.temporary.rfind(kTemporaryFolder);
-  const std::string key =
-      Checked(folder == std::string::npos ? "" : local.temporary.substr(folder + kTemporaryFolder.size()));
-  if (!local.destination.ends_with("/" + key)) {
+  const std::string_view root = std::string_view(local.temporary).substr(0, folder);
+  if (folder == std::string::npos || !local.destination.starts_with(root)) {
     throw Error(ErrorKind::kData, "the checkpoint is damaged: it would rename '{}' to '{}'; restore it",
                 local.temporary, local.destination);
   }
-  return {.key = key,
+  return {.key = Checked(local.destination.substr(folder)),
           .is_open = local.bytes_written.has_value(),
-          .temporary = fmt::format("{}{}", kTemporaryFolder, key),
+          .temporary = Checked(local.temporary.substr(folder)),
           .head_bytes = local.bytes_written.value_or(0),
           .may_be_longer = !local.bytes_written,
           .tail = std::move(local.suffix)};
@@ -148,7 +147,15 @@ bool Finish(SinkFile& file, ObjectStore& store) {
   } catch (const UploadGone&) {
     if (const auto object = store.Stat(file.key); !object || !file.Fits(*object)) return false;
   }
-  if (file.step != SinkFile::Step::kNone) file.SettleOn(Present(store, file.key));
+  if (file.step != SinkFile::Step::kNone) {
+    const ObjectInfo object = Present(store, file.key);
+    if (!file.Fits(object)) {
+      throw Error(ErrorKind::kData,
+                  "{} came out with {} bytes, and the checkpoint says {}; remove it, and restore the checkpoint",
+                  store.Describe(file.key), object.size, file.bytes());
+    }
+    file.SettleOn(object);
+  }
   if (!file.temporary.empty()) store.Delete(file.temporary);
   return true;
 }

@@ -15,28 +15,34 @@ bool IsHidden(std::string_view key) {
   });
 }
 
-// Only S3 lists the uploads of other programs, and only to those whom it allows.
-std::optional<std::set<std::string>> ListUploadKeys(const std::vector<SinkFile>& files, ObjectStore& store) {
-  if (store.root().scheme() != "s3" || std::ranges::none_of(files, [](const SinkFile& file) { return !!file.upload; }))
-    return std::nullopt;
-  std::set<std::pair<std::string, std::string>> open;
+// Whether its upload is still open, if the store tells. Throws kData if that holds other bytes than the checkpoint
+// says.
+std::optional<bool> IsUploading(const SinkFile& file, ObjectStore& store) {
+  if (!file.upload) return false;
   try {
-    for (const OpenUpload& upload : store.ListUploads()) open.emplace(upload.key, upload.id);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kConfig) throw;
-    return std::nullopt;
+    const auto bytes = store.foreign_parts().Measure({file.key, file.upload->id}, file.upload->parts);
+    if (!bytes) return std::nullopt;
+    if (*bytes == file.head_bytes || (file.may_be_longer && *bytes > file.head_bytes)) return true;
+    throw DamagedFile("its parts have {} bytes, and not {}", *bytes, file.head_bytes);
+  } catch (const UploadGone&) {
+    return false;
+  } catch (const DamagedFile& damage) {
+    throw Error(ErrorKind::kData, "the checkpoint is damaged, or not the job's last: for {}, {}; restore it",
+                store.Describe(file.key), damage.what());
   }
-  std::set<std::string> keys;
-  for (const SinkFile& file : files) {
-    if (file.upload && open.contains({file.key, file.upload->id})) keys.insert(file.key);
-  }
-  return keys;
+}
+
+[[noreturn]] void ThrowNameUsedBefore(const std::string& where, bool is_table) {
+  throw Error(ErrorKind::kData, "{} is not finished yet, and the {} another file of that name; {}", where,
+              is_table ? "table has or had" : "folder has",
+              is_table ? "resume the job in Arroyo with a new file prefix, stop it with a checkpoint, and import that"
+                       : "give that one another name, and run again");
 }
 
 class Survey {
  public:
   Survey(std::vector<SinkFile>& files, ObjectStore& store, const Evidence& evidence)
-      : files_(files), store_(store), evidence_(evidence), open_uploads_(ListUploadKeys(files, store)) {}
+      : files_(files), store_(store), evidence_(evidence) {}
 
   void Run(Findings& findings) {
     FindOthers();
@@ -69,6 +75,12 @@ class Survey {
     return std::ranges::binary_search(files_, key, {}, &SinkFile::key);
   }
 
+  bool IsAppendedLater(const KnownFiles& table, const std::string& key) const {
+    return std::ranges::any_of(std::array{key, PercentDecode(key)}, [&](const std::string& spelling) {
+      return table.appended_ms.contains(spelling) && table.appended_ms.at(spelling) > evidence_.checkpoint_ms;
+    });
+  }
+
   void FindOthers() {
     if (evidence_.table && evidence_.table_exists) {
       std::set<std::string> decoded;
@@ -81,7 +93,7 @@ class Survey {
     }
     store_.List({}, [&](const ObjectInfo& object) {
       if (IsHidden(object.key) || IsInCheckpoint(object.key)) return;
-      if (evidence_.table) {
+      if (evidence_.table && object.modified_ms <= evidence_.checkpoint_ms) {
         throw Error(ErrorKind::kConfig,
                     "the target is no table yet, and a new one would leave out {}; if the job wrote plain files, set "
                     "the target's `format` to parquet or json",
@@ -104,19 +116,21 @@ class Survey {
 
   void Decide(SinkFile& file) {
     const std::string where = store_.Describe(file.key);
-    const bool is_uploading = open_uploads_ && open_uploads_->contains(file.key);
+    const std::optional<bool> upload_state = IsUploading(file, store_);
+    const bool is_uploading = upload_state == true;
+    const auto object = store_.Stat(file.key);
+    const bool has_temporary = MeasureTemporary(file);
     if (evidence_.table && Names(*evidence_.table, file.key)) {
-      if (is_uploading) {
-        throw Error(ErrorKind::kData,
-                    "{} is still being uploaded, and the table has or had another file of that name; resume the job in "
-                    "Arroyo with a new file prefix, stop it with a checkpoint, and import that",
-                    where);
-      }
+      const bool is_another =
+          file.is_open ? !IsAppendedLater(*evidence_.table, file.key) : object && !file.Fits(*object);
+      if (is_uploading || has_temporary || is_another) ThrowNameUsedBefore(where, true);
       if (file.is_open) later_.push_back(where);
       return;
     }
-    const auto object = store_.Stat(file.key);
-    const bool has_temporary = MeasureTemporary(file);
+    if (is_uploading && object && !evidence_.table) ThrowNameUsedBefore(where, false);
+    if (evidence_.table && (file.key.ends_with(".json") || file.key.ends_with(".json.gz")))
+      throw Error(ErrorKind::kConfig, "the job wrote plain files, such as {}; set the target's `format` to json",
+                  where);
     // Arroyo puts a file in place before it commits it.
     const bool is_uncommitted =
         file.is_open || is_uploading || (has_temporary && !object) || evidence_.found_lacking.contains(file.key);
@@ -134,12 +148,13 @@ class Survey {
       if (!is_in_place) NoteOtherBytes(file, *object);
       return file.SettleOn(*object);
     }
-    // An upload is tried even so, since not every store's list can be trusted.
     file.step = file.upload ? Step::kComplete : (is_all_tail || has_temporary ? Step::kWrite : Step::kLeaveOut);
-    if (file.step == Step::kLeaveOut || (file.upload && open_uploads_ && !is_uploading)) missing_.push_back(where);
+    if (file.step == Step::kLeaveOut || (file.upload && upload_state == false)) missing_.push_back(where);
   }
 
   void NoteOtherBytes(SinkFile& file, const ObjectInfo& object) {
+    if (file.is_open && object.modified_ms < evidence_.checkpoint_ms && !evidence_.table)
+      ThrowNameUsedBefore(store_.Describe(file.key), false);
     if (!file.is_open) {
       throw Error(ErrorKind::kData, "{} has {} bytes, and the job closed it with {}; move that other file away",
                   store_.Describe(file.key), object.size, file.bytes());
@@ -151,7 +166,6 @@ class Survey {
   std::vector<SinkFile>& files_;
   ObjectStore& store_;
   const Evidence& evidence_;
-  const std::optional<std::set<std::string>> open_uploads_;
   std::vector<std::string> later_;
   std::vector<std::string> missing_;
   std::vector<std::string> unsure_;
