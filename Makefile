@@ -13,7 +13,7 @@ demo:
 
 test:
 	@$(RUN) tools/build all
-	@printf '0\n1\n' | $(RUN) xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX={} \
+	@seq 0 10 | $(RUN) xargs -P 2 -I {} env GTEST_TOTAL_SHARDS=11 GTEST_SHARD_INDEX={} \
 	  build/lakefeed_tests --gtest_brief=1
 	@$(RUN) python -m pytest -q -n 2 tests
 
