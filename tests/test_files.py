@@ -91,9 +91,9 @@ def test_many_commits_make_few_full_files(any_pipe):
     folder = configure(any_pipe, rolling={"size": "64MiB"})
     for n in range(200):
         any_pipe.put(f"{n:03}.json", noise(range(64 * n, 64 * n + 64), 16 << 10))
-    assert json.loads(any_pipe.run("--json").stdout.splitlines()[-1])["batches"] == 200
+    assert json.loads(any_pipe.run("--json", "--threads", "1").stdout.splitlines()[-1])["batches"] == 200
     sizes = sorted(len(folder.get(key)) / MIB for key in folder.visible())
-    assert len(sizes) in (4, 5) and sum(57 <= size <= 66 for size in sizes) >= 2 and sum(sizes[-3:]) > 160, sizes
+    assert len(sizes) == 4 and all(57 <= size <= 66 for size in sizes[1:]), sizes
     assert folder.ids() == list(range(64 * 200))
     assert not folder.open_uploads()
     assert [key for key in folder.keys("_lakefeed/default/files/") if not key.endswith(".record")] == []
@@ -241,7 +241,7 @@ def test_only_our_abandoned_uploads_are_aborted(s3_pipe, proxy, running, dies_at
 def test_stored_bytes_stay_bounded_with_a_thousand_open_partitions(s3_pipe, running):
     """Without a bound, all 48 MiB would be stored, and again at each commit."""
     folder = configure(s3_pipe, format="json", partition_by=["part"])
-    process = running(s3_pipe, "--json", "--memory", "64MiB")
+    process = running(s3_pipe, "--json", "--memory", "64MiB", "--threads", "1")
     stashes, stored, open_files = {}, [], []
     for n in range(12):
         commit(s3_pipe, process, f"{n:02}.json", noise(range(1000 * n, 1000 * n + 1000), 3072, part=lambda n: n % 1000))

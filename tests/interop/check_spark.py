@@ -6,7 +6,7 @@ import decimal
 import pytest
 from spark_with_tables import kinds
 
-from support import Pipe, select, select_arrow
+from support import Pipe, lines, select, select_arrow
 from upstream import commits_in, follow, replayed, written
 
 pytest_plugins = ["spark_with_tables"]
@@ -34,6 +34,21 @@ def test_spark_appends_compacts_and_expires_between_batches(table, version):
     table.expect_ids(range(-2, 21))
     table.expect_ids(range(1, 20, 2), "ts = TIMESTAMP '2026-01-02 00:00:00'")
     assert table.sql("SELECT new FROM $t WHERE id = 20") == [{"new": {"a": [1]}}]
+
+
+@pytest.mark.parametrize(("form", "compression"), [("parquet", "zstd"), ("json", "none"), ("json", "gzip")])
+def test_spark_reads_plain_files_that_the_next_run_finished(spark, pipe, running, form, compression):
+    pipe.configure(target={"format": form, "compression": compression, "partition_by": ["place"]})
+    places = ["DE", "a/b=c %", None]
+    process = running(pipe, "--json")
+    for batch in range(3):
+        pipe.put(f"{batch}.json", lines(*({"id": n, "place": places[n % 3]} for n in range(6 * batch, 6 * batch + 6))))
+        assert '"commit"' in process.stdout.readline()
+    process.kill()
+    process.wait()
+    pipe.run()
+    rows = spark.read.format(form).load(pipe.target).orderBy("id").collect()
+    assert [(row.id, row.place) for row in rows] == [(n, places[n % 3]) for n in range(18)]
 
 
 @kinds("delta", "path", "rest")
