@@ -2,16 +2,15 @@
 
 #include <ranges>
 
-#include "base/checksum.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/sealed_json.h"
 
 namespace lakefeed {
 namespace {
 
+constexpr SealedJson kStored = {"state", State::kVersion};
 constexpr size_t kReignsMax = 100;
-
-std::string ChecksumOf(const Json& body) { return fmt::format("{:016x}", Hash64(DumpJson(body))); }
 
 Attempt AttemptIn(const Json& name) {
   const auto attempt = Attempt::FromName(name.get<std::string>());
@@ -86,19 +85,12 @@ std::string EncodeState(const State& state) {
     body["deleted_keys"]["columns"] = state.deleted_keys.columns;
     body["deleted_keys"]["segments"].push_back({{"name", name}, {"rows", rows}, {"newest_ms", newest_ms}});
   }
-  return DumpJson({{"version", State::kVersion}, {"checksum", ChecksumOf(body)}, {"state", body}}) + "\n";
+  return kStored.Seal(body);
 }
 
 State DecodeState(std::string_view bytes) {
   try {
-    const Json stored = Json::parse(bytes);
-    if (const int version = stored.at("version"); version > State::kVersion) {
-      throw Error(ErrorKind::kConfig,
-                  "the stored progress has format version {}, and this lakefeed reads up to {}; upgrade lakefeed",
-                  version, State::kVersion);
-    }
-    if (stored.at("checksum") != ChecksumOf(stored.at("state"))) throw DamagedFile("its checksum is wrong");
-    return StateIn(stored["state"]);
+    return StateIn(kStored.Unseal(bytes, "the stored progress"));
   } catch (const Json::exception&) {
     throw DamagedFile("it is not a state object");
   }

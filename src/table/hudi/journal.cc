@@ -1,19 +1,17 @@
 #include "table/hudi/journal.h"
 
-#include "base/checksum.h"
 #include "base/json.h"
+#include "base/sealed_json.h"
 #include "base/text.h"
 #include "base/units.h"
 
 namespace lakefeed::hudi {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr SealedJson kStoredEntry = {"entry", 1};
 constexpr size_t kRecentMax = 32;
 constexpr size_t kEntriesKept = 4;
 constexpr std::string_view kSuffix = ".json";
-
-std::string ChecksumOf(const Json& entry) { return fmt::format("{:016x}", Hash64(DumpJson(entry))); }
 
 std::string Encode(const JournalEntry& entry) {
   Json body = {{"marker", entry.marker ? Json(*entry.marker) : Json()},
@@ -30,16 +28,14 @@ std::string Encode(const JournalEntry& entry) {
                        {"upload", decided->upload.id},
                        {"commit", Json::parse(decided->commit)}};
   }
-  return DumpJson({{"version", kVersion}, {"checksum", ChecksumOf(body)}, {"entry", body}}) + "\n";
+  return kStoredEntry.Seal(body);
 }
 
 JournalEntry Decode(const std::string& text, const std::string& where) {
-  const Json stored = Json::parse(text, nullptr, false);
-  if (const Json& version = Member(stored, "version"); version.is_number() && version > kVersion)
-    throw Error(ErrorKind::kConfig, "{} has the version {}, and this lakefeed reads up to {}; upgrade lakefeed", where,
-                DumpJson(version), kVersion);
-  const Json& body = Member(stored, "entry");
-  if (Member(stored, "checksum") != ChecksumOf(body)) {
+  Json body;
+  try {
+    body = kStoredEntry.Unseal(text, where);
+  } catch (const DamagedFile&) {
     throw Error(ErrorKind::kData,
                 "{}, which records the pipeline's last commit, is damaged. Restore it, or stop the pipeline and delete "
                 "its folder; the commit is then looked for on the timeline",

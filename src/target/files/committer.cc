@@ -28,7 +28,7 @@ Committer::Committer(Journal& journal, ObjectStore& data, const std::string& pip
 
 Committer::Note Committer::Note::Decode(const std::optional<std::string>& bytes) {
   try {
-    const Json body = Unwrap(bytes.value_or(""));
+    const Json body = kStored.Unseal(bytes.value_or(""), kNoteKey);
     Note note{body.at("record")};
     for (const Json& key : Member(body, "owed")) note.owed.insert(PercentDecode(key.get<std::string>()));
     return note;
@@ -50,7 +50,7 @@ void Committer::AdvanceNote(const Note& reached) {
     }
     const bool is_news = stored.record < reached.record ||
                          (stored.record == reached.record && Member(body, "owed").size() < stored.owed.size());
-    return is_news ? std::optional(Wrap(body)) : std::nullopt;
+    return is_news ? std::optional(kStored.Seal(body)) : std::nullopt;
   });
 }
 

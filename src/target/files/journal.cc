@@ -31,7 +31,7 @@ std::optional<int64_t> NumberOf(std::string_view key) {
 // Null if the object is gone or damaged.
 Json ReadIfSound(ObjectStore& store, const std::string& key) {
   try {
-    return Unwrap(store.Get(key).value_or(""));
+    return kStored.Unseal(store.Get(key).value_or(""), store.Describe(key));
   } catch (const DamagedFile&) {
     return {};
   }
@@ -83,15 +83,15 @@ std::string Journal::StashKey(Attempt attempt) { return attempt.Name() + ".stash
 std::string Journal::BeginUpload(const std::string& key, Attempt attempt) {
   const std::string note = fmt::format("{}.{:016x}{}", attempt.Name(), Hash64(key), kNoteSuffix);
   Json body = {{"key", PercentEncode(key, "-._/=")}};
-  store_->Put(note, Wrap(body));
+  store_->Put(note, kStored.Seal(body));
   std::string id = data_.parts().Begin(key);
   body["id"] = PercentEncode(id, "-._/=");
-  store_->Put(note, Wrap(body));
+  store_->Put(note, kStored.Seal(body));
   return id;
 }
 
 void Journal::NoteInputs(Attempt attempt, const std::vector<std::string>& names) {
-  store_->Put(InputsKey(attempt), Wrap(names));
+  store_->Put(InputsKey(attempt), kStored.Seal(names));
 }
 
 std::vector<std::string> Journal::InputsOf(const FileEntry& file) const {

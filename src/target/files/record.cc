@@ -1,14 +1,11 @@
 #include "target/files/record.h"
 
-#include "base/checksum.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 
 namespace lakefeed::files {
 namespace {
-
-std::string ChecksumOf(const Json& body) { return fmt::format("{:016x}", Hash64(DumpJson(body))); }
 
 Json ToJson(const FileEntry& file) {
   // A key need not be UTF-8.
@@ -48,24 +45,6 @@ FileEntry EntryIn(const Json& json) {
 
 }  // namespace
 
-std::string Wrap(const Json& body) {
-  return DumpJson({{"version", kVersion}, {"checksum", ChecksumOf(body)}, {"body", body}}) + "\n";
-}
-
-Json Unwrap(std::string_view bytes) {
-  Json stored = Json::parse(bytes, nullptr, false);
-  const Json& version = Member(stored, "version");
-  if (!version.is_number_integer()) throw DamagedFile("it is not what lakefeed wrote");
-  if (version > kVersion) {
-    throw Error(ErrorKind::kConfig,
-                "the stored record of open files has format version {}, and this lakefeed reads up to {}; upgrade "
-                "lakefeed",
-                version.get<int64_t>(), kVersion);
-  }
-  if (Member(stored, "checksum") != ChecksumOf(Member(stored, "body"))) throw DamagedFile("its checksum is wrong");
-  return std::move(stored["body"]);
-}
-
 std::string EncodeRecord(const Record& record) {
   Json body = {{"number", record.number},
                {"run", record.run},
@@ -77,11 +56,11 @@ std::string EncodeRecord(const Record& record) {
                {"serial_pattern", record.serial_pattern},
                {"next_serial", record.next_serial}};
   for (const FileEntry& file : record.files) body["files"].push_back(ToJson(file));
-  return Wrap(body);
+  return kStored.Seal(body);
 }
 
 Record DecodeRecord(std::string_view bytes) {
-  const Json body = Unwrap(bytes);
+  const Json body = kStored.Unseal(bytes, "the stored record of open files");
   try {
     Record record{.number = body.at("number"),
                   .run = body.at("run"),

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/sealed_json.h"
 #include "format/types.h"
 #include "progress/attempt.h"
 
@@ -11,6 +12,7 @@ namespace lakefeed::files {
 
 // Of every object that the files target keeps for itself.
 inline constexpr int kVersion = 1;
+inline constexpr SealedJson kStored = {"body", kVersion};
 
 // Some bytes in the stash of the attempt that stored them.
 struct Extent {
@@ -49,13 +51,8 @@ struct Record {
   std::vector<FileEntry> files;
 };
 
-// Puts the version and a checksum around one stored value.
-std::string Wrap(const Json& body);
-// Throws DamagedFile, or kConfig for a version newer than ours.
-Json Unwrap(std::string_view bytes);
-
 std::string EncodeRecord(const Record& record);
-// Throws as Unwrap.
+// Throws DamagedFile, or kConfig for a version newer than ours.
 Record DecodeRecord(std::string_view bytes);
 
 std::string EncodeEntry(const FileEntry& file);

@@ -1,0 +1,31 @@
+#include "base/sealed_json.h"
+
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/json.h"
+
+namespace lakefeed {
+namespace {
+
+std::string ChecksumOf(const Json& body) { return fmt::format("{:016x}", Hash64(DumpJson(body))); }
+
+}  // namespace
+
+std::string SealedJson::Seal(const Json& body) const {
+  return DumpJson({{"version", version}, {"checksum", ChecksumOf(body)}, {body_key, body}}) + "\n";
+}
+
+Json SealedJson::Unseal(std::string_view bytes, std::string_view what) const {
+  Json stored = Json::parse(bytes, nullptr, false);
+  const Json& stored_version = Member(stored, "version");
+  if (!stored_version.is_number_integer()) throw DamagedFile("it is not what lakefeed wrote");
+  // A newer version may have another checksum too.
+  if (stored_version > version) {
+    throw Error(ErrorKind::kConfig, "{} has format version {}, and this lakefeed reads up to {}; upgrade lakefeed",
+                what, DumpJson(stored_version), version);
+  }
+  if (Member(stored, "checksum") != ChecksumOf(Member(stored, body_key))) throw DamagedFile("its checksum is wrong");
+  return std::move(stored[body_key]);
+}
+
+}  // namespace lakefeed
