@@ -15,18 +15,11 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction
-from pyiceberg.catalog.rest import RestCatalog
-from pyiceberg.partitioning import PartitionField, PartitionSpec
-from pyiceberg.schema import Schema
-from pyiceberg.transforms import TruncateTransform
-from pyiceberg.types import LongType, NestedField, StringType
 
-from arroyo_support import PART, Job, blob, option, uint, vec
+from arroyo_support import FIELDS, PART, DeltaSink, IcebergSink, Job, RestSink, blob, option, uint, vec
 from files_support import Folder
-from iceberg_support import PathCatalog, expire_all, io_properties, table_name
 from support import PROGRAM, lines, numbered, parquet, query, zstd
 
-FIELDS = [("id", pa.int64()), ("note", pa.string())]
 COLUMNS = pa.schema(pa.field(*field, metadata={"PARQUET:field_id": str(n)}) for n, field in enumerate(FIELDS, 1))
 LONG = random.Random(1).randbytes(PART // 2 + 50_000).hex()
 
@@ -39,83 +32,6 @@ def rows(first, end, note="n", **options):
 
 def events(result, kind):
     return [each for each in map(json.loads, result.stdout.splitlines()) if each["event"] == kind]
-
-
-class DeltaSink:
-    settings: dict[str, str] = {}  # noqa: RUF012
-    folder = "out"
-
-    def __init__(self, pipe):
-        self.pipe = pipe.configure(target=self.settings)
-        self.create()
-
-    def create(self):
-        options = self.pipe.bucket.server.delta_options if self.pipe.bucket else None
-        DeltaTable.create(self.pipe.target, pa.schema(FIELDS), storage_options=options)
-
-    def job(self, layout, **options):
-        return Job(self.pipe, layout, table=True, folder=self.folder, **options)
-
-    def commit(self, name, data):
-        """As Arroyo does."""
-        self.job("v2").put(f"{self.folder}/{name}", data)
-        table = self.pipe.table()
-        table.create_write_transaction([AddAction(name, len(data), {}, 0, True, "{}")], "append", table.schema())
-
-    def ids(self):
-        return self.pipe.ids()
-
-    def compact(self):
-        self.pipe.table().optimize.compact()
-        self.pipe.table().vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
-
-    def forget(self):
-        retention = {f"delta.{what}RetentionDuration": "interval 0 seconds" for what in ("log", "deletedFile")}
-        self.pipe.table().alter.set_table_properties(retention)
-        self.pipe.table().create_checkpoint()
-        self.pipe.table().cleanup_metadata()
-
-
-class IcebergSink(DeltaSink):
-    settings = {"format": "iceberg"}  # noqa: RUF012
-    folder = "out/data"
-
-    def create(self):
-        schema = Schema(NestedField(1, "id", LongType()), NestedField(2, "note", StringType()))
-        PathCatalog(self.pipe).create(schema, PartitionSpec(PartitionField(1, 1000, TruncateTransform(10), "tens")))
-
-    def table(self):
-        return PathCatalog(self.pipe).load_table()
-
-    def commit(self, name, data):
-        self.job("v2").put(f"{self.folder}/{name}", data)
-        self.table().add_files([f"{self.pipe.target}/data/{name}"])
-
-    def ids(self):
-        return sorted(self.table().scan(selected_fields=("id",)).to_arrow()["id"].to_pylist())
-
-    def compact(self):
-        old = [task.file.file_path for task in self.table().scan().plan_files()]
-        self.table().overwrite(self.table().scan().to_arrow())
-        for path in old:
-            os.remove(path)
-
-    def forget(self):
-        expire_all(self.table())
-
-
-class RestSink(IcebergSink):
-    def __init__(self, pipe, rest):
-        self.catalog = RestCatalog("rest", uri=rest.uri, **io_properties(pipe))
-        self.settings = {"table": table_name(pipe), "catalog": {"uri": rest.uri}}
-        super().__init__(pipe)
-
-    def create(self):
-        self.catalog.create_namespace_if_not_exists("tests")
-        self.catalog.create_table(table_name(self.pipe), pa.schema(FIELDS), location=self.pipe.target)
-
-    def table(self):
-        return self.catalog.load_table(table_name(self.pipe))
 
 
 def stop_midway(job, large=True):

@@ -135,6 +135,13 @@ def test_init_prints_a_file_that_runs(pipe):
     assert list(pipe.types().values())[2] == "date"
 
 
+@pytest.mark.parametrize("form", ["delta", "iceberg", "hudi", "parquet", "json"])
+def test_init_prints_the_format_that_the_target_has(pipe, form):
+    pipe.put("a.json", numbered(0, 1))
+    pipe.run("--format", form)
+    assert f"\n  format: {form}\n" in lakefeed("init", "--from", pipe.source, "--to", pipe.target).stdout
+
+
 def test_init_suggests_records(pipe):
     pipe.put("a.json", '{"Records":[{"id":0},{"id":1}]}')
     text = lakefeed("init", "--from", pipe.source, "--to", pipe.target).stdout

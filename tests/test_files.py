@@ -381,6 +381,57 @@ def test_files_that_a_reader_took_away_do_not_come_back(any_pipe):
     assert folder.ids() == [2]
 
 
+def damage(folder, key):
+    folder.put(key, folder.get(key).replace(b'"checksum":"', b'"checksum":"0'))
+
+
+def test_damaged_note_of_what_was_published_stops_the_run(pipe):
+    folder = configure(pipe, rolling={"inactivity": "0s"})
+    pipe.put("0.json", numbered(0, 2))
+    pipe.run()
+    note = "_lakefeed/default/published.json"
+    damage(folder, note)
+    pipe.put("1.json", numbered(2, 3))
+    message = pipe.run(code=4).stderr
+    assert f"{pipe.target}/{note}" in message and "checksum" in message and "delete it" in message
+    assert folder.ids() == [0, 1]
+    folder.delete(note)
+    pipe.run()
+    assert folder.ids() == [0, 1, 2]
+
+
+def test_damaged_list_of_inputs_is_named_when_their_rows_are_lost(pipe, running):
+    folder = configure(pipe)
+    process = running(pipe, "--json")
+    commit(pipe, process, "a.json", numbered(0, 2))
+    kill(process)
+    (inputs,) = folder.keys("_lakefeed/default/files/inputs")
+    damage(folder, inputs)
+    folder.delete(*(key for key in folder.keys("_lakefeed") if key.endswith(".stash")))
+    message = pipe.run(code=4).stderr
+    assert f"{inputs} is damaged" in message and "the input of batch 1" in message
+
+
+def test_damaged_note_of_an_upload_is_a_warning(pipe):
+    folder = configure(pipe)
+    pipe.put("0.json", numbered(0, 2))
+    pipe.run()
+    note = "_lakefeed/default/files/0000000001-00000001.0000000000000000.begun"
+    folder.put(note, b'{"body":{"key":"part-')
+    pipe.put("1.json", numbered(2, 3))
+    assert f"{note} is damaged" in pipe.run().stderr
+    assert folder.ids() == [0, 1, 2] and note not in folder.keys()
+
+
+def test_maintain_says_that_it_is_for_tables(pipe):
+    configure(pipe)
+    assert "there is no table" in lakefeed("maintain", pipe.target, "--compact", code=2).stderr
+    pipe.put("0.json", numbered(0, 2))
+    pipe.run()
+    for target in (pipe.file, pipe.target):
+        assert "target of plain files" in lakefeed("maintain", target, "--compact", code=2).stderr
+
+
 def test_format_partitions_and_place_of_progress_are_remembered(pipe):
     folder = configure(pipe, format="json", partition_by=["part"], state_path=str(pipe.folder / "state"))
     pipe.put("0.json", lines({"id": 0, "part": 1}))

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "pipeline/inspect.h"
 #include "pipeline/open_source.h"
+#include "target/files/files_target.h"
 
 namespace lakefeed::cli {
 namespace {
@@ -97,6 +98,21 @@ std::string PlaceLines(const PipelineArguments& pipeline, const TableAddress& ta
   return lines;
 }
 
+// The one that was asked for, or else the one that the target has.
+std::string FormatOf(const PipelineConfig& config, const Runtime& runtime) {
+  const TargetConfig& target = config.target;
+  if (!target.format.empty()) return target.format;
+  if (target.has_catalog()) return "iceberg";
+  std::string found;
+  try {
+    found = TableFormatIn(*runtime.Open(target.path, target.storage));
+    if (found.empty()) found = files::FormatIn(target, config.name, runtime);
+  } catch (const Error& error) {
+    Warn("check `format`, since the target could not be read: {}", error.what());
+  }
+  return found.empty() ? "delta" : found;
+}
+
 }  // namespace
 
 int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
@@ -137,7 +153,7 @@ batch:
                     StorageLines(pipeline, source.path, "    "), keys,
                     pipeline.sql ? fmt::format("sql: {}\n\n", Yaml(*pipeline.sql)) : "",
                     PlaceLines(pipeline, config.target, "  "), StorageLines(pipeline, config.target.path, "  "),
-                    pipeline.format.value_or(config.target.has_catalog() ? "iceberg" : "delta"), partitions));
+                    FormatOf(config, runtime), partitions));
   return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/signals.h"
+#include "target/files/files_target.h"
 #include "target/maintenance.h"
 
 namespace lakefeed::cli {
@@ -35,6 +36,19 @@ TargetConfig TargetOf(const MaintainArguments& arguments) {
   return config;
 }
 
+std::unique_ptr<Table> OpenExistingTable(const TargetConfig& config, const Runtime& runtime) {
+  if (!config.is_plain()) {
+    if (auto table = OpenTable(config, runtime); table->version() >= 0) return table;
+    if (config.has_catalog() || files::FormatIn(config, "default", runtime).empty())
+      throw Error(ErrorKind::kConfig, "there is no table at {}", config.Describe());
+  }
+  throw Error(
+      ErrorKind::kConfig,
+      "{} is a target of plain files, and `maintain` is for tables. Plain files have no old versions, and a run "
+      "removes its own leftovers; for larger files, raise the target's `rolling` limits",
+      config.Describe());
+}
+
 std::string Summary(std::string_view task, const Tended& done, bool is_dry_run) {
   const std::string files = fmt::format("{} ({})", CountOf(done.files, "file"), FormatBytes(done.bytes));
   if (task == "compact")
@@ -59,8 +73,7 @@ int Maintain(const MaintainArguments& arguments, Runtime& runtime) {
     const auto [key, value] = SplitSetting(setting, "--property takes KEY=VALUE, such as hoodie.metadata.enable=false");
     config.settings.properties[key] = value;
   }
-  const auto table = OpenTable(config, runtime);
-  if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", config.Describe());
+  const auto table = OpenExistingTable(config, runtime);
 
   HandleSignals(runtime.stop_requested);
   std::string_view task;

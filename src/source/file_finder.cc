@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/hidden.h"
 #include "base/text.h"
 #include "table/table.h"
 
@@ -16,19 +17,19 @@ namespace {
 constexpr size_t kFoldersToListApart = 64;
 constexpr int kLevelsToListApart = 3;
 
-bool IsHiddenName(std::string_view name) {
+// Hidden, or what a program leaves while it writes.
+bool IsIgnoredName(std::string_view name) {
   static constexpr std::string_view kEndings[] = {".tmp",      ".crc",        ".part",      ".partial",  ".crdownload",
                                                   ".filepart", ".inprogress", "._COPYING_", "_$folder$", "~"};
-  // A folder such as _source=web holds data.
-  if (name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.starts_with("~$")) return true;
+  if (IsHiddenName(name) || name.starts_with("~$")) return true;
   return name == "Thumbs.db" || name == "desktop.ini" || name == "lost+found" ||
          std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
-bool IsHidden(std::string_view key) {
+bool IsIgnored(std::string_view key) {
   for (size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
     end = key.find('/', start);
-    if (IsHiddenName(key.substr(start, end - start))) return true;
+    if (IsIgnoredName(key.substr(start, end - start))) return true;
   }
   return false;
 }
@@ -109,7 +110,7 @@ bool FileFinder::IsExcluded(std::string_view key) const {
   for (size_t start = 0; config_.format == FileFormat::kAuto && start < key.size();
        start = std::min(key.find('/', start), key.size()) + 1) {
     if (const std::string_view format = TableFormatMarkedBy(key.substr(start));
-        !format.empty() && !IsHidden(key.substr(0, start)) && !glob_ && !pattern_) {
+        !format.empty() && !IsIgnored(key.substr(0, start)) && !glob_ && !pattern_) {
       throw Error(
           ErrorKind::kConfig,
           "{} is a table in the format {}, and not plain files. Give exactly that path to read the table; to read its "
@@ -117,7 +118,7 @@ bool FileFinder::IsExcluded(std::string_view key) const {
           store_->Describe(key.substr(0, start)), format);
     }
   }
-  return IsHidden(key);
+  return IsIgnored(key);
 }
 
 // A symbolic link on either side gives one folder two names.

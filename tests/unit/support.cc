@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <map>
 #include <mutex>
 
 #include "storage/database.h"
@@ -12,15 +11,6 @@ namespace lakefeed::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct SentPart {
-  std::string tag;
-  int64_t bytes = 0;
-};
-
-// The latest sending of each part, by upload and number, for all taps.
-std::mutex sent_parts_mutex;
-std::map<std::pair<std::string, int>, SentPart> sent_parts;
 
 class TappedStore final : public ObjectStore, PartUploads {
  public:
@@ -75,7 +65,7 @@ class TappedStore final : public ObjectStore, PartUploads {
   }
 
  private:
-  PartLimits limits() const override { return tap_.part_limits.value_or(real_->parts().limits()); }
+  PartLimits limits() const override { return real_->parts().limits(); }
   std::string Begin(std::string_view key) override {
     return Ask("Begin", key, [&] { return real_->parts().Begin(key); });
   }
@@ -83,31 +73,12 @@ class TappedStore final : public ObjectStore, PartUploads {
     Require(number >= 1 && number <= limits().parts_max, "a part's number is within the store's limit");
     Require(std::ssize(bytes) <= limits().part_bytes_max, "a part is not too large for the store");
     std::string tag;
-    const auto send = [&] {
-      tag = real_->parts().PutPart(upload, number, bytes);
-      const std::scoped_lock lock(sent_parts_mutex);
-      if (tap_.part_limits) sent_parts[{Describe(upload.id), number}] = {tag, std::ssize(bytes)};
-    };
-    Call("PutPart", upload.key, send, std::ssize(bytes));
+    Call("PutPart", upload.key, [&] { tag = real_->parts().PutPart(upload, number, bytes); }, std::ssize(bytes));
     return tag;
   }
   void Complete(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) override {
     Require(!tags.empty(), "an upload has a part");
-    Call("Complete", upload.key, [&] { real_->parts().Complete(upload, WithoutReplaced(upload, tags), size); });
-  }
-  std::vector<std::string> WithoutReplaced(const OpenUpload& upload, std::vector<std::string> tags) const {
-    const std::scoped_lock lock(sent_parts_mutex);
-    for (int number = 1; number <= std::ssize(tags); ++number) {
-      const auto sent = sent_parts.find({Describe(upload.id), number});
-      if (sent == sent_parts.end()) continue;
-      if (sent->second.tag != tags[number - 1]) {
-        tags[number - 1] = "replaced";
-      } else {
-        Require(number == std::ssize(tags) || sent->second.bytes >= limits().part_bytes_min,
-                "only the last part is smaller than the store allows");
-      }
-    }
-    return tags;
+    Call("Complete", upload.key, [&] { real_->parts().Complete(upload, tags, size); });
   }
 
   struct Reader final : ObjectReader {

@@ -67,9 +67,6 @@ struct Wiretap {
   // While true, a dropped upload leaves its remains, as in a process that was killed.
   std::atomic<bool> is_dead = false;
   std::vector<std::shared_ptr<void>> remains;
-  // If set, parts() has these limits and breaking one is a kBug. As on S3, a part that is sent again, through any
-  // tap, then replaces the earlier one.
-  std::optional<PartLimits> part_limits;
 
   void Attach(Runtime& runtime);
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hidden.h"
 #include "base/text.h"
 
 namespace lakefeed::arroyo {
@@ -9,11 +10,8 @@ namespace {
 
 using Step = SinkFile::Step;
 
-bool IsHidden(std::string_view key) {
-  return std::ranges::any_of(SplitText(key, '/'), [](std::string_view name) {
-    return name.empty() || name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
-  });
-}
+// As the marker of a folder has.
+bool HasEmptyName(std::string_view key) { return std::ranges::contains(SplitText(key, '/'), std::string_view()); }
 
 // Whether its upload is still open, if the store tells. Throws kData if that holds other bytes than the checkpoint
 // says.
@@ -92,7 +90,7 @@ class Survey {
       return;
     }
     store_.List({}, [&](const ObjectInfo& object) {
-      if (IsHidden(object.key) || IsInCheckpoint(object.key)) return;
+      if (IsHidden(object.key) || HasEmptyName(object.key) || IsInCheckpoint(object.key)) return;
       if (evidence_.table && object.modified_ms <= evidence_.checkpoint_ms) {
         throw Error(ErrorKind::kConfig,
                     "the target is no table yet, and a new one would leave out {}; if the job wrote plain files, set "

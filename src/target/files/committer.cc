@@ -26,23 +26,28 @@ Record Keeping(Record record, const std::set<std::string>& keys) {
 Committer::Committer(Journal& journal, ObjectStore& data, const std::string& pipeline, const Runtime& runtime)
     : journal_(journal), data_(data), pipeline_(pipeline), runtime_(runtime), run_(runtime.random->Next()) {}
 
-Committer::Note Committer::Note::Decode(const std::optional<std::string>& bytes) {
+Committer::Note Committer::DecodeNote(const std::optional<std::string>& bytes) const {
+  if (!bytes) return {};
+  const std::string where = progress_->Describe(kNoteKey);
   try {
-    const Json body = kStored.Unseal(bytes.value_or(""), kNoteKey);
+    const Json body = kStored.Unseal(*bytes, where);
     Note note{body.at("record")};
     for (const Json& key : Member(body, "owed")) note.owed.insert(PercentDecode(key.get<std::string>()));
     return note;
-  } catch (const DamagedFile&) {
-    return {};  // publishing again finds the files there
+  } catch (const DamagedFile& damage) {
+    throw Error(ErrorKind::kData,
+                "{}, which tells what has been published, is damaged: {}. Restore it; or delete it, which may repeat "
+                "the rows of the last commit if a reader has taken its files away",
+                where, damage.what());
   }
 }
 
-Committer::Note Committer::ReadNote() const { return Note::Decode(progress_->Get(kNoteKey)); }
+Committer::Note Committer::ReadNote() const { return DecodeNote(progress_->Get(kNoteKey)); }
 
 // A run that was paused must not set it back.
 void Committer::AdvanceNote(const Note& reached) {
   UpdateObject(*progress_, kNoteKey, [&](const std::optional<std::string>& bytes) -> std::optional<std::string> {
-    const Note stored = Note::Decode(bytes);
+    const Note stored = DecodeNote(bytes);
     Json body = {{"record", reached.record}};
     for (const std::string& key : reached.owed) {
       if (stored.record < reached.record || stored.owed.contains(key))

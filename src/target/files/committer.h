@@ -39,10 +39,10 @@ class Committer {
   struct Note {
     int64_t record = -1;
     std::set<std::string> owed = {};  // the keys of that record's files that are left
-
-    static Note Decode(const std::optional<std::string>& bytes);
   };
 
+  // Throws kData if it is damaged.
+  Note DecodeNote(const std::optional<std::string>& bytes) const;
   Note ReadNote() const;
   void AdvanceNote(const Note& reached);
   bool IsNewestPublished() const;

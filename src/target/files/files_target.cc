@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hidden.h"
 #include "base/text.h"
 #include "target/files/committer.h"
 #include "target/files/files_layout.h"
@@ -30,10 +31,6 @@ Record FindRecord(const TargetConfig& config, const std::string& pipeline, const
     if (journal.newest().number >= 0) return journal.newest();
   }
   return {};
-}
-
-bool IsHidden(std::string_view key) {
-  return key.starts_with('_') || key.starts_with('.') || key.contains("/_") || key.contains("/.");
 }
 
 class FilesAttempt;

@@ -5,6 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -28,11 +29,13 @@ std::optional<int64_t> NumberOf(std::string_view key) {
   return key.ends_with(kRecordSuffix) ? ParseInteger(key.substr(0, key.size() - kRecordSuffix.size())) : std::nullopt;
 }
 
-// Null if the object is gone or damaged.
-Json ReadIfSound(ObjectStore& store, const std::string& key) {
+// Null if the object is gone, or with a warning if it is damaged. Only for those on which no row depends.
+Json ReadIfSound(ObjectStore& store, const std::string& key, std::string_view consequence) {
+  const auto bytes = store.Get(key);
   try {
-    return kStored.Unseal(store.Get(key).value_or(""), store.Describe(key));
-  } catch (const DamagedFile&) {
+    return bytes ? kStored.Unseal(*bytes, store.Describe(key)) : Json();
+  } catch (const DamagedFile& damage) {
+    Warn("{} is damaged: {}. {}", store.Describe(key), damage.what(), consequence);
     return {};
   }
 }
@@ -97,11 +100,13 @@ void Journal::NoteInputs(Attempt attempt, const std::vector<std::string>& names)
 std::vector<std::string> Journal::InputsOf(const FileEntry& file) const {
   std::vector<Json> batches(file.last_batch - file.first.batch + 1);
   ParallelFor(batches.size(), kRequestConcurrency, [&](size_t i) {
-    batches[i] = ReadIfSound(*store_, InputsKey({file.first.batch + static_cast<int64_t>(i), file.first.tag}));
+    batches[i] =
+        ReadIfSound(*store_, InputsKey({file.first.batch + static_cast<int64_t>(i), file.first.tag}),
+                    "It listed what one batch read; restore it, or find that input by the rows that the target lacks");
   });
   std::vector<std::string> names;
   for (int64_t batch = file.first.batch; const Json& listed : batches) {
-    if (listed.is_null()) names.push_back(fmt::format("the input of batch {}, whose list is gone", batch));
+    if (listed.is_null()) names.push_back(fmt::format("the input of batch {}, whose list is gone or damaged", batch));
     for (const Json& name : listed) names.push_back(name);
     ++batch;
   }
@@ -154,7 +159,9 @@ void Journal::AbortNoted(const std::vector<std::string>& notes,
   std::set<std::string> keys_without_id;
   std::vector<std::string> done;
   for (const std::string& note : notes) {
-    const Json body = ReadIfSound(*store_, note);
+    const Json body = ReadIfSound(
+        *store_, note,
+        "No row is affected, but the upload that it named may stay unfinished; abort that when no run is live");
     std::string key = PercentDecode(MemberOr<std::string>(body, "key", ""));
     if (body.contains("id")) {
       uploads.push_back({std::move(key), PercentDecode(body["id"].get<std::string>())});
