@@ -45,9 +45,10 @@ function(lakefeed_layer name)
   set_source_files_properties(${LAYER_HOT} PROPERTIES COMPILE_OPTIONS -O3)
 endfunction()
 
+# libcrypto comes with libcurl.
 lakefeed_layer(base HOT calendar checksum text
   LIBRARIES Threads::Threads fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
-    ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY})
+    ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY} ${crypto_LIBRARY})
 lakefeed_layer(storage HOT local_store USES base
   LIBRARIES ${AWSSDK_LINK_LIBRARIES} ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
 target_link_libraries(lakefeed_storage PRIVATE google-cloud-cpp::storage Azure::azure-identity Azure::azure-storage-blobs)
@@ -68,9 +69,9 @@ lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split
 lakefeed_layer(sql USES table LIBRARIES ${duckdb_LIBRARY})
 lakefeed_layer(target USES sql progress HOT batch_keys key_columns key_probe partitioned_writer upsert_batch upsert_plan)
 lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
-# libcrypto comes with libcurl.
-lakefeed_layer(compat USES pipeline LIBRARIES ${crypto_LIBRARY})
-lakefeed_layer(cli USES compat)
+lakefeed_layer(relocate USES target)
+lakefeed_layer(compat USES pipeline)
+lakefeed_layer(cli USES compat relocate)
 
 add_executable(lakefeed src/cli/main.cc)
 # The linker keeps this file's copies of the standard library's inline functions, for the whole program.
@@ -85,4 +86,4 @@ find_package(GTest REQUIRED)
 file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cc)
 add_executable(lakefeed_tests ${test_sources})
 target_compile_options(lakefeed_tests PRIVATE -Wno-sign-compare)
-target_link_libraries(lakefeed_tests PRIVATE lakefeed_compat GTest::gtest_main)
+target_link_libraries(lakefeed_tests PRIVATE lakefeed_compat lakefeed_relocate GTest::gtest_main)

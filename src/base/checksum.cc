@@ -2,11 +2,14 @@
 
 #include <isa-l/crc.h>
 #include <isa-l/crc64.h>
+#include <openssl/evp.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
+
+#include "base/error.h"
 
 namespace lakefeed {
 namespace {
@@ -57,6 +60,31 @@ uint64_t Crc64Combine(uint64_t first, uint64_t second, int64_t second_bytes) {
     power = Multiply(power, power);
   }
   return first ^ second;
+}
+
+Md5::Md5() : state_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  Require(state_ && EVP_DigestInit_ex(state_.get(), EVP_md5(), nullptr) == 1, "OpenSSL has MD5");
+}
+
+void Md5::Add(std::string_view bytes) { EVP_DigestUpdate(state_.get(), bytes.data(), bytes.size()); }
+
+Md5::Digest Md5::Finish() {
+  Digest digest{};
+  EVP_DigestFinal_ex(state_.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+  return digest;
+}
+
+Md5::Digest Md5::Of(std::string_view bytes) {
+  Md5 md5;
+  md5.Add(bytes);
+  return md5.Finish();
+}
+
+std::optional<Md5::Digest> Md5::FromBytes(std::string_view bytes) {
+  Digest digest{};
+  if (bytes.size() != digest.size()) return std::nullopt;
+  bytes.copy(digest.data(), digest.size());
+  return digest;
 }
 
 }  // namespace lakefeed

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string_view>
+
+struct evp_md_ctx_st;
 
 namespace lakefeed {
 
@@ -18,5 +23,22 @@ uint64_t Crc64(uint64_t crc, std::string_view bytes);
 // The CRC of two runs of bytes back to back, from the CRC of each: ranges read by different
 // threads give the same fingerprint as one pass over the file.
 uint64_t Crc64Combine(uint64_t first, uint64_t second, int64_t second_bytes);
+
+// The checksum that object stores keep.
+class Md5 {
+ public:
+  using Digest = std::array<char, 16>;
+
+  Md5();
+  void Add(std::string_view bytes);
+  Digest Finish();
+
+  static Digest Of(std::string_view bytes);
+  // Nothing unless these are 16 bytes.
+  static std::optional<Digest> FromBytes(std::string_view bytes);
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> state_;
+};
 
 }  // namespace lakefeed

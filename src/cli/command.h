@@ -86,6 +86,29 @@ struct MaintainArguments {
   ResourceArguments resources;
 };
 
+struct RelocateArguments {
+  std::string from;
+  std::string to;
+  std::string as;
+  std::vector<std::string> from_storage;  // K=V
+  std::vector<std::string> to_storage;
+  std::optional<std::string> bandwidth;
+  int transfers = kRequestConcurrency;
+  bool current_only = false;
+  bool data_only = false;
+  bool skip_missing_history = false;
+  bool dry_run = false;
+  bool json = false;
+  AccessArguments access;
+};
+
+struct VerifyArguments {
+  std::string table;
+  bool deep = false;
+  bool json = false;
+  AccessArguments access;
+};
+
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime);
 // Runs a pipeline that is complete.
 int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, Runtime& runtime);
@@ -101,6 +124,8 @@ int Streamer(compat::StreamerArguments job, const PipelineArguments& pipeline, R
 int ImportArroyo(const arroyo::ImportRequest& request, const PipelineArguments& pipeline, const Runtime& runtime);
 int Query(const QueryArguments& arguments, Runtime& runtime);
 int Maintain(const MaintainArguments& arguments, Runtime& runtime);
+int Relocate(const RelocateArguments& arguments, Runtime& runtime);
+int Verify(const VerifyArguments& arguments, Runtime& runtime);
 
 // KEY=VALUE. Throws kConfig, with `usage`, if there is no equals sign.
 std::pair<std::string, std::string> SplitSetting(const std::string& setting, std::string_view usage);

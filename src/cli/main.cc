@@ -60,6 +60,45 @@ CLI::App* AddMaintain(CLI::App& app, MaintainArguments& maintain) {
   return command;
 }
 
+CLI::App* AddRelocate(CLI::App& app, RelocateArguments& relocate) {
+  CLI::App* const command = app.add_subcommand("relocate", "Move a table to another place, with its history");
+  command->add_option("FROM", relocate.from, "The table")->required();
+  command->add_option("TO", relocate.to, "An empty folder, in any store")->required();
+  command->add_flag("--current-only", relocate.current_only, "Leave the history behind");
+  command->add_flag("--skip-missing-history", relocate.skip_missing_history,
+                    "Go on although files of old versions are gone");
+  CLI::Option* const as =
+      command->add_option("--as", relocate.as, "Register the copy in the catalog, in place of switching the table")
+          ->type_name("NS.NAME");
+  command
+      ->add_flag("--data-only", relocate.data_only,
+                 "Iceberg: move only the live files, in one commit of the same table")
+      ->excludes(as);
+  command->add_option("--transfers", relocate.transfers, "Files to copy at once; default: 16")
+      ->check(CLI::Range(1, 1024));
+  command->add_option("--bandwidth", relocate.bandwidth, "The most to copy in a second, such as 50MB")
+      ->type_name("SIZE");
+  command->add_option("--from-storage", relocate.from_storage, "A storage key for the source; may repeat")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  command->add_option("--to-storage", relocate.to_storage, "A storage key for the destination; may repeat")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  command->add_flag("--dry-run", relocate.dry_run, "List the files and their bytes, and write nothing");
+  command->add_flag("--json", relocate.json, "Print results as JSON, one object a line");
+  AddAccessOptions(*command, relocate.access);
+  return command;
+}
+
+CLI::App* AddVerify(CLI::App& app, VerifyArguments& verify) {
+  CLI::App* const command = app.add_subcommand("verify", "Check that all a table names exists, with its recorded size");
+  command->add_option("PATH", verify.table, "The table")->required();
+  command->add_flag("--deep", verify.deep, "Read every file, and count its rows");
+  command->add_flag("--json", verify.json, "Print results as JSON, one object a line");
+  AddAccessOptions(*command, verify.access);
+  return command;
+}
+
 CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& description,
                      PipelineArguments& pipeline, const char* file_help) {
   CLI::App* const command = app.add_subcommand(name, description);
@@ -181,6 +220,12 @@ int Main(int argc, char** argv, Runtime& runtime) {
   MaintainArguments maintain;
   const CLI::App* const maintain_command = AddMaintain(app, maintain);
 
+  RelocateArguments relocate;
+  const CLI::App* const relocate_command = AddRelocate(app, relocate);
+
+  VerifyArguments verify;
+  const CLI::App* const verify_command = AddVerify(app, verify);
+
   compat::StreamerArguments job;
   const CLI::App* const streamer_command = AddStreamer(app, job, pipeline, run);
 
@@ -199,6 +244,8 @@ int Main(int argc, char** argv, Runtime& runtime) {
   if (reset_command->parsed()) return Reset(pipeline, reset, yes, runtime);
   if (query_command->parsed()) return Query(query, runtime);
   if (maintain_command->parsed()) return Maintain(maintain, runtime);
+  if (relocate_command->parsed()) return Relocate(relocate, runtime);
+  if (verify_command->parsed()) return Verify(verify, runtime);
   if (streamer_command->parsed()) return Streamer(job, pipeline, run, runtime);
   if (import_command->parsed()) return ImportArroyo(takeover, pipeline, runtime);
   std::fputs(app.help().c_str(), stderr);

@@ -6,7 +6,9 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <mutex>
 
+#include "base/clock.h"
 #include "base/log.h"
 
 namespace lakefeed::cli {
@@ -14,16 +16,7 @@ namespace {
 
 constexpr auto kRedrawEvery = std::chrono::milliseconds(200);
 constexpr size_t kSamplesInSpeed = 15;
-
-std::string Describe(const Meter& meter, int64_t bytes_per_second) {
-  const int64_t backlog = std::max<int64_t>(meter.backlog_bytes, 0);
-  std::string line = CountOf(meter.rows, "row");
-  if (bytes_per_second == 0 && backlog == 0) return line + " | waiting for new files";
-  line += fmt::format(" | {}/s | backlog {}", FormatBytes(bytes_per_second), FormatBytes(backlog));
-  if (bytes_per_second > 0 && backlog > 0)
-    line += fmt::format(" | {} left", FormatDuration(backlog * 1000 / bytes_per_second));
-  return line;
-}
+constexpr int kRedrawsInLogEntry = 50;
 
 // A line that wraps cannot be redrawn.
 size_t TerminalWidth() {
@@ -33,20 +26,23 @@ size_t TerminalWidth() {
 
 }  // namespace
 
-ProgressLine::ProgressLine(const Meter& meter)
-    : thread_([&meter](const std::stop_token& stop) {
+ProgressLine::ProgressLine(const std::atomic<int64_t>& bytes, std::function<std::string(int64_t)> describe)
+    : thread_([&bytes, describe = std::move(describe)](const std::stop_token& stop) {
+        const bool is_terminal = isatty(STDERR_FILENO) != 0;
+        int redraws = 0;
         std::mutex mutex;
         std::unique_lock lock(mutex);
         std::condition_variable_any never;
         std::deque<std::pair<int64_t, int64_t>> samples;  // time and bytes
         do {
-          const auto [now_ms, bytes] = samples.emplace_back(SteadyMs(), meter.bytes);
+          const auto [now_ms, done] = samples.emplace_back(SteadyMs(), bytes);
           if (samples.size() > kSamplesInSpeed) samples.pop_front();
           const int64_t speed =
-              (bytes - samples.front().second) * 1000 / std::max<int64_t>(now_ms - samples.front().first, 1);
-          SetLiveLine(Describe(meter, speed).substr(0, TerminalWidth()));
+              (done - samples.front().second) * 1000 / std::max<int64_t>(now_ms - samples.front().first, 1);
+          if (is_terminal) SetLiveLine(describe(speed).substr(0, TerminalWidth()));
+          if (!is_terminal && ++redraws % kRedrawsInLogEntry == 0) Log(LogLevel::kInfo, describe(speed));
         } while (!never.wait_for(lock, stop, kRedrawEvery, [&] { return stop.stop_requested(); }));
-        SetLiveLine("");
+        if (is_terminal) SetLiveLine("");
       }) {}
 
 }  // namespace lakefeed::cli

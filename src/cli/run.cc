@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/progress_line.h"
 #include "cli/signals.h"
+#include "pipeline/pipeline.h"
 
 namespace lakefeed::cli {
 namespace {
@@ -33,6 +34,16 @@ std::string Describe(const Tally& tally, int64_t duration_ms) {
   if (tally.bad_records > 0) text += ", " + CountOf(tally.bad_records, "bad record");
   if (tally.rescued_rows > 0) text += ", " + CountOf(tally.rescued_rows, "rescued row");
   return text;
+}
+
+std::string DescribeProgress(const Meter& meter, int64_t bytes_per_second) {
+  const int64_t backlog = std::max<int64_t>(meter.backlog_bytes, 0);
+  std::string line = CountOf(meter.rows, "row");
+  if (bytes_per_second == 0 && backlog == 0) return line + " | waiting for new files";
+  line += fmt::format(" | {}/s | backlog {}", FormatBytes(bytes_per_second), FormatBytes(backlog));
+  if (bytes_per_second > 0 && backlog > 0)
+    line += fmt::format(" | {} left", FormatDuration(backlog * 1000 / bytes_per_second));
+  return line;
 }
 
 void Announce(const CommitNotice& commit, bool json) {
@@ -68,7 +79,7 @@ int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, 
   RunOptions options{.once = arguments.once, .batches_max = arguments.max_batches, .meter = &meter};
   if (!is_terminal) options.on_commit = [&](const CommitNotice& commit) { Announce(commit, json); };
   std::optional<ProgressLine> line;
-  if (is_terminal) line.emplace(meter);
+  if (is_terminal) line.emplace(meter.bytes, std::bind_front(DescribeProgress, std::cref(meter)));
   const Tally total = RunPipeline(config, options, runtime);
   line.reset();
 

@@ -23,12 +23,15 @@ Feed::Feed(const PipelineConfig& config, const Runtime& runtime)
       runtime_(runtime),
       target_(OpenTarget(config.target, config.name, runtime)),
       progress_(target_->OpenProgress(false)),
-      is_refreshing_(config.refreshes) {}
+      is_refreshing_(config.refreshes) {
+  NoteHome();
+}
 
 void Feed::SettleProgress() { progress_ = ProgressStore(target_->OpenProgress(true)); }
 
 void Feed::CreateTarget(const Schema& schema) {
   target_->Create(schema);
+  NoteHome();
   if (target_->marker()) ThrowSuperseded(config_);
   const auto holds_it = [&](const SourceConfig& source) {
     return !source.path.empty() && source.path.Resolved().Contains(target_->location().Resolved());
@@ -89,6 +92,35 @@ void Feed::ThrowIfSuperseded() {
   if (stored.batch > state_.attempt.batch && stored != offered_) ThrowSuperseded(config_);
 }
 
+void Feed::NoteHome() {
+  if (home_.empty() && config_.target.has_catalog() && target_->version() >= 0) home_ = target_->location();
+}
+
+bool Feed::HasMoved() const { return !home_.empty() && target_->version() >= 0 && target_->location() != home_; }
+
+// `lakefeed relocate` has brought the progress along, but an engine that only sets the location has not.
+void Feed::Follow() {
+  if (!HasMoved()) return;
+  if (marker() && target_->marker() == marker()) {
+    const ProgressStore there(target_->OpenProgress(true));
+    if (!there.HasWhole(state_.attempt)) {
+      for (const ObjectInfo& object : progress_.ListToCarry(state_.attempt))
+        CopyObject(progress_.attachments(), object, there.attachments(), object.key);
+    }
+  }
+  throw TargetMoved(config_.target.Describe(), target_->location());
+}
+
+void Feed::ThrowIfMoved() {
+  if (!config_.target.has_catalog()) return;
+  try {
+    target_->Refresh();
+  } catch (const Error&) {
+    return;
+  }
+  Follow();
+}
+
 void Feed::RequireStanding() {
   target_->Refresh();
   const std::optional<Attempt> stored = target_->marker();
@@ -111,6 +143,7 @@ void Feed::RequireStanding() {
                 "`lakefeed reset` with --accept-target (goes on without them) or --rewind (loads everything again)",
                 config_.target.Describe(), config_.name, *undone);
   }
+  Follow();
 }
 
 void Feed::Open(SourceMode mode) {
@@ -163,10 +196,12 @@ void Feed::Save(State& next) {
 CommitOutcome Feed::Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files) {
   target_->Refresh();
   if (target_->marker() != marker()) return CommitOutcome::kLost;
+  if (HasMoved()) return CommitOutcome::kOutdated;
   const CommitNotes notes = config_.shared_progress ? config_.shared_progress->NotesFor(*target_, next) : CommitNotes();
   Save(next);
   const CommitOutcome outcome = writer.Commit(files, marker(), false, notes);
   if (outcome == CommitOutcome::kLanded) state_ = std::move(next);
+  NoteHome();
   return outcome;
 }
 
@@ -174,6 +209,7 @@ void Feed::CommitAlone(State next, bool accepts_history) {
   const std::optional<Attempt> expected = target_->marker();
   Save(next);
   for (int plans = 0; plans < kOutdatedPlansMax; ++plans) {
+    Follow();
     const CommitOutcome outcome = target_->Begin({}, {next.attempt})->Commit({}, expected, accepts_history, {});
     if (outcome == CommitOutcome::kLost) ThrowSuperseded(config_);
     if (outcome == CommitOutcome::kLanded) {

@@ -8,6 +8,12 @@
 
 namespace lakefeed {
 
+// The catalog now has the target at another place. A new Feed goes on there.
+struct TargetMoved : Error {
+  TargetMoved(const std::string& target, const Location& place)
+      : Error(ErrorKind::kUnavailable, "{} has moved to {}", target, place.ToString()) {}
+};
+
 // A pipeline's target and stored progress, kept in step. One thread at a time.
 class Feed {
  public:
@@ -37,11 +43,15 @@ class Feed {
   // For a target that must be created. Throws kSuperseded if another run has done more than that.
   void CreateTarget(const Schema& schema);
 
-  // Reads the target again. Throws kSuperseded or kData unless our last commit is still its last, and stands.
+  // Reads the target again. Throws kSuperseded or kData unless our last commit is still its last, and stands;
+  // then TargetMoved.
   void RequireStanding();
 
   // For after a failure, which a rival may have caused by cleaning up. Says nothing if the target cannot be read.
   void ThrowIfSuperseded();
+
+  // Throws TargetMoved if it has. Says nothing if the target cannot be read.
+  void ThrowIfMoved();
 
   // The next attempt, with a new tag.
   Attempt NewAttempt() const;
@@ -57,11 +67,16 @@ class Feed {
     return state_.attempt.batch > 0 ? std::optional(state_.attempt) : std::nullopt;
   }
   void Save(State& next);
+  // All as of the last refresh.
+  void NoteHome();
+  bool HasMoved() const;
+  void Follow();
 
   const PipelineConfig& config_;
   const Runtime& runtime_;
   std::unique_ptr<Target> target_;
   ProgressStore progress_;
+  Location home_;  // where the target was when it was first seen
   State state_;
   bool is_refreshing_;
   Attempt offered_;  // the last that may have been committed

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kCommitsBetweenTidying = 16;
 constexpr uint64_t kRedoPauseMs = 50;
+// After a longer time, a batch first asks where the target is, rather than find out at its commit.
+constexpr int64_t kFreshTargetMs = kSecondMs;
 constexpr int kOutdatedBatchesMax = 20;
 constexpr int kUnfinishedBatchesMax = 4;
 
@@ -44,16 +46,18 @@ std::vector<std::string> NameInputs(const Inputs& inputs) {
 
 class Run {
  public:
-  Run(const PipelineConfig& config, const RunOptions& options, const Runtime& runtime)
+  // Adds to `total`.
+  Run(const PipelineConfig& config, const RunOptions& options, Tally& total, const Runtime& runtime)
       : config_(config),
         options_(options),
         runtime_(runtime),
         meter_(options.meter != nullptr ? *options.meter : own_meter_),
         feed_(config, runtime),
         sources_(feed_, options.once ? SourceMode::kDrain : SourceMode::kFollow, runtime),
-        attempt_(feed_.NewAttempt()) {}
+        attempt_(feed_.NewAttempt()),
+        total_(total) {}
 
-  Tally Loop() {
+  void Loop() {
     try {
       Tidy();
       // The last run may have died between its commit and the upkeep after it.
@@ -67,7 +71,11 @@ class Run {
                     "stopped while storage was holding up batch {}; the next run finds out whether it was committed",
                     attempt_.batch);
       }
+    } catch (const TargetMoved&) {
+      throw;
     } catch (const Error& error) {
+      // The old place may be gone already.
+      if (error.kind() != ErrorKind::kSuperseded && error.kind() != ErrorKind::kBug) feed_.ThrowIfMoved();
       // The winner of a race aborts the loser's uploads.
       if (error.kind() == ErrorKind::kUnavailable) feed_.ThrowIfSuperseded();
       if (error.kind() != ErrorKind::kSuperseded && error.kind() != ErrorKind::kBug) FinishFilesAfterFailure();
@@ -80,7 +88,6 @@ class Run {
                   "stopped while storage was holding up the open files; the next run finishes them");
     }
     DropNote();
-    return total_;
   }
 
  private:
@@ -126,6 +133,7 @@ class Run {
       attempt_ = feed_.NewAttempt();
     }
     if (inputs) {
+      if (looked_ms - std::exchange(loaded_ms_, looked_ms) > kFreshTargetMs) feed_.ThrowIfMoved();
       const bool goes_on = Load(*inputs, looked_ms);
       if (options_.once || !sources_.backlog().empty() || total_.batches == options_.batches_max)
         return goes_on || !options_.once;
@@ -387,9 +395,10 @@ class Run {
   std::optional<Attempt> note_;  // written for the present tag
   bool is_committing_ = false;
   bool unconfirmed_ = false;  // nothing has shown yet that the last commit was not overwritten
+  int64_t loaded_ms_ = SteadyMs();
   int outdated_batches_ = 0;
   int unfinished_batches_ = 0;
-  Tally total_;
+  Tally& total_;
 };
 
 }  // namespace
@@ -403,10 +412,16 @@ void Tally::Add(const Tally& other) {
 }
 
 Tally RunPipeline(const PipelineConfig& config, const RunOptions& options, const Runtime& runtime) {
-  try {
-    return Run(config, options, runtime).Loop();
-  } catch (const Stopped&) {
-    return {};
+  Tally total;
+  for (PipelineConfig rest = config;; rest.refreshes &= total.batches == 0) {
+    try {
+      Run(rest, options, total, runtime).Loop();
+      return total;
+    } catch (const TargetMoved& move) {
+      Info("{}; going on there", move.what());
+    } catch (const Stopped&) {
+      return total;
+    }
   }
 }
 

@@ -37,14 +37,20 @@ std::optional<State> Read(ObjectStore& store, Attempt attempt) {
   }
 }
 
+std::vector<std::string> AttachmentsOf(const State& state) {
+  std::vector<std::string> keys;
+  for (const SourceState& source : state.sources) keys.append_range(source.attachments);
+  for (const DeletedKeys::Segment& segment : state.deleted_keys.segments) keys.push_back(segment.name);
+  return keys;
+}
+
 std::set<std::string> KeysInUse(ObjectStore& store, const State& committed) {
   std::set<std::string> keys;
   std::optional<State> state = committed;
   for (int age = 0; state; ++age) {
     keys.insert(StateKey(state->attempt));
     if (state->quarantine) keys.insert(*state->quarantine);
-    for (const SourceState& source : state->sources) keys.insert_range(source.attachments);
-    for (const DeletedKeys::Segment& segment : state->deleted_keys.segments) keys.insert(segment.name);
+    keys.insert_range(AttachmentsOf(*state));
     try {
       state = state->parent && age < kOlderStatesKept ? Read(store, *state->parent) : std::nullopt;
     } catch (const DamagedFile&) {
@@ -84,6 +90,27 @@ Attempt ProgressStore::NewestAttempt() const {
     if (const auto writer = WriterOf(object.key); writer && object.key == StateKey(*writer)) newest = *writer;
   }
   return newest;
+}
+
+// A later state would look like a commit that the target has lost, and a note speaks of files that are not carried.
+std::vector<ObjectInfo> ProgressStore::ListToCarry(Attempt committed) const {
+  std::vector<ObjectInfo> objects = ListSorted(*store_, {});
+  std::erase_if(objects, [&](const ObjectInfo& object) {
+    const auto writer = WriterOf(object.key);
+    return writer &&
+           (object.key == NoteKey(*writer) || (object.key == StateKey(*writer) && writer->batch > committed.batch));
+  });
+  return objects;
+}
+
+bool ProgressStore::HasWhole(Attempt committed) const {
+  try {
+    // What holds bad records is gone once they are published.
+    return std::ranges::all_of(AttachmentsOf(Load(committed)),
+                               [&](const std::string& key) { return store_->Stat(key).has_value(); });
+  } catch (const DamagedFile&) {
+    return false;
+  }
 }
 
 void ProgressStore::WriteNote(Attempt first) {

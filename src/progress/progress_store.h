@@ -36,6 +36,11 @@ class ProgressStore {
   // Attachments are objects of this store, under their names.
   ObjectStore& attachments() const { return *store_; }
 
+  // What a pipeline needs at another place, where its last commit is to be this one.
+  std::vector<ObjectInfo> ListToCarry(Attempt committed) const;
+  // Whether that state is here with all its attachments.
+  bool HasWhole(Attempt committed) const;
+
   // A note says that a tag may have left files behind. It is written before the tag's first file, so
   // that the target is searched for such files only after a crash or a lost race.
   // Writing one also proves that the store honours create-if-absent.

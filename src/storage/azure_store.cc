@@ -133,13 +133,18 @@ bool IsFolder(const Azure::Storage::Metadata& metadata) {
   return flag != metadata.end() && EqualsIgnoringCase(flag->second, "true");
 }
 
-ObjectInfo InfoOf(std::string key, int64_t size, const Azure::DateTime& modified, const Azure::ETag& etag) {
+ObjectInfo InfoOf(std::string key, int64_t size, const Azure::DateTime& modified, const Azure::ETag& etag,
+                  const blobs::Models::BlobHttpHeaders& headers) {
   // A listing gives it without the quotes of a header.
   std::string version = etag.HasValue() ? etag.ToString() : "";
   std::erase(version, '"');
   const auto time = static_cast<std::chrono::system_clock::time_point>(modified).time_since_epoch();
-  return {std::move(key), size, std::chrono::duration_cast<std::chrono::milliseconds>(time).count(), version,
-          Hash64(version)};
+  return {std::move(key),
+          size,
+          std::chrono::duration_cast<std::chrono::milliseconds>(time).count(),
+          version,
+          Hash64(version),
+          Md5::FromBytes(std::string(std::from_range, headers.ContentHash.Value))};
 }
 
 Azure::ETag TagOf(const ObjectInfo& object) { return Azure::ETag(fmt::format("\"{}\"", object.version)); }
@@ -224,7 +229,7 @@ class AzureStore final : public ObjectStore {
   std::optional<ObjectInfo> Stat(std::string_view key) override {
     const auto blob = Properties(key);
     if (!blob || IsFolder(blob->Metadata)) return std::nullopt;
-    return InfoOf(std::string(key), blob->BlobSize, blob->LastModified, blob->ETag);
+    return InfoOf(std::string(key), blob->BlobSize, blob->LastModified, blob->ETag, blob->HttpHeaders);
   }
 
   std::optional<std::string> Get(std::string_view key) override {
@@ -393,7 +398,8 @@ class AzureStore final : public ObjectStore {
       auto page = Granted("list", Describe(options.folder), Retried(runtime_, [&] { return Attempt(send); }));
       for (const blobs::Models::BlobItem& blob : page.Blobs) {
         if (!IsFolder(blob.Details.Metadata))
-          visit(InfoOf(blob.Name.substr(prefix_.size()), blob.BlobSize, blob.Details.LastModified, blob.Details.ETag));
+          visit(InfoOf(blob.Name.substr(prefix_.size()), blob.BlobSize, blob.Details.LastModified, blob.Details.ETag,
+                       blob.Details.HttpHeaders));
       }
       request.ContinuationToken = page.NextPageToken;
       return page;

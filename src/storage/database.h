@@ -21,8 +21,9 @@ class Database {
 
   virtual ~Database() = default;
 
-  // Runs one statement, whose parameters are $1, $2 and so on, in a transaction of its own. Only CREATE makes
-  // a database's file. Throws kConfig, or kUnavailable, after which the statement may or may not have run.
+  // Runs one statement, whose parameters are $1, $2 and so on, in a transaction of its own unless BEGIN has opened
+  // one, which a failure may end. Only CREATE makes a database's file. Throws kConfig, or kUnavailable, after which
+  // the statement may or may not have run.
   virtual Result Run(const std::string& statement, const std::vector<std::string>& parameters) = 0;
 };
 

@@ -64,8 +64,12 @@ bool IsMissing(const Answer<T>& answer) {
 
 ObjectInfo InfoOf(std::string key, const gcs::ObjectMetadata& object) {
   const auto created = std::chrono::duration_cast<std::chrono::milliseconds>(object.time_created().time_since_epoch());
-  return {std::move(key), static_cast<int64_t>(object.size()), created.count(), std::to_string(object.generation()),
-          static_cast<uint64_t>(object.generation())};
+  return {std::move(key),
+          static_cast<int64_t>(object.size()),
+          created.count(),
+          std::to_string(object.generation()),
+          static_cast<uint64_t>(object.generation()),
+          Md5::FromBytes(Base64Decode(object.md5_hash()).value_or(""))};
 }
 
 int64_t GenerationOf(const ObjectInfo& object) { return ParseInteger(object.version).value_or(-1); }

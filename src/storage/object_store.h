@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/location.h"
 #include "storage/part_uploads.h"
@@ -23,6 +24,8 @@ struct ObjectInfo {
   std::string version;
   // Tells this object from an earlier one of the same name that was deleted or replaced, even with equal bytes.
   uint64_t birth = 0;
+  // Where the store tells it. A listing of S3 gives a wrong one for some encrypted objects; Stat gives none.
+  std::optional<Md5::Digest> md5 = {};
 
   bool IsSameAs(const ObjectInfo& other) const {
     return version == other.version && size == other.size && birth == other.birth;

@@ -54,7 +54,8 @@ bool IsPassing(const S3Error& error) {
   // Below 300: no reply, a reply cut short, or an error in the body of a 200.
   if (IsGone(error)) return false;
   return status < 300 || status == 408 || status == 409 || status == 429 || (status >= 500 && status != 501) ||
-         error.GetExceptionName() == "RequestTimeout" || error.GetExceptionName() == "ExpiredToken";
+         error.GetExceptionName() == "RequestTimeout" || error.GetExceptionName() == "ExpiredToken" ||
+         error.GetExceptionName() == "BadDigest";
 }
 
 bool IsMissingKey(const S3Error& error) { return StatusOf(error) == 404 && error.GetExceptionName() != "NoSuchBucket"; }
@@ -76,7 +77,10 @@ s3::CompletedPart PartOf(int number, const std::string& tag) {
 
 ObjectInfo InfoOf(std::string key, int64_t size, const Aws::Utils::DateTime& modified, const std::string& tag) {
   // Every put makes a new object. Only a listing gives its time more finely than to the second.
-  return {std::move(key), size, modified.Millis(), tag, Hash64(tag) + modified.Millis() / 1000};
+  ObjectInfo object{std::move(key), size, modified.Millis(), tag, Hash64(tag) + modified.Millis() / 1000};
+  // The tag of an object that came in parts ends in their count.
+  if (tag.size() == 34) object.md5 = Md5::FromBytes(HexDecode(std::string_view(tag).substr(1, 32)).value_or(""));
+  return object;
 }
 
 // The SDK reads and writes the caller's memory through this, without a copy.
@@ -228,7 +232,11 @@ class S3Store final : public ObjectStore {
     auto outcome = Retry([&] { return client_->HeadObject(request); });
     if (!outcome.IsSuccess() && IsMissingKey(outcome.GetError())) return std::nullopt;
     const auto head = Expect("read", key, std::move(outcome));
-    return InfoOf(std::string(key), head.GetContentLength(), head.GetLastModified(), head.GetETag());
+    ObjectInfo object = InfoOf(std::string(key), head.GetContentLength(), head.GetLastModified(), head.GetETag());
+    const s3::ServerSideEncryption encryption = head.GetServerSideEncryption();
+    if (encryption != s3::ServerSideEncryption::NOT_SET && encryption != s3::ServerSideEncryption::AES256)
+      object.md5.reset();
+    return object;
   }
 
   std::optional<std::string> Get(std::string_view key) override {
@@ -398,11 +406,13 @@ class S3Store final : public ObjectStore {
         MemoryStream stream(bytes.data(), bytes.size());
         checksum = Aws::Utils::HashingUtils::Base64Encode(Aws::Utils::HashingUtils::CalculateSHA256(stream));
       }
+      const auto md5 = store_.options_.checks_parts ? std::optional(Md5::Of(bytes)) : std::nullopt;
       auto outcome = store_.Retry([&] {
         auto request = store_.NewRequest<s3::UploadPartRequest>(upload.key);
         request.SetUploadId(upload.id);
         request.SetPartNumber(number);
         if (!checksum.empty()) request.SetAdditionalCustomHeaderValue("x-amz-checksum-sha256", checksum);
+        if (md5) request.SetContentMD5(Base64Encode(std::string_view(*md5)));
         SetBody(request, bytes);
         return store_.client_->UploadPart(request);
       });

@@ -35,6 +35,7 @@ struct StorageOptions {
   std::string connection_string;
   bool anonymous = false;
   bool requester_pays = false;
+  bool checks_parts = false;          // S3 is sent the MD5 of each part, and refuses one that differs
   std::optional<bool> path_style;     // by default, true with an endpoint
   CredentialSource lent_credentials;  // by a catalog; these come before any others
 

@@ -23,12 +23,12 @@ std::string Normalized(std::string_view path) {
   return WithUsualScheme(path);
 }
 
+}  // namespace
+
 std::string_view WithoutAuthority(std::string_view path) {
   const size_t mark = path.find("://");
   return mark == std::string_view::npos ? path : path.substr(std::min(path.find('/', mark + 3), path.size()));
 }
-
-}  // namespace
 
 std::optional<std::string> DamageIn(const std::function<void()>& work) {
   try {
@@ -82,11 +82,15 @@ std::shared_ptr<ObjectStore> FileAccess::OpenOnce(const Location& root, const Lo
   return store;
 }
 
+std::pair<std::shared_ptr<ObjectStore>, std::string> FileAccess::Reach(const Location& file) {
+  const Location root = file.is_local() ? file.Parent() : (home_.Contains(file.Parent()) ? home_ : file.Root());
+  return {OpenOnce(root, file, true), root.RelativePath(file)};
+}
+
 std::pair<std::shared_ptr<ObjectStore>, std::string> FileAccess::Reach(std::string_view path) {
   const Location place = Locate(path);
-  const Location root = place.is_local() ? place.Parent() : (home_.Contains(place.Parent()) ? home_ : place.Root());
   try {
-    return {OpenOnce(root, place, true), root.RelativePath(place)};
+    return Reach(place);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kConfig) throw;
     throw Error(ErrorKind::kConfig, "the table names the file {}, but {}. If it is elsewhere now, {}", path,

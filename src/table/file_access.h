@@ -15,6 +15,9 @@
 
 namespace lakefeed {
 
+// A URI's path, or a path as it is.
+std::string_view WithoutAuthority(std::string_view path);
+
 // Runs `work`, and gives the cause if it meets a DamagedFile or malformed JSON.
 std::optional<std::string> DamageIn(const std::function<void()>& work);
 
@@ -35,6 +38,9 @@ class FileAccess {
   bool IsSameFile(std::string_view a, std::string_view b) const;
   // Without `may_borrow`, it uses no credentials that the hook lends.
   std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow = true);
+
+  // The store that holds a file, and its key there.
+  std::pair<std::shared_ptr<ObjectStore>, std::string> Reach(const Location& file);
 
   // These say what to do if the file is not there.
   OpenFile Open(std::string_view path);

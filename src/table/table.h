@@ -17,7 +17,10 @@ namespace lakefeed {
 
 class FileAccess;
 class TableHistory;
+class TableMove;
 struct DataFile;
+struct MoveTerms;
+struct NamedFile;
 struct TableEdit;
 struct TableSnapshot;
 
@@ -215,6 +218,13 @@ class Table {
   virtual Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) = 0;
   // The files, of the kinds that the format writes, that were there before the refresh and that no version names.
   virtual std::vector<Leftover> FindOrphans() = 0;
+
+  // The folder that its files belong below, and then any other that its metadata takes for the same.
+  virtual std::vector<Location> Roots() const { return {location()}; }
+  // Visits the files of all its versions, some more than once, from several threads.
+  virtual void VisitNamedFiles(const std::function<void(const NamedFile&)>& visit) = 0;
+  // Writes nothing. The terms and the table must outlive the result. Throws kConfig if they do not suit each other.
+  virtual std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) = 0;
 };
 
 // Names each field after its key(), and drops its id.

@@ -37,6 +37,8 @@ struct CatalogConfig {
   bool asks_for_credentials = true;
   int64_t timeout_ms = 30 * kSecondMs;
   std::string base_folder;  // where relative paths start
+  // Takes back a table that a relocation has set aside, where others would wait for it.
+  bool resumes_move = false;
 
   bool is_rest() const { return type.empty() ? uri.starts_with("http") : type == "rest"; }
   // The keys under `sigv4` are "sigv4.service" and "sigv4.region". Both throw kConfig.

@@ -22,7 +22,7 @@ class Finder {
   Finder(const TargetConfig& config, const std::string& pipeline, Table& table)
       : config_(config),
         pipeline_(pipeline),
-        property_("lakefeed.state-path." + pipeline),
+        property_(ProgressPlaceProperty(pipeline)),
         table_(table),
         home_(table.location()) {}
 
@@ -35,7 +35,7 @@ class Finder {
     if (used) return {.store = Open(*used, may_write)};
     if (!config_.has_catalog()) return {.store = Open(inside, may_write)};
     if (home_.empty()) return {};
-    const Location beside = home_.Parent().Child(fmt::format("{}-{}", kProgressFolder, home_.Name()));
+    const Location beside = ProgressBeside(home_);
     if (auto store = home_.path().empty() ? nullptr : Try(beside, may_write, false))
       return {std::move(store), Record(beside)};
     if (table_.must_be_created()) return {};
@@ -104,6 +104,12 @@ class Finder {
 };
 
 }  // namespace
+
+std::string ProgressPlaceProperty(const std::string& pipeline) { return "lakefeed.state-path." + pipeline; }
+
+Location ProgressBeside(const Location& home) {
+  return home.Parent().Child(fmt::format("{}-{}", kProgressFolder, home.Name()));
+}
 
 // A place in or beside the table is recorded from there, so that it survives a move.
 std::string SpellProgressPlace(const Location& root, const Location& home) {

@@ -23,6 +23,10 @@ ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& p
 void RequireOwnStatePath(ObjectStore& store, const std::optional<Location>& used, const std::string& identity,
                          bool may_write);
 
+// The table property that records it, and where a catalog's table at `home` keeps progress by default.
+std::string ProgressPlaceProperty(const std::string& pipeline);
+Location ProgressBeside(const Location& home);
+
 // How a target at `home` records the folder of its progress, and back.
 std::string SpellProgressPlace(const Location& root, const Location& home);
 Location ResolveProgressPlace(const std::string& recorded, const Location& home);

@@ -18,6 +18,7 @@ class AvroDecoder {
   explicit AvroDecoder(std::string_view bytes) : rest_(bytes) {}
 
   bool at_end() const { return rest_.empty(); }
+  std::string_view rest() const { return rest_; }
   int64_t Long();
   std::string_view Bytes() { return Take(Long()); }
   std::string_view Take(size_t count);

@@ -59,6 +59,21 @@ class CheckpointFile {
 
 }  // namespace
 
+Json WriteCheckpoint(const DeltaLog& log, ObjectStore& store,
+                     const std::function<bool(const std::string&, Json&)>& keeps) {
+  const Snapshot& snapshot = log.snapshot();
+  CheckpointFile file(store.StartUpload(CheckpointKey(snapshot.version)));
+  file.Add("protocol", snapshot.protocol);
+  file.Add("metaData", snapshot.metadata);
+  for (const auto& [app_id, transaction] : snapshot.transactions) file.Add("txn", transaction);
+  for (const auto& [name, domain] : snapshot.domains) file.Add("domainMetadata", domain);
+  log.VisitFileActions([&](const std::string& name, Json& action) {
+    action["dataChange"] = false;
+    if (keeps(name, action)) file.Add(name, action);
+  });
+  return file.Finish(snapshot.version);
+}
+
 void Checkpointer::Tend() {
   if (!IsDue()) return;
   const Snapshot& snapshot = log_.snapshot();
@@ -73,7 +88,7 @@ void Checkpointer::Tend() {
   log_.Load();
   if (!IsDue() || !EndsInOurCommit()) return;
   tried_version_ = snapshot.version;
-  WriteCheckpoint();
+  AddCheckpoint();
   CleanLog();
 }
 
@@ -96,23 +111,16 @@ bool Checkpointer::IsDue() const {
          std::max<int64_t>(interval, 1);
 }
 
-void Checkpointer::WriteCheckpoint() {
+void Checkpointer::AddCheckpoint() {
   const Snapshot& snapshot = log_.snapshot();
   ObjectStore& store = log_.store();
   const std::string key = CheckpointKey(snapshot.version);
   const int64_t tombstones_from_ms = runtime_.clock->NowMs() - snapshot.DurationMs(kTombstoneAgeProperty, 7 * kDayMs);
-  CheckpointFile file(store.StartUpload(key));
-  file.Add("protocol", snapshot.protocol);
-  file.Add("metaData", snapshot.metadata);
-  for (const auto& [app_id, transaction] : snapshot.transactions) file.Add("txn", transaction);
-  for (const auto& [name, domain] : snapshot.domains) file.Add("domainMetadata", domain);
-  log_.VisitFileActions([&](const std::string& name, Json& action) {
+  const Json hint = WriteCheckpoint(log_, store, [&](const std::string& name, Json& action) {
     runtime_.ThrowIfStopped();
-    action["dataChange"] = false;
-    if (name == "add" || (name == "remove" && MemberOr<int64_t>(action, "deletionTimestamp", 0) > tombstones_from_ms))
-      file.Add(name, action);
+    return name == "add" ||
+           (name == "remove" && MemberOr<int64_t>(action, "deletionTimestamp", 0) > tombstones_from_ms);
   });
-  const Json hint = file.Finish(snapshot.version);
   log_.NoteCheckpoint({snapshot.version, {key}}, hint["size"]);
   if (ReadCheckpointHint(store).version <= snapshot.version) store.Put(kLastCheckpointKey, DumpJson(hint));
 }

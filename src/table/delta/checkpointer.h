@@ -5,6 +5,11 @@
 
 namespace lakefeed::delta {
 
+// Writes a classic checkpoint of the version that `log` has just loaded, and gives what `_last_checkpoint` would say of
+// it. `keeps` may change each `add` and `remove`.
+Json WriteCheckpoint(const DeltaLog& log, ObjectStore& store,
+                     const std::function<bool(const std::string& name, Json& action)>& keeps);
+
 // Writes classic checkpoints as they fall due, and removes the log files that are past retention.
 class Checkpointer {
  public:
@@ -15,7 +20,7 @@ class Checkpointer {
  private:
   bool IsDue() const;
   bool EndsInOurCommit() const;
-  void WriteCheckpoint();
+  void AddCheckpoint();
   void CleanLog();
 
   DeltaLog& log_;

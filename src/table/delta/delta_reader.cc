@@ -85,6 +85,8 @@ class SchemaReader {
   std::string lacking_;
 };
 
+}  // namespace
+
 // Read from the text, since parsing all statistics would cost more than the rest of the action.
 int64_t RowCountOf(const Json& action) {
   constexpr std::string_view kStart = R"({"numRecords":)";
@@ -92,8 +94,6 @@ int64_t RowCountOf(const Json& action) {
   if (!stats.starts_with(kStart)) return -1;
   return ParseInteger(Trim(stats.substr(kStart.size(), stats.find_first_of(",}") - kStart.size()))).value_or(-1);
 }
-
-}  // namespace
 
 FileMaker::FileMaker(const DeltaLog& log, std::shared_ptr<FileAccess> access)
     : empty_log_(log.store()), version_(log.snapshot().version), shape_{.access = std::move(access)} {

@@ -7,6 +7,9 @@
 
 namespace lakefeed::delta {
 
+// The rows in an action's file, deleted ones too; -1 if its statistics do not say.
+int64_t RowCountOf(const Json& action);
+
 // Turns a log's actions into files to be read under the columns of one version. Const methods are thread-safe.
 class FileMaker {
  public:

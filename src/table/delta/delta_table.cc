@@ -9,9 +9,11 @@
 #include "table/delta/commit_watch.h"
 #include "table/delta/deletion_vector.h"
 #include "table/delta/delta_history.h"
+#include "table/delta/delta_move.h"
 #include "table/delta/delta_reader.h"
 #include "table/delta/edit_actions.h"
 #include "table/delta/file_stats.h"
+#include "table/delta/log_survey.h"
 #include "table/delta/protocol.h"
 #include "table/delta/vacuum.h"
 #include "table/marker_uuid.h"
@@ -102,6 +104,16 @@ class DeltaTable final : public Table {
     return {.files = FindExpired(log_, before_ms, runtime_.clock->NowMs())};
   }
   std::vector<Leftover> FindOrphans() override { return FindUnnamed(log_); }
+
+  void VisitNamedFiles(const NamedFileVisitor& visit) override {
+    DeltaLog log = log_;
+    log.Load(version());
+    RequireReadable(log.snapshot(), location().ToString());
+    const LogSurvey survey(log, *access_, visit);
+    survey.VisitLive();
+    survey.VisitHistory(ListRetainedLog(log), 0);
+  }
+  std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) override { return NewMove(log_, *access_, terms); }
 
  private:
   class Append;

@@ -74,24 +74,29 @@ std::vector<ObjectInfo> ListLog(ObjectStore& store, int64_t from_version, bool k
   return files;
 }
 
-Checkpoint NewestCheckpoint(const std::vector<ObjectInfo>& listing, int64_t version_max) {
-  Checkpoint newest;
+std::vector<Checkpoint> WholeCheckpoints(const std::vector<ObjectInfo>& listing) {
+  std::vector<Checkpoint> whole;
   std::map<std::pair<int64_t, int64_t>, std::vector<std::string>> parts;  // by version and count
   for (const ObjectInfo& file : listing) {
     const std::vector<std::string_view> words = SplitText(BaseName(file.key), '.');
     const int64_t version = VersionOf(file.key).value_or(-1);
-    if (version > version_max || words[1] != "checkpoint" || (words.back() != "parquet" && words.back() != "json"))
-      continue;
+    if (words[1] != "checkpoint" || (words.back() != "parquet" && words.back() != "json")) continue;
     if (words.size() != 5) {
-      newest = {version, {file.key}};
+      whole.push_back({version, {file.key}});
       continue;
     }
     const int64_t count = ParseInteger(words[3]).value_or(0);
     std::vector<std::string>& keys = parts[{version, count}];
     keys.push_back(file.key);
-    if (std::ssize(keys) == count) newest = {version, keys};
+    if (std::ssize(keys) == count) whole.push_back({version, keys});
   }
-  return newest;
+  return whole;
+}
+
+Checkpoint NewestCheckpoint(const std::vector<ObjectInfo>& listing, int64_t version_max) {
+  std::vector<Checkpoint> whole = WholeCheckpoints(listing);
+  std::erase_if(whole, [&](const Checkpoint& checkpoint) { return checkpoint.version > version_max; });
+  return whole.empty() ? Checkpoint() : std::move(whole.back());
 }
 
 CheckpointHint ReadCheckpointHint(ObjectStore& store) {
@@ -122,8 +127,7 @@ void VisitCheckpoint(ObjectStore& store, const Checkpoint& checkpoint, Actions w
   std::vector<std::string> keys = checkpoint.keys;
   const ActionVisitor follow = [&](const std::string& name, Json& body) {
     if (name != "sidecar") return visit(name, body);
-    keys.push_back(
-        fmt::format("{}_sidecars/{}", kLogFolder, PercentDecode(BaseName(body.at("path").get<std::string>()))));
+    keys.push_back(fmt::format("{}{}", kSidecarFolder, PercentDecode(BaseName(body.at("path").get<std::string>()))));
   };
   while (!keys.empty()) {
     const std::string key = std::move(keys.back());

@@ -14,6 +14,7 @@
 namespace lakefeed::delta {
 
 inline constexpr std::string_view kLogFolder = "_delta_log/";
+inline constexpr std::string_view kSidecarFolder = "_delta_log/_sidecars/";
 inline constexpr std::string_view kLastCheckpointKey = "_delta_log/_last_checkpoint";
 
 std::string CommitKey(int64_t version);
@@ -29,7 +30,8 @@ struct Checkpoint {
   std::vector<std::string> keys;
 };
 
-// The newest checkpoint in a listing, up to a version, that has all its parts.
+// The checkpoints in a listing that have all their parts, oldest first; and the newest up to a version.
+std::vector<Checkpoint> WholeCheckpoints(const std::vector<ObjectInfo>& listing);
 Checkpoint NewestCheckpoint(const std::vector<ObjectInfo>& listing, int64_t version_max = INT64_MAX);
 
 // What `_last_checkpoint` says, if it is there and can be read.

@@ -24,6 +24,8 @@ class Committer {
   void RefreshJournal() { journal_.Refresh(); }
   void Refresh();
 
+  // What the writer has published, and any decision that it has not.
+  JournalEntry Standing();
   std::optional<int64_t> marker() { return Standing().marker; }
   // As Table::FindUndoneCommit.
   std::optional<std::string> FindUndoneCommit();
@@ -45,8 +47,6 @@ class Committer {
   void RollBackLost();
 
  private:
-  // What the writer has published, and any decision that it has not.
-  JournalEntry Standing();
   std::optional<JournalEntry> FindInArchive();
   std::optional<CommitOutcome> Conclude(const Decision& decision, std::optional<int64_t> expected);
   // False if the table's schema has changed in a way that the commit's files do not suit, or an edit no longer holds.

@@ -16,19 +16,6 @@
 namespace lakefeed::hudi {
 namespace {
 
-void RequireReadable(const Timeline& timeline) {
-  const TableConfig& config = timeline.config();
-  const auto refuse = [&](std::string_view what) {
-    throw Error(ErrorKind::kConfig, "lakefeed cannot read {}: it {}", timeline.store().root().ToString(), what);
-  };
-  if (!config.Text("hoodie.bootstrap.base.path").empty())
-    refuse("was bootstrapped (hoodie.bootstrap.base.path), so that its rows lie partly in another table");
-  if (const std::string format = config.Text("hoodie.table.format", "native"); format != "native")
-    refuse(fmt::format("keeps its timeline in another format (hoodie.table.format={})", format));
-  if (const std::string format = config.Text("hoodie.table.base.file.format", "PARQUET"); format != "PARQUET")
-    refuse(fmt::format("has base files in the format {} (hoodie.table.base.file.format)", format));
-}
-
 // The first instant whose files a clean has left whole.
 std::string FirstKept(const std::string& time, const Json& clean) {
   if (MemberOr<int64_t>(clean, "totalFilesDeleted", 1) == 0) return "";
@@ -42,14 +29,10 @@ std::string FirstKept(const std::string& time, const Json& clean) {
 
 // A group whose old files were cleaned would simply be absent, so the cleans have to be asked.
 void RequireRetained(Timeline& timeline, const std::string& at) {
-  std::string first_kept;
   for (const Instant& service : timeline.services()) {
     if (service.action == "savepoint" && service.time == at && service.is_completed()) return;
-    if (service.action == "clean")
-      first_kept = std::max(first_kept,
-                            FirstKept(service.time, timeline.Summary(service.is_completed() ? service.completed_key
-                                                                                            : service.requested_key)));
   }
+  std::string first_kept = FirstKeptInstant(timeline);
   bool has_begun = at >= *timeline.CompletedTimes().begin();
   if (at < timeline.start()) {
     VisitArchive(timeline.store(), timeline.config(), {.wants_details = true}, [&](const ArchivedInstant& archived) {
@@ -253,6 +236,29 @@ class Planner : public std::enable_shared_from_this<Planner> {
 };
 
 }  // namespace
+
+void RequireReadable(const Timeline& timeline) {
+  const TableConfig& config = timeline.config();
+  const auto refuse = [&](std::string_view what) {
+    throw Error(ErrorKind::kConfig, "lakefeed cannot read {}: it {}", timeline.store().root().ToString(), what);
+  };
+  if (!config.Text("hoodie.bootstrap.base.path").empty())
+    refuse("was bootstrapped (hoodie.bootstrap.base.path), so that its rows lie partly in another table");
+  if (const std::string format = config.Text("hoodie.table.format", "native"); format != "native")
+    refuse(fmt::format("keeps its timeline in another format (hoodie.table.format={})", format));
+  if (const std::string format = config.Text("hoodie.table.base.file.format", "PARQUET"); format != "PARQUET")
+    refuse(fmt::format("has base files in the format {} (hoodie.table.base.file.format)", format));
+}
+
+std::string FirstKeptInstant(Timeline& timeline) {
+  std::string first_kept = timeline.config().Text(kHistoryStartKey);
+  for (const Instant& service : timeline.services()) {
+    if (service.action != "clean") continue;
+    const Json& clean = timeline.Summary(service.is_completed() ? service.completed_key : service.requested_key);
+    first_kept = std::max(first_kept, FirstKept(service.time, clean));
+  }
+  return first_kept;
+}
 
 SliceReader::SliceReader(Timeline& timeline, const std::string& at, std::shared_ptr<FileAccess> access)
     : shape_{.access = std::move(access), .own_columns = kMetaColumns.size()} {

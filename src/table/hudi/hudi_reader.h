@@ -9,6 +9,14 @@
 
 namespace lakefeed::hudi {
 
+// The property of a table that was moved without its older versions. It holds the first instant that can be read.
+inline constexpr const char* kHistoryStartKey = "lakefeed.history-starts";
+
+// Throws kConfig for a table whose files we cannot find or read.
+void RequireReadable(const Timeline& timeline);
+// The first instant whose files that property and the active cleans leave whole. Empty if all are.
+std::string FirstKeptInstant(Timeline& timeline);
+
 // Turns slices into files to be read under the columns of one instant. The five meta columns come first.
 class SliceReader {
  public:

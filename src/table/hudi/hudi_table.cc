@@ -6,8 +6,10 @@
 #include "table/hudi/cleaner.h"
 #include "table/hudi/commit_notes.h"
 #include "table/hudi/file_slices.h"
+#include "table/hudi/file_survey.h"
 #include "table/hudi/hudi_append.h"
 #include "table/hudi/hudi_history.h"
+#include "table/hudi/hudi_move.h"
 #include "table/hudi/hudi_reader.h"
 #include "table/hudi/table_lock.h"
 
@@ -116,6 +118,19 @@ class HudiTable final : public Table {
   }
   std::vector<Leftover> FindOrphans() override {
     return FindStrayFiles(timeline_, [this] { Refresh(); });
+  }
+
+  void VisitNamedFiles(const NamedFileVisitor& visit) override {
+    RequireReadable(timeline_);
+    VisitDataFiles(timeline_, visit);
+  }
+  std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) override {
+    const auto read_journals = [this] {
+      std::map<std::string, JournalEntry> entries;
+      for (auto& [writer, committer] : committers_) (entries[writer] = committer.Standing()).decided.reset();
+      return entries;
+    };
+    return NewMove(timeline_, read_journals, terms);
   }
 
  private:

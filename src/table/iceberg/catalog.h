@@ -38,6 +38,15 @@ class Catalog {
   virtual void Announce() {}
   virtual void Trim() {}
 
+  // For a catalog that names its tables. Makes `file` the table's metadata if it is still at current(), or registers
+  // it if there is no table. Refreshes, which tells the outcome.
+  virtual void Repoint(const std::string& /*file*/) { Require(false, "only a catalog repoints a table"); }
+  // For a process that died in Repoint after the switch.
+  virtual void FinishRepoint() {}
+  // Keeps all other writers from committing until Release, which Repoint includes.
+  virtual void Hold() {}
+  virtual void Release() {}
+
  protected:
   Metadata current_;
 };
@@ -47,6 +56,16 @@ std::unique_ptr<Catalog> OpenPathCatalog(const TableAddress& address, FileAccess
 std::unique_ptr<Catalog> OpenSqlCatalog(const TableAddress& address, FileAccess& access, const Runtime& runtime);
 // Lends its credentials to `access`.
 std::unique_ptr<Catalog> OpenRestCatalog(const TableAddress& address, FileAccess& access, const Runtime& runtime);
+
+inline std::unique_ptr<Catalog> OpenCatalog(const TableAddress& address, FileAccess& access, const Runtime& runtime) {
+  if (!address.has_catalog()) return OpenPathCatalog(address, access, runtime);
+  return (address.catalog.is_rest() ? OpenRestCatalog : OpenSqlCatalog)(address, access, runtime);
+}
+
+// Of a table without a catalog: the file that names its current version, and the number in a name like
+// v3.metadata.json.
+inline constexpr std::string_view kVersionHintKey = "metadata/version-hint.text";
+std::optional<int64_t> NumberOfMetadataFile(std::string_view key);
 
 inline Metadata DecodeMetadata(std::string_view bytes, const std::string& file, const FileAccess& access) {
   Metadata metadata;

@@ -9,7 +9,6 @@
 namespace lakefeed::iceberg {
 namespace {
 
-constexpr std::string_view kPuffinMagic = "PFA1";
 constexpr int kRowPositionId = 2147483645;
 constexpr int64_t kPositionsAtOnce = 8192;
 
@@ -52,17 +51,20 @@ void WritePuffin(const std::vector<RowsToDelete>& deletes, const std::string& pa
          {"properties",
           {{"referenced-data-file", deletes[i].data.path}, {"cardinality", std::to_string(entries[i].rows)}}}});
   }
-  const std::string footer =
-      DumpJson({{"blobs", blobs}, {"properties", {{"created-by", fmt::format("lakefeed {}", kVersion)}}}});
-  const std::array<uint32_t, 2> length_and_flags = {static_cast<uint32_t>(footer.size()), 0};
-  bytes.append(kPuffinMagic).append(footer);
-  bytes.append(reinterpret_cast<const char*>(length_and_flags.data()), sizeof(length_and_flags)).append(kPuffinMagic);
+  bytes += PuffinFooter({{"blobs", blobs}, {"properties", {{"created-by", fmt::format("lakefeed {}", kVersion)}}}});
   access.Write(path, bytes);
   for (ManifestEntry& entry : entries)
     std::tie(entry.path, entry.format, entry.bytes) = std::tuple(path, "PUFFIN", std::ssize(bytes));
 }
 
 }  // namespace
+
+std::string PuffinFooter(const Json& description) {
+  const std::string text = DumpJson(description);
+  const std::array<uint32_t, 2> length_and_flags = {static_cast<uint32_t>(text.size()), 0};
+  const std::string_view tail(reinterpret_cast<const char*>(length_and_flags.data()), sizeof(length_and_flags));
+  return fmt::format("{0}{1}{2}{0}", kPuffinMagic, text, tail);
+}
 
 std::vector<ManifestEntry> WriteDeletes(const std::vector<RowsToDelete>& deletes, int format_version,
                                         const std::string& prefix, FileAccess& access) {

@@ -8,6 +8,10 @@
 
 namespace lakefeed::iceberg {
 
+inline constexpr std::string_view kPuffinMagic = "PFA1";
+// What follows the blobs of a Puffin file.
+std::string PuffinFooter(const Json& description);
+
 // All the deleted rows of one data file.
 struct RowsToDelete {
   ManifestEntry data;

@@ -10,8 +10,6 @@
 namespace lakefeed::iceberg {
 namespace {
 
-constexpr const char* kStatisticsLists[] = {"statistics", "partition-statistics"};
-
 // Paths and their sizes.
 using NamedFiles = std::map<std::string, int64_t>;
 

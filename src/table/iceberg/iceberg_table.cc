@@ -5,8 +5,11 @@
 #include "storage/backoff.h"
 #include "table/iceberg/append_plan.h"
 #include "table/iceberg/catalog.h"
+#include "table/iceberg/data_move.h"
 #include "table/iceberg/expiry.h"
+#include "table/iceberg/file_survey.h"
 #include "table/iceberg/iceberg_history.h"
+#include "table/iceberg/iceberg_move.h"
 #include "table/iceberg/iceberg_reader.h"
 #include "table/iceberg/marker.h"
 #include "table/iceberg/snapshot_writer.h"
@@ -16,15 +19,6 @@ namespace {
 
 constexpr int kRacesMax = 200;
 
-// All that decides how an append's files and manifest are written.
-Json Essence(const Metadata& metadata) {
-  Json essence;
-  for (const char* key :
-       {"table-uuid", "format-version", "location", "current-schema-id", "last-column-id", "default-spec-id"})
-    essence.push_back(Member(metadata.json(), key));
-  return essence;
-}
-
 std::optional<int64_t> HeadOf(const Metadata& metadata) {
   return metadata.Head() == nullptr ? std::nullopt : std::optional(IdOf(*metadata.Head()));
 }
@@ -32,11 +26,10 @@ std::optional<int64_t> HeadOf(const Metadata& metadata) {
 class IcebergTable final : public Table {
  public:
   IcebergTable(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime)
-      : address_(address), access_(std::move(access)), runtime_(runtime) {
-    const auto open =
-        address.has_catalog() ? (address.catalog.is_rest() ? OpenRestCatalog : OpenSqlCatalog) : OpenPathCatalog;
-    catalog_ = open(address, *access_, runtime);
-  }
+      : address_(address),
+        access_(std::move(access)),
+        runtime_(runtime),
+        catalog_(OpenCatalog(address, *access_, runtime)) {}
 
   void Refresh() override { catalog_->Refresh(); }
 
@@ -56,12 +49,12 @@ class IcebergTable final : public Table {
   std::optional<std::string> Property(std::string_view key) const override { return metadata().Property(key); }
 
   std::shared_ptr<const TableSnapshot> Read(std::string_view at) override {
-    if (!access_->has_mappings() && !Member(metadata().json(), "snapshots").empty()) RequireAtHome();
+    RequireOwnFiles();
     return Parsing([&] { return ReadSnapshot(metadata(), at, access_); });
   }
 
   std::unique_ptr<TableHistory> History() override {
-    if (!access_->has_mappings() && !Member(metadata().json(), "snapshots").empty()) RequireAtHome();
+    RequireOwnFiles();
     return OpenHistory(metadata(), access_);
   }
 
@@ -143,6 +136,26 @@ class IcebergTable final : public Table {
     return Parsing([&] { return FindUnnamedFiles(*catalog_, address_.has_catalog(), *access_); });
   }
 
+  std::vector<Location> Roots() const override {
+    const Location named = access_->Locate(metadata().location());
+    if (address_.has_catalog()) return {named};
+    if (TableFormatMarkedBy(fmt::format("metadata/{}", address_.path.Name())).empty()) return {address_.path, named};
+    if (address_.path.Parent().Name() != "metadata" || metadata().Property(kMetadataFolderProperty)) return {named};
+    return {address_.path.Parent().Parent(), named};
+  }
+
+  void VisitNamedFiles(const NamedFileVisitor& visit) override {
+    RequireOwnFiles();
+    Parsing([&] { return FileSurvey(*access_).Visit(metadata(), FileSurvey::Scope::kAll, visit); });
+  }
+
+  std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) override {
+    RequireOwnFiles();
+    if (!terms.is_data_only) return NewMove(*catalog_, *access_, terms, runtime_);
+    RequireWritable();
+    return NewDataMove(*catalog_, *access_, terms, runtime_);
+  }
+
  private:
   class Append;
 
@@ -162,7 +175,7 @@ class IcebergTable final : public Table {
     if (address_.has_catalog() || !metadata().exists()) return;
     Location home = address_.path;
     if (home == Location::Parse(metadata().file())) {
-      if (home.Parent().Name() != "metadata" || metadata().Property("write.metadata.path")) return;
+      if (home.Parent().Name() != "metadata" || metadata().Property(kMetadataFolderProperty)) return;
       home = home.Parent().Parent();
     }
     if (access_->Locate(metadata().location()).Resolved() == home.Resolved()) return;
@@ -170,6 +183,10 @@ class IcebergTable final : public Table {
                 "the table in {0} says that it is at {1}. If it was moved or copied, pass --map-path {1}={0} "
                 "(`map_paths` in a pipeline file)",
                 home.ToString(), metadata().location());
+  }
+
+  void RequireOwnFiles() const {
+    if (!access_->has_mappings() && !Member(metadata().json(), "snapshots").empty()) RequireAtHome();
   }
 
   // Two tables in one folder would each take the other's files for orphans.
@@ -293,7 +310,7 @@ class IcebergTable::Append final : public TableAppend {
                                            const MarkerChange& marker) {
     if (table_.MarkerOf(marker.writer) != marker.expected) return CommitOutcome::kLost;
     const bool same_rules =
-        base_.file().empty() ? !table_.metadata().exists() : Essence(table_.metadata()) == Essence(base_);
+        base_.file().empty() ? !table_.metadata().exists() : EssenceOf(table_.metadata()) == EssenceOf(base_);
     if (!same_rules || (!marker.accepts_history && table_.FindUndoneCommit(marker.writer, 0)))
       return CommitOutcome::kOutdated;
     const std::optional<int64_t> head = HeadOf(table_.metadata());
@@ -321,13 +338,8 @@ class IcebergTable::Append final : public TableAppend {
     Json properties = records_;
     const auto [key, value] = Mark(snapshot, marker.writer, marker.next);
     properties[key] = value;
-    // The branch keeps its retention settings.
-    Json branch = Member(Member(base.json(), "refs"), "main");
-    branch.update(
-        {{"action", "set-snapshot-ref"}, {"ref-name", "main"}, {"type", "branch"}, {"snapshot-id", IdOf(snapshot)}});
     Json updates = plan_.updates;
-    updates.push_back({{"action", "add-snapshot"}, {"snapshot", std::move(snapshot)}});
-    updates.push_back(std::move(branch));
+    AddHead(updates, base, std::move(snapshot));
     updates.push_back({{"action", "set-properties"}, {"updates", std::move(properties)}});
     return table_.catalog_->Commit(base, updates);
   }

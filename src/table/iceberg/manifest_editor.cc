@@ -27,6 +27,11 @@ void ChangeCounts::Add(const ManifestEntry& entry) {
     ++counts[entry.vector_bytes ? "dvs" : (has_positions ? "position-delete-files" : "equality-delete-files")];
 }
 
+void ChangeCounts::Add(const ChangeCounts& other) {
+  for (const auto& [what, count] : other.added_) added_[what] += count;
+  for (const auto& [what, count] : other.removed_) removed_[what] += count;
+}
+
 Json ChangeCounts::Summary(const Json* parent) const {
   Json summary = {{"engine-name", "lakefeed"}, {"engine-version", kVersion}};
   for (const auto& [what, count] : added_) summary["added-" + what] = std::to_string(count);
@@ -63,8 +68,7 @@ PartitionSpec ManifestEditor::SpecOf(int64_t id) const {
   return ReadSpec(table_.SpecWithId(static_cast<int>(id)), finder_);
 }
 
-ManifestLayout ManifestEditor::LayoutOf(int64_t spec_id, bool holds_deletes) const {
-  PartitionSpec spec = SpecOf(spec_id);
+ManifestLayout LayoutForChanges(const Metadata& table, PartitionSpec spec, bool holds_deletes) {
   for (const SpecField& field : spec.fields) {
     if (field.transform) continue;
     throw Error(ErrorKind::kConfig,
@@ -72,7 +76,7 @@ ManifestLayout ManifestEditor::LayoutOf(int64_t spec_id, bool holds_deletes) con
                 "compute; rewrite them with another engine",
                 field.name, field.transform_name);
   }
-  return {table_, std::move(spec), holds_deletes};
+  return {table, std::move(spec), holds_deletes};
 }
 
 std::vector<ManifestEntry> ManifestEditor::ReadLive(const ManifestFile& manifest) const {
@@ -117,7 +121,7 @@ ManifestEditor::Survey ManifestEditor::EditData(std::vector<ManifestFile>& manif
       }
     }
     if (std::ranges::contains(entries, ManifestEntry::kDeleted, &ManifestEntry::status))
-      manifests[i] = store(LayoutOf(spec.id, false), entries);
+      manifests[i] = store(LayoutForChanges(table_, spec, false), entries);
   });
   Require(found.size() == changes_.size(), "a file that a commit changes is live");
   return survey;
@@ -161,7 +165,8 @@ void ManifestEditor::Apply(std::vector<ManifestFile>& manifests, const Storer& s
     if (is_replaced) by_spec[manifest.spec_id].append_range(entries);
     return is_replaced;
   });
-  for (auto& [spec_id, entries] : by_spec) manifests.push_back(store(LayoutOf(spec_id, true), entries));
+  for (auto& [spec_id, entries] : by_spec)
+    manifests.push_back(store(LayoutForChanges(table_, SpecOf(spec_id), true), entries));
 }
 
 }  // namespace lakefeed::iceberg

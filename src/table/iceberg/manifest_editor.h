@@ -17,6 +17,7 @@ class ChangeCounts {
  public:
   // Counts an entry that was added or deleted.
   void Add(const ManifestEntry& entry);
+  void Add(const ChangeCounts& other);
   // With the totals that follow from the parent's, where it has them.
   Json Summary(const Json* parent) const;
 
@@ -24,6 +25,9 @@ class ChangeCounts {
   std::map<std::string, int64_t> added_;
   std::map<std::string, int64_t> removed_;
 };
+
+// Throws kConfig unless all of the spec's transforms are known.
+ManifestLayout LayoutForChanges(const Metadata& table, PartitionSpec spec, bool holds_deletes);
 
 // Makes a snapshot's manifests say what an edit does to the files before it.
 class ManifestEditor {
@@ -42,7 +46,6 @@ class ManifestEditor {
   struct Survey;
 
   PartitionSpec SpecOf(int64_t id) const;
-  ManifestLayout LayoutOf(int64_t spec_id, bool holds_deletes) const;
   // The live entries, as they would stand in a new manifest.
   std::vector<ManifestEntry> ReadLive(const ManifestFile& manifest) const;
   void Remove(ManifestEntry& entry, ChangeCounts& counts) const;

@@ -49,17 +49,6 @@ std::string WithoutEndSlashes(std::string path) {
   return path;
 }
 
-void RemoveSnapshots(const std::set<int64_t>& ids, Json& json) {
-  const auto is_removed = [&](const Json& item) { return ids.contains(IdOf(item)); };
-  for (const char* list : {"snapshots", "statistics", "partition-statistics"}) {
-    if (Member(json, list).is_array()) std::erase_if(json[list].get_ref<Json::array_t&>(), is_removed);
-  }
-  if (!Member(json, "snapshot-log").is_array()) return;
-  // With a gap in it, the log would give a wrong snapshot for a time.
-  auto& log = json["snapshot-log"].get_ref<Json::array_t&>();
-  log.erase(log.begin(), std::find_if(log.rbegin(), log.rend(), is_removed).base());
-}
-
 void Apply(const Json& update, Json& json) {
   const std::string action = update.at("action");
   if (action == "add-schema") {
@@ -136,14 +125,14 @@ const std::string& Metadata::file() const {
 std::string Metadata::location() const { return WithoutEndSlashes(json().at("location")); }
 
 std::string Metadata::DataFolder() const {
-  for (const char* key : {"write.data.path", "write.object-storage.path", "write.folder-storage.path"}) {
+  for (const std::string_view key : kDataFolderProperties) {
     if (const auto folder = Property(key)) return WithoutEndSlashes(*folder);
   }
   return location() + "/data";
 }
 
 std::string Metadata::MetadataFolder() const {
-  return WithoutEndSlashes(Property("write.metadata.path").value_or(location() + "/metadata"));
+  return WithoutEndSlashes(Property(kMetadataFolderProperty).value_or(location() + "/metadata"));
 }
 
 std::optional<std::string> Metadata::Property(std::string_view key) const {
@@ -199,12 +188,46 @@ int64_t Metadata::earlier_files_max() const {
 }
 
 std::string Metadata::Encode() const {
-  return file().ends_with(".gz.metadata.json") ? CompressBlock(BlockCodec::kGzip, DumpJson(json())) : DumpJson(json());
+  const bool is_gzipped = file().ends_with(".gz.metadata.json") || file().ends_with(".gz");
+  return is_gzipped ? CompressBlock(BlockCodec::kGzip, DumpJson(json())) : DumpJson(json());
 }
 
 std::optional<int64_t> ParentOf(const Json& snapshot) {
   const auto parent = MemberOr<int64_t>(snapshot, "parent-snapshot-id", -1);
   return parent == -1 ? std::nullopt : std::optional(parent);
+}
+
+Json EssenceOf(const Metadata& metadata) {
+  Json essence;
+  for (const char* key :
+       {"table-uuid", "format-version", "location", "current-schema-id", "last-column-id", "default-spec-id"})
+    essence.push_back(Member(metadata.json(), key));
+  if (metadata.exists()) essence.push_back(metadata.DataFolder());
+  return essence;
+}
+
+std::string VersionName(const Metadata& metadata) {
+  return fmt::format("{} {}", metadata.file(), DumpJson(Member(metadata.json(), "last-updated-ms")));
+}
+
+void AddHead(Json& updates, const Metadata& base, Json snapshot) {
+  // The branch keeps its retention settings.
+  Json branch = Member(Member(base.json(), "refs"), "main");
+  branch.update(
+      {{"action", "set-snapshot-ref"}, {"ref-name", "main"}, {"type", "branch"}, {"snapshot-id", IdOf(snapshot)}});
+  updates.push_back({{"action", "add-snapshot"}, {"snapshot", std::move(snapshot)}});
+  updates.push_back(std::move(branch));
+}
+
+void RemoveSnapshots(const std::set<int64_t>& ids, Json& json) {
+  const auto is_removed = [&](const Json& item) { return ids.contains(IdOf(item)); };
+  for (const char* list : {"snapshots", "statistics", "partition-statistics"}) {
+    if (Member(json, list).is_array()) std::erase_if(json[list].get_ref<Json::array_t&>(), is_removed);
+  }
+  if (!Member(json, "snapshot-log").is_array()) return;
+  // With a gap in it, the log would give a wrong snapshot for a time.
+  auto& log = json["snapshot-log"].get_ref<Json::array_t&>();
+  log.erase(log.begin(), std::find_if(log.rbegin(), log.rend(), is_removed).base());
 }
 
 }  // namespace lakefeed::iceberg

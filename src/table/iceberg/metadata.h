@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,11 @@
 namespace lakefeed::iceberg {
 
 inline constexpr int kFormatVersionMax = 3;
+
+// The first of these that is set says where data files go.
+inline constexpr std::string_view kDataFolderProperties[] = {"write.data.path", "write.object-storage.path",
+                                                             "write.folder-storage.path"};
+inline constexpr std::string_view kMetadataFolderProperty = "write.metadata.path";
 
 // One metadata file. It is kept as its JSON, so that a commit keeps whatever we do not understand; what version 1
 // leaves out is filled in. Immutable, and cheap to copy.
@@ -71,5 +77,18 @@ class Metadata {
 inline int64_t IdOf(const Json& snapshot) { return snapshot.at("snapshot-id"); }
 inline int64_t SequenceOf(const Json& snapshot) { return MemberOr<int64_t>(snapshot, "sequence-number", 0); }
 std::optional<int64_t> ParentOf(const Json& snapshot);
+
+// All that decides how a commit's files and manifests are written.
+Json EssenceOf(const Metadata& metadata);
+// Differs after every commit, whether or not the catalog tells the file.
+std::string VersionName(const Metadata& metadata);
+
+// The lists of statistics files in a table's JSON.
+inline constexpr const char* kStatisticsLists[] = {"statistics", "partition-statistics"};
+
+// Adds the updates that make a new snapshot the head of the main branch.
+void AddHead(Json& updates, const Metadata& base, Json snapshot);
+// Takes them out of a table's JSON, with their statistics.
+void RemoveSnapshots(const std::set<int64_t>& ids, Json& json);
 
 }  // namespace lakefeed::iceberg

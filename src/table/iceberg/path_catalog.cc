@@ -12,7 +12,6 @@ namespace lakefeed::iceberg {
 namespace {
 
 constexpr std::string_view kFolder = "metadata/";
-constexpr std::string_view kHintKey = "metadata/version-hint.text";
 // Hadoop would hold the hint against the checksum of its own.
 constexpr std::string_view kHintChecksumKey = "metadata/.version-hint.text.crc";
 constexpr std::string_view kEndings[] = {".metadata.json", ".gz.metadata.json", ".metadata.json.gz"};
@@ -24,13 +23,6 @@ constexpr int64_t kGraceMs = kMinuteMs;
 
 std::string KeyOf(int64_t version, bool gzip) {
   return fmt::format("{}v{}{}", kFolder, version, kEndings[gzip ? 1 : 0]);
-}
-
-std::optional<int64_t> VersionOf(std::string_view key) {
-  const std::string_view name = BaseName(key);
-  const size_t dot = std::min(name.find('.'), name.size());
-  if (!name.starts_with('v') || !std::ranges::contains(kEndings, name.substr(dot))) return std::nullopt;
-  return ParseInteger(name.substr(1, dot - 1));
 }
 
 bool HasOtherWriters(const Metadata& metadata) {
@@ -101,7 +93,7 @@ class PathCatalog final : public Catalog {
     for (int tries = 0; version_ > announced_ && tries < kLoadAttempts; ++tries) {
       if (const int64_t hint = ReadHint(); hint != version_ && (hint < version_ || !IsSuperseded())) {
         if (store_->Stat(kHintChecksumKey)) store_->Delete(kHintChecksumKey);
-        store_->Put(kHintKey, std::to_string(version_));
+        store_->Put(kVersionHintKey, std::to_string(version_));
         announced_ = version_;
         if (IsSuperseded()) Refresh();
       } else {
@@ -129,7 +121,9 @@ class PathCatalog final : public Catalog {
     return fmt::format("{}/{}", metadata.location(), key);
   }
 
-  int64_t ReadHint() const { return ParseInteger(lakefeed::Trim(store_->Get(kHintKey).value_or(""))).value_or(-1); }
+  int64_t ReadHint() const {
+    return ParseInteger(lakefeed::Trim(store_->Get(kVersionHintKey).value_or(""))).value_or(-1);
+  }
   bool FollowsOn(int64_t next_version) const { return ReadHint() < next_version; }
   bool IsStillThere(const ObjectInfo& object) const {
     const auto now = store_->Stat(object.key);
@@ -164,7 +158,7 @@ class PathCatalog final : public Catalog {
 
   void Load() {
     for (int attempt = 0; attempt < kLoadAttempts; ++attempt) {
-      const std::string hint(lakefeed::Trim(store_->Get(kHintKey).value_or("")));
+      const std::string hint(lakefeed::Trim(store_->Get(kVersionHintKey).value_or("")));
       std::vector<ObjectInfo> files = ParseInteger(hint) ? List("v") : std::vector<ObjectInfo>();
       if (files.empty()) files = List("");
       keys_.clear();
@@ -174,11 +168,12 @@ class PathCatalog final : public Catalog {
         version_ = -1;
         return;
       }
-      if (!std::ranges::all_of(files, [](const ObjectInfo& file) { return VersionOf(file.key).has_value(); })) {
+      if (!std::ranges::all_of(files,
+                               [](const ObjectInfo& file) { return NumberOfMetadataFile(file.key).has_value(); })) {
         if (Adopt(ChooseUnnumbered(files, hint), -1)) return;
         continue;
       }
-      for (const ObjectInfo& file : files) keys_[VersionOf(file.key).value_or(0)] = file.key;
+      for (const ObjectInfo& file : files) keys_[NumberOfMetadataFile(file.key).value_or(0)] = file.key;
       if (const auto [version, key] = *keys_.rbegin(); Adopt(key, version)) return;
     }
     throw Error(ErrorKind::kUnavailable, "the metadata files of {} keep changing; try again later", path_.ToString());
@@ -191,8 +186,9 @@ class PathCatalog final : public Catalog {
       const std::string_view name = BaseName(file.key);
       if (!hint.empty() && (name == hint || name.starts_with(hint + ".") || name.starts_with("v" + hint + ".")))
         return file.key;
-      by_number.emplace(ParseInteger(name.substr(0, name.find('-'))).value_or(VersionOf(name).value_or(INT64_MAX)),
-                        file.key);
+      by_number.emplace(
+          ParseInteger(name.substr(0, name.find('-'))).value_or(NumberOfMetadataFile(name).value_or(INT64_MAX)),
+          file.key);
     }
     const auto& [number, key] = *by_number.rbegin();
     if (by_number.count(number) > 1 || (number == INT64_MAX && files.size() > 1)) {
@@ -219,6 +215,13 @@ class PathCatalog final : public Catalog {
 };
 
 }  // namespace
+
+std::optional<int64_t> NumberOfMetadataFile(std::string_view key) {
+  const std::string_view name = BaseName(key);
+  const size_t dot = std::min(name.find('.'), name.size());
+  if (!name.starts_with('v') || !std::ranges::contains(kEndings, name.substr(dot))) return std::nullopt;
+  return ParseInteger(name.substr(1, dot - 1));
+}
 
 std::unique_ptr<Catalog> OpenPathCatalog(const TableAddress& address, FileAccess& access, const Runtime& runtime) {
   return std::make_unique<PathCatalog>(address.path, access, runtime);

@@ -1,11 +1,18 @@
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/text.h"
+#include "storage/backoff.h"
 #include "table/iceberg/catalog.h"
 #include "table/iceberg/rest_session.h"
 #include "table/iceberg/vended_credentials.h"
 
 namespace lakefeed::iceberg {
 namespace {
+
+// The protocol has no way to replace a table's metadata on a condition. So a table is renamed while it is repointed,
+// which stops its writers, and the new metadata is registered under its name.
+constexpr std::string_view kAsideEnding = "_lakefeed_moving";
 
 // The server cannot be asked to test a property, so a marker is guarded by the branch, which it always moves.
 Json Requirements(const Metadata& base) {
@@ -26,11 +33,14 @@ class RestCatalog final : public Catalog {
  public:
   RestCatalog(const TableAddress& address, FileAccess& access, const Runtime& runtime)
       : address_(address),
+        runtime_(runtime),
         namespace_(address.table.substr(0, address.table.rfind('.'))),
         name_(address.table.substr(namespace_.size() + 1)),
         session_(std::make_shared<RestSession>(address, runtime)),
         tables_path_(fmt::format("namespaces/{}/tables", session_->EncodeNamespace(namespace_))),
-        table_path_(fmt::format("{}/{}", tables_path_, PercentEncode(name_, "-._~"))) {
+        table_path_(fmt::format("{}/{}", tables_path_, PercentEncode(name_, "-._~"))),
+        aside_name_(fmt::format("{}{}", name_, kAsideEnding)),
+        aside_path_(fmt::format("{}{}", table_path_, kAsideEnding)) {
     // A snapshot may go on reading after the catalog is gone.
     const auto reload = [session = session_, path = table_path_] {
       const HttpResponse response = session->Persist({.path = path}, "load the table");
@@ -46,9 +56,13 @@ class RestCatalog final : public Catalog {
 
   void Refresh() override {
     const std::string action = "load the table " + address_.table;
-    HttpResponse response = session_->Persist({.path = table_path_, .etag = etag_}, action);
+    const std::string& path = is_held_ ? aside_path_ : table_path_;
+    HttpResponse response = session_->Persist({.path = path, .etag = etag_}, action);
     // A server says 404 too when a commit has just trimmed away the metadata file that it was reading.
-    if (response.status == 404 && current_.exists()) response = session_->Persist({.path = table_path_}, action);
+    if (response.status == 404) {
+      if (!is_held_) AwaitReturn();
+      response = session_->Persist({.path = path}, action);
+    }
     if (response.status == 304 && current_.exists()) return;
     etag_.clear();
     if (response.status == 404) {
@@ -106,7 +120,122 @@ class RestCatalog final : public Catalog {
     return CommitReply::kRejected;
   }
 
+  void Repoint(const std::string& file) override {
+    const std::string expected = current_.file();
+    if (expected.empty()) {
+      CreateNamespace(namespace_);
+    } else {
+      Hold();
+      Refresh();
+    }
+    HttpResponse response{.status = 409};
+    if (current_.file() == expected) {
+      response =
+          session_->Persist({.path = fmt::format("namespaces/{}/register", session_->EncodeNamespace(namespace_)),
+                             .body = {{"name", name_}, {"metadata-location", file}}},
+                            "register the table " + address_.table);
+    }
+    if (is_held_ && PointerAt(table_path_) == file) {
+      is_held_ = false;
+      DropAside(expected);
+    }
+    Release();
+    Refresh();
+    if (current_.file() == file || response.status == 409) return;
+    throw Error(ErrorKind::kConfig,
+                "the catalog at {} did not register {} as {}: {}. It is left as it was. Give the catalog access to the "
+                "new place; or if it cannot register tables, use --data-only",
+                address_.catalog.uri, file, address_.table, session_->Describe(response));
+  }
+
+  void Hold() override {
+    if (is_held_) return;
+    etag_.clear();
+    if (PointerAt(aside_path_)) {
+      throw Error(ErrorKind::kConfig,
+                  "the catalog has a table {}{}, which an earlier relocation set aside; drop it, without purging its "
+                  "files, and run again",
+                  address_.table, kAsideEnding);
+    }
+    is_held_ = true;
+    const HttpResponse response = Rename(name_, aside_name_);
+    if (response.status / 100 == 2 || PointerAt(aside_path_)) return;
+    is_held_ = false;
+    throw Error(ErrorKind::kConfig,
+                "the catalog at {} did not rename {} for the moment of the switch: {}; use --as or --data-only",
+                address_.catalog.uri, address_.table, session_->Describe(response));
+  }
+
+  void Release() override {
+    if (std::exchange(is_held_, false)) TakeBack();
+  }
+
+  void FinishRepoint() override {
+    const auto aside = PointerAt(aside_path_);
+    if (!aside) return;
+    // A metadata file keeps its name when it moves.
+    std::vector<std::string> files = current_.EarlierFiles();
+    files.push_back(current_.file());
+    DropAside(std::ranges::contains(files, BaseName(*aside), BaseName) ? *aside : "");
+  }
+
  private:
+  // The metadata file of a table, if there is one.
+  std::optional<std::string> PointerAt(const std::string& path) {
+    const HttpResponse response = session_->Persist({.path = path}, "load the table " + address_.table);
+    if (response.status != 200) return std::nullopt;
+    const Json answer = Json::parse(response.body, nullptr, false);
+    return Member(answer, "metadata-location").is_string() ? answer["metadata-location"].get<std::string>() : "";
+  }
+
+  HttpResponse Rename(const std::string& from, const std::string& to) {
+    const Json levels = SplitText(namespace_, '.');
+    return session_->Persist({.path = "tables/rename",
+                              .body = {{"source", {{"namespace", levels}, {"name", from}}},
+                                       {"destination", {{"namespace", levels}, {"name", to}}}}},
+                             "rename the table " + address_.table);
+  }
+
+  void TakeBack() {
+    etag_.clear();
+    const HttpResponse response = Rename(aside_name_, name_);
+    if (response.status / 100 == 2 || !PointerAt(aside_path_)) return;
+    throw Error(ErrorKind::kData,
+                "the table {0} is now named {0}{1}, and the catalog did not rename it back: {2}; run "
+                "again, and if another writer has made a new {0} meanwhile, drop that first",
+                address_.table, kAsideEnding, session_->Describe(response));
+  }
+
+  // A server may let a commit that was under way land on the renamed table.
+  void DropAside(const std::string& moved) {
+    etag_.clear();
+    if (PointerAt(aside_path_).value_or(moved) != moved) {
+      throw Error(ErrorKind::kData,
+                  "{0} was switched to the new place, but a late commit seems to have landed on the old table, which "
+                  "is kept as "
+                  "{0}{1}; write that commit's rows again, and then drop the old table without purging its files",
+                  address_.table, kAsideEnding);
+    }
+    const HttpResponse response =
+        session_->Persist({.path = aside_path_ + "?purgeRequested=false", .method = "DELETE"}, "drop the old table");
+    if (response.status / 100 != 2 && response.status != 404) {
+      Warn("the old table is left in the catalog as {}{}, since it could not be dropped: {}", address_.table,
+           kAsideEnding, session_->Describe(response));
+    }
+  }
+
+  // So that no writer takes a table that is set aside for one that was dropped, and makes a new one.
+  void AwaitReturn() {
+    for (Backoff backoff(runtime_, 40, 50, 2'000); PointerAt(aside_path_) && !PointerAt(table_path_);) {
+      if (address_.catalog.resumes_move) return TakeBack();
+      if (backoff.Wait()) continue;
+      throw Error(ErrorKind::kUnavailable,
+                  "a relocation has renamed the table {0} to {0}{1}, and has not finished; run it again, or rename the "
+                  "table back",
+                  address_.table, kAsideEnding);
+    }
+  }
+
   void Adopt(const HttpResponse& response, bool has_settings) {
     try {
       Json answer = Json::parse(response.body);
@@ -132,11 +261,15 @@ class RestCatalog final : public Catalog {
   }
 
   TableAddress address_;
+  const Runtime& runtime_;
   std::string namespace_;
   std::string name_;
   std::shared_ptr<RestSession> session_;
   std::string tables_path_;
   std::string table_path_;
+  std::string aside_name_;
+  std::string aside_path_;
+  bool is_held_ = false;
   std::shared_ptr<VendedCredentials> credentials_;
   std::string etag_;
 };

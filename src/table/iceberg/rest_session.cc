@@ -81,8 +81,10 @@ void RestSession::RenewToken() {
 }
 
 HttpResponse RestSession::SendWith(const Request& request, const std::string& token) {
-  HttpRequest http{
-      .url = base_url_ + request.path, .headers = {"Accept: application/json"}, .timeout_ms = config_.timeout_ms};
+  HttpRequest http{.url = base_url_ + request.path,
+                   .headers = {"Accept: application/json"},
+                   .timeout_ms = config_.timeout_ms,
+                   .method = request.method};
   if (!request.body.is_null()) {
     http.body = DumpJson(request.body);
     http.headers.emplace_back("Content-Type: application/json");

@@ -18,6 +18,7 @@ class RestSession {
     Json body = {};    // null for a GET
     std::string etag = {};
     bool is_for_table = false;
+    const char* method = nullptr;  // in place of POST or GET
   };
 
   // Asks the server for its configuration.

@@ -57,8 +57,10 @@ SnapshotWriter::SnapshotWriter(const Metadata& table, const ManifestLayout& layo
   // Above any sequence number, so that either can name a version.
   while (snapshot_id_ <= INT32_MAX || table.SnapshotWithId(snapshot_id_) != nullptr)
     snapshot_id_ = static_cast<int64_t>(runtime.random->Next() >> 1);
-  if (!edit.changes.empty())
-    editor_.emplace(table, edit, snapshot_id_, fmt::format("{}/{}", table.DataFolder(), name_prefix_), access);
+  if (edit.changes.empty()) return;
+  const std::string prefix = fmt::format("{}/{}", table.DataFolder(), name_prefix_);
+  editor_ = std::bind_front(&ManifestEditor::Apply,
+                            std::make_shared<ManifestEditor>(table, edit, snapshot_id_, prefix, access));
 }
 
 std::string SnapshotWriter::Store(std::string_view kind, std::string_view bytes) {
@@ -173,7 +175,7 @@ Json SnapshotWriter::WriteOnto(const Metadata& base) {
   std::vector<ManifestFile> manifests = Inherit(base);
   if (!added_ && !files_.empty()) added_ = WriteAdded();
   ChangeCounts counts = added_counts_;
-  if (editor_) editor_->Apply(manifests, std::bind_front(&SnapshotWriter::StoreEntries, this), counts);
+  if (editor_) editor_(manifests, std::bind_front(&SnapshotWriter::StoreEntries, this), counts);
   snapshot["summary"] = counts.Summary(base.Head());
   snapshot["summary"]["operation"] = OperationName();
   MergeSmall(base, manifests);

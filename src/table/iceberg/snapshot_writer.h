@@ -17,6 +17,10 @@ class SnapshotWriter {
                  const TableEdit& edit, Operation operation, std::string name_prefix, FileAccess& access,
                  const Runtime& runtime);
 
+  // Changes the manifests that a snapshot inherits, at each try.
+  using Editor = std::function<void(std::vector<ManifestFile>&, const ManifestEditor::Storer&, ChangeCounts&)>;
+  void SetEditor(Editor editor) { editor_ = std::move(editor); }
+
   int64_t snapshot_id() const { return snapshot_id_; }
   // The snapshot that follows the head of `base`. All that it names is durable.
   Json WriteOnto(const Metadata& base);
@@ -45,7 +49,7 @@ class SnapshotWriter {
   const Runtime& runtime_;
   int64_t snapshot_id_ = 0;
   std::string name_prefix_;
-  std::optional<ManifestEditor> editor_;
+  Editor editor_;
   std::optional<ManifestFile> added_;
   ChangeCounts added_counts_;
   std::optional<Merge> merge_;

@@ -30,8 +30,7 @@ class SqlCatalog final : public Catalog {
         catalog_name_(address.catalog.name),
         access_(access),
         runtime_(runtime),
-        database_(
-            runtime.open_database({address.catalog.uri, address.catalog.base_folder, address.catalog.timeout_ms})) {}
+        database_(Connect()) {}
 
   void Refresh() override {
     for (std::string file = ReadPointer(); file != current_.file();) {
@@ -91,7 +90,43 @@ class SqlCatalog final : public Catalog {
     for (const std::string& file : Without(std::exchange(spent_, {}), current_)) access_.Delete(file);
   }
 
+  void Repoint(const std::string& file) override {
+    try {
+      current_.exists() ? Swap(current_.file(), file) : Insert(file, Prepare());
+      Release();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnavailable) throw;
+      Warn("{}; finding out whether the catalog has changed", error.what());
+      Release();
+    }
+    Refresh();
+  }
+
+  // The row stays locked until the transaction ends, as it does when this process dies.
+  void Hold() override {
+    if (std::exchange(is_held_, true)) return;
+    database_->Run("BEGIN", {});
+    database_->Run(
+        "UPDATE iceberg_tables SET metadata_location = metadata_location "
+        "WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3",
+        {CatalogName(), namespace_, name_});
+  }
+
+  void Release() override {
+    if (!std::exchange(is_held_, false)) return;
+    try {
+      database_->Run("COMMIT", {});
+    } catch (const Error&) {
+      // A new connection shows only what was committed, and holds no lock.
+      database_ = Connect();
+    }
+  }
+
  private:
+  std::shared_ptr<Database> Connect() const {
+    return runtime_.open_database({address_.catalog.uri, address_.catalog.base_folder, address_.catalog.timeout_ms});
+  }
+
   // Those of the files that the metadata neither is nor lists.
   static std::vector<std::string> Without(std::vector<std::string> files, const Metadata& metadata) {
     const std::vector<std::string> listed = metadata.EarlierFiles();
@@ -181,6 +216,7 @@ class SqlCatalog final : public Catalog {
   const Runtime& runtime_;
   std::shared_ptr<Database> database_;
   std::string namespace_location_;
+  bool is_held_ = false;
   std::vector<std::string> spent_;  // files to delete, unless the table turns out to list them
 };
 

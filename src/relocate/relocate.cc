@@ -1,0 +1,270 @@
+#include "relocate/relocate.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "relocate/destination.h"
+#include "relocate/plan.h"
+#include "relocate/progress_carrier.h"
+#include "storage/azure_account.h"
+
+namespace lakefeed::relocate {
+namespace {
+
+// After so many rounds behind a busy source, a second table is published as it is, and one that moves in place has
+// its writers held for a round: at once if rounds have become short.
+constexpr int kPatientRounds = 2;
+constexpr int kLongRoundsMax = 10;
+constexpr int64_t kShortRoundMs = 5 * kSecondMs;
+constexpr int kRoundsMax = 100;
+constexpr int kFailedRoundsMax = 10;
+
+std::unique_ptr<Table> OpenSource(TableAddress address, const Runtime& runtime) {
+  address.way_out = "restore it";
+  auto table = OpenTable(address, runtime);
+  if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", address.Describe());
+  return table;
+}
+
+MoveTerms TermsOf(const Request& request, const Table& table, const Runtime& runtime) {
+  const bool is_in_place = request.is_data_only || (request.from.has_catalog() && !request.register_as.has_catalog());
+  TableAddress to =
+      is_in_place ? TableAddress{.table = request.from.table, .catalog = request.from.catalog} : request.register_as;
+  to.path = WithAzureAccount(Location::Parse(request.to), request.to_storage);
+  to.storage = request.to_storage;
+  to.storage.checks_parts = true;
+  // Hadoop knows S3 only as s3a.
+  std::string spelling = to.path.ToString();
+  if (request.to.starts_with("s3a:") || request.to.starts_with("s3n:")) spelling.replace(0, 2, request.to.substr(0, 3));
+  return {.placement = Placement(table.Roots()),
+          .to = to,
+          .to_spelling = std::move(spelling),
+          .access = std::make_shared<FileAccess>(to, runtime),
+          .has_same_access = request.from.storage.GivesSameAccessAs(request.to_storage),
+          .is_current_only = request.is_current_only,
+          .is_data_only = request.is_data_only,
+          .is_in_place = is_in_place,
+          .transfers = request.transfers};
+}
+
+std::string ModeOf(const Request& request) {
+  std::vector<std::string> flags;
+  if (request.register_as.has_catalog()) flags.push_back("--as " + request.register_as.table);
+  if (request.is_current_only && !request.is_data_only) flags.emplace_back("--current-only");
+  if (request.is_data_only) flags.emplace_back("--data-only");
+  return Join(flags, " ");
+}
+
+class Relocation {
+ public:
+  Relocation(const Request& request, CopyMeter& meter, Runtime& runtime)
+      : request_(request),
+        meter_(meter),
+        runtime_(runtime),
+        table_(OpenSource(request.from, runtime)),
+        terms_(TermsOf(request, *table_, runtime)),
+        move_(table_->StartMove(terms_)),
+        destination_(terms_.access->StoreAt(terms_.to.path), table_->progress_folder()),
+        census_(table_->access(), terms_.placement),
+        progress_(*table_, terms_, move_->sets_properties()),
+        copier_(request.bytes_per_second, meter.bytes_done, runtime),
+        table_id_(move_->TableId()),
+        report_{.from = terms_.placement.root().ToString(),
+                .to = terms_.to_spelling,
+                .version = table_->version(),
+                .is_in_place = terms_.is_in_place} {}
+
+  Report Run() {
+    if (move_->HasArrived() && destination_.HasNoteOf(table_id_)) {
+      if (!request_.is_dry_run) move_->FinishArrival();
+      report_.was_there = true;
+      return report_;
+    }
+    RequireApart(terms_, table_->access(), !destination_.is_new());
+    destination_.RequireFreeFor({terms_.placement.root().Resolved().ToString(), table_id_, ModeOf(request_)},
+                                move_->WritesToDestination());
+    for (int64_t last_round_ms = INT64_MAX;;) {
+      const int64_t started_ms = SteadyMs();
+      const bool is_short = last_round_ms < kShortRoundMs || report_.rounds >= kLongRoundsMax;
+      if (GuardedRound(terms_.is_in_place && report_.rounds >= kPatientRounds && is_short)) break;
+      last_round_ms = SteadyMs() - started_ms;
+      if (report_.rounds == kRoundsMax) {
+        throw Error(ErrorKind::kUnavailable,
+                    "the table's writers keep getting ahead; pause them and run again, which copies only what is new");
+      }
+    }
+    census_.ForEach([&](const Census::Entry& entry) {
+      if (!entry.second.object) return;
+      ++report_.files;
+      report_.bytes += entry.second.object->size;
+    });
+    progress_.Explain();
+    if (request_.is_dry_run) return report_;
+    destination_.Finish();
+    report_.has_moved_on = !terms_.is_in_place && HasMovedOn();
+    return report_;
+  }
+
+ private:
+  bool HasMovedOn() {
+    table_->Refresh();
+    return move_->Version() != pinned_;
+  }
+
+  // A clean-up of the source can take away what the pinned version names.
+  bool GuardedRound(bool holds_writers) {
+    try {
+      if (holds_writers) move_->Hold();
+      const bool is_done = Round();
+      move_->Release();
+      return is_done;
+    } catch (const Error& error) {
+      move_->Release();
+      const bool may_pass = dynamic_cast<const ObjectChanged*>(&error) != nullptr ||
+                            (error.kind() == ErrorKind::kData &&
+                             std::exchange(last_fault_, error.what()) != error.what() && HasMovedOn());
+      if (!may_pass || ++failed_rounds_ == kFailedRoundsMax) throw;
+      return false;
+    } catch (const Stopped&) {
+      runtime_.stop_requested = false;
+      move_->Release();
+      throw;
+    }
+  }
+
+  void Pin() {
+    progress_.RefreshTable();
+    if (table_->version() < 0 || move_->TableId() != table_id_ || table_->Roots().front() != terms_.placement.root())
+      throw Error(ErrorKind::kConfig, "{} was dropped, replaced or moved meanwhile", request_.from.Describe());
+    pinned_ = move_->Version();
+    report_.version = table_->version();
+    move_->Pin();
+    if (report_.rounds == 1 && destination_.is_new()) progress_.RequireFree();
+  }
+
+  // True if the move is done.
+  bool Round() {
+    ++report_.rounds;
+    Pin();
+    destination_.RequireOffered(move_->ReadDestination());
+    census_.DropUnsettled();
+    move_->Survey([&](const NamedFile& file) {
+      runtime_.ThrowIfStopped();
+      if (!terms_.is_data_only || !file.fault.empty() || !move_->Stays(table_->access().Locate(file.path)))
+        census_.Add(file);
+    });
+    const Plan plan(census_);
+    if (request_.is_dry_run) Show(plan);
+    plan.RequireWhole(request_.skips_missing_history);
+    if (!request_.is_dry_run) Copy(plan);
+    report_.files_missing += plan.missing_history();
+    if (request_.is_dry_run) return true;
+
+    CommitNames commits = move_->ReadDestination();
+    destination_.RequireOffered(commits);
+    commits.merge(move_->Prepare([this](const std::string& key) -> std::optional<int64_t> {
+      const Census::File* const file = census_.Find(key);
+      return file != nullptr && file->object && file->fault.empty() ? std::optional(file->object->size) : std::nullopt;
+    }));
+    if ((terms_.is_in_place || report_.rounds <= kPatientRounds) && HasMovedOn()) return false;
+    progress_.Carry(copier_, [this] { return HasMovedOn(); });
+    destination_.Offer(std::move(commits));
+    return move_->Publish();
+  }
+
+  void Show(const Plan& plan) const {
+    for (const Census::Entry* entry : plan.files()) {
+      if (const auto& object = entry->second.object)
+        request_.on_planned(census_.PlaceOf(*entry), terms_.to.path.Child(entry->first), object->size);
+    }
+  }
+
+  // Marks the files that may have a copy, and settles those that surely have.
+  void FindCopies(const Plan& plan) {
+    const bool lists = !destination_.is_new() && plan.files().size() > kLookupsMax;
+    for (Census::Entry* entry : plan.files())
+      entry->second.may_be_there = !lists && (!destination_.is_new() || report_.rounds > 1);
+    if (!lists) return;
+    destination_.store().List({}, [&](const ObjectInfo& there) {
+      Census::File* const file = census_.Find(there.key);
+      if (file == nullptr || file->is_settled || !file->object || file->carriage == Carriage::kRewritten) return;
+      file->may_be_there = true;
+      file->is_settled = IsKnownCopy(*file->object, there, destination_.finished_ms());
+      report_.files_skipped += file->is_settled ? 1 : 0;
+    });
+  }
+
+  // What a run that was killed has left of its files. Any other upload may be a writer's.
+  void AbortLeftUploads() {
+    ObjectStore& store = destination_.store();
+    for (const OpenUpload& upload : store.ListUploads()) {
+      if (census_.Find(upload.key) != nullptr) store.AbortUpload(upload);
+    }
+  }
+
+  void Copy(const Plan& plan) {
+    destination_.Begin();
+    if (!destination_.is_new() && destination_.finished_ms() < 0 && !std::exchange(has_aborted_, true))
+      AbortLeftUploads();
+    FindCopies(plan);
+    std::vector<Census::Entry*> files;
+    int64_t bytes = 0;
+    for (Census::Entry* entry : plan.files()) {
+      const Census::File& file = entry->second;
+      if (file.is_settled || !file.object || file.carriage == Carriage::kRewritten) continue;
+      files.push_back(entry);
+      bytes += file.object->size;
+    }
+    meter_.files = meter_.files_done + std::ssize(files);
+    meter_.bytes = meter_.bytes_done + bytes;
+    std::mutex mutex;
+    ParallelFor(files.size(), terms_.transfers, [&](size_t i) {
+      auto& [key, file] = *files[i];
+      const auto [from, object] = census_.Reach(*files[i]);
+      const CopyTask task{census_.PlaceOf(*files[i]), object, terms_.to.path.Child(key), file.may_be_there,
+                          destination_.finished_ms()};
+      const CopyResult result = copier_.Run(task, *from, destination_.store());
+      file.is_settled = true;
+      ++meter_.files_done;
+      const std::scoped_lock lock(mutex);
+      Count(result);
+    });
+    for (Census::Entry* entry : plan.files()) entry->second.is_settled = true;
+  }
+
+  void Count(const CopyResult& result) {
+    ++(result.was_there ? report_.files_skipped : report_.files_copied);
+    if (result.was_there) return;
+    report_.bytes_copied += result.bytes;
+    report_.files_by_server += result.is_by_server ? 1 : 0;
+    report_.files_checksummed += result.has_checksum ? 1 : 0;
+  }
+
+  const Request& request_;
+  CopyMeter& meter_;
+  Runtime& runtime_;
+  std::unique_ptr<Table> table_;
+  MoveTerms terms_;
+  std::unique_ptr<TableMove> move_;
+  Destination destination_;
+  Census census_;
+  ProgressCarrier progress_;
+  Copier copier_;
+  const std::string table_id_;
+  Report report_;
+  std::string pinned_;
+  std::string last_fault_;
+  int failed_rounds_ = 0;
+  bool has_aborted_ = false;
+};
+
+}  // namespace
+
+Report Relocate(const Request& request, CopyMeter& meter, Runtime& runtime) {
+  Request resuming = request;
+  resuming.from.catalog.resumes_move = resuming.register_as.catalog.resumes_move = !request.is_dry_run;
+  return Relocation(resuming, meter, runtime).Run();
+}
+
+}  // namespace lakefeed::relocate

@@ -1,0 +1,111 @@
+#include "relocate/verify.h"
+
+#include <algorithm>
+#include <set>
+
+#include "relocate/census.h"
+#include "table/snapshot.h"
+#include "table/table.h"
+
+namespace lakefeed::relocate {
+namespace {
+
+using Kind = Finding::Kind;
+using PathTest = std::function<bool(const std::string&)>;
+
+constexpr int kPassesMax = 5;
+
+std::optional<Finding> Check(const Census& census, const Census::Entry& entry, const PathTest& reads) {
+  const Census::File& file = entry.second;
+  if (file.need == Need::kOptional) return std::nullopt;
+  const std::string path = census.PlaceOf(entry).ToString();
+  const auto found = [&](Kind kind, std::string detail) {
+    return Finding{kind, path, std::move(detail), file.need == Need::kLive};
+  };
+  if (!file.object)
+    return file.need == Need::kVacuumable ? found(Kind::kVacuumed, "was vacuumed")
+                                          : found(Kind::kMissing, "is missing");
+  if (file.recorded_bytes >= 0 && file.recorded_bytes != file.object->size)
+    return found(Kind::kWrongSize, DescribeMismatch(file.object->size, file.recorded_bytes, "byte"));
+  if (!file.fault.empty()) return found(Kind::kUnreadable, "cannot be read: " + file.fault);
+  if (!file.is_parquet || !reads(path)) return std::nullopt;
+  int64_t rows = 0;
+  if (const auto damage = DamageIn([&] { rows = census.CountRows(entry, true); }))
+    return found(Kind::kUnreadable, "cannot be read: " + *damage);
+  if (file.rows >= 0 && rows != file.rows) return found(Kind::kWrongRows, DescribeMismatch(rows, file.rows, "row"));
+  return std::nullopt;
+}
+
+// A deletion vector has a checksum and a count of its own.
+void CheckDeletes(Table& table, const Runtime& runtime, std::vector<Finding>& findings) {
+  std::vector<DataFile> files;
+  try {
+    files = table.Read("")->plan_files({});
+  } catch (const Error& error) {
+    // Another format of data files is no damage.
+    if (error.kind() != ErrorKind::kConfig) throw;
+  }
+  std::mutex mutex;
+  ParallelFor(files.size(), runtime.threads, [&](size_t i) {
+    try {
+      if (files[i].deleted_rows) files[i].deleted_rows();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      const std::scoped_lock lock(mutex);
+      findings.push_back(
+          {Kind::kUnreadable, files[i].path, fmt::format("has deletes that cannot be read: {}", error.what()), true});
+    }
+  });
+}
+
+bool HasDamage(const Verdict& verdict) { return std::ranges::any_of(verdict.findings, &Finding::is_damage); }
+
+Verdict Pass(const TableAddress& address, bool is_deep, const PathTest& reads, const Runtime& runtime) {
+  const auto table = OpenTable(address, runtime);
+  if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", address.Describe());
+  const Placement placement(table->Roots());
+  Census census(table->access(), placement);
+  table->VisitNamedFiles([&](const NamedFile& file) { census.Add(file); });
+  const std::vector<Census::Entry*> files = census.Look();
+  Verdict verdict;
+  std::mutex mutex;
+  ParallelFor(files.size(), runtime.threads, [&](size_t i) {
+    const Census::File& file = files[i]->second;
+    auto finding = Check(census, *files[i], [&](const std::string& path) { return is_deep && reads(path); });
+    const std::scoped_lock lock(mutex);
+    verdict.files += file.object ? 1 : 0;
+    verdict.bytes += file.object ? file.object->size : 0;
+    if (finding) verdict.findings.push_back(std::move(*finding));
+    if (file.is_outside && file.need != Need::kOptional)
+      verdict.findings.push_back(
+          {Kind::kOutside, file.elsewhere, "lies outside the table's root", file.need == Need::kLive});
+  });
+  if (is_deep && !HasDamage(verdict)) CheckDeletes(*table, runtime, verdict.findings);
+  std::ranges::sort(verdict.findings, {}, [](const Finding& finding) { return std::tie(finding.kind, finding.path); });
+  return verdict;
+}
+
+}  // namespace
+
+// A clean-up that runs meanwhile takes files that were named a moment ago, so damage counts only if it is found twice.
+Verdict Verify(const TableAddress& address, bool is_deep, const Runtime& runtime) {
+  std::optional<std::set<std::string>> suspects;
+  for (int passes = 1;; ++passes) {
+    try {
+      Verdict verdict = Pass(
+          address, is_deep, [&](const std::string& path) { return !suspects || suspects->contains(path); }, runtime);
+      if (suspects)
+        std::erase_if(verdict.findings,
+                      [&](const Finding& finding) { return finding.is_damage() && !suspects->contains(finding.path); });
+      if (suspects || !HasDamage(verdict)) return verdict;
+      suspects.emplace();
+      for (const Finding& finding : verdict.findings) {
+        if (finding.is_damage()) suspects->insert(finding.path);
+      }
+    } catch (const ObjectChanged&) {
+      if (passes >= kPassesMax) throw;
+    }
+  }
+}
+
+}  // namespace lakefeed::relocate

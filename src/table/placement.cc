@@ -1,0 +1,47 @@
+#include "table/placement.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/checksum.h"
+#include "base/text.h"
+
+namespace lakefeed {
+namespace {
+
+// An object store takes these as names, where a file system would not.
+bool IsStep(std::string_view name) { return name.empty() || name == "." || name == ".."; }
+
+}  // namespace
+
+Placement::Placement(const std::vector<Location>& roots) : salt_(roots.front().Resolved().ToString()) {
+  for (const Location& root : roots) {
+    for (const Location& spelling : {root, root.Resolved()}) {
+      if (!std::ranges::contains(roots_, spelling)) roots_.push_back(spelling);
+    }
+  }
+}
+
+std::optional<std::string> Placement::KeyInside(const Location& file) const {
+  for (const Location& root : roots_) {
+    if (!root.Contains(file)) continue;
+    std::string key =
+        file.path().substr(std::min(root.path().size() + (root.path().empty() ? 0 : 1), file.path().size()));
+    if (std::ranges::none_of(SplitText(key, '/'), IsStep)) return key;
+  }
+  return std::nullopt;
+}
+
+// The root is part of the hash, so that the folders which an earlier move made below it cannot be met again.
+std::string Placement::KeyOf(const Location& file) const {
+  if (auto key = KeyInside(file)) return std::move(*key);
+  std::string key(file.Name());
+  Location folder = file.Parent();
+  for (; folder.Name().contains('='); folder = folder.Parent()) key = fmt::format("{}/{}", folder.Name(), key);
+  const std::string spelt = file.ToString();
+  const std::string_view before = std::string_view(spelt).substr(0, spelt.size() - key.size());
+  return fmt::format("external/{:016x}/{}", Hash64(fmt::format("{}\n{}", salt_, before)), key);
+}
+
+}  // namespace lakefeed
