@@ -157,7 +157,7 @@ def test_iceberg_table_has_its_count_of_rows(name, tmp_path):
     assert select_arrow("FROM t", tmp_path, *iceberg(name)).num_rows == ICEBERG[name]["rows"]
 
 
-def model_rows(name):
+def model_rows(name, snapshot=None):
     """The live rows by field id, from the specification's rules alone. File names are unique in these tables."""
     metadata = json.loads((SHARED / "iceberg" / name).read_text())
     by_name = {path.name: path for path in (SHARED / "iceberg" / name).parent.parent.rglob("*")}
@@ -167,7 +167,8 @@ def model_rows(name):
         with open(by_name[path.split("/")[-1]], "rb") as file:
             return list(fastavro.reader(file))
 
-    (head,) = (each for each in metadata["snapshots"] if each["snapshot-id"] == metadata["current-snapshot-id"])
+    snapshot = snapshot or metadata["current-snapshot-id"]
+    (head,) = (each for each in metadata["snapshots"] if each["snapshot-id"] == snapshot)
     for manifest in records(head["manifest-list"]):
         for entry in (entry for entry in records(manifest["manifest_path"]) if entry["status"] != 2):
             file = entry["data_file"] | {"sequence": entry["sequence_number"] or manifest["sequence_number"]}

@@ -10,7 +10,7 @@ void Census::Add(const NamedFile& named) {
   const Location place = access_.Locate(named.path);
   std::optional<std::string> inside = placement_.KeyInside(place);
   File file{.need = named.need, .carriage = named.carriage, .is_parquet = named.is_parquet, .is_outside = !inside};
-  if (!inside || !placement_.root().Contains(place)) file.elsewhere = place.ToString();
+  if (!inside || placement_.root().Child(*inside) != place) file.elsewhere = place.ToString();
   std::string key = inside ? std::move(*inside) : placement_.KeyOf(place);
 
   const std::scoped_lock lock(mutex_);

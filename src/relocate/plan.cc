@@ -32,9 +32,7 @@ void Plan::CheckSizes() {
   }
   ParallelFor(odd.size(), kRequestConcurrency, [&](size_t i) {
     Census::File& file = odd[i].first->second;
-    int64_t rows = -1;
-    if (!file.is_parquet || DamageIn([&] { rows = census_.CountRows(*odd[i].first, false); }) ||
-        (file.rows >= 0 && rows != file.rows))
+    if (!file.is_parquet || DamageIn([&] { census_.CountRows(*odd[i].first, false); }))
       file.fault = "it " + DescribeMismatch(odd[i].second, file.recorded_bytes, "byte");
   });
   std::erase_if(odd, [](const auto& file) { return !file.first->second.fault.empty(); });

@@ -37,7 +37,7 @@ MoveTerms TermsOf(const Request& request, const Table& table, const Runtime& run
   // Hadoop knows S3 only as s3a.
   std::string spelling = to.path.ToString();
   if (request.to.starts_with("s3a:") || request.to.starts_with("s3n:")) spelling.replace(0, 2, request.to.substr(0, 3));
-  return {.placement = Placement(table.Roots()),
+  return {.placement = Placement(table.Roots(), request.from.map_paths),
           .to = to,
           .to_spelling = std::move(spelling),
           .access = std::make_shared<FileAccess>(to, runtime),

@@ -63,7 +63,7 @@ bool HasDamage(const Verdict& verdict) { return std::ranges::any_of(verdict.find
 Verdict Pass(const TableAddress& address, bool is_deep, const PathTest& reads, const Runtime& runtime) {
   const auto table = OpenTable(address, runtime);
   if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", address.Describe());
-  const Placement placement(table->Roots());
+  const Placement placement(table->Roots(), address.map_paths);
   Census census(table->access(), placement);
   table->VisitNamedFiles([&](const NamedFile& file) { census.Add(file); });
   const std::vector<Census::Entry*> files = census.Look();

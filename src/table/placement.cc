@@ -15,19 +15,29 @@ bool IsStep(std::string_view name) { return name.empty() || name == "." || name 
 
 }  // namespace
 
-Placement::Placement(const std::vector<Location>& roots) : salt_(roots.front().Resolved().ToString()) {
+Placement::Placement(const std::vector<Location>& roots, const std::vector<PathMapping>& mappings)
+    : salt_(roots.front().Resolved().ToString()) {
   for (const Location& root : roots) {
     for (const Location& spelling : {root, root.Resolved()}) {
       if (!std::ranges::contains(roots_, spelling)) roots_.push_back(spelling);
     }
   }
+  for (const auto& [from, to] : mappings) {
+    if (!from.starts_with('/') && !from.starts_with("file:///") &&
+        !from.starts_with(root().scheme() + "://" + root().bucket() + "/"))
+      continue;
+    if (const Location named = Location::Parse(from); root().Contains(named))
+      folders_.emplace_back(to, root().RelativePath(named));
+  }
+  for (const Location& spelling : roots_) folders_.emplace_back(spelling, "");
 }
 
 std::optional<std::string> Placement::KeyInside(const Location& file) const {
-  for (const Location& root : roots_) {
-    if (!root.Contains(file)) continue;
-    std::string key =
-        file.path().substr(std::min(root.path().size() + (root.path().empty() ? 0 : 1), file.path().size()));
+  for (const auto& [folder, start] : folders_) {
+    if (!folder.Contains(file)) continue;
+    const std::string rest =
+        file == folder ? "" : file.path().substr(folder.path().size() + (folder.path().empty() ? 0 : 1));
+    std::string key = start.empty() || rest.empty() ? start + rest : fmt::format("{}/{}", start, rest);
     if (std::ranges::none_of(SplitText(key, '/'), IsStep)) return key;
   }
   return std::nullopt;

@@ -4,15 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "base/location.h"
+#include "table/table_address.h"
 
 namespace lakefeed {
 
 // Gives each file of a table its key below any other root. Thread-safe.
 class Placement {
  public:
-  // As Table::Roots gives them.
-  explicit Placement(const std::vector<Location>& roots);
+  // The roots are as Table::Roots gives them. A file that is mapped away from below one keeps the key that it has
+  // there.
+  Placement(const std::vector<Location>& roots, const std::vector<PathMapping>& mappings);
 
   const Location& root() const { return roots_.front(); }
   // With every other spelling of them.
@@ -25,6 +26,7 @@ class Placement {
 
  private:
   std::vector<Location> roots_;
+  std::vector<std::pair<Location, std::string>> folders_;  // with the key of each; the first that holds a file counts
   std::string salt_;
 };
 

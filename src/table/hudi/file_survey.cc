@@ -1,5 +1,6 @@
 #include "table/hudi/file_survey.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/json.h"
@@ -36,7 +37,7 @@ class DataSurvey {
  public:
   DataSurvey(Timeline& timeline, const NamedFileVisitor& visit) : timeline_(timeline), visit_(visit) {}
 
-  void Run() {
+  std::set<std::string> Run() {
     for (const auto& [time, write] : timeline_.writes()) {
       if (write.is_completed()) ReadClaims(write);
     }
@@ -53,7 +54,7 @@ class DataSurvey {
       file.is_parquet &= object.size > 0;
       visit_(file);
     });
-    if (!claims_.empty()) VisitMissing();
+    return claims_.empty() ? std::set<std::string>() : VisitMissing();
   }
 
  private:
@@ -84,7 +85,7 @@ class DataSurvey {
   }
 
   // A file is live unless its group was replaced, or has a later base file.
-  void VisitMissing() {
+  std::set<std::string> VisitMissing() {
     std::map<GroupId, std::string> base_times;
     for (const auto& [key, claim] : claims_) base_times[{PartitionOf(key), ParseAnyName(key).value_or(FileName()).id}];
     ListDataFolders(timeline_.store(), true, [&](const ObjectInfo& object) {
@@ -94,13 +95,20 @@ class DataSurvey {
         group->second = std::max(group->second, name->time);
     });
     const std::string first_kept = FirstKeptInstant(timeline_);
+    const std::vector<std::string> given_up = timeline_.config().List(kLostHistoryKey);
+    std::set<std::string> lost;
     for (const auto& [key, claim] : claims_) {
       const FileName name = ParseAnyName(key).value_or(FileName());
       const GroupId group{PartitionOf(key), name.id};
       const bool is_live = !replaced_.contains(group) && base_times[group] <= name.time;
-      if (is_live || name.time >= first_kept)
-        visit_(FileAt(timeline_, key, name, is_live ? Need::kLive : Need::kHistory));
+      if (!is_live && name.time < first_kept) continue;
+      const Need old = std::ranges::contains(given_up, name.time) ? Need::kVacuumable : Need::kHistory;
+      NamedFile file = FileAt(timeline_, key, name, is_live ? Need::kLive : old);
+      file.bytes = claim.first;
+      visit_(file);
+      if (!is_live) lost.insert(name.time);
     }
+    return lost;
   }
 
   Timeline& timeline_;
@@ -112,9 +120,9 @@ class DataSurvey {
 
 }  // namespace
 
-void VisitDataFiles(Timeline& timeline, const NamedFileVisitor& visit) {
+std::set<std::string> VisitDataFiles(Timeline& timeline, const NamedFileVisitor& visit) {
   try {
-    DataSurvey(timeline, visit).Run();
+    return DataSurvey(timeline, visit).Run();
   } catch (const Json::exception& error) {
     throw Error(ErrorKind::kData, "a commit of {} is damaged ({}); restore its timeline",
                 timeline.store().root().ToString(), Excerpt(error.what()));

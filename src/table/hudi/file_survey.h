@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "table/hudi/timeline.h"
@@ -7,9 +8,13 @@
 
 namespace lakefeed::hudi {
 
+// The property of a table that was moved although old files were gone. It lists the instants that wrote those.
+inline constexpr const char* kLostHistoryKey = "lakefeed.history-lost";
+
 // Visits the committed files outside .hoodie, with the partitions' marks, and those that an active commit names and
-// no clean explains the absence of. Throws ObjectChanged if the timeline is too old to tell.
-void VisitDataFiles(Timeline& timeline, const NamedFileVisitor& visit);
+// no clean explains the absence of. Gives the instants of those that are not live. Throws ObjectChanged if the timeline
+// is too old to tell.
+std::set<std::string> VisitDataFiles(Timeline& timeline, const NamedFileVisitor& visit);
 // The same for the newest slices alone.
 void VisitLiveFiles(const Timeline& timeline, const NamedFileVisitor& visit);
 

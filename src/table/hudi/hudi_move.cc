@@ -86,7 +86,9 @@ class HudiMove final : public TableMove {
     for (const std::string& key : instant_keys_) held_[key];
     const auto held = held_ | std::views::transform([](auto& file) { return &file; }) | std::ranges::to<std::vector>();
     ParallelFor(held.size(), terms_.transfers, [&](size_t i) { held[i]->second = Read(held[i]->first); });
-    properties_ = ReadProperties();
+    properties_ = Read(kConfigKey);
+    if (ParseProperties(properties_) != timeline_.config().properties())
+      throw ObjectChanged(from_.Describe(kConfigKey), false);
     // The archive, and a metadata table, must not be ahead of the instants.
     Timeline now = timeline_;
     now.Refresh();
@@ -108,7 +110,12 @@ class HudiMove final : public TableMove {
       named_.insert(Hash64(from_.root().RelativePath(Location::Parse(file.path))));
       visit(file);
     };
-    terms_.is_current_only ? VisitLiveFiles(timeline_, note) : VisitDataFiles(timeline_, note);
+    if (terms_.is_current_only) {
+      VisitLiveFiles(timeline_, note);
+    } else {
+      lost_ = VisitDataFiles(timeline_, note);
+    }
+    properties_ = MovedProperties();
     for (const std::string& key : bulk_) note({.path = from_.Describe(key), .carriage = Carriage::kGrowing});
     for (const auto& [key, bytes] : held_)
       note({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kRewritten});
@@ -188,19 +195,17 @@ class HudiMove final : public TableMove {
   }
 
   // Only a property can tell of the versions that are not moved, or that a pending clean has begun to delete.
-  std::string ReadProperties() {
+  std::string MovedProperties() {
     const auto is_pending_clean = [](const Instant& service) {
       return service.action == "clean" && !service.is_completed();
     };
     std::string first_kept = terms_.is_current_only ? timeline_.end() : "";
     if (first_kept.empty() && std::ranges::any_of(timeline_.services(), is_pending_clean))
       first_kept = FirstKeptInstant(timeline_);
-    std::string text = Read(kConfigKey);
-    Properties properties = ParseProperties(text);
-    if (properties != timeline_.config().properties()) throw ObjectChanged(from_.Describe(kConfigKey), false);
-    if (first_kept.empty()) return text;
-    properties[kHistoryStartKey] = first_kept;
-    return FormatProperties(properties);
+    Properties properties = timeline_.config().properties();
+    if (!first_kept.empty()) properties[kHistoryStartKey] = first_kept;
+    if (!lost_.empty()) properties[kLostHistoryKey] = Join({lost_.begin(), lost_.end()}, ",");
+    return properties == timeline_.config().properties() ? properties_ : FormatProperties(properties);
   }
 
   // Whether the destination can be taken through the source's versions, one instant after another.
@@ -255,6 +260,7 @@ class HudiMove final : public TableMove {
       held_;  // the bytes of small files in .hoodie, which the source may archive at any time
   std::vector<std::string> bulk_;
   std::string properties_;
+  std::set<std::string> lost_;          // instants
   std::unordered_set<uint64_t> named_;  // hashes of keys
   Timeline there_;
 };
