@@ -20,11 +20,12 @@ test:
 # The long form of the kill -9 tests.
 test-kill: all
 	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py tests/test_following.py \
-	  tests/test_upsert_model.py tests/test_maintenance.py
+	  tests/test_upsert_model.py tests/test_maintenance.py tests/test_relocate.py
 
 # Spark beside lakefeed. Needs Java and Maven, and fetches Spark on first use.
 interop: all
-	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark.py tests/interop/check_spark_changes.py
+	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark.py tests/interop/check_spark_changes.py \
+	  tests/interop/check_spark_moves.py
 	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark_hudi*.py
 
 # CASES picks some by name: make bench CASES="json csv"

@@ -300,9 +300,9 @@ def test_iceberg_keeps_refs_statistics_unknown_fields_and_files_of_expired_snaps
     with open(manifest, "rb") as stream:
         reader = fastavro.reader(stream)
         schema, header, entries = json.loads(reader.metadata.pop("avro.schema")), reader.metadata, list(reader)
-    schema["fields"].insert(0, {"name": "future", "type": {"type": "map", "values": "long"}, "field-id": 999})
+    schema["fields"].insert(0, {"name": "future", "type": "long", "field-id": 999})
     with open(manifest, "wb") as stream:
-        fastavro.writer(stream, schema, [entry | {"future": {"a": 7}} for entry in entries], metadata=header)
+        fastavro.writer(stream, schema, [entry | {"future": 7} for entry in entries], metadata=header)
     current = current_metadata_file(pipe.target)
     current.write_text(json.dumps(json.loads(current.read_text()) | {"future": [1]}))
     assert verify(pipe.target, code=4) == {"wrong_size": [manifest.name], "outside": ["part.parquet"] * 2}
@@ -320,7 +320,7 @@ def test_iceberg_keeps_refs_statistics_unknown_fields_and_files_of_expired_snaps
         "side": [0, 1, 5],
     }
     assert json.loads(current_metadata_file(new).read_text())["future"] == [1] and len(moved.metadata.statistics) == 1
-    assert avro_records(new / "metadata" / manifest.name)[0]["future"] == {"a": 7} and verify(new) == {}
+    assert avro_records(new / "metadata" / manifest.name)[0]["future"] == 7 and verify(new) == {}
 
 
 @pytest.mark.parametrize("version", ["2", "3"])

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/sealed_json.h"
 #include "base/text.h"
+#include "table/table.h"
 
 namespace lakefeed::relocate {
 namespace {
@@ -66,7 +67,7 @@ void RequireEmpty(ObjectStore& store) {
 }
 
 Destination::Destination(std::shared_ptr<ObjectStore> root, std::string_view progress_folder)
-    : root_(std::move(root)), key_(fmt::format("{}/.relocation.json", progress_folder)) {
+    : root_(std::move(root)), key_(fmt::format("{}/{}", progress_folder, kRelocationNoteName)) {
   const auto object = root_->Stat(key_);
   const auto bytes = object ? root_->Get(key_) : std::nullopt;
   if (!object || !bytes) return;

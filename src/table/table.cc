@@ -73,6 +73,13 @@ std::string_view TableFormatIn(ObjectStore& store) {
                  if (format.empty()) format = TableFormatMarkedBy(object.key);
                });
   }
+  for (const char* parent : {"", ".hoodie/"}) {
+    if (!format.empty() || !store.Stat(fmt::format("{}{}/{}", parent, kProgressFolder, kRelocationNoteName))) continue;
+    throw Error(ErrorKind::kConfig,
+                "{} holds no table, but files of one that is being moved there; run `lakefeed relocate` to its end, or "
+                "after --data-only use the table where it was",
+                store.root().ToString());
+  }
   return format;
 }
 

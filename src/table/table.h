@@ -25,6 +25,8 @@ struct TableEdit;
 struct TableSnapshot;
 
 inline constexpr std::string_view kProgressFolder = "_lakefeed";
+// Of the note that a relocation keeps in the progress folder of its destination.
+inline constexpr std::string_view kRelocationNoteName = ".relocation.json";
 // The writer whose marker all compactions carry, whoever makes them.
 inline constexpr const char* kMaintenanceWriter = "_maintenance";
 // The property of a table that lakefeed created. It holds the time, in milliseconds since 1970.
@@ -236,7 +238,7 @@ void RequireNoKey(const TableSettings& settings);
 // Writes nothing. Throws kConfig if the place holds another format than the address says.
 std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime);
 
-// The format of the table at a store's root, or empty.
+// The format of the table at a store's root, or empty. Throws kConfig if a relocation has put only files there.
 std::string_view TableFormatIn(ObjectStore& store);
 // The format of the table that has this file or folder at its root, or empty.
 std::string_view TableFormatMarkedBy(std::string_view key);

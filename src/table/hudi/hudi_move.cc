@@ -116,13 +116,17 @@ class HudiMove final : public TableMove {
       lost_ = VisitDataFiles(timeline_, note);
     }
     properties_ = MovedProperties();
-    for (const std::string& key : bulk_) note({.path = from_.Describe(key), .carriage = Carriage::kGrowing});
+    for (const std::string& key : bulk_)
+      note({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kGrowing});
     for (const auto& [key, bytes] : held_)
       note({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kRewritten});
   }
 
   // An instant is pending there between its files.
-  CommitNames Prepare(const SizeFinder&) override {
+  CommitNames Prepare(const SizeFinder& size_of) override {
+    for (const std::string& key : bulk_) {
+      if (!size_of(key)) throw ObjectChanged(from_.Describe(key), true);
+    }
     if (!there_.end().empty() && !timeline_.HasCompleted(there_.end())) {
       throw Error(ErrorKind::kData,
                   "{} no longer has the instant {}, which was moved to {}; move the table to another place",
