@@ -31,6 +31,7 @@ from common import (
     measure,
     require,
 )
+from moves import planning_case, relocate_case
 from upserts import upsert_case
 
 CLOSE_ROUNDS = 30
@@ -255,6 +256,8 @@ CASES = {
     "inference": inference_case,
     "memory": memory_case,
     "restart": restart_case,
+    "relocate": relocate_case,
+    "planning": planning_case,
 }
 
 
