@@ -18,6 +18,8 @@ LAKEFEED = BUILD / "lakefeed"
 # About 1 GB as JSON.
 EVENTS_PER_GB = 2_400_000
 ROUNDS = 7
+# Where one run takes ten seconds or more.
+LONG_ROUNDS = 3
 THREADS = len(os.sched_getaffinity(0))
 MIB = 2**20
 
@@ -65,9 +67,9 @@ def measure(command: Sequence[str | Path]) -> Measure:
     return Measure(seconds, peak)
 
 
-def alternate(*contenders: Callable[[], Measure]) -> list[Measure]:
+def alternate(*contenders: Callable[[], Measure], count: int = ROUNDS) -> list[Measure]:
     """For each contender the median time and the highest peak, after a round that warms the caches."""
-    rounds = [[contender() for contender in contenders] for _ in range(ROUNDS + 1)][1:]
+    rounds = [[contender() for contender in contenders] for _ in range(count + 1)][1:]
     return [
         Measure(statistics.median(run.seconds for run in runs), max(run.peak_bytes for run in runs))
         for runs in zip(*rounds, strict=True)

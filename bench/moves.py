@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.table import StaticTable
 
-from common import LAKEFEED, MIB, Measure, alternate, measure, require
+from common import LAKEFEED, LONG_ROUNDS, MIB, Measure, alternate, measure, require
 from stores import minio
 
 TRANSFERS = "16"
@@ -66,7 +66,9 @@ def relocate_case(folder: Path) -> None:
             return measure([*command, "--transfers", TRANSFERS])
 
         peer, mine = alternate(
-            lambda: fresh([*rclone, "copy", *theirs]), lambda: fresh([LAKEFEED, "relocate", *ours, *flags])
+            lambda: fresh([*rclone, "copy", *theirs]),
+            lambda: fresh([LAKEFEED, "relocate", *ours, *flags]),
+            count=LONG_ROUNDS,
         )
         same = subprocess.run(
             [*rclone, "check", "--download", *(f"{place}/data" for place in theirs)], capture_output=True
@@ -74,7 +76,8 @@ def relocate_case(folder: Path) -> None:
         require(same.returncode == 0, "the moved data files equal their sources")
         print(
             f"Relocation, 2 GB in 2,000 files, {name}: lakefeed {mine.seconds:.2f} s, rclone {peer.seconds:.2f} s, "
-            f"time {mine.seconds / peer.seconds:.2f}x; peak memory {mine.peak_bytes // MIB} MiB (rclone {peer.peak_bytes // MIB} MiB)",
+            f"time {mine.seconds / peer.seconds:.2f}x; "
+            f"peak memory {mine.peak_bytes // MIB} MiB (rclone {peer.peak_bytes // MIB} MiB)",
             flush=True,
         )
 

@@ -1,0 +1,89 @@
+"""Loads of the JSON events by Spark, by Polars, and by pyarrow with delta-rs."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from common import BUILD, THREADS, Measure, measure
+from datasets import JSON_COLUMNS
+
+POLARS_VERSION = "2.2.0"
+
+# The arguments of each are the source, the output and the threads.
+ARROW_SCHEMA = """
+import sys, pyarrow as pa
+text, whole, real = pa.string(), pa.int64(), pa.float64()
+schema = pa.schema({
+    "id": whole, "ts": pa.timestamp("us", "UTC"), "user_id": whole, "session_id": text, "event_type": text, "url": text,
+    "referrer": text, "user_agent": text, "ip": text, "status": whole, "duration_ms": whole, "amount": real,
+    "is_bot": pa.bool_(), "geo": pa.struct({"country": text, "city": text, "lat": real, "lon": real}),
+    "tags": pa.list_(text),
+})
+"""
+DELTA_RS = """
+import pyarrow.json, deltalake
+pa.set_cpu_count(int(sys.argv[3]))
+rows = pyarrow.json.read_json(sys.argv[1], parse_options=pyarrow.json.ParseOptions(schema))
+zstd = deltalake.WriterProperties(compression="ZSTD", compression_level=1)
+deltalake.write_deltalake(sys.argv[2], rows, writer_properties=zstd)
+"""
+POLARS = """
+import os
+os.environ["POLARS_MAX_THREADS"] = sys.argv[3]
+sys.path.insert(0, sys.argv[4])
+import polars
+rows = polars.scan_ndjson(sys.argv[1], schema=polars.Schema(schema))
+rows.sink_parquet(sys.argv[2] + "/all.parquet", compression="zstd", compression_level=1, mkdir=True)
+"""
+
+
+def fetch_polars() -> Path:
+    """Apart from the environment, since no test needs it."""
+    folder = Path(os.environ["LAKEFEED_ENV_HOME"]) / f"polars-{POLARS_VERSION}"
+    if not (folder / "polars").exists():
+        install = ["pip", "install", "-q", "--target", str(folder), f"polars=={POLARS_VERSION}"]
+        subprocess.run([sys.executable, "-m", *install], check=True)
+    return folder
+
+
+def run_polars(file: Path, output: Path) -> Measure:
+    shutil.rmtree(output, ignore_errors=True)
+    return measure([sys.executable, "-c", ARROW_SCHEMA + POLARS, file, output, str(THREADS), fetch_polars()])
+
+
+def run_delta_rs(file: Path, output: Path) -> Measure:
+    shutil.rmtree(output, ignore_errors=True)
+    return measure([sys.executable, "-c", ARROW_SCHEMA + DELTA_RS, file, output, str(THREADS)])
+
+
+@contextlib.contextmanager
+def spark_stream(source: Path, table: Path) -> Iterator[Callable[[], Measure]]:
+    """Gives a function that loads the table anew, in a session that has started already."""
+    types = {
+        "varchar": "string",
+        "timestamptz": "timestamp",
+        "varchar[]": "array<string>",
+        JSON_COLUMNS["geo"]: "struct<country string, city string, lat double, lon double>",
+    }
+    schema = ", ".join(f"{name} {types.get(kind, kind)}" for name, kind in JSON_COLUMNS.items())
+    tests = BUILD.parent / "tests"
+    with subprocess.Popen(
+        [sys.executable, tests / "interop" / "spark_stream.py", source, schema],
+        env=os.environ | {"PYTHONPATH": str(tests)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as session:
+
+        def load() -> Measure:
+            shutil.rmtree(table, ignore_errors=True)
+            os.sync()
+            print(table, file=session.stdin, flush=True)
+            _, seconds, peak = next(line for line in session.stdout or [] if line.startswith("loaded ")).split()
+            return Measure(float(seconds), int(peak))
+
+        yield load
