@@ -154,7 +154,16 @@ def planning_case(folder: Path) -> None:
         ("delta", grow_delta, "_delta_log"),
         ("hudi", grow_hudi, ".hoodie"),
     ):
-        load(source, table, form)
+        if form == "hudi":
+            # No Hudi table is started among other files.
+            load(source, folder / "new", form)
+            (folder / "new" / own).rename(table / own)
+            for file in table.glob("*.parquet"):
+                file.unlink()
+            for file in (folder / "new").glob("*.parquet"):
+                file.rename(table / file.name)
+        else:
+            load(source, table, form)
         if form == "iceberg":
             data = next(table.rglob("*.parquet")).read_bytes()
             for some in keys:

@@ -70,7 +70,8 @@ def test_iceberg_with_deletes_statistics_and_row_ids(table, version, flags):
 def test_delta_shallow_clone_with_vectors_and_checkpoints(table, policy, flags):
     table.sql(
         "CREATE TABLE $t (id bigint, v string, k bigint) USING delta PARTITIONED BY (k) TBLPROPERTIES "
-        f"('delta.enableDeletionVectors' = 'true', 'delta.checkpointPolicy' = '{policy}', 'delta.checkpointInterval' = '2')"
+        f"('delta.enableDeletionVectors' = 'true', 'delta.checkpointPolicy' = '{policy}', "
+        "'delta.checkpointInterval' = '2')"
     )
     change(table)
     clone, new = table.pipe.folder / "clone", table.pipe.folder / "the copy"
