@@ -1,6 +1,7 @@
 """How time and memory grow with the input, the threads and the files already loaded."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import datasets
@@ -26,16 +27,25 @@ def size_case(folder: Path) -> None:
 
 def threads_case(folder: Path) -> None:
     source = folder / "in"
+
+    def side_by_side() -> Measure:
+        """What the machine gives processes that share nothing."""
+        with ThreadPoolExecutor(THREADS) as pool:
+            runs = pool.map(lambda n: run_lakefeed(source, folder / f"t{n}", JSON_COLUMNS, threads=1), range(THREADS))
+            return max(runs, key=lambda run: run.seconds)
+
     for name, make in (("one file", datasets.events), ("64 gzip files", datasets.gzip_events)):
         make(source)
-        one, every = alternate(
+        one, every, apart = alternate(
             lambda: run_lakefeed(source, folder / "one", JSON_COLUMNS, threads=1),
             lambda: run_lakefeed(source, folder / "every", JSON_COLUMNS),
+            side_by_side,
         )
         require(digest(files_of(folder / "one")) == digest(files_of(folder / "every")), "both hold the same rows")
         print(
             f"JSON, 1 GB in {name}: one thread {one.seconds:.2f} s, {THREADS} threads {every.seconds:.2f} s, "
-            f"speed {one.seconds / every.seconds:.2f}x"
+            f"speed {one.seconds / every.seconds:.2f}x; {THREADS} separate processes get "
+            f"{THREADS * one.seconds / apart.seconds:.2f}x"
         )
         shutil.rmtree(source)
 

@@ -49,12 +49,12 @@ def json_relation(source: Path, columns: Mapping[str, str]) -> str:
     return f"read_json('{source}/*', format = 'newline_delimited', columns = {dict(columns)})"
 
 
-def run_duckdb(relation: str, folder: Path, partition_by: str = "") -> Measure:
+def run_duckdb(relation: str, folder: Path, partition_by: str = "", settings: str = "") -> Measure:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     output, option = (folder, f", PARTITION_BY {partition_by}") if partition_by else (folder / "all.parquet", "")
     sql = f"COPY (FROM {relation}) TO '{output}' (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1{option})"
-    return measure([sys.executable, "-c", DUCKDB, str(THREADS), sql])
+    return measure([sys.executable, "-c", DUCKDB, str(THREADS), settings + sql])
 
 
 def parquet_in(folder: Path) -> list[str]:

@@ -33,11 +33,8 @@ class Race:
         require(digest(ours) == digest(theirs), "both outputs hold the same rows")
         return Row(work, peer, goal, measures[0], measures[1], size_of(ours) / size_of(theirs))
 
-    def against_duckdb(self, work: str, goal: float, run_ours: Callable[[], Measure], *query: str) -> Row:
-        relation, *partition_by = query
-        return self.row(
-            work, "DuckDB", goal, alternate(run_ours, lambda: run_duckdb(relation, self.output, *partition_by))
-        )
+    def against_duckdb(self, work: str, goal: float, ours: Callable[[], Measure], relation: str, **options: str) -> Row:
+        return self.row(work, "DuckDB", goal, alternate(ours, lambda: run_duckdb(relation, self.output, **options)))
 
     def load(self, columns: Mapping[str, str] | None = JSON_COLUMNS, **target: object) -> Measure:
         return run_lakefeed(self.source, self.table, columns, target=target)
@@ -60,7 +57,7 @@ def partitions(race: Race) -> Iterator[Row]:
     datasets.year_of_events(race.source)
     relation = f"(SELECT *, ts::DATE AS ts_day FROM {json_relation(race.source, JSON_COLUMNS)})"
     work = "Events into 365 days, unsorted"
-    yield race.against_duckdb(work, 1.5, lambda: race.load(partition_by=["day(ts)"]), relation, "ts_day")
+    yield race.against_duckdb(work, 1.5, lambda: race.load(partition_by=["day(ts)"]), relation, partition_by="ts_day")
 
 
 def csv(race: Race) -> Iterator[Row]:
@@ -102,6 +99,9 @@ def join(race: Race) -> Iterator[Row]:
 
     relation = sql.format(events=json_relation(race.source, JSON_COLUMNS), users=f"read_parquet({files_of(users)})")
     yield race.against_duckdb("JSON through a filter and a join", 1.3, run_ours, f"({relation})")
+    # Left to itself, DuckDB takes the JSON for a few rows and hashes that, which puts its output in another order.
+    as_written = "SET disabled_optimizers = 'build_side_probe_side,join_order';"
+    yield race.against_duckdb("The same, both hashing the table", 1.3, run_ours, f"({relation})", settings=as_written)
 
 
 def far_store(race: Race) -> Iterator[Row]:
@@ -112,10 +112,10 @@ def far_store(race: Race) -> Iterator[Row]:
 
         def load(proxy: int, name: str) -> Measure:
             bucket.objects.filter(Prefix=f"{name}/").delete()
+            storage = {"endpoint": f"http://127.0.0.1:{proxy}"}
             pipeline = {
-                "sources": [{"path": "s3://lake/in", "columns": JSON_COLUMNS}],
-                "target": {"path": f"s3://lake/{name}", "compression": "zstd(1)"},
-                "storage": {"endpoint": f"http://127.0.0.1:{proxy}"},
+                "sources": [{"path": "s3://lake/in", "columns": JSON_COLUMNS, "storage": storage}],
+                "target": {"path": f"s3://lake/{name}", "compression": "zstd(1)", "storage": storage},
             }
             return run_pipeline(pipeline, race.folder / "minio.yaml")
 
