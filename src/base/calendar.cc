@@ -47,7 +47,7 @@ std::optional<int64_t> DaysFromCivil(CivilDate date) {
   return std::chrono::sys_days(civil).time_since_epoch().count();
 }
 
-std::optional<ParsedTime> ParseIsoTime(std::string_view text) {
+[[gnu::flatten]] std::optional<ParsedTime> ParseIsoTime(std::string_view text) {
   if (text.size() < 10 || text[4] != '-' || text[7] != '-') return std::nullopt;
   const char* const at = text.data();
   const auto days = DaysFromCivil({TwoDigits(at) * 100 + TwoDigits(at + 2), TwoDigits(at + 5), TwoDigits(at + 8)});
@@ -64,12 +64,13 @@ std::optional<ParsedTime> ParseIsoTime(std::string_view text) {
     second = TwoDigits(at + 17);
     next = 19;
     if (text.size() > 20 && (at[19] == '.' || at[19] == ',')) {
-      static constexpr int64_t kPlaceUs[] = {100'000, 10'000, 1'000, 100, 10, 1, 0, 0, 0};
-      for (next = 20; next < text.size() && next < 29 && IsDigit(at[next]); ++next) {
-        time.micros += (at[next] - '0') * kPlaceUs[next - 20];
-        if (next >= 26) time.nanos += (at[next] - '0') * static_cast<int>(kPlaceUs[next - 23]);
-      }
+      static constexpr int kLastPlaceNs[] = {100'000'000, 10'000'000, 1'000'000, 100'000, 10'000, 1'000, 100, 10, 1};
+      int fraction = 0;
+      for (next = 20; next < text.size() && next < 29 && IsDigit(at[next]); ++next)
+        fraction = fraction * 10 + (at[next] - '0');
       if (next == 20) return std::nullopt;
+      time.micros += fraction * kLastPlaceNs[next - 21] / 1000;
+      time.nanos = fraction * kLastPlaceNs[next - 21] % 1000;
     }
   }
   if (hour < 0 || hour > 23 || minute < 0 || minute > 59 || second < 0 || second > 59) return std::nullopt;

@@ -38,12 +38,6 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-int HexDigit(char c) {
-  if (IsDigit(c)) return c - '0';
-  const int lower = c | 0x20;
-  return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
-
 std::string_view Trim(std::string_view text) {
   while (!text.empty() && IsSpace(text.front())) text.remove_prefix(1);
   while (!text.empty() && IsSpace(text.back())) text.remove_suffix(1);

@@ -15,7 +15,10 @@ inline bool IsLetter(char c) { return static_cast<unsigned char>((c | 0x20) - 'a
 inline bool IsSpace(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
 inline bool IsUtf8Continuation(char c) { return (c & 0xC0) == 0x80; }
 // The value of a hexadecimal digit, or -1.
-int HexDigit(char c);
+inline int HexDigit(char c) {
+  const bool is_letter = static_cast<unsigned char>((c | 0x20) - 'a') < 6;
+  return int{IsDigit(c)} + int{is_letter} == 0 ? -1 : (c & 0xF) + 9 * int{is_letter};
+}
 
 std::string_view Trim(std::string_view text);
 std::vector<std::string_view> SplitText(std::string_view text, char separator);

@@ -37,7 +37,7 @@ struct ColumnBuilder {
 
   // Fills up to `rows` with `filler`.
   void PadTo(uint32_t rows) {
-    while (length < rows) AddScalar(filler);
+    while (length < rows) filler.index() == 0 ? AddNull() : AddScalar(filler);
   }
   // Drops all past `rows`, including a value that is half built.
   void Truncate(uint32_t rows);

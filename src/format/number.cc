@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "base/text.h"
+#include "format/number_scan.h"
 
 namespace lakefeed {
 namespace {
@@ -23,6 +24,7 @@ constexpr int kExponentMax = 100'000'000;
 
 std::string_view TakeDigits(std::string_view& text) {
   size_t count = 0;
+  while (count + 8 <= text.size() && CountDigits(LoadDigits(&text[count])) == 8) count += 8;
   while (count < text.size() && IsDigit(text[count])) ++count;
   const std::string_view digits = text.substr(0, count);
   text.remove_prefix(count);
@@ -35,6 +37,14 @@ bool Take(std::string_view& text, char c) {
   return present;
 }
 
+Int128 WithDigits(Int128 value, std::string_view digits) {
+  for (; digits.size() >= 8; digits.remove_prefix(8))
+    value = value * 100'000'000 + FoldDigits(LoadDigits(digits.data()));
+  uint64_t rest = 0;
+  for (const char c : digits) rest = rest * 10 + (c - '0');
+  return value * kPowersOfTen[digits.size()] + rest;
+}
+
 void SetDigits(Number& number, std::string_view whole, std::string_view fraction) {
   while (fraction.ends_with('0')) fraction.remove_suffix(1);
   number.exponent -= static_cast<int>(fraction.size());
@@ -44,9 +54,7 @@ void SetDigits(Number& number, std::string_view whole, std::string_view fraction
   number.digit_count = static_cast<int>(whole.size() + fraction.size());
   if (number.digit_count == 0) number.exponent = 0;
   if (number.digit_count > kDecimalDigitsMax) return;
-  for (const std::string_view part : {whole, fraction}) {
-    for (const char c : part) number.digits = number.digits * 10 + (c - '0');
-  }
+  number.digits = WithDigits(WithDigits(0, whole), fraction);
 }
 
 bool Spells(const Number& number, const char* begin, const char* end) {

@@ -10,21 +10,31 @@
 // to leave the text to Number. They may read eight bytes past the number.
 namespace lakefeed {
 
+static_assert(std::endian::native == std::endian::little);
+
+// Eight bytes, each less '0'.
+inline uint64_t LoadDigits(const char* at) { return Load<uint64_t>(at) ^ 0x3030303030303030; }
+
+// How many of them are digits before one is not.
+inline int CountDigits(uint64_t digits) {
+  return std::countr_zero(((digits + 0x7676767676767676) | digits) & 0x8080808080808080) / 8;
+}
+
+// The number that eight digits spell: folds pairs, fours and all eight.
+inline uint64_t FoldDigits(uint64_t digits) {
+  digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
+  return (digits * 10'000 + (digits >> 32)) & 0xFFFFFFFF;
+}
+
 // Appends digits to `value`, which wraps after 19 of them.
 inline const char* ScanDigits(const char* at, uint64_t& value) {
   static constexpr uint64_t kShift[] = {1, 10, 100, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
-  static_assert(std::endian::native == std::endian::little);
   for (;;) {
-    uint64_t digits = Load<uint64_t>(at) ^ 0x3030303030303030;
-    const uint64_t others = ((digits + 0x7676767676767676) | digits) & 0x8080808080808080;
-    const int count = std::countr_zero(others) / 8;
+    const uint64_t digits = LoadDigits(at);
+    const int count = CountDigits(digits);
     if (count == 0) return at;
-    // Pads with leading zeros, then folds pairs, fours and all eight.
-    digits <<= 64 - 8 * count;
-    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
-    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
-    digits = (digits * 10'000 + (digits >> 32)) & 0xFFFFFFFF;
-    value = value * kShift[count] + digits;
+    value = value * kShift[count] + FoldDigits(digits << (64 - 8 * count));  // padded with leading zeros
     at += count;
     if (count < 8) return at;
   }

@@ -29,6 +29,10 @@ bool AddCommonCell(ColumnBuilder& column, std::string_view cell, const CellStyle
     column.Add(real);
     return true;
   }
+  if (column.kind == TypeKind::kBool && (cell == "true" || cell == "false")) {
+    column.Add(cell.size() == 4);
+    return true;
+  }
   return false;
 }
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <charconv>
 
 #include "base/checksum.h"
 #include "base/text.h"
@@ -73,6 +74,41 @@ TEST(Time, ParsesOrRefuses) {
   for (const auto& [text, expected] : cases) EXPECT_EQ(read(text, DateOrder::kUnknown), expected) << text;
   EXPECT_EQ(read("01/02/2026", DateOrder::kDayFirst), "2026-02-01T00:00:00.000000");
   EXPECT_EQ(read("01/02/2026", DateOrder::kMonthFirst), "2026-01-02T00:00:00.000000");
+}
+
+TEST(Time, KeepsEachFractionalDigit) {
+  Dice dice(3);
+  for (int i = 0; i < 2000; ++i) {
+    const std::string digits = fmt::format("{:09}", dice.Below(1'000'000'000)).substr(0, 1 + i % 9);
+    const auto time = ParseIsoTime("1970-01-01T00:00:00." + digits);
+    ASSERT_EQ(time.and_then(&ParsedTime::InNanos), std::stoll(fmt::format("{:0<9}", digits))) << digits;
+  }
+}
+
+TEST(Text, HexDigitsAreThoseOfTheStandardLibrary) {
+  for (int byte = 0; byte < 256; ++byte) {
+    const auto c = static_cast<char>(byte);
+    int expected = -1;
+    std::from_chars(&c, &c + 1, expected, 16);
+    EXPECT_EQ(HexDigit(c), expected) << byte;
+  }
+}
+
+TEST(Number, ReadsEightDigitsAtOnceAsItDoesOneByOne) {
+  Dice dice(4);
+  for (int i = 0; i < 20'000; ++i) {
+    const int count = 1 + dice.Below(38);
+    std::string text(1, static_cast<char>('1' + dice.Below(9)));
+    while (std::ssize(text) < count) text += static_cast<char>(dice.OneIn(4) ? '0' : '0' + dice.Below(10));
+    Int128 expected = 0;
+    for (const char c : text) expected = expected * 10 + (c - '0');
+    const int scale = dice.Below(count);
+    if (scale > 0) text.insert(count - scale, ".");
+    const auto scaled = [&](const Number& number) { return number.Scaled(38, scale); };
+    ASSERT_TRUE(Number::Parse(text).and_then(scaled) == expected) << text;
+    text[dice.Below(text.size())] = "/: \xB0"[dice.Below(4)];
+    ASSERT_FALSE(Number::Parse(text)) << text;
+  }
 }
 
 bool FitsDouble(std::string_view text) {

@@ -231,14 +231,9 @@ class FastDecoder final : public FastPath {
     return at;
   }
 
+  // Negative unless all four are digits.
   static int CodeUnit(const char* at) {
-    int unit = 0;
-    for (int i = 0; i < 4; ++i) {
-      const int digit = HexDigit(at[i]);
-      if (digit < 0) return -1;
-      unit = unit * 16 + digit;
-    }
-    return unit;
+    return HexDigit(at[0]) << 12 | HexDigit(at[1]) << 8 | HexDigit(at[2]) << 4 | HexDigit(at[3]);
   }
 
   // `content` lasts until the next call.

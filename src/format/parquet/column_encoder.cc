@@ -69,6 +69,27 @@ int64_t AppendPage(Buffer& out, PageCodec codec, PageType type, size_t count, En
   return static_cast<int64_t>(header_bytes + page.size());
 }
 
+// Gives each slot's definition level and the indices of the values, and returns how many values and nulls there are.
+// Nulls fall at random, so nothing here branches on one.
+std::pair<size_t, size_t> FindValues(const arrow::ArrayData& array, Slots slots, Level defined, Level* definitions,
+                                     int32_t* present) {
+  const uint8_t* const valid = array.length > 0 && array.MayHaveNulls() ? array.buffers[0]->data() : nullptr;
+  const int64_t offset = array.offset;
+  size_t values = 0;
+  size_t reached = 0;
+  for (int64_t slot = 0; slot < slots.count; ++slot) {
+    const int64_t index = slots.IndexAt(slot);
+    const int reaches = index >= 0 ? 1 : 0;
+    const int is_valid = valid == nullptr ? 1 : int{BitAt(valid, offset + (index & -reaches))};
+    const int above = slots.index == nullptr ? 0 : slots.definition[slot] & (reaches - 1);
+    definitions[slot] = static_cast<Level>(above | ((defined - 1 + is_valid) & -reaches));
+    present[values] = static_cast<int32_t>(index);
+    values += reaches & is_valid;
+    reached += reaches;
+  }
+  return {values, reached - values};
+}
+
 template <typename Stored, typename Held, typename Indices>
 void Gather(Buffer& out, const arrow::ArrayData& array, const Indices& indices) {
   const char* const from = array.GetValues<char>(1, array.offset * static_cast<int64_t>(sizeof(Held)));
@@ -183,18 +204,8 @@ void ColumnEncoder::Append(const arrow::ArrayData& array, const Slots& slots) {
     Level* const definitions = define(count);
     thread_local Buffer scratch;
     auto* const present = reinterpret_cast<int32_t*>(scratch.Room(count * sizeof(int32_t)));
-    const uint8_t* const valid = array.MayHaveNulls() ? array.buffers[0]->data() : nullptr;
-    size_t found = 0;
-    bool any_null = false;
-    for (int64_t slot = 0; slot < slots.count; ++slot) {
-      const int64_t index = slots.IndexAt(slot);
-      const bool is_null = index >= 0 && valid != nullptr && !BitAt(valid, array.offset + index);
-      any_null |= is_null;
-      definitions[slot] = index < 0 ? slots.definition[slot] : static_cast<Level>(definition_max_ - Level{is_null});
-      present[found] = static_cast<int32_t>(index);
-      found += size_t{index >= 0} - size_t{is_null};
-    }
-    Require(nullable_ || !any_null, "a required column has no nulls");
+    const auto [found, nulls] = FindValues(array, slots, definition_max_, definitions, present);
+    Require(nullable_ || nulls == 0, "a required column has no nulls");
     if (found > 0) AppendValues(array, std::span<const int32_t>(present, found));
     value_count_ += found;
   }
