@@ -226,6 +226,17 @@ def test_checkpoints_and_cleaning_by_retention(pipe):
     assert pipe.ids() == list(range(35))
 
 
+@pytest.mark.parametrize("versions", [998, 999, 1000, 1500])
+def test_log_that_fills_a_listing(pipe, versions):
+    pipe.load(numbered(0, 1), target={"properties": {"delta.checkpointInterval": "9999"}})
+    for version in range(1, versions + 1):
+        action = {"txn": {"appId": "theirs", "version": version}}
+        (Path(pipe.target) / "_delta_log" / f"{version:020}.json").write_text(json.dumps(action))
+    pipe.put("b.json", numbered(1, 2))
+    pipe.run()
+    assert (pipe.table().version(), pipe.ids()) == (versions + 1, [0, 1])
+
+
 def test_checkpoint_keeps_what_others_wrote(pipe):
     theirs = CommitProperties(app_transactions=[Transaction("theirs", 7)])
     settings = {"configuration": {"delta.checkpointInterval": "3"}, "description": "kept", "commit_properties": theirs}

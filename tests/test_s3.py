@@ -1,12 +1,15 @@
+import gzip
 import json
 import random
+import threading
+import time
 import urllib.parse
 import zlib
 
 import pytest
 
 from servers import KEY, SECRET, free_port
-from support import lakefeed, lines, numbered, run_unit_tests
+from support import Pipe, lakefeed, lines, numbered, run_unit_tests
 
 
 def test_store_contract(s3_pipe):
@@ -48,6 +51,50 @@ def test_many_small_files_in_many_folders(s3_pipe):
     s3_pipe.put("day=1/", "")
     s3_pipe.run()
     assert sorted((row["id"], row["day"]) for row in s3_pipe.rows()) == [(n, n % 70) for n in range(150)]
+
+
+def test_splits_that_are_opened_ahead_give_what_local_ones_do(s3_pipe, tmp_path):
+    dice = random.Random(2)
+
+    def noisy(first, end):
+        return lines(*({"id": n, "noise": dice.randbytes(dice.randrange(300)).hex()} for n in range(first, end)))
+
+    files = {
+        "a.json": noisy(0, 20_000) + "{broken\n" + noisy(20_000, 30_000),
+        "b.csv": "id,noise\n" + "".join(f"{n},x{dice.randbytes(150).hex()}\n" for n in range(30_000, 45_000)),
+        "c.json.gz": gzip.compress(noisy(45_000, 54_000).encode(), 1),
+        "d.json.gz": gzip.compress(noisy(54_000, 54_010).encode())[:-20],
+        "e.json": noisy(54_010, 54_020),
+    }
+    results = []
+    for pipe in (Pipe(tmp_path / "local"), s3_pipe):
+        pipe.configure(batch={"max_bytes": "8MiB"}, bad_data="drop", columns={"id": "bigint", "noise": "varchar"})
+        for name, content in files.items():
+            pipe.put(name, content)
+        assert "a.json, line 20001" in pipe.run("--threads", "3").stderr
+        results.append(pipe.arrow().sort_by("id"))
+    assert results[0]["id"].to_pylist() == [*range(54_000), *range(54_010, 54_020)]
+    assert results[0] == results[1]
+
+
+def test_requests_overlap_but_no_file_comes_before_the_note(s3_pipe, proxy):
+    read_beside_note, early_files, noted = threading.Event(), [], threading.Event()
+
+    def hold_note(request):
+        if request.command == "PUT" and request.path.endswith(".begun") and not noted.is_set():
+            assert read_beside_note.wait(20)
+            time.sleep(0.5)
+            noted.set()
+        elif "Range" in request.headers and not noted.is_set():
+            read_beside_note.set()
+        elif "part-" in request.path and not noted.is_set():
+            early_files.append(request.path)
+
+    s3_pipe.configure(columns={"id": "bigint"}, target={"rolling": {"size": "1KiB"}})
+    s3_pipe.put("a.json", numbered(0, 2000))
+    proxy.fault = hold_note
+    s3_pipe.run()
+    assert (noted.is_set(), early_files, s3_pipe.ids()) == (True, [], list(range(2000)))
 
 
 def test_store_that_ignores_the_condition_is_refused(s3_pipe, proxy):

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/allocator.h"
 #include "base/log.h"
 #include "base/version.h"
 #include "cli/command.h"
@@ -273,6 +274,7 @@ int Guarded(int argc, char** argv, Runtime& runtime) {
 }  // namespace lakefeed::cli
 
 int main(int argc, char** argv) {
+  lakefeed::TuneAllocator();
   lakefeed::Runtime runtime;
   const int code = lakefeed::cli::Guarded(argc, argv, runtime);
   // The AWS SDK's threads are still running, so static objects must not be destroyed under them.

@@ -4,6 +4,7 @@
 
 #include "pipeline/import_guard.h"
 #include "pipeline/quarantine.h"
+#include "storage/meanwhile.h"
 
 namespace lakefeed {
 namespace {
@@ -68,7 +69,7 @@ void Feed::LoadState() {
   } catch (const DamagedFile& damage) {
     ThrowDamaged(damage);
   }
-  RequireStanding();
+  RequireStandingAsRead();
 }
 
 void Feed::ThrowDamaged(const DamagedFile& damage) const {
@@ -123,6 +124,10 @@ void Feed::ThrowIfMoved() {
 
 void Feed::RequireStanding() {
   target_->Refresh();
+  RequireStandingAsRead();
+}
+
+void Feed::RequireStandingAsRead() {
   const std::optional<Attempt> stored = target_->marker();
   if (target_->version() < 0 && marker()) {
     throw Error(ErrorKind::kData,
@@ -147,13 +152,13 @@ void Feed::RequireStanding() {
 }
 
 void Feed::Open(SourceMode mode) {
-  if (mode != SourceMode::kPreview) {
-    SettleProgress();
-    target_->Recover();
-  }
+  if (mode == SourceMode::kPreview) return LoadState();
+  SettleProgress();
+  target_->Recover();
+  auto import_check = Meanwhile(config_.target.path, [this] { RequireNoImportUnderWay(progress_); });
   LoadState();
-  if (mode != SourceMode::kPreview && !marker()) RequireNoImportUnderWay(progress_);
-  if (mode != SourceMode::kPreview) PublishQuarantine(state_, progress_, config_, runtime_);
+  if (!marker()) import_check.get();
+  PublishQuarantine(state_, progress_, config_, runtime_);
 }
 
 // There may be no table yet to commit to, so the first position is stored under a fixed name.

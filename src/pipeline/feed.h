@@ -63,6 +63,7 @@ class Feed {
   void CommitAlone(State next, bool accepts_history);
 
  private:
+  void RequireStandingAsRead();
   std::optional<Attempt> marker() const {
     return state_.attempt.batch > 0 ? std::optional(state_.attempt) : std::nullopt;
   }

@@ -8,6 +8,7 @@
 #include "pipeline/open_source.h"
 #include "pipeline/pass.h"
 #include "pipeline/quarantine.h"
+#include "storage/meanwhile.h"
 
 namespace lakefeed {
 namespace {
@@ -233,10 +234,16 @@ class Run {
   Written Write(Inputs& inputs) {
     meter_.rows = total_.rows;
     meter_.backlog_bytes = sources_.backlog().bytes;
-    const auto leave_note = [&, once = std::make_shared<std::once_flag>()] {
+    const auto start_note = [this, once = std::make_shared<std::once_flag>()] {
       std::call_once(*once, [&] {
-        if (!note_) feed_.progress().WriteNote(note_.emplace(attempt_));
+        if (note_) return;
+        note_ = attempt_;
+        noting_ = Meanwhile(feed_.progress().root(), [this, first = attempt_] { feed_.progress().WriteNote(first); });
       });
+    };
+    const auto leave_note = [this, start_note] {
+      start_note();
+      noting_.get();
     };
     Written written{.bad_records = NewBadRecords(leave_note)};
     const auto begin = [&](const Schema& schema) {
@@ -244,10 +251,11 @@ class Run {
       terms.set_aside = std::bind_front(&BadRecords::AddRow, written.bad_records.get());
       terms.name_inputs = [&inputs] { return NameInputs(inputs); };
       written.writer = feed_.target().Begin(schema, terms);
-      leave_note();
+      start_note();
       return written.writer->batch_bytes();
     };
     const auto write = [&](int worker, const RowBatch& rows) {
+      leave_note();
       written.writer->Write(worker, rows);
       meter_.rows += LengthOf(rows);
     };
@@ -261,6 +269,7 @@ class Run {
     };
     try {
       written.pass = RunPass(inputs, feed_, {begin, write, set_aside, count, begin_run}, runtime_);
+      if (written.writer) leave_note();
       if (written.pass && written.pass->has_news && written.writer) written.writer->Settle();
     } catch (...) {
       Try("remove the files of the abandoned batch", [&] { Discard(written); });
@@ -369,18 +378,21 @@ class Run {
   }
 
   void Tidy() {
-    if (feed_.state().attempt.batch == 0) return;
+    if (feed_.state().attempt.batch == 0 || feed_.state().attempt == tidied_) return;
     Try("remove old progress and the files of failed attempts", [&] {
       feed_.progress().Tidy(feed_.state(), [&](const ProgressStore::AttemptFilter& has_lost) {
         feed_.target().RemoveAttempts(has_lost);
       });
+      tidied_ = feed_.state().attempt;
     });
   }
 
   // Only when every file of this tag is committed or deleted.
   void DropNote() {
-    if (const auto note = std::exchange(note_, std::nullopt))
+    if (const auto note = std::exchange(note_, std::nullopt)) {
+      noting_.wait();
       Try("remove a note in the progress", [&] { feed_.progress().RemoveNote(*note); });
+    }
   }
 
   const PipelineConfig& config_;
@@ -392,7 +404,9 @@ class Run {
   SourceSet sources_;
 
   Attempt attempt_;
-  std::optional<Attempt> note_;  // written for the present tag
+  std::optional<Attempt> note_;      // of the present tag
+  std::shared_future<void> noting_;  // no file may be written before this has ended
+  Attempt tidied_;
   bool is_committing_ = false;
   bool unconfirmed_ = false;  // nothing has shown yet that the last commit was not overwritten
   int64_t loaded_ms_ = SteadyMs();

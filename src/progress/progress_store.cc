@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/parallel.h"
+#include "storage/meanwhile.h"
 
 namespace lakefeed {
 namespace {
@@ -137,10 +138,11 @@ std::vector<Attempt> ProgressStore::ListNotes() const {
 }
 
 void ProgressStore::Tidy(const State& committed, const std::function<void(const AttemptFilter&)>& remove_files) {
+  auto listing = Meanwhile(store_->root(), [this] { return ListObjects(*store_); });
   const std::set<std::string> in_use = KeysInUse(*store_, committed);
   std::vector<std::string> spent;
   std::set<uint32_t> ended_tags;
-  for (ObjectInfo& object : ListObjects(*store_)) {
+  for (ObjectInfo& object : listing.get()) {
     const auto writer = WriterOf(object.key);
     if (!writer || writer->batch > committed.attempt.batch || in_use.contains(object.key)) continue;
     if (object.key == NoteKey(*writer)) {

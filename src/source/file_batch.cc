@@ -14,10 +14,10 @@ namespace {
 
 using Kind = FileFinding::Kind;
 
-// Small enough that threads finish together; a remote split starts with a round trip, so it is larger.
+// Small enough that threads finish together; a remote split starts with a request of its own, so it is larger.
 constexpr int64_t kSplitBytesMin = kMiB;
 constexpr int64_t kLocalSplitBytesMax = 16 * kMiB;
-constexpr int64_t kRemoteSplitBytesMax = 64 * kMiB;
+constexpr int64_t kRemoteSplitBytesMax = 32 * kMiB;
 
 constexpr size_t kSampleSplits = 16;
 constexpr int64_t kSampleBytes = 192 * kKiB;

@@ -15,9 +15,9 @@ namespace {
 
 using Kind = FileFinding::Kind;
 
-// Small remote files are fetched this many at a time, since each takes a round trip and little else.
-constexpr size_t kPrefetchedFilesMax = 16;
-constexpr int64_t kPrefetchedFileBytesMax = kMiB;
+// A remote split starts with round trips, so the next is opened while one is read; more of them if they are small.
+constexpr size_t kPrefetchedSplitsMax = 16;
+constexpr int64_t kPrefetchedBytesMax = 16 * kMiB;
 constexpr int64_t kParquetBatchBytesMin = 2 * kMiB;
 
 // True if a file has another type for a column whose type can still change.
@@ -58,13 +58,18 @@ class FileReader final : public SplitReader {
   }
 
   bool Prefetch(const Split& split) override {
-    if (context_.store.root().is_local() || split.bytes > kPrefetchedFileBytesMax) return false;
+    if (context_.store.root().is_local()) return false;
     const FileSplit part = FileSplit::Decode(split.spec);
-    if (part.begin > 0 || part.is_one_of_several || !part.damage.empty()) return false;
-    prefetched_[part.file] = std::async(std::launch::async, [this, object = part.object] {
-      return std::make_unique<InputFile>(context_.store, object, context_.config);
+    // A file that the last batch left half read may still be open.
+    if ((part.begin > 0 && !part.is_one_of_several) || !part.damage.empty()) return false;
+    prefetched_[{part.file, part.begin}] = std::async(std::launch::async, [this, part] {
+      auto file = std::make_unique<InputFile>(context_.store, part.object, context_.config);
+      if (file->is_plain()) SeekToSplit(*file, part);
+      return file;
     });
-    return prefetched_.size() < kPrefetchedFilesMax;
+    // The largest splits come first, so this one's size stands for theirs.
+    const size_t held = prefetched_.size();
+    return held < 2 || (held < kPrefetchedSplitsMax && split.bytes < kPrefetchedBytesMax / std::ssize(prefetched_));
   }
 
   SplitReport Read(const Split& split) override {
@@ -120,7 +125,7 @@ class FileReader final : public SplitReader {
 
   FileReach ReadFile() {
     std::unique_ptr<InputFile> file = context_.cache.TakeOpenFile(split_);
-    if (auto fetching = prefetched_.extract(split_.file)) file = fetching.mapped().get();
+    if (auto fetching = prefetched_.extract({split_.file, split_.begin})) file = fetching.mapped().get();
     if (!file) file = std::make_unique<InputFile>(context_.store, split_.object, context_.config);
     // Its listed size is no longer its end, so what seems its last record may be the start of one.
     if (split_.settled && !context_.reads_again && file->reader()->has_grown()) throw Found(Kind::kReplaced);
@@ -249,7 +254,7 @@ class FileReader final : public SplitReader {
   std::vector<Field> file_columns_;
   int64_t unflushed_bytes_ = 0;
   Schema checked_schema_;
-  std::map<size_t, std::future<std::unique_ptr<InputFile>>> prefetched_;
+  std::map<std::pair<size_t, int64_t>, std::future<std::unique_ptr<InputFile>>> prefetched_;  // by file and begin
 
   FileSplit split_;  // being read
   SplitReport report_;

@@ -135,7 +135,8 @@ void InputFile::FillTo(size_t window_bytes) {
 }
 
 void InputFile::Seek(int64_t offset, int64_t expected_end) {
-  if (is_plain_) {
+  if (is_plain_ && (offset != offset_ || expected_end != expected_end_)) {
+    expected_end_ = expected_end;
     offset = std::min(offset, object_.size);
     if (offset > offset_ + std::ssize(window())) {
       Consume(window().size());

@@ -65,6 +65,7 @@ class InputFile {
   Buffer buffer_;
   size_t start_ = 0;
   int64_t offset_ = 0;
+  int64_t expected_end_ = 0;  // of the last Seek
   bool at_end_ = false;
 };
 

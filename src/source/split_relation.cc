@@ -123,8 +123,8 @@ class SplitRelation::Shared {
   }
 
   void ReadRest() {
-    SplitQueue queue(splits, [&](size_t split) { return !reports_[split]; });
-    RunThreads(queue.WorkersFor(runtime_.threads), [&](int) {
+    SplitQueue queue(splits, [&](size_t split) { return !reports_[split]; }, runtime_.threads);
+    RunThreads(queue.workers(), [&](int) {
       try {
         Work(queue, [](const RowBatch&) {});
       } catch (const AttemptEnded&) {
@@ -132,6 +132,8 @@ class SplitRelation::Shared {
       }
     });
   }
+
+  int threads() const { return runtime_.threads; }
 
   const Schema schema;
   const std::vector<Split> splits;
@@ -156,11 +158,12 @@ Relation SplitRelation::relation(bool keeps_order) const {
   Relation relation{.schema = shared_->schema, .rows_estimate = 0};
   for (const Split& split : shared_->splits) relation.rows_estimate += split.bytes / kUsualRecordBytes + 1;
   relation.scan = [shared = shared_, keeps_order](const std::vector<size_t>& columns, const Filter&) {
-    const auto queue = std::make_shared<SplitQueue>(shared->splits, [](size_t) { return true; }, keeps_order);
+    const auto queue =
+        std::make_shared<SplitQueue>(shared->splits, [](size_t) { return true; }, shared->threads(), keeps_order);
     const auto produce = [shared, queue, columns](const BatchConsumer& consume) {
       shared->Work(*queue, [&](const RowBatch& rows) { consume(ColumnsOf(rows, columns)); });
     };
-    return RelationScan{queue->WorkersFor(INT32_MAX), [produce]() -> BatchStream {
+    return RelationScan{queue->workers(), [produce]() -> BatchStream {
                           return [stream = std::make_shared<PulledStream>(produce)] { return stream->Next(); };
                         }};
   };

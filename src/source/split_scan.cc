@@ -35,7 +35,7 @@ class TextScan {
   FileReach Run() {
     if (split_.patient && file_.is_plain() && !EndsInLineBreak()) throw Found(FileFinding::Kind::kUnsettled);
     const bool starts_inside = split_.begin > split_.file_offset;
-    file_.Seek(split_.begin - (starts_inside ? 1 : 0), split_.end);
+    SeekToSplit(file_, split_);
     if (starts_inside && !SkipLine(split_.end, [&](size_t bytes) { file_.Consume(bytes); })) return {};
     parser_.RestoreState(starts_inside ? 0 : split_.parser_state);
     reach_.begin = file_.offset();
@@ -164,6 +164,12 @@ int64_t ScanCache::LinesBefore(const InputFile& file, const FileSplit& split, in
 void ScanCache::ForgetLines() {
   const std::scoped_lock lock(mutex_);
   lines_.clear();
+}
+
+void SeekToSplit(InputFile& file, const FileSplit& split) {
+  file.Parser(split.settled);
+  // The byte before a range shows whether a line starts with it.
+  file.Seek(split.begin - (split.begin > split.file_offset ? 1 : 0), split.end);
 }
 
 FileReach ScanText(InputFile& file, const FileSplit& split, const TextOptions& options, ScanCache& cache,

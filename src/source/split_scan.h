@@ -45,6 +45,9 @@ struct ScanSink {
   std::function<void(int64_t)> progress;
 };
 
+// Judges the layout, and moves to where ScanText starts reading. Done before that, it starts the fetching early.
+void SeekToSplit(InputFile& file, const FileSplit& split);
+
 // Parses the text of one split. Throws as InputFile does, and Found.
 FileReach ScanText(InputFile& file, const FileSplit& split, const TextOptions& options, ScanCache& cache,
                    const ScanSink& sink);

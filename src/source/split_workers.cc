@@ -27,25 +27,26 @@ ReadResult ReadResult::Of(std::vector<SplitReport> reports) {
   return result;
 }
 
-SplitQueue::SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted, bool keeps_order)
+SplitQueue::SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted, int threads,
+                       bool keeps_order)
     : splits_(splits) {
   for (size_t i = 0; i < splits.size(); ++i) {
     if (is_wanted(i)) order_.push_back(i);
   }
+  int64_t work = 0;
+  for (const size_t split : order_) work += splits_[split].bytes + kSplitOverheadBytes;
+  workers_ = static_cast<int>(std::min<int64_t>({threads, std::ssize(order_), work / kBytesPerWorker + 1}));
   if (keeps_order) return;
   // Splits of about one size keep their order, and so do their rows.
   std::ranges::stable_sort(order_, std::greater(), [&](size_t i) { return splits[i].bytes / kMiB; });
 }
 
-int SplitQueue::WorkersFor(int threads) const {
-  int64_t work = 0;
-  for (const size_t split : order_) work += splits_[split].bytes + kSplitOverheadBytes;
-  return static_cast<int>(std::min<int64_t>({threads, std::ssize(order_), work / kBytesPerWorker + 1}));
-}
-
 void SplitQueue::Work(SplitReader& reader, const std::function<void(size_t)>& read) {
   for (std::deque<size_t> in_hand;; in_hand.pop_front()) {
-    for (size_t claimed = next_++; claimed < order_.size(); claimed = next_++) {
+    // Splits are taken ahead only while one is left for each other worker.
+    while (in_hand.empty() || next_ + workers_ <= order_.size()) {
+      const size_t claimed = next_++;
+      if (claimed >= order_.size()) break;
       in_hand.push_back(order_[claimed]);
       if (!reader.Prefetch(splits_[in_hand.back()])) break;
     }
@@ -56,7 +57,7 @@ void SplitQueue::Work(SplitReader& reader, const std::function<void(size_t)>& re
 
 ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int)>& sink_of, const Runtime& runtime,
                       int threads) {
-  SplitQueue queue(batch.splits(), [](size_t) { return true; });
+  SplitQueue queue(batch.splits(), [](size_t) { return true; }, threads);
   std::vector<SplitReport> reports(batch.splits().size());
   std::atomic<bool> cancelled = false;
   const auto read_some = [&](int worker) {
@@ -77,7 +78,7 @@ ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int
       if (cancelled) throw Cancelled();
     });
   };
-  RunThreads(queue.WorkersFor(threads), [&](int worker) {
+  RunThreads(queue.workers(), [&](int worker) {
     try {
       read_some(worker);
     } catch (const Cancelled&) {

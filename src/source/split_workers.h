@@ -22,16 +22,18 @@ struct ReadResult {
 class SplitQueue {
  public:
   // `splits` must outlive it.
-  SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted, bool keeps_order = false);
+  SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted, int threads,
+             bool keeps_order = false);
 
   // How many are worth starting.
-  int WorkersFor(int threads) const;
+  int workers() const { return workers_; }
   // Calls `read` with each split that this worker takes, and flushes its reader after the last.
   void Work(SplitReader& reader, const std::function<void(size_t)>& read);
 
  private:
   const std::vector<Split>& splits_;
   std::vector<size_t> order_;
+  int workers_;
   std::atomic<size_t> next_ = 0;
 };
 

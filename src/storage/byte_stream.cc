@@ -2,6 +2,8 @@
 
 #include <deque>
 #include <future>
+#include <mutex>
+#include <vector>
 
 #include "base/buffer.h"
 #include "base/units.h"
@@ -12,6 +14,27 @@ namespace {
 
 constexpr int64_t kBlockBytes = 4 * kMiB;
 constexpr size_t kBlocksAhead = 4;
+constexpr size_t kSpareBlocksMax = 8;
+
+using Block = std::shared_ptr<Buffer>;
+
+// Blocks are used again, since new pages cost the kernel as much as filling them does.
+Block NewBlock() {
+  static std::mutex mutex;
+  static std::vector<std::unique_ptr<Buffer>> spare;
+  const auto keep = [](Buffer* used) {
+    std::unique_ptr<Buffer> block(used);
+    block->Clear();
+    const std::scoped_lock lock(mutex);
+    if (spare.size() < kSpareBlocksMax) spare.push_back(std::move(block));
+  };
+  std::unique_lock lock(mutex);
+  if (spare.empty()) spare.push_back(std::make_unique<Buffer>());
+  Buffer* const block = spare.back().release();
+  spare.pop_back();
+  lock.unlock();
+  return {block, keep};
+}
 
 class RangeStream final : public ByteStream {
  public:
@@ -19,16 +42,17 @@ class RangeStream final : public ByteStream {
       : object_(std::move(object)),
         next_(range.begin),
         end_(range.end),
-        ahead_until_(std::min(range.ahead_until, end_)) {}
+        ahead_until_(std::min(range.ahead_until, end_)) {
+    FetchAhead();
+  }
 
   size_t Read(std::span<char> out) override {
     if (unread_.empty()) {
-      FetchAhead();
       if (ahead_.empty()) return ReadDirectly(out);
       auto first = std::move(ahead_.front());
       ahead_.pop_front();
       block_ = first.get();
-      unread_ = block_.view();
+      unread_ = block_->view();
       FetchAhead();
     }
     const size_t count = unread_.copy(out.data(), out.size());
@@ -49,8 +73,8 @@ class RangeStream final : public ByteStream {
     while (ahead_.size() < kBlocksAhead && next_ < ahead_until_) {
       const size_t count = std::min(kBlockBytes, ahead_until_ - next_);
       ahead_.push_back(std::async(std::launch::async, [object = object_, offset = next_, count] {
-        Buffer block;
-        object->ReadAt(offset, {block.Extend(count), count});
+        Block block = NewBlock();
+        object->ReadAt(offset, {block->Extend(count), count});
         return block;
       }));
       next_ += static_cast<int64_t>(count);
@@ -61,8 +85,8 @@ class RangeStream final : public ByteStream {
   int64_t next_;  // the first byte not yet requested
   int64_t end_;
   int64_t ahead_until_;
-  std::deque<std::future<Buffer>> ahead_;
-  Buffer block_;
+  std::deque<std::future<Block>> ahead_;
+  Block block_;
   std::string_view unread_;
 };
 

@@ -19,7 +19,8 @@ class MultipartUpload final : public Upload {
 
   ~MultipartUpload() override {
     in_flight_.clear();
-    if (parts_ == 0 || finished_) return;
+    if (begun_.valid()) begun_.wait();
+    if (upload_.id.empty() || finished_) return;
     try {
       store_.AbortUpload(upload_);
     } catch (const std::exception& error) {
@@ -60,11 +61,12 @@ class MultipartUpload final : public Upload {
   size_t PartBytes() const { return (8 * kMiB) << (parts_ / 1000); }
 
   void SendPart() {
-    if (parts_ == 0) upload_.id = requests_.Begin(upload_.key);
+    if (parts_ == 0) begun_ = std::async(std::launch::async, [this] { upload_.id = requests_.Begin(upload_.key); });
     if (in_flight_.size() == kPartsInFlight) AwaitOldest();
     sending_bytes_ += static_cast<int64_t>(part_.size());
     in_flight_.push_back(
         std::async(std::launch::async, [this, number = ++parts_, part = std::exchange(part_, {})]() mutable {
+          begun_.get();
           std::string tag = requests_.PutPart(upload_, number, part.view());
           sending_bytes_ -= static_cast<int64_t>(part.size());
           part.Release();
@@ -90,6 +92,7 @@ class MultipartUpload final : public Upload {
   ObjectStore& store_;
   PartUploads& requests_;
   OpenUpload upload_;
+  std::shared_future<void> begun_;  // `upload_` has no id before
   Buffer part_;
   int parts_ = 0;
   int64_t size_ = 0;

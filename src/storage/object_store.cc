@@ -31,6 +31,18 @@ std::vector<ObjectInfo> ListSorted(ObjectStore& store, const ListOptions& option
   return objects;
 }
 
+bool ListUntil(ObjectStore& store, const ListOptions& options, const std::function<bool(ObjectInfo)>& is_enough) {
+  struct Enough : std::exception {};
+  try {
+    store.List(options, [&](ObjectInfo object) {
+      if (is_enough(std::move(object))) throw Enough();
+    });
+    return false;
+  } catch (const Enough&) {
+    return true;
+  }
+}
+
 bool CreateObject(ObjectStore& store, std::string_view key, std::string_view bytes) {
   for (int attempt = 0; attempt < kUnknownOutcomesMax; ++attempt) {
     if (store.PutIfAbsent(key, bytes) == PutOutcome::kCreated) return true;

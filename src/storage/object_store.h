@@ -131,6 +131,8 @@ class ObjectStore {
 
 // Every object that the options select, sorted by key.
 std::vector<ObjectInfo> ListSorted(ObjectStore& store, const ListOptions& options);
+// Lists until `is_enough` says so, and returns whether it did.
+bool ListUntil(ObjectStore& store, const ListOptions& options, const std::function<bool(ObjectInfo)>& is_enough);
 
 // Creates `key`, settling an unknown outcome by reading it back. False if it holds other bytes.
 [[nodiscard]] bool CreateObject(ObjectStore& store, std::string_view key, std::string_view bytes);

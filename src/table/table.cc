@@ -1,6 +1,7 @@
 #include "table/table.h"
 
 #include "storage/azure_account.h"
+#include "storage/meanwhile.h"
 #include "table/delta/delta_table.h"
 #include "table/file_access.h"
 #include "table/hudi/hudi_table.h"
@@ -53,9 +54,10 @@ std::unique_ptr<Table> OpenTable(const TableAddress& given, const Runtime& runti
   };
   if (address.has_catalog() || IsIcebergMetadataFile(address.path.Name())) return open("iceberg");
   const std::string_view asked = address.format.empty() ? "delta" : std::string_view(address.format);
+  auto any_format = Meanwhile(address.path, [store = access->StoreAt(address.path)] { return TableFormatIn(*store); });
   auto table = open(asked);
   if (table->version() >= 0) return table;
-  const std::string_view found = TableFormatIn(*access->StoreAt(address.path));
+  const std::string_view found = any_format.get();
   if (found.empty() || found == asked) return table;
   if (address.format.empty()) return open(found);
   throw Error(ErrorKind::kConfig,
@@ -64,23 +66,33 @@ std::unique_ptr<Table> OpenTable(const TableAddress& given, const Runtime& runti
 }
 
 std::string_view TableFormatIn(ObjectStore& store) {
-  std::string_view format;
+  std::vector<std::future<std::string_view>> formats;
   // A Delta table may keep Iceberg metadata beside its log, so Delta comes first.
   for (const char* folder : {"_delta_log/", ".hoodie/", "metadata/"}) {
-    if (!format.empty()) break;
-    store.List({.folder = folder, .on_folder = [](const std::string&) {}, .keys_only = true},
-               [&](const ObjectInfo& object) {
-                 if (format.empty()) format = TableFormatMarkedBy(object.key);
-               });
+    formats.push_back(Meanwhile(store.root(), [&store, folder] {
+      std::string_view format;
+      ListUntil(store, {.folder = folder, .on_folder = [](const std::string&) {}, .keys_only = true},
+                [&](const ObjectInfo& object) { return !(format = TableFormatMarkedBy(object.key)).empty(); });
+      return format;
+    }));
   }
+  std::vector<std::future<std::optional<ObjectInfo>>> move_notes;
   for (const char* parent : {"", ".hoodie/"}) {
-    if (!format.empty() || !store.Stat(fmt::format("{}{}/{}", parent, kProgressFolder, kRelocationNoteName))) continue;
+    move_notes.push_back(Meanwhile(store.root(), [&store, parent] {
+      return store.Stat(fmt::format("{}{}/{}", parent, kProgressFolder, kRelocationNoteName));
+    }));
+  }
+  for (auto& listing : formats) {
+    if (const std::string_view format = listing.get(); !format.empty()) return format;
+  }
+  for (auto& note : move_notes) {
+    if (!note.get()) continue;
     throw Error(ErrorKind::kConfig,
                 "{} holds no table, but files of one that is being moved there; run `lakefeed relocate` to its end, or "
                 "after --data-only use the table where it was",
                 store.root().ToString());
   }
-  return format;
+  return "";
 }
 
 std::string_view TableFormatMarkedBy(std::string_view key) {

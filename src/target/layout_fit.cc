@@ -37,12 +37,13 @@ Schema VisibleColumns(const WriteLayout& layout) {
 }
 
 // Unpartitioned rows are encoded while they are still in the processor's cache. Rows to be sorted into partitions come
-// in larger batches, so that each partition gets many at once; those get a quarter of the memory.
+// in larger batches, so that each partition gets many at once; with their sorted copies, they get about an eighth of
+// the memory.
 int64_t BatchBytesFor(const WriteLayout& layout, const Runtime& runtime) {
   constexpr int64_t kBatchBytes = 512 * kKiB;
-  constexpr int64_t kPartitionedBatchBytes = 24 * kMiB;
+  constexpr int64_t kPartitionedBatchBytes = 16 * kMiB;
   if (layout.partition_columns.empty()) return kBatchBytes;
-  return std::clamp(runtime.MemoryBudget() / 10 / runtime.threads, kBatchBytes, kPartitionedBatchBytes);
+  return std::clamp(runtime.MemoryBudget() / 16 / runtime.threads, kBatchBytes, kPartitionedBatchBytes);
 }
 
 RowBatch FitRows(const RowBatch& rows, const Schema& from, const Schema& to, bool drop_others) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/allocator.h"
+
 namespace lakefeed {
 namespace {
 
@@ -171,7 +173,7 @@ void PartitionedWriter::RelieveMemory() {
     std::unique_ptr<OpenFile> file;
     {
       const std::scoped_lock lock(mutex_);
-      if (idle_bytes_ <= options_.memory_bytes / 4 * 3) return;
+      if (idle_bytes_ <= options_.memory_bytes / 4 * 3) break;
       // Another worker may have seen to it meanwhile.
       const auto found =
           std::ranges::find_if(partition->idle, [&](const auto& idle) { return idle->memory_bytes >= bytes; });
@@ -189,6 +191,8 @@ void PartitionedWriter::RelieveMemory() {
       CloseFile(std::move(file));
     }
   }
+  // What was freed lies in holes, which the growing buffers of other files do not fit.
+  TrimHeapAbove(2 * options_.memory_bytes);
 }
 
 std::vector<FileWriter*> PartitionedWriter::OpenFiles() const {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "storage/meanwhile.h"
 #include "table/file_access.h"
 #include "target/files/files_target.h"
 #include "target/table_target.h"
@@ -11,9 +12,11 @@ namespace lakefeed {
 
 std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
   if (config.is_plain()) return files::OpenTarget(config, pipeline, runtime);
+  auto plain_format = Meanwhile(
+      config.path, [&] { return config.has_catalog() ? config.format : files::FormatIn(config, pipeline, runtime); });
   auto table = OpenTableTarget(config, pipeline, runtime);
   TargetConfig found = config;
-  if (table->version() < 0 && !config.has_catalog()) found.format = files::FormatIn(config, pipeline, runtime);
+  if (table->version() < 0) found.format = plain_format.get();
   if (found.is_plain() && config.format.empty()) return files::OpenTarget(found, pipeline, runtime);
   if (found.is_plain()) {
     throw Error(ErrorKind::kConfig,

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "storage/meanwhile.h"
 
 namespace lakefeed::delta {
 namespace {
@@ -51,7 +52,7 @@ void DeltaLog::Load(int64_t version_max) {
     // Into a copy, so that a failure leaves this log as it was.
     DeltaLog loaded(*store_);
     loaded.possible_vacuums_ = possible_vacuums_ + 1;
-    const auto fault = loaded.TryLoad(version_max);
+    const auto fault = loaded.TryLoad(version_max, checkpoint_.version < 0);
     if (!fault) {
       *this = std::move(loaded);
       return;
@@ -63,10 +64,13 @@ void DeltaLog::Load(int64_t version_max) {
   }
 }
 
-std::optional<std::string> DeltaLog::TryLoad(int64_t version_max) {
-  const CheckpointHint hint = ReadCheckpointHint(*store_);
-  std::vector<ObjectInfo> listing = ListLog(*store_, hint.version, true);
-  if (NewestCheckpoint(listing, version_max).version < 0 && hint.version > 0) listing = ListLog(*store_, 0, true);
+std::optional<std::string> DeltaLog::TryLoad(int64_t version_max, bool may_be_short) {
+  auto hinting = Meanwhile(store_->root(), [this] { return ReadCheckpointHint(*store_); });
+  const auto whole = may_be_short ? ListShortLog(*store_) : std::nullopt;
+  const CheckpointHint hint = hinting.get();
+  std::vector<ObjectInfo> listing = whole ? *whole : ListLog(*store_, hint.version, true);
+  if (!whole && NewestCheckpoint(listing, version_max).version < 0 && hint.version > 0)
+    listing = ListLog(*store_, 0, true);
   checkpoint_ = NewestCheckpoint(listing, version_max);
   if (version_max < INT64_MAX && checkpoint_.version < 0 && !store_->Stat(CommitKey(0))) {
     throw Error(ErrorKind::kConfig, "version {} of {} was cleaned from its log; read a newer one", version_max,
@@ -110,25 +114,30 @@ std::optional<std::string> DeltaLog::TryLoad(int64_t version_max) {
 }
 
 void DeltaLog::Update() {
-  const auto anchor = last_commit_hash_ ? store_->Get(CommitKey(snapshot_.version)) : std::nullopt;
-  if (anchor && Hash64(*anchor) == last_commit_hash_) {
-    ReadNewCommits();
-  } else {
-    Load();
-  }
+  if (!last_commit_hash_) return Load();
+  auto next =
+      Meanwhile(store_->root(), [store = store_, key = CommitKey(snapshot_.version + 1)] { return store->Get(key); });
+  if (store_->Get(CommitKey(snapshot_.version)).transform([](const auto& text) { return Hash64(text); }) !=
+      last_commit_hash_)
+    return Load();
+  for (auto text = next.get(); text; text = store_->Get(CommitKey(snapshot_.version + 1))) ApplyCommit(*text);
 }
 
-void DeltaLog::ReadNewCommits() {
-  while (const auto text = store_->Get(CommitKey(snapshot_.version + 1))) ApplyCommit(*text);
+// A writer that slept can win a name that a clean-up has freed, where no reader will look. Clean-ups
+// go from the oldest version up and stop at a checkpoint, so either sign gives that away.
+bool DeltaLog::FollowsOn(int64_t version) const {
+  if (version == 0) {
+    const auto files = ListShortLog(*store_);
+    return files && files->size() == 1 && files->front().key == CommitKey(0);
+  }
+  auto hint = Meanwhile(store_->root(), [this] { return ReadCheckpointHint(*store_); });
+  return store_->Stat(CommitKey(version - 1)) && hint.get().version < version;
 }
 
 bool DeltaLog::TryCommit(std::string_view text) {
   const int64_t version = snapshot_.version + 1;
   const bool created = store_->PutIfAbsent(CommitKey(version), text) == PutOutcome::kCreated;
-  // A writer that slept can win a name that a clean-up has freed, where no reader will look. Clean-ups
-  // go from the oldest version up and stop at a checkpoint, so either sign gives that away.
-  const bool follows_on =
-      version > 0 && store_->Stat(CommitKey(version - 1)) && ReadCheckpointHint(*store_).version < version;
+  const bool follows_on = FollowsOn(version);
   if (!follows_on) {
     Load();
   } else if (created) {

@@ -67,8 +67,8 @@ class DeltaLog {
   std::string KeyOfPath(std::string_view path) const;
 
  private:
-  std::optional<std::string> TryLoad(int64_t version_max);
-  void ReadNewCommits();
+  std::optional<std::string> TryLoad(int64_t version_max, bool may_be_short);
+  bool FollowsOn(int64_t version) const;
   void ApplyCommit(std::string_view text);
   void Apply(const std::string& name, Json& body);
 

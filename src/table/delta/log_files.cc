@@ -15,6 +15,7 @@ namespace lakefeed::delta {
 namespace {
 
 constexpr size_t kVersionDigits = 20;
+constexpr size_t kListingPageKeys = 1000;
 
 bool IsSelected(std::string_view action, Actions which) {
   const bool of_files = action == "add" || action == "remove" || action == "cdc" || action == "sidecar";
@@ -71,6 +72,20 @@ std::vector<ObjectInfo> ListLog(ObjectStore& store, int64_t from_version, bool k
                          .on_folder = [](const std::string&) {},
                          .keys_only = keys_only});
   std::erase_if(files, [](const ObjectInfo& file) { return !VersionOf(file.key); });
+  return files;
+}
+
+std::optional<std::vector<ObjectInfo>> ListShortLog(ObjectStore& store) {
+  std::vector<ObjectInfo> files;
+  const auto fills_page = [&](ObjectInfo file) {
+    files.push_back(std::move(file));
+    return files.size() == kListingPageKeys;
+  };
+  const ListOptions options{
+      .folder = std::string(kLogFolder), .on_folder = [](const std::string&) {}, .keys_only = true};
+  if (ListUntil(store, options, fills_page)) return std::nullopt;
+  std::erase_if(files, [](const ObjectInfo& file) { return !VersionOf(file.key); });
+  std::ranges::sort(files, {}, &ObjectInfo::key);
   return files;
 }
 

@@ -24,6 +24,8 @@ std::optional<int64_t> VersionOf(std::string_view key);
 
 // The log's own files from this version on, in order.
 std::vector<ObjectInfo> ListLog(ObjectStore& store, int64_t from_version, bool keys_only);
+// The keys of all of them, unless they are too many for one request.
+std::optional<std::vector<ObjectInfo>> ListShortLog(ObjectStore& store);
 
 struct Checkpoint {
   int64_t version = -1;  // -1 for none
