@@ -2,6 +2,7 @@
 
 // The part of DuckDB's stable C interface that we call. Its package comes without the header.
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -72,123 +73,176 @@ enum class TypeId : int {  // NOLINT(performance-enum-size): as in C
   kNull = 36,
 };
 
+// Loads the library when it is first called. Linked in, it would slow the start of every run without SQL.
+void* AddressOf(const char* function);
+
+// Is called like the function that it names. Thread-safe.
+template <typename Signature>
+class Function {
+ public:
+  constexpr explicit Function(const char* name) : name_(name) {}
+  operator Signature*() {
+    if (address_ == nullptr) address_ = reinterpret_cast<Signature*>(AddressOf(name_));
+    return address_;
+  }
+
+ private:
+  const char* name_;
+  std::atomic<Signature*> address_ = nullptr;
+};
+
 // NOLINTBEGIN(readability-identifier-naming)
-extern "C" {
-void duckdb_free(void* memory);
+inline Function<void(void* memory)> duckdb_free("duckdb_free");
 
-State duckdb_create_config(Config** out);
-State duckdb_set_config(Config* config, const char* name, const char* value);
-void duckdb_destroy_config(Config** config);
-State duckdb_open_ext(const char* path, Database** out, Config* config, char** error);
-void duckdb_close(Database** database);
-State duckdb_connect(Database* database, Connection** out);
-void duckdb_disconnect(Connection** connection);
-void duckdb_interrupt(Connection* connection);
+inline Function<State(Config** out)> duckdb_create_config("duckdb_create_config");
+inline Function<State(Config* config, const char* name, const char* value)> duckdb_set_config("duckdb_set_config");
+inline Function<void(Config** config)> duckdb_destroy_config("duckdb_destroy_config");
+inline Function<State(const char* path, Database** out, Config* config, char** error)> duckdb_open_ext(
+    "duckdb_open_ext");
+inline Function<void(Database** database)> duckdb_close("duckdb_close");
+inline Function<State(Database* database, Connection** out)> duckdb_connect("duckdb_connect");
+inline Function<void(Connection** connection)> duckdb_disconnect("duckdb_disconnect");
+inline Function<void(Connection* connection)> duckdb_interrupt("duckdb_interrupt");
 
-Index duckdb_extract_statements(Connection* connection, const char* sql, Extracted** out);
-const char* duckdb_extract_statements_error(Extracted* statements);
-void duckdb_destroy_extracted(Extracted** statements);
-State duckdb_prepare_extracted_statement(Connection* connection, Extracted* statements, Index index, Prepared** out);
-const char* duckdb_prepare_error(Prepared* statement);
-Index duckdb_prepared_statement_column_count(Prepared* statement);
-LogicalType* duckdb_prepared_statement_column_logical_type(Prepared* statement, Index column);
-const char* duckdb_prepared_statement_column_name(Prepared* statement, Index column);
-void duckdb_destroy_prepare(Prepared** statement);
-State duckdb_execute_prepared(Prepared* statement, Result* out);
-State duckdb_execute_prepared_streaming(Prepared* statement, Result* out);
+inline Function<Index(Connection* connection, const char* sql, Extracted** out)> duckdb_extract_statements(
+    "duckdb_extract_statements");
+inline Function<const char*(Extracted* statements)> duckdb_extract_statements_error("duckdb_extract_statements_error");
+inline Function<void(Extracted** statements)> duckdb_destroy_extracted("duckdb_destroy_extracted");
+inline Function<State(Connection* connection, Extracted* statements, Index index, Prepared** out)>
+    duckdb_prepare_extracted_statement("duckdb_prepare_extracted_statement");
+inline Function<const char*(Prepared* statement)> duckdb_prepare_error("duckdb_prepare_error");
+inline Function<Index(Prepared* statement)> duckdb_prepared_statement_column_count(
+    "duckdb_prepared_statement_column_count");
+inline Function<LogicalType*(Prepared* statement, Index column)> duckdb_prepared_statement_column_logical_type(
+    "duckdb_prepared_statement_column_logical_type");
+inline Function<const char*(Prepared* statement, Index column)> duckdb_prepared_statement_column_name(
+    "duckdb_prepared_statement_column_name");
+inline Function<void(Prepared** statement)> duckdb_destroy_prepare("duckdb_destroy_prepare");
+inline Function<State(Prepared* statement, Result* out)> duckdb_execute_prepared("duckdb_execute_prepared");
+inline Function<State(Prepared* statement, Result* out)> duckdb_execute_prepared_streaming(
+    "duckdb_execute_prepared_streaming");
 
-const char* duckdb_result_error(Result* result);
-void duckdb_destroy_result(Result* result);
-Index duckdb_column_count(Result* result);
-const char* duckdb_column_name(Result* result, Index column);
-LogicalType* duckdb_column_logical_type(Result* result, Index column);
-Chunk* duckdb_fetch_chunk(Result result);
+inline Function<const char*(Result* result)> duckdb_result_error("duckdb_result_error");
+inline Function<void(Result* result)> duckdb_destroy_result("duckdb_destroy_result");
+inline Function<Index(Result* result)> duckdb_column_count("duckdb_column_count");
+inline Function<const char*(Result* result, Index column)> duckdb_column_name("duckdb_column_name");
+inline Function<LogicalType*(Result* result, Index column)> duckdb_column_logical_type("duckdb_column_logical_type");
+inline Function<Chunk*(Result result)> duckdb_fetch_chunk("duckdb_fetch_chunk");
 
-LogicalType* duckdb_create_logical_type(TypeId id);
-LogicalType* duckdb_create_decimal_type(uint8_t width, uint8_t scale);
-LogicalType* duckdb_create_list_type(LogicalType* element);
-LogicalType* duckdb_create_map_type(LogicalType* key, LogicalType* value);
-LogicalType* duckdb_create_struct_type(LogicalType** types, const char** names, Index count);
-void duckdb_destroy_logical_type(LogicalType** type);
-TypeId duckdb_get_type_id(LogicalType* type);
-char* duckdb_logical_type_get_alias(LogicalType* type);
-uint8_t duckdb_decimal_width(LogicalType* type);
-uint8_t duckdb_decimal_scale(LogicalType* type);
-LogicalType* duckdb_list_type_child_type(LogicalType* type);
-LogicalType* duckdb_array_type_child_type(LogicalType* type);
-LogicalType* duckdb_map_type_key_type(LogicalType* type);
-LogicalType* duckdb_map_type_value_type(LogicalType* type);
-Index duckdb_struct_type_child_count(LogicalType* type);
-char* duckdb_struct_type_child_name(LogicalType* type, Index index);
-LogicalType* duckdb_struct_type_child_type(LogicalType* type, Index index);
+inline Function<LogicalType*(TypeId id)> duckdb_create_logical_type("duckdb_create_logical_type");
+inline Function<LogicalType*(uint8_t width, uint8_t scale)> duckdb_create_decimal_type("duckdb_create_decimal_type");
+inline Function<LogicalType*(LogicalType* element)> duckdb_create_list_type("duckdb_create_list_type");
+inline Function<LogicalType*(LogicalType* key, LogicalType* value)> duckdb_create_map_type("duckdb_create_map_type");
+inline Function<LogicalType*(LogicalType** types, const char** names, Index count)> duckdb_create_struct_type(
+    "duckdb_create_struct_type");
+inline Function<void(LogicalType** type)> duckdb_destroy_logical_type("duckdb_destroy_logical_type");
+inline Function<TypeId(LogicalType* type)> duckdb_get_type_id("duckdb_get_type_id");
+inline Function<char*(LogicalType* type)> duckdb_logical_type_get_alias("duckdb_logical_type_get_alias");
+inline Function<uint8_t(LogicalType* type)> duckdb_decimal_width("duckdb_decimal_width");
+inline Function<uint8_t(LogicalType* type)> duckdb_decimal_scale("duckdb_decimal_scale");
+inline Function<LogicalType*(LogicalType* type)> duckdb_list_type_child_type("duckdb_list_type_child_type");
+inline Function<LogicalType*(LogicalType* type)> duckdb_array_type_child_type("duckdb_array_type_child_type");
+inline Function<LogicalType*(LogicalType* type)> duckdb_map_type_key_type("duckdb_map_type_key_type");
+inline Function<LogicalType*(LogicalType* type)> duckdb_map_type_value_type("duckdb_map_type_value_type");
+inline Function<Index(LogicalType* type)> duckdb_struct_type_child_count("duckdb_struct_type_child_count");
+inline Function<char*(LogicalType* type, Index index)> duckdb_struct_type_child_name("duckdb_struct_type_child_name");
+inline Function<LogicalType*(LogicalType* type, Index index)> duckdb_struct_type_child_type(
+    "duckdb_struct_type_child_type");
 
-void duckdb_destroy_data_chunk(Chunk** chunk);
-void duckdb_data_chunk_set_size(Chunk* chunk, Index rows);
-Index duckdb_data_chunk_get_size(Chunk* chunk);
-Index duckdb_data_chunk_get_column_count(Chunk* chunk);
-LogicalType* duckdb_vector_get_column_type(Vector* vector);
-void* duckdb_vector_get_data(Vector* vector);
-Vector* duckdb_data_chunk_get_vector(Chunk* chunk, Index column);
-void duckdb_vector_reference_vector(Vector* to, Vector* from);
-int64_t duckdb_get_int64(Value* value);
-void duckdb_destroy_value(Value** value);
+inline Function<void(Chunk** chunk)> duckdb_destroy_data_chunk("duckdb_destroy_data_chunk");
+inline Function<void(Chunk* chunk, Index rows)> duckdb_data_chunk_set_size("duckdb_data_chunk_set_size");
+inline Function<Index(Chunk* chunk)> duckdb_data_chunk_get_size("duckdb_data_chunk_get_size");
+inline Function<Index(Chunk* chunk)> duckdb_data_chunk_get_column_count("duckdb_data_chunk_get_column_count");
+inline Function<LogicalType*(Vector* vector)> duckdb_vector_get_column_type("duckdb_vector_get_column_type");
+inline Function<void*(Vector* vector)> duckdb_vector_get_data("duckdb_vector_get_data");
+inline Function<Vector*(Chunk* chunk, Index column)> duckdb_data_chunk_get_vector("duckdb_data_chunk_get_vector");
+inline Function<void(Vector* to, Vector* from)> duckdb_vector_reference_vector("duckdb_vector_reference_vector");
+inline Function<int64_t(Value* value)> duckdb_get_int64("duckdb_get_int64");
+inline Function<void(Value** value)> duckdb_destroy_value("duckdb_destroy_value");
 
-const char* duckdb_error_data_message(ErrorData* error);
-bool duckdb_error_data_has_error(ErrorData* error);
-void duckdb_destroy_error_data(ErrorData** error);
-void duckdb_connection_get_arrow_options(Connection* connection, ArrowOptions** out);
-void duckdb_destroy_arrow_options(ArrowOptions** options);
-ErrorData* duckdb_to_arrow_schema(ArrowOptions* options, LogicalType** types, const char** names, Index count,
-                                  ArrowSchema* out);
-ErrorData* duckdb_data_chunk_to_arrow(ArrowOptions* options, Chunk* chunk, ArrowArray* out);
-ErrorData* duckdb_schema_from_arrow(Connection* connection, ArrowSchema* schema, ConvertedSchema** out);
-ErrorData* duckdb_data_chunk_from_arrow(Connection* connection, ArrowArray* array, ConvertedSchema* schema,
-                                        Chunk** out);
-void duckdb_destroy_arrow_converted_schema(ConvertedSchema** schema);
+inline Function<const char*(ErrorData* error)> duckdb_error_data_message("duckdb_error_data_message");
+inline Function<bool(ErrorData* error)> duckdb_error_data_has_error("duckdb_error_data_has_error");
+inline Function<void(ErrorData** error)> duckdb_destroy_error_data("duckdb_destroy_error_data");
+inline Function<void(Connection* connection, ArrowOptions** out)> duckdb_connection_get_arrow_options(
+    "duckdb_connection_get_arrow_options");
+inline Function<void(ArrowOptions** options)> duckdb_destroy_arrow_options("duckdb_destroy_arrow_options");
+inline Function<ErrorData*(ArrowOptions* options, LogicalType** types, const char** names, Index count,
+                           ArrowSchema* out)>
+    duckdb_to_arrow_schema("duckdb_to_arrow_schema");
+inline Function<ErrorData*(ArrowOptions* options, Chunk* chunk, ArrowArray* out)> duckdb_data_chunk_to_arrow(
+    "duckdb_data_chunk_to_arrow");
+inline Function<ErrorData*(Connection* connection, ArrowSchema* schema, ConvertedSchema** out)>
+    duckdb_schema_from_arrow("duckdb_schema_from_arrow");
+inline Function<ErrorData*(Connection* connection, ArrowArray* array, ConvertedSchema* schema, Chunk** out)>
+    duckdb_data_chunk_from_arrow("duckdb_data_chunk_from_arrow");
+inline Function<void(ConvertedSchema** schema)> duckdb_destroy_arrow_converted_schema(
+    "duckdb_destroy_arrow_converted_schema");
 
-ScalarFunction* duckdb_create_scalar_function();
-void duckdb_destroy_scalar_function(ScalarFunction** function);
-void duckdb_scalar_function_set_name(ScalarFunction* function, const char* name);
-void duckdb_scalar_function_set_varargs(ScalarFunction* function, LogicalType* type);
-void duckdb_scalar_function_set_return_type(ScalarFunction* function, LogicalType* type);
-void duckdb_scalar_function_set_special_handling(ScalarFunction* function);
-void duckdb_scalar_function_set_volatile(ScalarFunction* function);
-void duckdb_scalar_function_set_extra_info(ScalarFunction* function, void* data, void (*destroy)(void*));
-void duckdb_scalar_function_set_function(ScalarFunction* function, void (*call)(FunctionInfo*, Chunk*, Vector*));
-State duckdb_register_scalar_function(Connection* connection, ScalarFunction* function);
-void* duckdb_scalar_function_get_extra_info(FunctionInfo* info);
-void duckdb_scalar_function_set_error(FunctionInfo* info, const char* message);
+inline Function<ScalarFunction*()> duckdb_create_scalar_function("duckdb_create_scalar_function");
+inline Function<void(ScalarFunction** function)> duckdb_destroy_scalar_function("duckdb_destroy_scalar_function");
+inline Function<void(ScalarFunction* function, const char* name)> duckdb_scalar_function_set_name(
+    "duckdb_scalar_function_set_name");
+inline Function<void(ScalarFunction* function, LogicalType* type)> duckdb_scalar_function_set_varargs(
+    "duckdb_scalar_function_set_varargs");
+inline Function<void(ScalarFunction* function, LogicalType* type)> duckdb_scalar_function_set_return_type(
+    "duckdb_scalar_function_set_return_type");
+inline Function<void(ScalarFunction* function)> duckdb_scalar_function_set_special_handling(
+    "duckdb_scalar_function_set_special_handling");
+inline Function<void(ScalarFunction* function)> duckdb_scalar_function_set_volatile(
+    "duckdb_scalar_function_set_volatile");
+inline Function<void(ScalarFunction* function, void* data, void (*destroy)(void*))>
+    duckdb_scalar_function_set_extra_info("duckdb_scalar_function_set_extra_info");
+inline Function<void(ScalarFunction* function, void (*call)(FunctionInfo*, Chunk*, Vector*))>
+    duckdb_scalar_function_set_function("duckdb_scalar_function_set_function");
+inline Function<State(Connection* connection, ScalarFunction* function)> duckdb_register_scalar_function(
+    "duckdb_register_scalar_function");
+inline Function<void*(FunctionInfo* info)> duckdb_scalar_function_get_extra_info(
+    "duckdb_scalar_function_get_extra_info");
+inline Function<void(FunctionInfo* info, const char* message)> duckdb_scalar_function_set_error(
+    "duckdb_scalar_function_set_error");
 
-TableFunction* duckdb_create_table_function();
-void duckdb_destroy_table_function(TableFunction** function);
-void duckdb_table_function_set_name(TableFunction* function, const char* name);
-void duckdb_table_function_add_parameter(TableFunction* function, LogicalType* type);
-void duckdb_table_function_set_extra_info(TableFunction* function, void* data, void (*destroy)(void*));
-void duckdb_table_function_set_bind(TableFunction* function, void (*bind)(BindInfo*));
-void duckdb_table_function_set_init(TableFunction* function, void (*init)(InitInfo*));
-void duckdb_table_function_set_local_init(TableFunction* function, void (*init)(InitInfo*));
-void duckdb_table_function_set_function(TableFunction* function, void (*produce)(FunctionInfo*, Chunk*));
-void duckdb_table_function_supports_projection_pushdown(TableFunction* function, bool supports);
-State duckdb_register_table_function(Connection* connection, TableFunction* function);
+inline Function<TableFunction*()> duckdb_create_table_function("duckdb_create_table_function");
+inline Function<void(TableFunction** function)> duckdb_destroy_table_function("duckdb_destroy_table_function");
+inline Function<void(TableFunction* function, const char* name)> duckdb_table_function_set_name(
+    "duckdb_table_function_set_name");
+inline Function<void(TableFunction* function, LogicalType* type)> duckdb_table_function_add_parameter(
+    "duckdb_table_function_add_parameter");
+inline Function<void(TableFunction* function, void* data, void (*destroy)(void*))> duckdb_table_function_set_extra_info(
+    "duckdb_table_function_set_extra_info");
+inline Function<void(TableFunction* function, void (*bind)(BindInfo*))> duckdb_table_function_set_bind(
+    "duckdb_table_function_set_bind");
+inline Function<void(TableFunction* function, void (*init)(InitInfo*))> duckdb_table_function_set_init(
+    "duckdb_table_function_set_init");
+inline Function<void(TableFunction* function, void (*init)(InitInfo*))> duckdb_table_function_set_local_init(
+    "duckdb_table_function_set_local_init");
+inline Function<void(TableFunction* function, void (*produce)(FunctionInfo*, Chunk*))>
+    duckdb_table_function_set_function("duckdb_table_function_set_function");
+inline Function<void(TableFunction* function, bool supports)> duckdb_table_function_supports_projection_pushdown(
+    "duckdb_table_function_supports_projection_pushdown");
+inline Function<State(Connection* connection, TableFunction* function)> duckdb_register_table_function(
+    "duckdb_register_table_function");
 
-void* duckdb_bind_get_extra_info(BindInfo* info);
-Value* duckdb_bind_get_parameter(BindInfo* info, Index index);
-void duckdb_bind_add_result_column(BindInfo* info, const char* name, LogicalType* type);
-void duckdb_bind_set_bind_data(BindInfo* info, void* data, void (*destroy)(void*));
-void duckdb_bind_set_cardinality(BindInfo* info, Index rows, bool is_exact);
-void duckdb_bind_set_error(BindInfo* info, const char* message);
-void* duckdb_init_get_extra_info(InitInfo* info);
-void* duckdb_init_get_bind_data(InitInfo* info);
-Index duckdb_init_get_column_count(InitInfo* info);
-Index duckdb_init_get_column_index(InitInfo* info, Index column);
-void duckdb_init_set_init_data(InitInfo* info, void* data, void (*destroy)(void*));
-void duckdb_init_set_max_threads(InitInfo* info, Index threads);
-void duckdb_init_set_error(InitInfo* info, const char* message);
-void* duckdb_function_get_extra_info(FunctionInfo* info);
-void* duckdb_function_get_init_data(FunctionInfo* info);
-void* duckdb_function_get_local_init_data(FunctionInfo* info);
-void duckdb_function_set_error(FunctionInfo* info, const char* message);
-}
+inline Function<void*(BindInfo* info)> duckdb_bind_get_extra_info("duckdb_bind_get_extra_info");
+inline Function<Value*(BindInfo* info, Index index)> duckdb_bind_get_parameter("duckdb_bind_get_parameter");
+inline Function<void(BindInfo* info, const char* name, LogicalType* type)> duckdb_bind_add_result_column(
+    "duckdb_bind_add_result_column");
+inline Function<void(BindInfo* info, void* data, void (*destroy)(void*))> duckdb_bind_set_bind_data(
+    "duckdb_bind_set_bind_data");
+inline Function<void(BindInfo* info, Index rows, bool is_exact)> duckdb_bind_set_cardinality(
+    "duckdb_bind_set_cardinality");
+inline Function<void(BindInfo* info, const char* message)> duckdb_bind_set_error("duckdb_bind_set_error");
+inline Function<void*(InitInfo* info)> duckdb_init_get_extra_info("duckdb_init_get_extra_info");
+inline Function<void*(InitInfo* info)> duckdb_init_get_bind_data("duckdb_init_get_bind_data");
+inline Function<Index(InitInfo* info)> duckdb_init_get_column_count("duckdb_init_get_column_count");
+inline Function<Index(InitInfo* info, Index column)> duckdb_init_get_column_index("duckdb_init_get_column_index");
+inline Function<void(InitInfo* info, void* data, void (*destroy)(void*))> duckdb_init_set_init_data(
+    "duckdb_init_set_init_data");
+inline Function<void(InitInfo* info, Index threads)> duckdb_init_set_max_threads("duckdb_init_set_max_threads");
+inline Function<void(InitInfo* info, const char* message)> duckdb_init_set_error("duckdb_init_set_error");
+inline Function<void*(FunctionInfo* info)> duckdb_function_get_extra_info("duckdb_function_get_extra_info");
+inline Function<void*(FunctionInfo* info)> duckdb_function_get_init_data("duckdb_function_get_init_data");
+inline Function<void*(FunctionInfo* info)> duckdb_function_get_local_init_data("duckdb_function_get_local_init_data");
+inline Function<void(FunctionInfo* info, const char* message)> duckdb_function_set_error("duckdb_function_set_error");
 // NOLINTEND(readability-identifier-naming)
 
 struct Destroy {
