@@ -74,7 +74,6 @@ HttpResponse CurlClient::Send(const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request.method);
     if (request.method == std::string_view("HEAD")) curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
   }
-  if (const std::string file = CertificateFile(); !file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
   Transfer transfer{.runtime = runtime_, .timeout_ms = request.timeout_ms};
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");

@@ -49,7 +49,7 @@ bool ShowsFolder(std::string_view folder);
 // The value of the first of these environment variables that has one.
 std::string Variable(std::initializer_list<const char*> names);
 
-// The file of certificate authorities that the user has named, if any.
-inline std::string CertificateFile() { return Variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}); }
+// The file of certificate authorities that the user has named, or else this machine's; empty if there is none.
+std::string CertificateFile();
 
 }  // namespace lakefeed

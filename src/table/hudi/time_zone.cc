@@ -1,12 +1,21 @@
 #include "table/hudi/time_zone.h"
 
 #include <chrono>
+#include <cstdlib>
 #include <ctime>
 
 #include "base/calendar.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+
+// Where libstdc++ looks for time zones. Its default is a path on the machine that built it.
+namespace __gnu_cxx {
+const char* zoneinfo_dir_override() {
+  const char* const named = std::getenv("TZDIR");
+  return named != nullptr && *named != '\0' ? named : "/usr/share/zoneinfo";
+}
+}  // namespace __gnu_cxx
 
 namespace lakefeed::hudi {
 

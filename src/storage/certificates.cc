@@ -1,0 +1,59 @@
+// Makes every HTTP client trust this machine's certificate authorities. libcurl's default is a path on the machine that
+// built it, and the vendors' libraries make clients that take no options of ours, as for credentials. All of them get
+// their handles from the two functions here, which stand before libcurl's own.
+
+#include <curl/curl.h>
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "storage/requests.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr const char* kUsualBundles[] = {
+    "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Alpine and Arch
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Red Hat and Amazon Linux
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",  // SUSE
+    "/etc/ssl/cert.pem",
+};
+
+void Trust(CURL* curl) {
+  static const std::string kFile = CertificateFile();
+  static const std::string kFolder = Variable({"SSL_CERT_DIR"});
+  if (curl == nullptr) return;
+  if (!kFile.empty() || !kFolder.empty())
+    curl_easy_setopt(curl, CURLOPT_CAINFO, kFile.empty() ? nullptr : kFile.c_str());
+  if (!kFolder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, kFolder.c_str());
+}
+
+template <typename Function>
+Function* FromLibcurl(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+}  // namespace
+
+std::string CertificateFile() {
+  if (std::string named = Variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}); !named.empty()) return named;
+  for (const char* bundle : kUsualBundles) {
+    if (access(bundle, R_OK) == 0) return bundle;
+  }
+  return "";
+}
+
+}  // namespace lakefeed
+
+CURL* curl_easy_init() {
+  static auto* const kInit = lakefeed::FromLibcurl<CURL*()>("curl_easy_init");
+  CURL* const curl = kInit();
+  lakefeed::Trust(curl);
+  return curl;
+}
+
+void curl_easy_reset(CURL* curl) {
+  static auto* const kReset = lakefeed::FromLibcurl<void(CURL*)>("curl_easy_reset");
+  kReset(curl);
+  lakefeed::Trust(curl);
+}
