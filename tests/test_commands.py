@@ -4,6 +4,7 @@ import pty
 import select
 import shutil
 import signal
+import subprocess
 import threading
 from pathlib import Path
 
@@ -227,3 +228,12 @@ def test_terminal_shows_a_live_line(pipe, running):
     assert b"\r" in shown and b"\n" not in shown
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("re", ["reset", "relocate"]), ("relocate --da", ["--data-only"]), ("run ", [])]
+)
+def test_bash_completes_commands_and_flags(typed, offered):
+    script = lakefeed("completions", "bash").stdout
+    script += 'COMP_WORDS=(lakefeed "$@"); COMP_CWORD=$#; _lakefeed; echo "${COMPREPLY[@]}"'
+    assert subprocess.check_output(["bash", "-c", script, "bash", *typed.split(" ")], text=True).split() == offered

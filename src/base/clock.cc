@@ -6,6 +6,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/checksum.h"
 #include "base/error.h"
 
 namespace lakefeed {
@@ -39,6 +40,8 @@ std::string Random::NextUuid() {
   return fmt::format("{:08x}-{:04x}-4{:03x}-{:04x}-{:012x}", high >> 32, high >> 16 & 0xFFFF, high & 0xFFF,
                      0x8000 | (low >> 50), low & 0xFFFFFFFFFFFF);
 }
+
+uint64_t SeededRandom::Next() { return state_ = Hash64(std::to_string(state_)); }
 
 Clock& SystemClock() {
   static RealClock clock;

@@ -21,6 +21,16 @@ class Random {
   std::string NextUuid();
 };
 
+// The same numbers for the same seed. One thread at a time.
+class SeededRandom final : public Random {
+ public:
+  explicit SeededRandom(uint64_t seed) : state_(seed) {}
+  uint64_t Next() override;
+
+ private:
+  uint64_t state_;
+};
+
 Clock& SystemClock();
 Random& SystemRandom();
 

@@ -16,7 +16,7 @@ PipelineConfig PipelineArguments::Load() const {
   if (file.empty() ? from.empty() || to.empty() : !from.empty() || !to.empty()) {
     throw Error(ErrorKind::kConfig, "give either a pipeline file, or both --from and --to");
   }
-  PipelineConfig config = file.empty() ? PipelineConfig() : LoadPipelineFile(file);
+  PipelineConfig config = file.empty() ? PipelineConfig() : LoadPipelineFile(file, is_on_stdin);
   if (file.empty()) {
     // With a catalog, a name such as ns.orders is one of its tables, unless a file or folder has it.
     std::error_code ignored;
@@ -101,6 +101,12 @@ void Print(const std::string& line) {
   std::fwrite(line.data(), 1, line.size(), stdout);
   std::fputc('\n', stdout);
   std::fflush(stdout);
+}
+
+void PrintWhole(const std::string& line) {
+  Print(line);
+  if (std::ferror(stdout) != 0)
+    throw Error(ErrorKind::kUnavailable, "cannot write the output: {}", std::generic_category().message(errno));
 }
 
 void PrintJson(const Json& object) { Print(DumpJson(object)); }

@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "base/task_lines.h"
 #include "compat/arroyo/import_request.h"
 #include "compat/streamer.h"
-#include "pipeline/config.h"
+#include "pipeline/pipeline.h"
 #include "pipeline/reset.h"
 
 // The commands, apart from the parsing of their arguments. Each returns the exit code, or throws.
@@ -38,6 +39,7 @@ struct ResourceArguments {
 // A pipeline, given by a file or by flags.
 struct PipelineArguments {
   std::string file;
+  bool is_on_stdin = false;  // the text of that file
   std::string from;
   std::string to;
   std::optional<std::string> name;
@@ -61,6 +63,19 @@ struct RunArguments {
   bool dry_run = false;
   std::optional<int64_t> max_batches;
   ResourceArguments resources;
+};
+
+// Of plan, work and commit, and of those steps of a relocation.
+struct StepArguments {
+  std::vector<std::string> files;  // of lines
+  int64_t workers = 1;
+  std::optional<std::string> task_bytes;
+  std::optional<int64_t> task;
+  ResourceArguments resources;
+
+  TaskSizing Sizing() const;
+  // Prints a result for each task, with the body that `work` gives.
+  void WorkOnTasks(const std::function<std::string(const Task&)>& work) const;
 };
 
 struct QueryArguments {
@@ -97,6 +112,8 @@ struct RelocateArguments {
   bool current_only = false;
   bool data_only = false;
   bool skip_missing_history = false;
+  std::string step;  // empty for all
+  StepArguments steps;
   bool dry_run = false;
   bool json = false;
   AccessArguments access;
@@ -112,6 +129,9 @@ struct VerifyArguments {
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime);
 // Runs a pipeline that is complete.
 int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, Runtime& runtime);
+int Plan(const PipelineArguments& pipeline, const StepArguments& arguments, Runtime& runtime);
+int Work(const PipelineArguments& pipeline, const StepArguments& arguments, Runtime& runtime);
+int Commit(const PipelineArguments& pipeline, const StepArguments& arguments, Runtime& runtime);
 int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime);
 int Init(const PipelineArguments& pipeline, const Runtime& runtime);
 int Validate(const PipelineArguments& pipeline, bool offline, const Runtime& runtime);
@@ -135,5 +155,12 @@ std::string DescribeBacklog(const Backlog& backlog);
 // A line of results, on standard output.
 void Print(const std::string& line);
 void PrintJson(const Json& object);
+// For a line that another step needs. Throws kUnavailable if it cannot be written.
+void PrintWhole(const std::string& line);
+void PrintPlan(const TaskPlan& plan);
+void PrintSummary(const Tally& total, int64_t duration_ms, bool json);
+
+// Runs one of the steps, which a signal stops with kUnavailable.
+int RunStep(Runtime& runtime, const std::function<void()>& step);
 
 }  // namespace lakefeed::cli

@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "cli/command.h"
+#include "cli/completions.h"
+#include "cli/signals.h"
 
 namespace lakefeed::cli {
 namespace {
@@ -27,6 +29,45 @@ void AddAccessOptions(CLI::App& command, AccessArguments& access) {
 void AddResourceOptions(CLI::App& command, ResourceArguments& resources, const char* memory_help) {
   command.add_option("--threads", resources.threads, "Default: one for each core")->check(CLI::Range(1, 1024));
   command.add_option("--memory", resources.memory, memory_help)->type_name("SIZE");
+}
+
+void AddFileOption(CLI::App& command, PipelineArguments& pipeline, const char* help) {
+  CLI::Option* const file = command.add_option("FILE", pipeline.file, help);
+  command.add_flag("--stdin", pipeline.is_on_stdin, "Read the text of FILE from standard input")->needs(file);
+}
+
+void AddSizingOptions(CLI::App& command, StepArguments& steps) {
+  command.add_option("--workers", steps.workers, "How many tasks can run at once; default: 1")
+      ->check(CLI::Range(1, 1'000'000));
+  command.add_option("--task-bytes", steps.task_bytes, "The most input for one task; default: 1GiB")->type_name("SIZE");
+}
+
+void AddTaskOption(CLI::App& command, StepArguments& steps) {
+  command.add_option("--task", steps.task, "Run only the task with this number");
+}
+
+CLI::App* AddStep(CLI::App& app, const char* name, const char* description, const char* lines_help,
+                  PipelineArguments& pipeline, StepArguments& steps) {
+  CLI::App* const command = app.add_subcommand(name, description);
+  AddFileOption(*command, pipeline, "A pipeline file");
+  command->get_option("FILE")->required();
+  if (lines_help != nullptr) command->add_option("LINES", steps.files, lines_help)->required();
+  AddAccessOptions(*command, pipeline.access);
+  AddResourceOptions(*command, steps.resources, "As for run");
+  return command;
+}
+
+std::vector<CommandHelp> HelpOf(const CLI::App& app) {
+  std::vector<CommandHelp> commands;
+  for (const CLI::App* command : app.get_subcommands(nullptr)) {
+    CommandHelp& help = commands.emplace_back(command->get_name(), command->get_description());
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->get_group().empty()) continue;
+      for (const std::string& name : option->get_lnames())
+        help.flags.push_back({name, option->get_description(), option->get_expected_min() > 0});
+    }
+  }
+  return commands;
 }
 
 CLI::App* AddQuery(CLI::App& app, QueryArguments& query) {
@@ -85,7 +126,14 @@ CLI::App* AddRelocate(CLI::App& app, RelocateArguments& relocate) {
   command->add_option("--to-storage", relocate.to_storage, "A storage key for the destination; may repeat")
       ->type_name("K=V")
       ->allow_extra_args(false);
-  command->add_flag("--dry-run", relocate.dry_run, "List the files and their bytes, and write nothing");
+  CLI::Option* const dry_run =
+      command->add_flag("--dry-run", relocate.dry_run, "List the files and their bytes, and write nothing");
+  command->add_option("--step", relocate.step, "Take one step of a move that is spread over machines")
+      ->check(CLI::IsMember({"plan", "work", "commit"}))
+      ->excludes(dry_run);
+  command->add_option("LINES", relocate.steps.files, "For a step: files of tasks, or of the plan and its results");
+  AddSizingOptions(*command, relocate.steps);
+  AddTaskOption(*command, relocate.steps);
   command->add_flag("--json", relocate.json, "Print results as JSON, one object a line");
   AddAccessOptions(*command, relocate.access);
   return command;
@@ -103,7 +151,7 @@ CLI::App* AddVerify(CLI::App& app, VerifyArguments& verify) {
 CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& description,
                      PipelineArguments& pipeline, const char* file_help) {
   CLI::App* const command = app.add_subcommand(name, description);
-  if (file_help != nullptr) command->add_option("FILE", pipeline.file, file_help);
+  if (file_help != nullptr) AddFileOption(*command, pipeline, file_help);
   command->add_option("--from", pipeline.from, "A table, folder, glob or file to read")->type_name("PATH");
   command->add_option("--to", pipeline.to, "The table to write")->type_name("PATH");
   command->add_option("--name", pipeline.name, "The name that progress is kept under");
@@ -233,6 +281,20 @@ int Main(int argc, char** argv, Runtime& runtime) {
   arroyo::ImportRequest takeover;
   const CLI::App* const import_command = AddImportArroyo(app, takeover, pipeline);
 
+  StepArguments steps;
+  CLI::App* const plan_command =
+      AddStep(app, "plan", "Divide a pipeline's next batch into tasks", nullptr, pipeline, steps);
+  AddSizingOptions(*plan_command, steps);
+  CLI::App* const work_command = AddStep(app, "work", "Run tasks, and print their results",
+                                         "Files of tasks; - is standard input", pipeline, steps);
+  AddTaskOption(*work_command, steps);
+  const CLI::App* const commit_command = AddStep(app, "commit", "Commit the results of a plan, and print the next plan",
+                                                 "Files of the plan and its results", pipeline, steps);
+
+  std::string shell;
+  CLI::App* const completions_command = app.add_subcommand("completions", "Print a shell's completion script");
+  completions_command->add_option("SHELL", shell)->required()->check(CLI::IsMember({"bash", "zsh", "fish"}));
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -249,6 +311,13 @@ int Main(int argc, char** argv, Runtime& runtime) {
   if (verify_command->parsed()) return Verify(verify, runtime);
   if (streamer_command->parsed()) return Streamer(job, pipeline, run, runtime);
   if (import_command->parsed()) return ImportArroyo(takeover, pipeline, runtime);
+  if (plan_command->parsed()) return Plan(pipeline, steps, runtime);
+  if (work_command->parsed()) return Work(pipeline, steps, runtime);
+  if (commit_command->parsed()) return Commit(pipeline, steps, runtime);
+  if (completions_command->parsed()) {
+    Print(CompletionScript(shell, HelpOf(app)));
+    return 0;
+  }
   std::fputs(app.help().c_str(), stderr);
   return static_cast<int>(ErrorKind::kConfig);
 }
@@ -275,6 +344,7 @@ int Guarded(int argc, char** argv, Runtime& runtime) {
 
 int main(int argc, char** argv) {
   lakefeed::TuneAllocator();
+  lakefeed::cli::FollowParent();
   lakefeed::Runtime runtime;
   const int code = lakefeed::cli::Guarded(argc, argv, runtime);
   // The AWS SDK's threads are still running, so static objects must not be destroyed under them.

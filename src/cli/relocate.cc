@@ -101,6 +101,16 @@ void Advise(const relocate::Report& report, const relocate::Request& request) {
 
 int Relocate(const RelocateArguments& arguments, Runtime& runtime) {
   relocate::Request request = RequestOf(arguments);
+  const StepArguments& steps = arguments.steps;
+  if (steps.files.empty() == (arguments.step == "work" || arguments.step == "commit"))
+    throw Error(ErrorKind::kConfig, "relocate takes FROM and TO, and only with --step work or commit, files of lines");
+  if (arguments.step == "plan")
+    return RunStep(runtime, [&] { PrintPlan(relocate::PlanCopies(request, steps.Sizing(), runtime)); });
+  if (arguments.step == "work") {
+    return RunStep(runtime, [&] {
+      steps.WorkOnTasks([&](const Task& task) { return relocate::RunCopies(request, task, runtime); });
+    });
+  }
   request.on_planned = [&](const Location& from, const Location& to, int64_t bytes) {
     if (arguments.json)
       return PrintJson({{"event", "file"}, {"path", from.ToString()}, {"to", to.ToString()}, {"bytes", bytes}});
@@ -113,7 +123,8 @@ int Relocate(const RelocateArguments& arguments, Runtime& runtime) {
   try {
     std::optional<ProgressLine> line;
     if (!arguments.dry_run) line.emplace(meter.bytes_done, std::bind_front(Describe, std::cref(meter)));
-    report = relocate::Relocate(request, meter, runtime);
+    report = arguments.step == "commit" ? relocate::CommitCopies(request, Harvest::Read(steps.files), meter, runtime)
+                                        : relocate::Relocate(request, meter, runtime);
   } catch (const Stopped&) {
     throw Error(ErrorKind::kUnavailable, "stopped before the move was complete; run it again to go on");
   }

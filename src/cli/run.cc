@@ -82,17 +82,19 @@ int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, 
   if (is_terminal) line.emplace(meter.bytes, std::bind_front(DescribeProgress, std::cref(meter)));
   const Tally total = RunPipeline(config, options, runtime);
   line.reset();
-
-  if (json) {
-    Json summary = ToJson("summary", total, SteadyMs() - started_ms);
-    summary["batches"] = total.batches;
-    PrintJson(summary);
-  } else {
-    Print(total.batches == 0 ? "Nothing new was loaded."
-                             : fmt::format("Loaded {}, with {}.", Describe(total, SteadyMs() - started_ms),
-                                           CountOf(total.batches, "commit")));
-  }
+  PrintSummary(total, SteadyMs() - started_ms, json);
   return 0;
+}
+
+void PrintSummary(const Tally& total, int64_t duration_ms, bool json) {
+  if (json) {
+    Json summary = ToJson("summary", total, duration_ms);
+    summary["batches"] = total.batches;
+    return PrintJson(summary);
+  }
+  Print(total.batches == 0
+            ? "Nothing new was loaded."
+            : fmt::format("Loaded {}, with {}.", Describe(total, duration_ms), CountOf(total.batches, "commit")));
 }
 
 }  // namespace lakefeed::cli

@@ -1,8 +1,11 @@
 #include "cli/signals.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <string_view>
 
 #include "base/error.h"
@@ -47,6 +50,13 @@ void HandleSignals(std::atomic<bool>& stop_requested) {
   // A reader of our output that goes away, or a limit on file size, must not end a batch without a word.
   Handle(SIGPIPE, SIG_IGN);
   Handle(SIGXFSZ, SIG_IGN);
+}
+
+void FollowParent() {
+  const char* const parent = std::getenv("LAKEFEED_PARENT");
+  if (parent == nullptr) return;
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (kill(std::atoi(parent), 0) != 0 && errno == ESRCH) raise(SIGTERM);
 }
 
 }  // namespace lakefeed::cli

@@ -8,4 +8,7 @@ namespace lakefeed::cli {
 // request hangs. A second ends it at once. Either is safe: progress changes only by a commit.
 void HandleSignals(std::atomic<bool>& stop_requested);
 
+// If LAKEFEED_PARENT holds the id of the process that started this one, has the end of that be a SIGTERM here.
+void FollowParent();
+
 }  // namespace lakefeed::cli

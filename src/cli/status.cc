@@ -60,7 +60,7 @@ void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
 int Status(const PipelineArguments& pipeline, const Runtime& runtime) {
   const auto print = pipeline.json ? PrintAsJson : PrintAsText;
   SetLogLevel(LogLevel::kError);  // what a run would warn of is not the question
-  if (!pipeline.access.IsTable(pipeline.file)) {
+  if (pipeline.is_on_stdin || !pipeline.access.IsTable(pipeline.file)) {
     const PipelineConfig config = pipeline.Load();
     print(config, ReadStatus(config, true, runtime));
     return 0;

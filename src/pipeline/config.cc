@@ -335,7 +335,7 @@ std::string ReadTextFile(const Location& file, const StorageOptions& storage) {
   return text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
-PipelineConfig LoadPipelineFile(const std::string& path) {
+PipelineConfig LoadPipelineFile(const std::string& path, bool is_on_stdin) {
   const std::string folder = Location::Parse(path).Parent().ToString();
   PipelineConfig config{.file = path, .sources = {}};
   std::vector<PathMapping> map_paths;
@@ -348,8 +348,10 @@ PipelineConfig LoadPipelineFile(const std::string& path) {
   };
   const auto read_batch = [&](Value batch) {
     batch.ReadKeys({{"interval", [&](Value v) { config.interval_ms = v.DurationMs(); }},
-                    {"max_bytes", [&](Value v) { config.limits.bytes_max = v.Bytes(); }},
-                    {"max_files", [&](Value v) { config.limits.files_max = v.Integer(1, INT32_MAX); }}});
+                    {"max_bytes", [&](Value v) { config.task_limits.bytes_max = config.limits.bytes_max = v.Bytes(); }},
+                    {"max_files", [&](Value v) {
+                       config.task_limits.files_max = config.limits.files_max = v.Integer(1, INT32_MAX);
+                     }}});
   };
   const Keys keys = {{"name", [&](Value v) { config.name = v.Text(); }},
                      {"sources", read_sources},
@@ -358,7 +360,7 @@ PipelineConfig LoadPipelineFile(const std::string& path) {
                      {"sql_file", [&](Value v) { set_sql(ReadTextFile(Location::Parse(v.Text(), folder), {})); }},
                      {"map_paths", [&](Value v) { ReadMapPaths(v, folder, map_paths); }},
                      {"batch", read_batch}};
-  YamlValue::ReadFile(path, [&](Value root) { root.ReadKeys(keys, {"sources", "target"}); });
+  YamlValue::ReadFile(path, is_on_stdin, [&](Value root) { root.ReadKeys(keys, {"sources", "target"}); });
   config.target.map_paths.append_range(map_paths);
   for (SourceConfig& source : config.sources) source.table.map_paths.append_range(map_paths);
   return config;

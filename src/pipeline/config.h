@@ -45,7 +45,8 @@ struct PipelineConfig {
   std::optional<Location> quarantine_path;
   TargetConfig target;
   int64_t interval_ms = 10 * kSecondMs;
-  BatchLimits limits = {.bytes_max = kGiB, .files_max = 10'000};  // for each source
+  BatchLimits limits = {.bytes_max = kGiB, .files_max = 10'000};               // for each source
+  BatchLimits task_limits = {.bytes_max = 1024 * kGiB, .files_max = 100'000};  // where tasks share a batch
   bool refreshes = false;  // the first batch reads all input again, and replaces the table's rows
 
   // For pipelines that stand in for another program's job.
@@ -56,8 +57,9 @@ struct PipelineConfig {
   bool commits_when_idle = false;
 };
 
-// Reads a pipeline file. Throws kConfig, listing every problem with its line.
-PipelineConfig LoadPipelineFile(const std::string& path);
+// Reads a pipeline file, whose text may come from standard input instead. Throws kConfig, listing every problem with
+// its line.
+PipelineConfig LoadPipelineFile(const std::string& path, bool is_on_stdin = false);
 
 // For values that also come from the command line. Each throws kConfig.
 BadData ParseBadData(std::string_view text);

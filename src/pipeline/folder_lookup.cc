@@ -32,8 +32,22 @@ class FolderLookup final : public Source {
     return config_.use.starts_batches && List() != committed_listing_ ? Idle() : nullptr;
   }
 
-  std::unique_ptr<SourceBatch> Idle() override {
+  std::unique_ptr<SourceBatch> Idle() override { return NewBatch(List()); }
+
+  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& /*target_columns*/) override {
     const uint64_t listing = List();
+    if (TableBatch::PlanIn(pin) != std::to_string(listing)) return nullptr;
+    auto batch = TableBatch::AsPinned(NewBatch(listing), pin);
+    // A file may have changed before it was decoded.
+    return List() == listing ? std::move(batch) : nullptr;
+  }
+
+  Backlog backlog() const override { return {}; }
+  Backlog MeasureBacklog() override { return {}; }
+  int64_t rest_ms() const override { return 0; }
+
+ private:
+  std::unique_ptr<TableBatch> NewBatch(uint64_t listing) {
     if (!table_ || listing != table_listing_) {
       table_.reset();
       table_ = OpenFilesAsTable(config_, runtime_);
@@ -45,15 +59,10 @@ class FolderLookup final : public Source {
         TableChanges(table_, plain, runtime_),
         TableBatch::Owner{whole, whole, [this, listing](const Schema& schema) { return StateWith(listing, schema); },
                           [this, listing](bool) { committed_listing_ = listing; },
-                          config_.use.starts_batches && listing != committed_listing_},
+                          config_.use.starts_batches && listing != committed_listing_, "", std::to_string(listing)},
         config_.use);
   }
 
-  Backlog backlog() const override { return {}; }
-  Backlog MeasureBacklog() override { return {}; }
-  int64_t rest_ms() const override { return 0; }
-
- private:
   uint64_t List() const {
     std::atomic<uint64_t> hash = 0;
     ResolvingSchema([&] {

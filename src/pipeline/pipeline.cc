@@ -4,10 +4,8 @@
 #include <mutex>
 
 #include "base/log.h"
-#include "base/text.h"
+#include "pipeline/batch_commit.h"
 #include "pipeline/open_source.h"
-#include "pipeline/pass.h"
-#include "pipeline/quarantine.h"
 #include "storage/meanwhile.h"
 
 namespace lakefeed {
@@ -19,23 +17,6 @@ constexpr uint64_t kRedoPauseMs = 50;
 constexpr int64_t kFreshTargetMs = kSecondMs;
 constexpr int kOutdatedBatchesMax = 20;
 constexpr int kUnfinishedBatchesMax = 4;
-
-// One attempt's files and bad records, and what reading into them gave.
-struct Written {
-  std::unique_ptr<AttemptWriter> writer;  // null while there are no columns
-  std::unique_ptr<BadRecords> bad_records;
-  std::optional<Pass> pass;  // nothing if the batch must be read again
-};
-
-// Work whose failure costs no row, and which a later batch or run does again.
-void Try(std::string_view what, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kBug) throw;
-    Warn("could not {}, which is left for later: {}", what, error.what());
-  }
-}
 
 std::vector<std::string> NameInputs(const Inputs& inputs) {
   std::vector<std::string> names;
@@ -62,7 +43,7 @@ class Run {
     try {
       Tidy();
       // The last run may have died between its commit and the upkeep after it.
-      if (feed_.state().attempt.batch > 0) Tend();
+      if (feed_.state().attempt.batch > 0) TendTarget(feed_);
       while (total_.batches < options_.batches_max.value_or(INT64_MAX) && Step()) runtime_.ThrowIfStopped();
       if (unconfirmed_) feed_.RequireStanding();
       if (total_.batches > 0) Tidy();
@@ -100,7 +81,7 @@ class Run {
     for (const PendingFile& file : files) tally.output_bytes += file.bytes;
     total_.Add(tally);
     Info("finished {} ({})", CountOf(tally.output_files, "file"), FormatBytes(tally.output_bytes));
-    Tend();
+    TendTarget(feed_);
     return next_due_ms;
   }
 
@@ -287,52 +268,22 @@ class Run {
   }
 
   void Commit(Inputs& inputs, Written& written, const Pass& pass, int64_t started_ms) {
-    SplitReport read = pass.read;
-    read.bad_records += written.bad_records->rows();
-    const int64_t rows = pass.rows - written.bad_records->rows();
     const int64_t previous_commit_ms = feed_.state().written_ms;
-    is_committing_ = true;
-    const auto [files, deleted_keys, rows_updated, rows_deleted] = written.writer->Close();
-    State next = feed_.state().Successor(attempt_);
-    next.sources = sources_.Stage(inputs, attempt_);
-    next.deleted_keys = deleted_keys;
-    next.quarantine = written.bad_records->Close();
-    next.rows += rows;
-    next.bad_records += read.bad_records;
-    next.rescued_rows += read.rescued_rows;
     const Schema schema_before = feed_.target().InputSchema();
-    if (feed_.Commit(std::move(next), *written.writer, files) != CommitOutcome::kLanded) return StandBack();
+    is_committing_ = true;
+    const auto tally = CommitBatch(feed_, sources_, inputs, attempt_, written, pass);
+    if (!tally) return StandBack();
     is_committing_ = false;
     unconfirmed_ = true;
     outdated_batches_ = 0;
-
-    Tally tally{.batches = 1,
-                .rows = rows,
-                .input_files = pass.files,
-                .input_bytes = read.bytes,
-                .output_files = std::ssize(files),
-                .bad_records = read.bad_records,
-                .rescued_rows = read.rescued_rows,
-                .rows_updated = rows_updated,
-                .rows_deleted = rows_deleted,
-                .skipped_sources = std::ranges::count_if(inputs, [](const Input& input) { return !input.batch; })};
-    for (const PendingFile& file : files) tally.output_bytes += file.bytes;
-    total_.Add(tally);
-    PublishQuarantine(feed_.state(), feed_.progress(), config_, runtime_);
-    sources_.Accept(inputs, true);
-    Explain(written, read, schema_before);
+    total_.Add(*tally);
+    ConcludeBatch(feed_, sources_, inputs, written, *tally, schema_before, runtime_);
     if (options_.on_commit)
       options_.on_commit(
-          {attempt_.batch, feed_.target().version(), SteadyMs() - started_ms, tally, sources_.backlog()});
+          {attempt_.batch, feed_.target().version(), SteadyMs() - started_ms, *tally, sources_.backlog()});
     if (note_ == attempt_ || attempt_.batch % kCommitsBetweenTidying == 0) Tidy();
     ++attempt_.batch;
-    Try("compact the table or end its old versions",
-        [&] { feed_.target().Maintain(tally.output_files, previous_commit_ms); });
-    Tend();
-  }
-
-  void Tend() {
-    Try("write a checkpoint or clean old metadata", [&] { feed_.target().Tend(); });
+    MaintainTarget(feed_, *tally, previous_commit_ms);
   }
 
   // After a commit that did not land. Its files stay until a committed state proves that it lost.
@@ -353,38 +304,9 @@ class Run {
     runtime_.Sleep(static_cast<int64_t>(runtime_.random->Next() % (kRedoPauseMs * outdated_batches_)));
   }
 
-  void Explain(const Written& written, const SplitReport& read, const Schema& before) {
-    std::vector<std::string> added;
-    for (const Field& field : written.writer->schema().fields) {
-      const auto old = before.Named(field.key(), &field - written.writer->schema().fields.data());
-      if (!old && field.origin)
-        Info("the column '{}' is stored as '{}', since the target cannot hold that name", Excerpt(*field.origin),
-             field.name);
-      if (!old || before.fields[*old].type.CountLeaves() != field.type.CountLeaves())
-        added.push_back(Excerpt(field.name));
-    }
-    if (!before.fields.empty() && feed_.target().InputSchema().CountLeaves() > before.CountLeaves())
-      Info("new columns or fields: {}", Join(added, ", "));
-    if (read.rescued_rows > 0) {
-      Warn("{} had values that do not fit their columns; those cells are null, and the values are in {}",
-           CountOf(read.rescued_rows, "row"), kRescuedColumn);
-    }
-    if (read.bad_records > 0) {
-      Warn("{} {}; one is {}", CountOf(read.bad_records, "bad record"),
-           written.bad_records->are_kept() ? "quarantined in " + QuarantineFolder(feed_.progress(), config_).ToString()
-                                           : "dropped",
-           written.bad_records->first());
-    }
-  }
-
   void Tidy() {
     if (feed_.state().attempt.batch == 0 || feed_.state().attempt == tidied_) return;
-    Try("remove old progress and the files of failed attempts", [&] {
-      feed_.progress().Tidy(feed_.state(), [&](const ProgressStore::AttemptFilter& has_lost) {
-        feed_.target().RemoveAttempts(has_lost);
-      });
-      tidied_ = feed_.state().attempt;
-    });
+    if (TidyProgress(feed_)) tidied_ = feed_.state().attempt;
   }
 
   // Only when every file of this tag is committed or deleted.

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "pipeline/open_source.h"
+#include "storage/byte_stream.h"
 
 namespace lakefeed {
 namespace {
@@ -55,6 +56,21 @@ std::optional<std::string> BadRecords::Close() {
   if (!upload_) return std::nullopt;
   upload_->Finish();
   return name_;
+}
+
+bool BadRecords::AddPart(const Part& part) {
+  rows_ += part.rows;
+  if (first_.empty()) first_ = part.first;
+  if (part.attachment.empty()) return true;
+  are_kept_ = true;
+  ObjectStore& store = progress_.attachments();
+  const auto object = store.Stat(part.attachment);
+  if (!object) return false;
+  if (!upload_) upload_ = store.StartUpload(name_);
+  const auto stream = ReadRange(store.Open(*object), {.end = object->size, .ahead_until = object->size});
+  std::string block(kMiB, '\0');
+  while (const size_t count = stream->Read(block)) upload_->Append({block.data(), count});
+  return true;
 }
 
 Location QuarantineFolder(const ProgressStore& progress, const PipelineConfig& config) {

@@ -12,12 +12,13 @@ namespace lakefeed {
 // Collects one attempt's bad records, a JSON line each, in an attachment of its state.
 class BadRecords {
  public:
-  // `config` and `progress` must outlive it. `before_keeping` is called before each record that is kept.
+  // `config` and `progress` must outlive it. `before_keeping` is called before each record that is kept. A task
+  // gives the tag of its try.
   BadRecords(const PipelineConfig& config, ProgressStore& progress, Attempt attempt,
-             std::function<void()> before_keeping)
+             std::function<void()> before_keeping, std::optional<uint32_t> tag = {})
       : config_(config),
         progress_(progress),
-        name_(ProgressStore::AttachmentName(attempt, "quarantine")),
+        name_(ProgressStore::AttachmentName(attempt, tag ? fmt::format("{:08x}.quarantine", *tag) : "quarantine")),
         before_keeping_(std::move(before_keeping)) {}
 
   // Thread-safe. Keeps it if its source quarantines.
@@ -26,6 +27,16 @@ class BadRecords {
   void AddRow(std::string_view row, const std::string& reason);
   // Makes those that are kept durable, and gives the attachment's name if there are any.
   std::optional<std::string> Close();
+
+  // Those of one task.
+  struct Part {
+    int64_t rows = 0;
+    std::string first = {};
+    std::string attachment = {};  // empty if none are kept
+  };
+  Part ClosePart() { return {rows_, first_, Close().value_or("")}; }
+  // False if its attachment is gone.
+  [[nodiscard]] bool AddPart(const Part& part);
 
   int64_t rows() const { return rows_; }
   // Where the first was and why it is bad, and what became of it.

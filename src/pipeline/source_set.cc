@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "pipeline/open_source.h"
 #include "source/split_workers.h"
@@ -129,14 +130,17 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
   }
 }
 
-std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
+Schema SourceSet::TargetColumns() const {
   const PipelineConfig& config = feed_.config();
-  if (!config.script) {
-    Schema hints = config.target.columns.value_or(feed_.target().InputSchema());
-    // A row that deletes needs only its key.
-    for (Field& column : hints.fields) column.nullable |= config.target.upserts();
-    return slot.source->Plan(limits, hints);
-  }
+  if (config.script) return {};
+  Schema hints = config.target.columns.value_or(feed_.target().InputSchema());
+  // A row that deletes needs only its key.
+  for (Field& column : hints.fields) column.nullable |= config.target.upserts();
+  return hints;
+}
+
+std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
+  if (!feed_.config().script) return slot.source->Plan(limits, TargetColumns());
   for (;;) {
     auto batch = slot.source->Plan(limits, {});
     if (!batch || batch->splits().empty() || !batch->schema().fields.empty()) return batch;
@@ -153,6 +157,16 @@ std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_id
   if (!replaces_ && feed_.config().target.mode != WriteMode::kOverwrite) return PlanNew(limits, even_if_idle);
   replaces_ = replaces_ || PlanNew(kGlance, even_if_idle);
   return replaces_ ? std::optional(PlanAll()) : std::nullopt;
+}
+
+std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& pins) {
+  Inputs inputs;
+  for (Slot& slot : slots_) {
+    auto batch = slot.source ? slot.source->Replan(Json::parse(pins.at(inputs.size())), TargetColumns()) : nullptr;
+    if (!batch) return std::nullopt;
+    inputs.emplace_back(&slot.config, std::move(batch), slot.stored ? &*slot.stored : nullptr);
+  }
+  return inputs;
 }
 
 Inputs SourceSet::PlanAll() {

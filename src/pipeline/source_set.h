@@ -27,6 +27,8 @@ class SourceSet {
   // The next batch, which lasts until the next call. May first commit where a late source starts.
   // Nothing if no source has anything new, unless `even_if_idle`.
   std::optional<Inputs> Plan(const BatchLimits& limits, bool even_if_idle);
+  // The same for a batch that another process has pinned. Nothing if a source can no longer give its part.
+  std::optional<Inputs> Replan(const std::vector<std::string>& pins);
   // Whether that batch is all the input, to take the place of the target's rows.
   bool replaces() const { return replaces_; }
   // The state of all sources after a batch that was folded.
@@ -57,6 +59,7 @@ class SourceSet {
   void StoreStart();
   // Runs `work`, unless the slot has failed. Notes a SchemaFailure if the source may be skipped.
   void Resolving(Slot& slot, const std::function<void()>& work);
+  Schema TargetColumns() const;
   std::unique_ptr<SourceBatch> PlanOne(Slot& slot, const BatchLimits& limits);
   SourceState Finish(const Slot& slot, std::optional<SourceState> staged) const;
 

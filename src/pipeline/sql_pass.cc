@@ -77,7 +77,7 @@ class SqlPass {
     } catch (const SqlError& error) {
       // It may have failed on columns that were not final.
       if (Revise() || RefuseMisfits() || SettleSchemas()) return std::nullopt;
-      throw Error(error.kind(), "{}{}", error.what(), AdviceOn(error));
+      throw SqlError(error.kind(), "{}{}", error.what(), AdviceOn(error));
     }
     std::vector<ReadResult> reads(inputs_.size());
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -91,6 +91,15 @@ class SqlPass {
     for (const ReadResult& read : reads) rescued_rows += read.total.rescued_rows;
     if (!rescues_.AllCameOut(rescued_rows) && RefuseMisfits()) return std::nullopt;
     return reads;
+  }
+
+  std::string ObstacleToSplitting(size_t input) {
+    SqlEngine engine({.threads = 1}, runtime_);
+    try {
+      return engine.ObstacleToSplitting(AddTables(engine).Sql(false), {"", inputs_[input].config->name});
+    } catch (const SqlError& error) {
+      throw SqlError(error.kind(), "{}{}", error.what(), AdviceOn(error));
+    }
   }
 
  private:
@@ -111,11 +120,7 @@ class SqlPass {
     SqlEngine engine(
         {runtime_.MemoryBudget() / 8 * (keeps_order ? 4 : 5), output_.threads, config_.narrows_hugeints, keeps_order},
         runtime_);
-    SqlTables tables(*config_.script, engine);
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      inputs_[i].batch ? tables.AddSource(inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(inputs_[i], inputs_);
-    }
-    tables.AddTarget(feed_.target(), config_.target, feed_.is_refreshing());
+    const SqlTables tables = AddTables(engine);
     const auto sink = [&](const Schema& schema) -> BatchConsumer {
       gatherer_ = std::make_unique<Gatherer>(output_, output_.begin(schema));
       return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
@@ -126,6 +131,15 @@ class SqlPass {
     keeps_order || config_.script->orders_rows() ? engine.Run(tables.Sql(sorts), sink)
                                                  : engine.RunInParallel(tables.Sql(sorts), sink);
     gatherer_->Flush();
+  }
+
+  SqlTables AddTables(SqlEngine& engine) {
+    SqlTables tables(*config_.script, engine);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      inputs_[i].batch ? tables.AddSource(inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(inputs_[i], inputs_);
+    }
+    tables.AddTarget(feed_.target(), config_.target, feed_.is_refreshing());
+    return tables;
   }
 
   Relation NewRowsOf(size_t index) {
@@ -211,6 +225,10 @@ class SqlPass {
 std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, Feed& feed, const Output& output,
                                               const Runtime& runtime) {
   return SqlPass(inputs, feed, output, runtime).Run();
+}
+
+std::string ObstacleToSplitting(Inputs& inputs, size_t input, Feed& feed, const Runtime& runtime) {
+  return SqlPass(inputs, feed, {}, runtime).ObstacleToSplitting(input);
 }
 
 }  // namespace lakefeed

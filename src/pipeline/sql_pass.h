@@ -8,4 +8,7 @@ namespace lakefeed {
 // did not. Gives what was read of each input, or nothing if it has revised them.
 std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime);
 
+// As SqlEngine's, for the new rows of one input.
+std::string ObstacleToSplitting(Inputs& inputs, size_t input, Feed& feed, const Runtime& runtime);
+
 }  // namespace lakefeed

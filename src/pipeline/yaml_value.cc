@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <iostream>
 #include <set>
 #include <sstream>
 #include <system_error>
@@ -58,8 +59,9 @@ struct YamlValue::Problems {
   std::vector<std::string> lines;
 };
 
-void YamlValue::ReadFile(const std::string& path, const Reader& read) {
-  const std::ifstream file(path);
+void YamlValue::ReadFile(const std::string& path, bool is_on_stdin, const Reader& read) {
+  std::ifstream named(is_on_stdin ? "" : path);
+  const std::istream& file = is_on_stdin ? std::cin : named;
   std::ostringstream text;
   errno = file ? 0 : errno;
   if (!file || (!(text << file.rdbuf()) && errno != 0)) {

@@ -26,7 +26,7 @@ class YamlValue {
   };
 
   // Parses a file and hands over its root. Throws kConfig with all problems that came up, each with its line.
-  static void ReadFile(const std::string& path, const Reader& read);
+  static void ReadFile(const std::string& path, bool is_on_stdin, const Reader& read);
 
   bool is_map() const;
   bool Has(const char* key) const;

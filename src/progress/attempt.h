@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,6 +30,9 @@ struct Attempt {
 
   bool operator==(const Attempt&) const = default;
 };
+
+// Takes the attempt that wrote a file, and the file's name, which is empty if that is not at hand.
+using FileFilter = std::function<bool(Attempt, std::string_view name)>;
 
 // A pipeline's name as it stands in folder and file names.
 std::string PathName(std::string_view pipeline);

@@ -1,9 +1,12 @@
 #include "progress/progress_store.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
+#include "base/json.h"
+#include "base/log.h"
 #include "base/parallel.h"
+#include "base/sealed_json.h"
 #include "storage/meanwhile.h"
 
 namespace lakefeed {
@@ -12,6 +15,8 @@ namespace {
 constexpr std::string_view kFolder = "state/";
 constexpr std::string_view kStateSuffix = "json";
 constexpr std::string_view kNoteSuffix = "begun";
+constexpr std::string_view kChoiceSuffix = "chosen";
+constexpr SealedJson kStoredChoice = {"files", 1};
 constexpr std::string_view kNote = "{\"version\":1}\n";
 
 // Besides the newest: a commit that another engine overwrote is made again from the state before it.
@@ -19,6 +24,7 @@ constexpr int kOlderStatesKept = 2;
 
 std::string StateKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kStateSuffix); }
 std::string NoteKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kNoteSuffix); }
+std::string ChoiceKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kChoiceSuffix); }
 std::optional<Attempt> WriterOf(std::string_view key) { return Attempt::FromName(BaseName(key)); }
 
 std::vector<ObjectInfo> ListObjects(ObjectStore& store) {
@@ -137,11 +143,16 @@ std::vector<Attempt> ProgressStore::ListNotes() const {
   return notes;
 }
 
-void ProgressStore::Tidy(const State& committed, const std::function<void(const AttemptFilter&)>& remove_files) {
+bool ProgressStore::ChooseFiles(Attempt attempt, const std::set<std::string>& names) {
+  return CreateObject(*store_, ChoiceKey(attempt), kStoredChoice.Seal(names));
+}
+
+void ProgressStore::Tidy(const State& committed, const std::function<void(const FileFilter&)>& remove_files) {
   auto listing = Meanwhile(store_->root(), [this] { return ListObjects(*store_); });
   const std::set<std::string> in_use = KeysInUse(*store_, committed);
   std::vector<std::string> spent;
   std::set<uint32_t> ended_tags;
+  std::map<int64_t, std::set<std::string>> chosen;  // by attempt
   for (ObjectInfo& object : listing.get()) {
     const auto writer = WriterOf(object.key);
     if (!writer || writer->batch > committed.attempt.batch || in_use.contains(object.key)) continue;
@@ -149,12 +160,25 @@ void ProgressStore::Tidy(const State& committed, const std::function<void(const 
       if (writer->tag == committed.attempt.tag) continue;
       ended_tags.insert(writer->tag);
     }
+    if (const auto bytes = object.key == ChoiceKey(*writer) ? store_->Get(object.key) : std::nullopt) {
+      try {
+        chosen.emplace(writer->Number(), kStoredChoice.Unseal(*bytes, store_->Describe(object.key)));
+      } catch (const DamagedFile& damage) {
+        Warn("the spare files of batch {} are left to orphan removal, since {} is damaged: {}", writer->batch,
+             store_->Describe(object.key), damage.what());
+      }
+    }
     spent.push_back(std::move(object.key));
   }
-  if (!ended_tags.empty()) {
-    remove_files([&](Attempt attempt) { return ended_tags.contains(attempt.tag) && committed.ProvesLost(attempt); });
+  if (!ended_tags.empty() || !chosen.empty()) {
+    remove_files([&](Attempt attempt, std::string_view name) {
+      const auto choice = chosen.find(attempt.Number());
+      return (ended_tags.contains(attempt.tag) && committed.ProvesLost(attempt)) ||
+             (choice != chosen.end() && !name.empty() && !choice->second.contains(std::string(name)));
+    });
     for (const OpenUpload& upload : store_->ListUploads()) {
-      if (const auto writer = WriterOf(upload.key); writer && committed.ProvesLost(*writer))
+      if (const auto writer = WriterOf(upload.key);
+          writer && (committed.ProvesLost(*writer) || chosen.contains(writer->Number())))
         store_->AbortUpload(upload);
     }
   }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -48,10 +49,13 @@ class ProgressStore {
   void RemoveNote(Attempt first);
   std::vector<Attempt> ListNotes() const;
 
+  // Where tasks wrote an attempt's files, some more than once: names those that its commit takes. The others are
+  // removed by Tidy. False if other files were chosen before.
+  [[nodiscard]] bool ChooseFiles(Attempt attempt, const std::set<std::string>& names);
+
   // Removes what no run can need now that `committed` has landed. `remove_files` is called, if need be,
-  // to remove the data files of the attempts that it is told have lost.
-  using AttemptFilter = std::function<bool(Attempt)>;
-  void Tidy(const State& committed, const std::function<void(const AttemptFilter&)>& remove_files);
+  // to remove the data files that it is told no commit can name.
+  void Tidy(const State& committed, const std::function<void(const FileFilter&)>& remove_files);
 
  private:
   std::shared_ptr<ObjectStore> store_;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "relocate/copy_steps.h"
 #include "relocate/destination.h"
 #include "relocate/plan.h"
 #include "relocate/progress_carrier.h"
@@ -56,14 +57,25 @@ std::string ModeOf(const Request& request) {
   return Join(flags, " ");
 }
 
+uint64_t FingerprintOf(const Request& request) {
+  return Hash64(
+      fmt::format("{}\n{}\n{}", request.from.Describe(), Location::Parse(request.to).ToString(), ModeOf(request)));
+}
+
+Request Resuming(Request request) {
+  request.from.catalog.resumes_move = request.register_as.catalog.resumes_move = !request.is_dry_run;
+  return request;
+}
+
 class Relocation {
  public:
-  Relocation(const Request& request, CopyMeter& meter, Runtime& runtime)
-      : request_(request),
+  Relocation(const Request& request, CopyMeter& meter, Runtime& runtime, CheckedCopies checked = {})
+      : request_(Resuming(request)),
+        checked_(std::move(checked)),
         meter_(meter),
         runtime_(runtime),
-        table_(OpenSource(request.from, runtime)),
-        terms_(TermsOf(request, *table_, runtime)),
+        table_(OpenSource(request_.from, runtime)),
+        terms_(TermsOf(request_, *table_, runtime)),
         move_(table_->StartMove(terms_)),
         destination_(terms_.access->StoreAt(terms_.to.path), table_->progress_folder()),
         census_(table_->access(), terms_.placement),
@@ -76,14 +88,12 @@ class Relocation {
                 .is_in_place = terms_.is_in_place} {}
 
   Report Run() {
-    if (move_->HasArrived() && destination_.HasNoteOf(table_id_)) {
+    if (HasArrived()) {
       if (!request_.is_dry_run) move_->FinishArrival();
       report_.was_there = true;
       return report_;
     }
-    RequireApart(terms_, table_->access(), !destination_.is_new());
-    destination_.RequireFreeFor({terms_.placement.root().Resolved().ToString(), table_id_, ModeOf(request_)},
-                                move_->WritesToDestination());
+    RequireDestination();
     for (int64_t last_round_ms = INT64_MAX;;) {
       const int64_t started_ms = SteadyMs();
       const bool is_short = last_round_ms < kShortRoundMs || report_.rounds >= kLongRoundsMax;
@@ -106,7 +116,29 @@ class Relocation {
     return report_;
   }
 
+  // The copies of the first round.
+  std::vector<CopyTask> ListCopies() {
+    if (HasArrived()) return {};
+    RequireDestination();
+    const Plan plan = Survey();
+    plan.RequireWhole(request_.skips_missing_history);
+    std::vector<CopyTask> copies;
+    for (const Census::Entry* entry : FilesToCopy(plan)) {
+      // A task that is tried again finds what its last try has copied.
+      if (entry->second.carriage != Carriage::kGrowing) copies.emplace_back(TaskFor(*entry)).may_be_there = true;
+    }
+    return copies;
+  }
+
  private:
+  bool HasArrived() const { return move_->HasArrived() && destination_.HasNoteOf(table_id_); }
+
+  void RequireDestination() {
+    RequireApart(terms_, table_->access(), !destination_.is_new());
+    destination_.RequireFreeFor({terms_.placement.root().Resolved().ToString(), table_id_, ModeOf(request_)},
+                                move_->WritesToDestination());
+  }
+
   bool HasMovedOn() {
     table_->Refresh();
     return move_->Version() != pinned_;
@@ -143,8 +175,7 @@ class Relocation {
     if (report_.rounds == 1 && destination_.is_new()) progress_.RequireFree();
   }
 
-  // True if the move is done.
-  bool Round() {
+  Plan Survey() {
     ++report_.rounds;
     Pin();
     destination_.RequireOffered(move_->ReadDestination());
@@ -154,7 +185,12 @@ class Relocation {
       if (!terms_.is_data_only || !file.fault.empty() || !move_->Stays(table_->access().Locate(file.path)))
         census_.Add(file);
     });
-    const Plan plan(census_);
+    return Plan(census_);
+  }
+
+  // True if the move is done.
+  bool Round() {
+    const Plan plan = Survey();
     if (request_.is_dry_run) Show(plan);
     plan.RequireWhole(request_.skips_missing_history);
     if (!request_.is_dry_run) Copy(plan);
@@ -190,8 +226,9 @@ class Relocation {
       Census::File* const file = census_.Find(there.key);
       if (file == nullptr || file->is_settled || !file->object || file->carriage == Carriage::kRewritten) return;
       file->may_be_there = true;
-      file->is_settled = IsKnownCopy(*file->object, there, destination_.finished_ms());
-      report_.files_skipped += file->is_settled ? 1 : 0;
+      const CopyResult* const checked = checked_.Find(*file->object, terms_.to.path.Child(there.key));
+      file->is_settled = IsKnownCopy(*file->object, there, checked != nullptr ? INT64_MAX : destination_.finished_ms());
+      if (file->is_settled) Count(checked != nullptr ? *checked : CopyResult{.was_there = true});
     });
   }
 
@@ -203,32 +240,40 @@ class Relocation {
     }
   }
 
-  void Copy(const Plan& plan) {
+  std::vector<Census::Entry*> FilesToCopy(const Plan& plan) {
     destination_.Begin();
     if (!destination_.is_new() && destination_.finished_ms() < 0 && !std::exchange(has_aborted_, true))
       AbortLeftUploads();
     FindCopies(plan);
     std::vector<Census::Entry*> files;
-    int64_t bytes = 0;
     for (Census::Entry* entry : plan.files()) {
       const Census::File& file = entry->second;
-      if (file.is_settled || !file.object || file.carriage == Carriage::kRewritten) continue;
-      files.push_back(entry);
-      bytes += file.object->size;
+      if (!file.is_settled && file.object && file.carriage != Carriage::kRewritten) files.push_back(entry);
     }
+    return files;
+  }
+
+  CopyTask TaskFor(const Census::Entry& entry) const {
+    return {census_.PlaceOf(entry), entry.second.object.value_or(ObjectInfo()), terms_.to.path.Child(entry.first),
+            entry.second.may_be_there, destination_.finished_ms()};
+  }
+
+  void Copy(const Plan& plan) {
+    const std::vector<Census::Entry*> files = FilesToCopy(plan);
+    int64_t bytes = 0;
+    for (const Census::Entry* entry : files) bytes += entry->second.object.value_or(ObjectInfo()).size;
     meter_.files = meter_.files_done + std::ssize(files);
     meter_.bytes = meter_.bytes_done + bytes;
     std::mutex mutex;
     ParallelFor(files.size(), terms_.transfers, [&](size_t i) {
-      auto& [key, file] = *files[i];
-      const auto [from, object] = census_.Reach(*files[i]);
-      const CopyTask task{census_.PlaceOf(*files[i]), object, terms_.to.path.Child(key), file.may_be_there,
-                          destination_.finished_ms()};
-      const CopyResult result = copier_.Run(task, *from, destination_.store());
-      file.is_settled = true;
+      CopyTask task = TaskFor(*files[i]);
+      const CopyResult* const checked = checked_.Find(task.object, task.to);
+      if (checked != nullptr) task.vouched_ms = INT64_MAX;
+      const CopyResult result = copier_.Run(task, *census_.Reach(*files[i]).first, destination_.store());
+      files[i]->second.is_settled = true;
       ++meter_.files_done;
       const std::scoped_lock lock(mutex);
-      Count(result);
+      Count(result.was_there && checked != nullptr ? *checked : result);
     });
     for (Census::Entry* entry : plan.files()) entry->second.is_settled = true;
   }
@@ -241,7 +286,8 @@ class Relocation {
     report_.files_checksummed += result.has_checksum ? 1 : 0;
   }
 
-  const Request& request_;
+  const Request request_;
+  const CheckedCopies checked_;
   CopyMeter& meter_;
   Runtime& runtime_;
   std::unique_ptr<Table> table_;
@@ -262,9 +308,41 @@ class Relocation {
 }  // namespace
 
 Report Relocate(const Request& request, CopyMeter& meter, Runtime& runtime) {
-  Request resuming = request;
-  resuming.from.catalog.resumes_move = resuming.register_as.catalog.resumes_move = !request.is_dry_run;
-  return Relocation(resuming, meter, runtime).Run();
+  return Relocation(request, meter, runtime).Run();
+}
+
+TaskPlan PlanCopies(const Request& request, const TaskSizing& sizing, Runtime& runtime) {
+  CopyMeter meter;
+  TaskPlan plan{.id = runtime.random->NextUuid(), .step = "copy"};
+  AddCopyTasks(plan, FingerprintOf(request), Relocation(request, meter, runtime).ListCopies(), sizing,
+               request.bytes_per_second);
+  return plan;
+}
+
+std::string RunCopies(const Request& request, const Task& task, Runtime& runtime) {
+  const CopyBundle bundle = CopyBundle::Decode(task.body, FingerprintOf(request));
+  // Its catalog may lend the way to its files.
+  const auto table = OpenSource(request.from, runtime);
+  const MoveTerms terms = TermsOf(request, *table, runtime);
+  const Destination destination(terms.access->StoreAt(terms.to.path), table->progress_folder());
+  if (destination.is_new() || destination.finished_ms() >= 0)
+    throw Error(ErrorKind::kSuperseded, "the task is stale: no move to {} is under way", terms.to_spelling);
+  std::atomic<int64_t> bytes_done = 0;
+  Copier copier(bundle.bytes_per_second, bytes_done, runtime);
+  std::vector<std::optional<CopyResult>> results(bundle.copies.size());
+  ParallelFor(results.size(), request.transfers, [&](size_t i) {
+    const CopyTask& copy = bundle.copies[i];
+    try {
+      results[i] = copier.Run(copy, *table->access().Reach(copy.from).first, destination.store());
+    } catch (const ObjectChanged&) {
+      results[i].reset();  // the commit finds out whether the table still needs it
+    }
+  });
+  return bundle.EncodeResults(results);
+}
+
+Report CommitCopies(const Request& request, Harvest harvest, CopyMeter& meter, Runtime& runtime) {
+  return Relocation(request, meter, runtime, {std::move(harvest), FingerprintOf(request)}).Run();
 }
 
 }  // namespace lakefeed::relocate

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "base/task_lines.h"
 #include "storage/runtime.h"
 #include "table/table_address.h"
 
@@ -56,5 +57,12 @@ struct Report {
 // shows a whole version or none, and another call goes on from there. It may clear the runtime's request to stop, in
 // order to let the source's writers go on.
 Report Relocate(const Request& request, CopyMeter& meter, Runtime& runtime);
+
+// The same in three steps, each in a process of its own. Tasks may be tried any number of times, also at once.
+TaskPlan PlanCopies(const Request& request, const TaskSizing& sizing, Runtime& runtime);
+// Gives the body of the task's result. Throws kSuperseded unless the move is under way.
+std::string RunCopies(const Request& request, const Task& task, Runtime& runtime);
+// It copies by itself what is new at the source since the plan, or gone from the destination.
+Report CommitCopies(const Request& request, Harvest harvest, CopyMeter& meter, Runtime& runtime);
 
 }  // namespace lakefeed::relocate

@@ -4,7 +4,9 @@
 #include <mutex>
 
 #include "base/checksum.h"
+#include "base/json.h"
 #include "base/log.h"
+#include "format/exact_json.h"
 #include "format/inference.h"
 #include "format/parquet/parquet_reader.h"
 #include "source/loaded_rows.h"
@@ -31,6 +33,7 @@ FileBatch::FileBatch(ReadContext context, Owner owner, SourceSchema rules, const
     : context_(std::move(context)),
       owner_(std::move(owner)),
       rules_(std::move(rules)),
+      new_columns_(rules_.new_columns()),
       bytes_max_(context_.config.goes_by_time ? INT64_MAX / 8 : limits.bytes_max),
       patient_(patient),
       runtime_(runtime),
@@ -83,20 +86,26 @@ void FileBatch::CutSplits() {
   }
 }
 
+FileSplit FileBatch::Uncut(size_t index) const {
+  const File& file = files_[index];
+  const QueuedFile& queued = file.outcome.file;
+  return {.file = index,
+          .object = queued.object,
+          .settled = queued.settled,
+          .patient = patient_ && !queued.settled && queued.looks == 0,
+          .file_offset = file.entry.offset,
+          .file_lines = file.entry.lines,
+          .parser_state = file.entry.parser_state,
+          .begin = file.entry.offset,
+          .end = file.entry.offset + bytes_max_,
+          .damage = file.damage};
+}
+
 std::vector<FileSplit> FileBatch::Cut(size_t index, int64_t split_bytes) const {
   const File& file = files_[index];
   const QueuedFile& queued = file.outcome.file;
   if (file.is_left_out) return {};
-  FileSplit split{.file = index,
-                  .object = queued.object,
-                  .settled = queued.settled,
-                  .patient = patient_ && !queued.settled && queued.looks == 0,
-                  .file_offset = file.entry.offset,
-                  .file_lines = file.entry.lines,
-                  .parser_state = file.entry.parser_state,
-                  .begin = file.entry.offset,
-                  .end = file.entry.offset + bytes_max_,
-                  .damage = file.damage};
+  FileSplit split = Uncut(index);
   if (queued.object.size <= std::min(split_bytes, bytes_max_) || file.must_not_split || !file.damage.empty())
     return {split};
 
@@ -139,6 +148,8 @@ void FileBatch::Infer() {
     Observe(SampleSplits());
     surveyed_ = InferSchema({}, records_).schema.fields.empty();
   }
+  awaits_survey_ = surveyed_ && role_ == Role::kWholeOfParts;
+  if (awaits_survey_) return;
   while (surveyed_ && !Observe(file_splits_)) CutSplits();
   ResolveSchema();
 }
@@ -154,10 +165,10 @@ std::vector<FileSplit> FileBatch::SampleSplits() const {
   return sample;
 }
 
-bool FileBatch::Observe(const std::vector<FileSplit>& splits) {
+std::pair<Shape, std::set<size_t>> FileBatch::ShapeOf(const std::vector<FileSplit>& splits) const {
   std::vector<Shape> shapes(std::min(splits.size(), kShapesMax));
   std::mutex mutex;
-  bool cuts_hold = true;
+  std::set<size_t> miscut;
   ParallelFor(shapes.size(), runtime_.threads, [&](size_t group) {
     for (size_t i = group * splits.size() / shapes.size(); i < (group + 1) * splits.size() / shapes.size(); ++i) {
       Shape shape;
@@ -168,16 +179,34 @@ bool FileBatch::Observe(const std::vector<FileSplit>& splits) {
       };
       if (!SurveySplit(context_, splits[i], shape, [&] { check(shape); })) {
         const std::scoped_lock lock(mutex);
-        files_[splits[i].file].must_not_split = true;
-        cuts_hold = false;
+        miscut.insert(splits[i].file);
       }
       shapes[group].Merge(shape);
       check(shapes[group]);
     }
   });
-  records_ = {};
-  for (const Shape& shape : shapes) records_.Merge(shape);
-  return cuts_hold;
+  Shape records;
+  for (const Shape& shape : shapes) records.Merge(shape);
+  return {std::move(records), std::move(miscut)};
+}
+
+bool FileBatch::Observe(const std::vector<FileSplit>& splits) {
+  auto [records, miscut] = ShapeOf(splits);
+  records_ = std::move(records);
+  for (const size_t file : miscut) files_[file].must_not_split = true;
+  return miscut.empty();
+}
+
+Survey FileBatch::survey() const {
+  if (awaits_survey_) return Survey::kAwaited;
+  return surveyed_ || new_columns_ != NewColumns::kAdd ? Survey::kNeedless : Survey::kPossible;
+}
+
+std::vector<std::string> FileBatch::SurveyPart() const {
+  const auto [records, miscut] = ShapeOf(file_splits_);
+  std::vector<std::string> findings = {FileFinding{Kind::kShape, first_file_, DumpJson(ExactJson(records))}.Encode()};
+  for (const size_t file : miscut) findings.push_back(FileFinding{Kind::kUnsplit, file}.Encode());
+  return findings;
 }
 
 void FileBatch::ResolveSchema() {
@@ -201,7 +230,7 @@ void FileBatch::ResolveSchema() {
 
 std::unique_ptr<SplitReader> FileBatch::NewReader(ReadSink sink) const {
   return NewFileReader(context_, schema_,
-                       {.new_columns = rules_.new_columns(),
+                       {.new_columns = new_columns_,
                         .surveyed = surveyed_,
                         .rescues = may_rescue_,
                         .depth_max = context_.config.text.depth_max},
@@ -222,6 +251,7 @@ Relation FileBatch::RowsBefore() const {
 
 bool FileBatch::RefuseMisfits() {
   if (!with_rescue_column_ || !may_rescue_) return false;
+  if (role_ == Role::kPart) throw Deferred({FileFinding{Kind::kMisfits, first_file_}.Encode()});
   may_rescue_ = false;
   with_rescue_column_ = context_.config.use.names_rescued;
   ResolveSchema();
@@ -229,14 +259,20 @@ bool FileBatch::RefuseMisfits() {
 }
 
 void FileBatch::Revise(const std::vector<std::string>& findings) {
+  if (role_ == Role::kPart) throw Deferred(findings);
+  if (std::exchange(awaits_survey_, false)) records_ = {};
   bool files_changed = false;
   bool asks_for_survey = false;
+  bool has_misfits = false;
   for (const std::string& text : findings) {
     const FileFinding finding = FileFinding::Decode(text);
     asks_for_survey |= finding.kind == Kind::kSurvey;
-    files_changed |= finding.kind != Kind::kSurvey && finding.kind != Kind::kRescue;
+    has_misfits |= finding.kind == Kind::kMisfits;
+    files_changed |= finding.kind >= Kind::kUnsplit && finding.kind <= Kind::kVanished;
     Apply(finding);
   }
+  // One process would judge the misfits only after all else was settled.
+  if (has_misfits && !files_changed && !asks_for_survey) RefuseMisfits();
   surveyed_ |= asks_for_survey;
   if (files_changed) CutSplits();
   files_changed || asks_for_survey ? Infer() : ResolveSchema();
@@ -246,9 +282,11 @@ void FileBatch::Apply(const FileFinding& finding) {
   File& file = files_[finding.file];
   QueuedFile& queued = file.outcome.file;
   const std::string where = context_.store.Describe(queued.object.key);
-  if (file.is_left_out && finding.kind != Kind::kRescue) return;
+  if (file.is_left_out && finding.kind != Kind::kRescue && finding.kind != Kind::kShape) return;
   switch (finding.kind) {
-    case Kind::kSurvey: break;
+    case Kind::kSurvey:
+    case Kind::kMisfits: break;
+    case Kind::kShape: records_.Merge(ShapeFromExactJson(Json::parse(finding.cause))); break;
     case Kind::kRescue: with_rescue_column_ = true; break;
     case Kind::kUnsplit: file.must_not_split = true; break;
     case Kind::kDamaged:

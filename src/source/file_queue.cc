@@ -175,7 +175,7 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
   for (size_t i = 0; i < verified.size(); ++i) {
     const QueuedFile& file = sorting.changed[i];
     if (const auto& entry = verified[i]) {
-      ledger_.Put(file.object.key, *entry);
+      Note(file.object.key, *entry);
       if (entry->status == Status::kUnfinished) sorting.unread.push_back(file);
     } else if (file.settled) {
       OnReplaced(file, sorting);
@@ -209,7 +209,12 @@ void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
     half_read_.erase(file.object.key);
   }
   entry.Identify(file.object);
-  ledger_.Put(file.object.key, entry);
+  Note(file.object.key, entry);
+}
+
+void FileQueue::Note(const std::string& key, const FileEntry& entry) {
+  ledger_.Put(key, entry);
+  if (mode_ != SourceMode::kFollow) noted_.emplace_back(key, entry);
 }
 
 void FileQueue::Hold(const QueuedFile& file) {
@@ -232,12 +237,13 @@ void FileQueue::ReportVanished(const Sorting& sorting) {
          CountOf(entry.rows, "row"));
     entry.status = Status::kAbandoned;
     entry.version = 0;  // so that it is verified and read on, should it come back
-    ledger_.Put(key, entry);
+    Note(key, entry);
   }
 }
 
 void FileQueue::Advance(const std::vector<Outcome>& outcomes) {
   waiting_.erase(waiting_.begin(), waiting_.begin() + std::ssize(outcomes));
+  noted_.clear();
   std::vector<ObjectInfo> loaded;
   for (const auto& [file, look_again, vanished] : outcomes | std::views::reverse) {
     waiting_bytes_ -= file.unread_bytes;
@@ -257,6 +263,20 @@ void FileQueue::Advance(const std::vector<Outcome>& outcomes) {
     }
   }
   disposer_.DisposeOf(loaded);
+}
+
+FileQueue::Remainder FileQueue::RemainderAfter(size_t files) const {
+  Remainder remainder{backlog(), full_listing_ms(), noted_};
+  for (size_t i = 0; i < files; ++i) remainder.backlog.Add({-1, -waiting_[i].unread_bytes});
+  return remainder;
+}
+
+void FileQueue::Restore(std::deque<QueuedFile> files, Remainder remainder) {
+  waiting_ = std::move(files);
+  for (const QueuedFile& file : waiting_) waiting_bytes_ += file.unread_bytes;
+  unlisted_ = remainder.backlog;
+  full_listing_at_ms_ = remainder.full_listing_ms;
+  for (const auto& [key, entry] : remainder.noted) Note(key, entry);
 }
 
 void FileQueue::Clear() {

@@ -37,7 +37,7 @@ class FileQueue {
   void Refill();
   // In the order of their names.
   const std::deque<QueuedFile>& waiting() const { return waiting_; }
-  Backlog backlog() const { return {std::ssize(waiting_), waiting_bytes_}; }
+  Backlog backlog() const { return {std::ssize(waiting_) + unlisted_.files, waiting_bytes_ + unlisted_.bytes}; }
   // As of the last full listing: some of the loaded files are gone, and not all.
   bool has_lost_files() const { return has_lost_files_; }
   int64_t listing_ms() const { return listing_ms_; }
@@ -53,6 +53,16 @@ class FileQueue {
   void Advance(const std::vector<Outcome>& outcomes);
   // Forgets the waiting files, so that the next Refill finds them again with any newer ones.
   void Clear();
+
+  // What another process needs, beside a batch's own files, to commit that batch.
+  struct Remainder {
+    Backlog backlog;
+    int64_t full_listing_ms = 0;
+    FileUpdates noted = {};  // what looking has put in the ledger
+  };
+  Remainder RemainderAfter(size_t files) const;
+  // In place of Refill.
+  void Restore(std::deque<QueuedFile> files, Remainder remainder);
 
   // Waits until the file would have settled, and returns whether it has.
   bool AwaitSettling(const ObjectInfo& object) const;
@@ -71,6 +81,7 @@ class FileQueue {
   void Sort(ObjectInfo object, Sorting& sorting) const;
   void ResolveChanged(Sorting& sorting);
   void OnReplaced(const QueuedFile& file, Sorting& sorting);
+  void Note(const std::string& key, const FileEntry& entry);
   void Hold(const QueuedFile& file);
   void ReportVanished(const Sorting& sorting);
 
@@ -83,6 +94,8 @@ class FileQueue {
 
   std::deque<QueuedFile> waiting_;
   int64_t waiting_bytes_ = 0;
+  Backlog unlisted_;   // that another process has seen
+  FileUpdates noted_;  // since the last batch
   std::map<std::string, Unsettled> unsettled_;
   std::set<std::string> half_read_;
   std::string last_key_;  // the greatest in the ledger

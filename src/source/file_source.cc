@@ -97,6 +97,11 @@ class FileSource final : public Source {
     return NewBatch(kSample, {});
   }
 
+  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& target_columns) override {
+    if (pin.at("kind") != FileBatch::kPinKind) return nullptr;
+    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), pin, runtime_);
+  }
+
   Backlog backlog() const override { return queue_.backlog(); }
 
   Backlog MeasureBacklog() override {
@@ -126,20 +131,28 @@ class FileSource final : public Source {
   }
 
   std::unique_ptr<FileBatch> NewBatch(const BatchLimits& limits, const Schema& target_columns) {
-    const FileBatch::Owner owner{.queue = queue_,
-                                 .ledger = ledger_,
-                                 .finder = finder_,
-                                 .stage = [this](const FileUpdates& updates, const Schema& schema,
-                                                 Attempt attempt) { return Stage(updates, schema, attempt); },
-                                 .accept = [this](const FileUpdates& updates) { Accept(updates); }};
+    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), limits,
+                                       mode_ != SourceMode::kFollow, runtime_);
+  }
+
+  ReadContext NewContext() { return {config_, finder_.store(), cache_, FormatInstantMs(runtime_.clock->NowMs())}; }
+
+  FileBatch::Owner NewOwner() {
+    return {.queue = queue_,
+            .ledger = ledger_,
+            .finder = finder_,
+            .stage = [this](const FileUpdates& updates, const Schema& schema,
+                            Attempt attempt) { return Stage(updates, schema, attempt); },
+            .accept = [this](const FileUpdates& updates) { Accept(updates); }};
+  }
+
+  SourceSchema RulesFor(const Schema& target_columns) {
     // Under SQL, each batch finds out anew whether it has rescued values, and whether they are kept.
     if (config_.use.has_sql || !config_.use.may_rescue)
       std::erase_if(schema_.fields, [](const Field& field) {
         return field.name == kRescuedColumn && field.fixity == Fixity::kSettled;
       });
-    return std::make_unique<FileBatch>(
-        ReadContext{config_, finder_.store(), cache_, FormatInstantMs(runtime_.clock->NowMs())}, owner,
-        SourceSchema(config_, schema_, target_columns), limits, mode_ != SourceMode::kFollow, runtime_);
+    return {config_, schema_, target_columns};
   }
 
   SourceState Stage(const FileUpdates& updates, const Schema& schema, Attempt attempt) {

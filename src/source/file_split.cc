@@ -1,18 +1,8 @@
 #include "source/file_split.h"
 
-#include "base/json.h"
-#include "base/text.h"
+#include "source/file_json.h"
 
 namespace lakefeed {
-
-// A file's name need not be UTF-8.
-static void to_json(Json& json, const ObjectInfo& object) {
-  json = {PercentEncode(object.key, "/.-_= "), object.size, object.modified_ms, object.version, object.birth};
-}
-
-static void from_json(const Json& json, ObjectInfo& object) {
-  object = {PercentDecode(json.at(0).get<std::string>()), json.at(1), json.at(2), json.at(3), json.at(4)};
-}
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileSplit, file, object, settled, patient, file_offset, file_lines, parser_state,
                                    begin, end, rows_past_end, is_one_of_several, damage)

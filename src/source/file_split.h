@@ -55,6 +55,9 @@ struct FileFinding {
     kUnsettled,  // it cannot be judged while it may still be written
     kReplaced,
     kVanished,
+    // Only from a part of a batch.
+    kMisfits,  // as SourceBatch::RefuseMisfits
+    kShape,    // of its records, in `cause`
   };
 
   Kind kind = Kind::kSurvey;

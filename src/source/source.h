@@ -108,6 +108,25 @@ class SplitReader {
   virtual void Flush() = 0;
 };
 
+// Some of a batch's splits, at least one.
+struct SplitRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+// Where tasks read a batch, a look at all its records is a step of its own.
+enum class Survey : uint8_t {
+  kNeedless,  // it would not change the schema
+  kPossible,
+  kAwaited,  // no row can be read before it
+};
+
+// What a part of a batch throws in place of changing itself. The whole batch must be revised with these findings.
+struct Deferred : std::exception {
+  explicit Deferred(std::vector<std::string> found) : findings(std::move(found)) {}
+  std::vector<std::string> findings;
+};
+
 // The input of one batch. It changes nothing in its source until Accept.
 class SourceBatch {
  public:
@@ -142,6 +161,13 @@ class SourceBatch {
   virtual SourceState Stage(Attempt attempt) = 0;
   // Moves the source past this batch, once it is committed or has proved to hold nothing.
   virtual void Accept() = 0;
+
+  // JSON by which Source::Replan gives this batch in another process; or a part of it, which can only be read.
+  virtual std::string Pin(std::optional<SplitRange> part) const = 0;
+  virtual Survey survey() const { return Survey::kNeedless; }
+  virtual void AwaitSurvey() {}
+  // For a part that awaits it. Gives findings.
+  virtual std::vector<std::string> SurveyPart() const { return {}; }
 };
 
 // A stream of rows with a position. Start, Plan and Idle may throw SchemaFailure. One thread at a time.
@@ -162,6 +188,9 @@ class Source {
   virtual std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) = 0;
   // After a Plan that gave nothing: a batch with no rows, of the usual columns.
   virtual std::unique_ptr<SourceBatch> Idle() = 0;
+  // In place of Plan: the batch that gave a pin. Null if the source can no longer give exactly that. For a part,
+  // neither Resume nor Start is needed.
+  virtual std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& target_columns) = 0;
   // What is known to be waiting, without looking again.
   virtual Backlog backlog() const = 0;
   // Looks at what is waiting, and changes nothing.

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "base/checksum.h"
 #include "base/json.h"
+#include "table/sift.h"
 
 namespace lakefeed {
 namespace {
+
+constexpr const char* kPinKind = "table";
 
 class PartReader final : public SplitReader {
  public:
@@ -71,6 +75,37 @@ Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
 
 std::vector<std::string> TableBatch::NameInputs() const {
   return splits_.empty() ? std::vector<std::string>() : std::vector{owner_.span};
+}
+
+uint64_t TableBatch::Fingerprint() const {
+  if (fingerprint_ != 0) return fingerprint_;
+  fingerprint_ = Hash64(DumpJson(TypeToJson(schema_)));
+  for (size_t part = 0; part < scan_->parts(); ++part)
+    fingerprint_ = Hash64(fmt::format("{} {} {}", fingerprint_, scan_->FileOf(part).path, scan_->BytesIn(part)));
+  return fingerprint_;
+}
+
+std::string TableBatch::Pin(std::optional<SplitRange> part) const {
+  Json pin = {{"kind", kPinKind}, {"plan", owner_.plan}, {"fingerprint", Fingerprint()}};
+  if (part) pin["part"] = {part->begin, part->end};
+  return DumpJson(pin);
+}
+
+std::string TableBatch::PlanIn(const Json& pin) { return pin.at("kind") == kPinKind ? pin.at("plan") : ""; }
+
+std::unique_ptr<SourceBatch> TableBatch::AsPinned(std::unique_ptr<TableBatch> batch, const Json& pin) {
+  if (!batch || pin.at("fingerprint") != batch->Fingerprint()) return nullptr;
+  if (!pin.contains("part")) return batch;
+  const int64_t begin = pin["part"].at(0);
+  const int64_t end = pin["part"].at(1);
+  batch->splits_ = std::vector<Split>(batch->splits_.begin() + begin, batch->splits_.begin() + end);
+  // SQL scans whole files, so each goes with its first split.
+  std::vector<DataFile> files;
+  for (int64_t part = begin; part < end; ++part) {
+    if (batch->scan_->StartsFile(part)) files.push_back(batch->scan_->FileOf(part));
+  }
+  batch->rows_ = WithFiles(*batch->rows_, std::move(files));
+  return batch;
 }
 
 SourceState TableBatch::Stage(Attempt /*attempt*/) {

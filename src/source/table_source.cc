@@ -90,7 +90,8 @@ class TableSource final : public Source {
   std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& /*target_columns*/) override {
     if (use_.is_lookup && !use_.starts_batches) return nullptr;
     if (!history_ || mode_ == SourceMode::kFollow) Look();
-    if (use_.is_lookup || (use_.is_reloaded && !cursor_.files_loaded)) return HasChanged() ? Pin() : nullptr;
+    if (use_.is_lookup || (use_.is_reloaded && !cursor_.files_loaded))
+      return HasChanged() ? Whole(history_->Newest()) : nullptr;
     RequireSameTable();
     return cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits);
   }
@@ -98,10 +99,23 @@ class TableSource final : public Source {
   std::unique_ptr<SourceBatch> Idle() override {
     if (use_.is_lookup) {
       Look();
-      return Pin();
+      return Whole(history_->Newest());
     }
     const SnapshotPointer table = TableAt(cursor_.position);
     return NewBatch(TableChanges(table, config_, runtime_), cursor_, Giving(table), table);
+  }
+
+  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& /*target_columns*/) override {
+    const Json plan = Json::parse(TableBatch::PlanIn(pin), nullptr, false);
+    if (!plan.is_array()) return nullptr;
+    Look();
+    const TableCursor end = TableCursor::Decode(plan.at(1)).value_or(TableCursor());
+    if (!history_->IsOwn(end.position)) return nullptr;
+    if (use_.is_lookup) return TableBatch::AsPinned(Whole(end.position), pin);
+    cursor_ = TableCursor::Decode(plan.at(0)).value_or(TableCursor());
+    BatchLimits limits{INT64_MAX, INT64_MAX};
+    if (end.files_loaded) limits.files_max = *end.files_loaded - cursor_.files_loaded.value_or(0);
+    return TableBatch::AsPinned(cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits, end.position), pin);
   }
 
   Backlog backlog() const override { return backlog_; }
@@ -162,12 +176,11 @@ class TableSource final : public Source {
     }
   }
 
-  std::unique_ptr<SourceBatch> Pin() {
-    const TableCursor newest{history_->Newest()};
-    const SnapshotPointer table = TableAt(newest.position);
+  std::unique_ptr<TableBatch> Whole(const std::string& position) {
+    const SnapshotPointer table = TableAt(position);
     TableSourceConfig plain;
     plain.shown_own_columns = config_.shown_own_columns;
-    return NewBatch(TableChanges(table, plain, runtime_), newest, Giving(table), table);
+    return NewBatch(TableChanges(table, plain, runtime_), {position}, Giving(table), table);
   }
 
   const std::vector<DataFile>& SnapshotFiles() {
@@ -189,7 +202,7 @@ class TableSource final : public Source {
     return backlog;
   }
 
-  std::unique_ptr<SourceBatch> PlanSnapshot(const BatchLimits& limits) {
+  std::unique_ptr<TableBatch> PlanSnapshot(const BatchLimits& limits) {
     const std::vector<DataFile>& files = SnapshotFiles();
     const SnapshotPointer table = TableAt(cursor_.position);
     const auto first = files.begin() + cursor_.files_loaded.value_or(0);
@@ -213,13 +226,14 @@ class TableSource final : public Source {
                     Giving(up_to(first)), is_last ? table : up_to(end), left);
   }
 
-  std::unique_ptr<SourceBatch> PlanCommits(const BatchLimits& limits) {
+  std::unique_ptr<TableBatch> PlanCommits(const BatchLimits& limits, const std::string& until = "") {
     backlog_ = {};
     if (cursor_.position == history_->Newest()) return nullptr;
     ResolvingSchema([&] { history_->Read(history_->Newest(), history_->Newest()); });
     for (int64_t commits_max = config_.commits_max;;) {
-      const CommitRun run = history_->After(
-          cursor_.position, {commits_max, limits.bytes_max, limits.files_max, config_.changes == Changes::kLastStates});
+      CommitRun run = history_->After(cursor_.position, {commits_max, limits.bytes_max, limits.files_max,
+                                                         config_.changes == Changes::kLastStates, until});
+      if (!until.empty()) run.end = until;
       if (run.end == cursor_.position) return nullptr;
       known_position_.clear();  // the run's files go with the columns as they are now
       const SnapshotPointer table = TableAt(run.end);
@@ -243,9 +257,9 @@ class TableSource final : public Source {
     }
   }
 
-  std::unique_ptr<SourceBatch> NewBatch(const TableChanges& changes, const TableCursor& end,
-                                        TableBatch::TableReader before, const SnapshotPointer& after,
-                                        Backlog left = {}) {
+  std::unique_ptr<TableBatch> NewBatch(const TableChanges& changes, const TableCursor& end,
+                                       TableBatch::TableReader before, const SnapshotPointer& after,
+                                       Backlog left = {}) {
     const auto accept = [this, end, left, warnings = changes.warnings()](bool was_staged) {
       for (const std::string& warning : warnings) Warn("the source '{}' {}", name_, warning);
       if (was_staged) stored_ = end;
@@ -258,7 +272,9 @@ class TableSource final : public Source {
         changes,
         TableBatch::Owner{std::move(before), Giving(after),
                           [this, end](const Schema& schema) { return StateAt(end, schema); }, accept,
-                          ((use_.starts_batches && use_.is_lookup) || use_.is_reloaded) && end != cursor_, SpanTo(end)},
+                          ((use_.starts_batches && use_.is_lookup) || use_.is_reloaded) && end != cursor_, SpanTo(end),
+                          DumpJson(Json::array({cursor_.position.empty() ? "null" : cursor_.Encode(),
+                                                end.position.empty() ? "null" : end.Encode()}))},
         use_);
   }
 

@@ -10,6 +10,7 @@
 #include "format/arrow_util.h"
 #include "sql/duckdb_types.h"
 #include "sql/plan_filters.h"
+#include "sql/row_wise.h"
 #include "sql/scan_function.h"
 #include "sql/sink_function.h"
 #include "sql/sql_text.h"
@@ -23,6 +24,14 @@ using namespace duck;  // NOLINT(google-build-using-namespace): its names are th
 constexpr const char* kArrowSettings =
     "RESET arrow_large_buffer_size; RESET arrow_lossless_conversion; RESET arrow_output_list_view; "
     "RESET arrow_output_version; RESET produce_arrow_string_view";
+
+// Those whose result does not follow from their arguments, and DuckDB's own macros that call one.
+constexpr const char* kUnsteadyFunctions = R"(
+    WITH known AS MATERIALIZED (SELECT function_name AS name, stability, macro_definition FROM duckdb_functions()),
+      unsteady AS (SELECT DISTINCT name FROM known WHERE stability <> 'CONSISTENT' AND name <> 'error')
+    SELECT string_agg(DISTINCT known.name, ' ') FROM known JOIN unsteady
+      ON known.name = unsteady.name OR contains(macro_definition, unsteady.name || '(')
+        OR contains(macro_definition, 'current_timestamp'))";
 
 constexpr auto kStopCheckPeriod = std::chrono::milliseconds(50);
 
@@ -84,6 +93,7 @@ class SqlEngine::Session {
     std::vector<std::string> excluded = {QuoteName(ScanFunction::StandInName(relation.schema))};
     std::ranges::transform(relation.hidden, std::back_inserter(excluded), QuoteName);
     scans_.inputs.push_back({std::move(relation)});
+    names_.push_back(name);
     const std::string schema = QuoteName(name.schema.empty() ? "main" : name.schema);
     Execute(fmt::format("CREATE SCHEMA IF NOT EXISTS {0}; CREATE VIEW {0}.{1} AS SELECT * EXCLUDE ({2}) FROM {3}({4})",
                         schema, QuoteName(name.table), Join(excluded, ", "), ScanFunction::kName,
@@ -109,6 +119,26 @@ class SqlEngine::Session {
       throw;
     }
     if (begins && IsInTransaction()) Execute("COMMIT");
+  }
+
+  std::string ObstacleToSplitting(const std::string& sql, const SqlName& rows) {
+    const std::vector<std::string> statements = Split(sql);
+    for (size_t i = 0; i + 1 < statements.size(); ++i) {
+      if (std::string obstacle = ObstacleInPreamble(statements[i]); !obstacle.empty()) return obstacle;
+      Execute(statements[i]);
+    }
+    const std::string& query = statements.back();
+    if (Owned<Extracted> parsed; Parse(query, parsed) > 1) return "has a PIVOT";
+    Prepare(query);
+    // The first four would rearrange joins. With the others, DuckDB fails to show lateral unnests and WITH clauses.
+    Execute(
+        "SET disabled_optimizers = 'in_clause,join_order,build_side_probe_side,statistics_propagation,"
+        "unnest_rewriter,unused_columns,column_lifetime'");
+    if (std::string obstacle = ObstacleInSteps(PlanOf(query), names_, rows); !obstacle.empty()) return obstacle;
+    const std::string unsteady = TextOf(kUnsteadyFunctions);
+    std::set<std::string> names;
+    for (const std::string_view name : SplitText(unsteady, ' ')) names.emplace(name);
+    return ObstacleInCalls(sql, names);
   }
 
   // A semicolon ends a statement only if the parser then sees another after it: not in a string or a comment.
@@ -197,12 +227,15 @@ class SqlEngine::Session {
     return first == TextOf("SELECT txid_current()::VARCHAR");
   }
 
+  std::string PlanOf(const std::string& query) {
+    return TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", QuoteText(query)));
+  }
+
   void PushFiltersDown(const std::string& statement) {
     if (scans_.inputs.empty()) return;
     // It would turn a long IN list into a join.
     Execute("SET disabled_optimizers = 'in_clause'");
-    const std::string plan =
-        TextOf(fmt::format("SELECT json_serialize_plan({}, optimize := true)::VARCHAR", QuoteText(statement)));
+    const std::string plan = PlanOf(statement);
     Execute("RESET disabled_optimizers");
     const bool is_utc = TextOf("SELECT current_setting('TimeZone') || current_setting('Calendar')") == "UTCgregorian";
     std::vector<Schema> schemas;
@@ -280,6 +313,7 @@ class SqlEngine::Session {
   const Runtime& runtime_;
   FirstFailure failure_;
   ScanFunction scans_;
+  std::vector<SqlName> names_;  // of its inputs
   SinkFunction sink_;
   Owned<duck::Database> database_;
   Owned<Connection> connection_;
@@ -296,6 +330,10 @@ void SqlEngine::AddTable(const SqlName& name, Relation relation) { session_->Add
 void SqlEngine::Run(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink, false); }
 
 void SqlEngine::RunInParallel(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink, true); }
+
+std::string SqlEngine::ObstacleToSplitting(const std::string& sql, const SqlName& rows) {
+  return session_->ObstacleToSplitting(sql, rows);
+}
 
 std::vector<std::string> SqlEngine::Split(const std::string& sql) { return session_->Split(sql); }
 

@@ -53,6 +53,10 @@ class SqlEngine {
   // The same for SQL that ends in a query. Its rows come in no order, on the threads that made them.
   void RunInParallel(const std::string& sql, const ResultSink& sink);
 
+  // Why the SQL cannot be run on each part of the table `rows` apart, as row_wise.h words it; empty if it can. Reads no
+  // row, and throws as Run.
+  std::string ObstacleToSplitting(const std::string& sql, const SqlName& rows);
+
   // Where DuckDB's parser ends its statements. Throws as Run.
   std::vector<std::string> Split(const std::string& sql);
   // Between a query and the tree that json_serialize_sql gives. Null for any other statement, and for a PIVOT.

@@ -28,6 +28,7 @@ struct RunLimits {
   int64_t files = INT64_MAX;
   // Hudi's incremental query: the run comes as one commit, which adds the last state of each row that it wrote.
   bool as_upserts = false;
+  std::string until = {};  // if not empty, a position at which an earlier run from the same start has ended
 };
 
 // The commits between two positions, less those that only rearranged rows.

@@ -21,6 +21,8 @@ class TableScan {
   size_t parts() const { return parts_.size(); }
   int64_t bytes() const { return bytes_; }
   int64_t BytesIn(size_t part) const { return files_[parts_[part].file].bytes / parts_[part].count; }
+  const DataFile& FileOf(size_t part) const { return files_[parts_[part].file]; }
+  bool StartsFile(size_t part) const { return parts_[part].index == 0; }
   // No batch is empty. The stream must not outlive the scan.
   BatchStream Read(size_t part) const;
 

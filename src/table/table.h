@@ -82,6 +82,7 @@ struct TableSettings {
   bool takes_upserts = false;
   bool is_compacted_often = false;
   Operation operation = Operation::kAppend;  // of the commit in hand
+  uint64_t seed = 0;                         // unless 0, appends with the same one make up the same names for columns
 };
 
 // How incoming rows become data files.
@@ -160,6 +161,14 @@ class TableAppend {
                                const MarkerChange& marker) = 0;
   // For an append that will not come to Commit: removes what it wrote beside data files.
   virtual void Abandon() {}
+
+  // The files of a plain append may be written by tasks in other processes, each with an append of its own.
+  // This is equal where the files of one append suit another with the same layout.
+  virtual std::string Rules() const = 0;
+  // Does what must come before any task's file, and gives what the other appends join by.
+  virtual std::string Share(const MarkerChange& /*marker*/) { return ""; }
+  // Comes before all else. Each try at a task has a tag of its own, and the append that commits has none.
+  virtual void Join(const std::string& /*ticket*/, const MarkerChange& /*marker*/, std::optional<uint32_t> /*tag*/) {}
 };
 
 // A lakehouse table, which need not exist yet. One thread at a time.

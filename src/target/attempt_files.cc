@@ -10,6 +10,8 @@ namespace {
 // A file's name starts with its kind, its writer and its attempt.
 constexpr std::string_view kDataKind = "part-";
 constexpr std::string_view kMetadataKind = "meta-";
+// Each task numbers its files in a range of its own.
+constexpr int kFilesPerTask = 1 << 16;
 
 std::string NamePrefix(std::string_view kind, const std::string& writer, Attempt attempt) {
   return fmt::format("{}{}-{}-", kind, PathName(writer), attempt.Name());
@@ -39,9 +41,10 @@ std::optional<Attempt> AttemptOfFile(const Table& table, const std::string& writ
   return table.MarkerInName(writer, BaseName(key)).transform(Attempt::FromNumber);
 }
 
-void RemoveAttemptFiles(Table& table, const std::string& writer, const std::function<bool(Attempt)>& has_lost) {
+void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilter& has_lost) {
   const auto is_lost = [&](std::string_view key) {
-    return AttemptOfFile(table, writer, key).transform(has_lost).value_or(false);
+    const auto attempt = AttemptOfFile(table, writer, key);
+    return attempt && has_lost(*attempt, BaseName(key).starts_with(kDataKind) ? BaseName(key) : "");
   };
   const std::vector<std::shared_ptr<ObjectStore>> stores = table.WrittenStores();
   std::map<std::string, std::pair<ObjectStore*, std::string>> lost;  // by name
@@ -129,6 +132,8 @@ PartitionedWriter& AttemptFiles::NewWriter(const WriteLayout& layout, const Data
   if (from != nullptr && append_->has_one_successor()) options.rolling_bytes = options.memory_bytes = INT64_MAX;
   options.start_file = [this, from, &layout](const std::string& folder, const std::vector<Scalar>& partition) {
     const std::scoped_lock lock(mutex_);
+    if (files_started_ == files_end_)
+      throw Error(ErrorKind::kConfig, "a task would write more than {} files; lower --task-bytes", kFilesPerTask);
     const int serial = files_started_++;
     const std::string name = fmt::format("{}{:05}.parquet", name_prefix_, serial);
     NewFile file = from != nullptr ? append_->StartSuccessor(*from, folder, name, serial, marker_)
@@ -137,6 +142,20 @@ PartitionedWriter& AttemptFiles::NewWriter(const WriteLayout& layout, const Data
   };
   const std::scoped_lock lock(mutex_);
   return writers_.emplace_back(layout, std::move(options));
+}
+
+std::string AttemptFiles::Share(std::optional<Attempt> previous) {
+  marker_.expected = previous.transform(&Attempt::Number);
+  return append_->Share(marker_);
+}
+
+void AttemptFiles::Join(const std::string& ticket, std::optional<Attempt> previous, std::optional<TaskTry> task) {
+  marker_.expected = previous.transform(&Attempt::Number);
+  append_->Join(ticket, marker_, task.transform([](const TaskTry& own) { return own.tag; }));
+  if (!task) return;
+  name_prefix_ += fmt::format("t{:08x}-", task->tag);
+  files_started_ = static_cast<int>(task->task) * kFilesPerTask;
+  files_end_ = files_started_ + kFilesPerTask;
 }
 
 void AttemptFiles::Discard() {

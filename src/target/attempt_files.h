@@ -7,7 +7,7 @@
 #include "progress/attempt.h"
 #include "table/edit.h"
 #include "target/partitioned_writer.h"
-#include "target/target_config.h"
+#include "target/target.h"
 
 namespace lakefeed {
 
@@ -15,8 +15,9 @@ namespace lakefeed {
 std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view name);
 // Also by those names; nothing for a file of another writer.
 std::optional<Attempt> AttemptOfFile(const Table& table, const std::string& writer, std::string_view key);
-// Removes a writer's files and uploads of the attempts that `has_lost`.
-void RemoveAttemptFiles(Table& table, const std::string& writer, const std::function<bool(Attempt)>& has_lost);
+// Removes a writer's files and uploads that have lost. The filter is given only those names of data files that are
+// ours: in a format's own, a later file may bear the attempt of an earlier one.
+void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilter& has_lost);
 
 // All the data files of one attempt at a commit.
 class AttemptFiles {
@@ -29,6 +30,10 @@ class AttemptFiles {
   // For rows of one of the append's layouts; with `from`, for moved rows that start with that file's. Such writers
   // share their memory among the threads. Thread-safe.
   PartitionedWriter& NewWriter(const WriteLayout& layout, const DataFile* from = nullptr);
+
+  // Both as SharedAttempt's.
+  std::string Share(std::optional<Attempt> previous);
+  void Join(const std::string& ticket, std::optional<Attempt> previous, std::optional<TaskTry> task);
 
   // Both as AttemptWriter's.
   void Discard();
@@ -46,6 +51,7 @@ class AttemptFiles {
   int threads_;
   std::mutex mutex_;
   int files_started_ = 0;
+  int files_end_ = INT32_MAX;
   std::vector<std::string> keys_to_discard_;
   std::deque<PartitionedWriter> writers_;
 };

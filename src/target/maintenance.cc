@@ -123,7 +123,9 @@ class Maintainer::Round {
     };
     try {
       const std::vector<Attempt> begun = notes().ListNotes();
-      if (std::ranges::any_of(begun, has_lost)) RemoveAttemptFiles(table_, kMaintenanceWriter, has_lost);
+      if (std::ranges::any_of(begun, has_lost))
+        RemoveAttemptFiles(table_, kMaintenanceWriter,
+                           [&](Attempt attempt, std::string_view) { return has_lost(attempt); });
       for (const Attempt attempt : begun) {
         if (attempt.batch <= winner.batch) notes().RemoveNote(attempt);
       }

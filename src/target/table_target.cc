@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/checksum.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "format/exact_json.h"
 #include "table/file_access.h"
 #include "table/history.h"
 #include "target/layout_fit.h"
@@ -25,7 +28,7 @@ void TakeIncomingNames(Type& read, const Type& written) {
 }
 
 // Appends, or replaces all.
-class TableAttempt final : public AttemptWriter {
+class TableAttempt final : public SharedAttempt {
  public:
   TableAttempt(Table& table, const Schema& incoming, const BatchTerms& terms, const TargetConfig& config,
                const std::string& pipeline, const Runtime& runtime)
@@ -44,6 +47,7 @@ class TableAttempt final : public AttemptWriter {
 
   AttemptResult Close() override {
     AttemptResult result{writer_.Close(), deleted_keys_};
+    result.files.append_range(adopted_);
     // As late as can be, since any commit after this costs the whole batch.
     if (replaces_) edit_ = RemoveAllFiles(table_);
     return result;
@@ -56,6 +60,26 @@ class TableAttempt final : public AttemptWriter {
     return files_.Commit(files, edit_, previous, accepts_history, notes);
   }
 
+  uint64_t Rules() const override {
+    const WriteLayout& layout = files_.append().layout();
+    return Hash64(DumpJson({ExactJson(layout.file_schema), layout.partition_columns, files_.append().Rules()}));
+  }
+  std::string Share(std::optional<Attempt> previous) override { return files_.Share(previous); }
+  void Join(const std::string& ticket, std::optional<Attempt> previous, std::optional<TaskTry> task) override {
+    files_.Join(ticket, previous, task);
+  }
+
+  bool Adopt(std::vector<PendingFile> files) override {
+    adopted_ = std::move(files);
+    std::atomic<bool> all_there = true;
+    ObjectStore& store = files_.append().store();
+    ParallelFor(adopted_.size(), store.root().is_local() ? 1 : kRequestConcurrency, [&](size_t i) {
+      const auto object = store.Stat(adopted_[i].key);
+      if (!object || object->size != adopted_[i].bytes) all_there = false;
+    });
+    return all_there;
+  }
+
  private:
   Table& table_;
   const bool replaces_;
@@ -64,6 +88,7 @@ class TableAttempt final : public AttemptWriter {
   const LayoutFit fit_;
   const int64_t batch_bytes_;
   PartitionedWriter& writer_;
+  std::vector<PendingFile> adopted_;
   TableEdit edit_;
 };
 
@@ -127,12 +152,20 @@ class TableTarget final : public Target {
     return std::make_unique<TableAttempt>(*table_, schema, terms, config_, pipeline_, runtime_);
   }
 
+  bool takes_tasks() const override { return true; }
+  std::unique_ptr<SharedAttempt> BeginShared(const Schema& schema, const BatchTerms& terms) override {
+    TargetConfig config = config_;
+    config.settings.is_compacted_often = false;  // tasks would fill the same small files
+    config.settings.seed = Hash64(pipeline_ + terms.attempt.Name()) | 1;
+    return std::make_unique<TableAttempt>(*table_, schema, terms, config, pipeline_, runtime_);
+  }
+
   void Maintain(int64_t files, int64_t previous_commit_ms) override {
     upkeeper_.AfterCommit(files, previous_commit_ms);
   }
   void Tend() override { table_->TendMetadata(config_.settings); }
 
-  void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override {
+  void RemoveAttempts(const FileFilter& has_lost) override {
     try {
       RemoveAttemptFiles(*table_, pipeline_, has_lost);
     } catch (const Error& error) {

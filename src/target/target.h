@@ -65,6 +65,25 @@ class AttemptWriter {
                                bool accepts_history, const CommitNotes& notes) = 0;
 };
 
+// One try at one task of an attempt.
+struct TaskTry {
+  int64_t task = 0;
+  uint32_t tag = 0;
+};
+
+// An attempt whose files are written by tasks. Each process that takes part has one, with the same schema and terms.
+class SharedAttempt : public AttemptWriter {
+ public:
+  // Equal where the files of one suit the other.
+  virtual uint64_t Rules() const = 0;
+  // For the process that plans. Gives what the others join by.
+  virtual std::string Share(std::optional<Attempt> previous) = 0;
+  // For a task, whose Discard then removes only its own files; or without one, for the process that commits.
+  virtual void Join(const std::string& ticket, std::optional<Attempt> previous, std::optional<TaskTry> task) = 0;
+  // Takes the tasks' files for its own. False if some are gone.
+  [[nodiscard]] virtual bool Adopt(std::vector<PendingFile> files) = 0;
+};
+
 // Where one pipeline's rows and progress go. One thread at a time.
 class Target {
  public:
@@ -108,13 +127,18 @@ class Target {
   // An empty schema is for a commit without rows. Writes nothing until rows come. Throws kConfig if rows of this schema
   // cannot be written.
   virtual std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) = 0;
+  // The same for an append that tasks share, if it `takes_tasks`.
+  virtual bool takes_tasks() const { return false; }
+  virtual std::unique_ptr<SharedAttempt> BeginShared(const Schema& /*schema*/, const BatchTerms& /*terms*/) {
+    return nullptr;
+  }
 
   // Upkeep between batches, which may fail without harm: of its data after a commit of so many files, and of its
   // metadata.
   virtual void Maintain(int64_t files, int64_t previous_commit_ms) = 0;
   virtual void Tend() = 0;
-  // Removes this pipeline's files and uploads of the attempts that `has_lost`.
-  virtual void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) = 0;
+  // Removes this pipeline's files and uploads that have lost.
+  virtual void RemoveAttempts(const FileFilter& has_lost) = 0;
 };
 
 std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime);

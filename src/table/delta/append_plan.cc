@@ -157,10 +157,12 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
   AppendPlan plan{.table = snapshot.version < 0 ? NewTable(settings, runtime) : snapshot,
                   .is_new_table = snapshot.version < 0};
   DeltaSchema schema(plan.table);
+  SeededRandom seeded(settings.seed);
+  Random& random = settings.seed != 0 ? seeded : *runtime.random;
   // An existing table's protocol is never raised: its other readers might not follow.
-  schema.Accommodate(incoming, plan.is_new_table || Supports(snapshot, "timestampNtz"), *runtime.random);
+  schema.Accommodate(incoming, plan.is_new_table || Supports(snapshot, "timestampNtz"), random);
   if (plan.is_new_table)
-    plan.table.metadata["partitionColumns"] = AddPartitionColumns(schema, settings.partition_by, *runtime.random);
+    plan.table.metadata["partitionColumns"] = AddPartitionColumns(schema, settings.partition_by, random);
   plan.changes_metadata = schema.StoreIn(plan.table.metadata);
   for (const auto& [key, value] : settings.records) {
     plan.changes_metadata |= plan.table.Property(key) != value;

@@ -66,8 +66,9 @@ class DeltaHistory final : public TableHistory {
       access_->ThrowGone(fmt::format("the log of {} was cut back from version {} to {}", name(), version, newest()));
     // The files can be made only once the columns are known, so their sizes are counted first.
     CommitRun sizes;
+    const int64_t last = limits.until.empty() ? newest() : std::min(newest(), NumberOf(limits.until));
     std::vector<CommitActions> commits;
-    for (std::deque<std::optional<std::string>> texts; version < newest() && !sizes.Reaches(limits); ++version) {
+    for (std::deque<std::optional<std::string>> texts; version < last && !sizes.Reaches(limits); ++version) {
       if (texts.empty()) texts = Fetch(version + 1, limits.commits - std::ssize(commits) + 1);
       CommitActions commit = ParseCommit(version + 1, texts.front());
       texts.pop_front();

@@ -168,6 +168,11 @@ class DeltaTable::Append final : public TableAppend {
     return folder;
   }
 
+  std::string Rules() const override {
+    return DumpJson({Essence(base_), Member(plan_.table.metadata, "schemaString"),
+                     Member(plan_.table.metadata, "partitionColumns")});
+  }
+
   // The entry is the `add` action's members, without braces, so that a commit can put more after them.
   PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                        const ColumnStats& stats) const override {

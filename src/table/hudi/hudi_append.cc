@@ -138,6 +138,7 @@ class HudiAppend final : public TableAppend {
                        const MarkerChange& marker) override {
     if (!instant_) Begin({marker.writer, marker.next, marker.expected});
     if (author_.follows != marker.expected) return CommitOutcome::kLost;
+    if (has_joined_) instant_->Seal({std::from_range, written | std::views::transform(&PendingFile::key)});
     std::vector<PendingFile> files = written;
     if (!replaces()) AddEmptyFiles(edit, files);
     if (is_undone_) Abandon();
@@ -152,10 +153,28 @@ class HudiAppend final : public TableAppend {
   }
 
   void Abandon() override {
-    if (!instant_) return;
+    if (!instant_ || tag_) return;
     instant_->StopHeartbeat();
     committer_->Refresh();
     RollBack(committer_->timeline(), instant_->time());
+  }
+
+  std::string Rules() const override {
+    const TableConfig& config = plan_.config;
+    return DumpJson({plan_.schema.avro(), config.version(), config.key_fields(), config.partition_fields()});
+  }
+
+  std::string Share(const MarkerChange& marker) override {
+    Begin({marker.writer, marker.next, marker.expected});
+    return instant_->time();
+  }
+
+  void Join(const std::string& ticket, const MarkerChange& marker, std::optional<uint32_t> tag) override {
+    author_ = {marker.writer, marker.next, marker.expected};
+    committer_ = &committer_of_(author_.writer);
+    instant_ = std::make_unique<PendingInstant>(committer_->timeline(), ticket);
+    has_joined_ = true;
+    tag_ = tag;
   }
 
  private:
@@ -179,12 +198,21 @@ class HudiAppend final : public TableAppend {
   NewFile StartBaseFile(const GroupId& group, int serial, std::string_view token_ending = "-0-0") {
     next_serial_ = std::max(next_serial_, serial + 1);
     const std::string folder = group.first.empty() ? "" : group.first + "/";
+    const std::string number = tag_ ? fmt::format("{}-{}", serial, *tag_) : std::to_string(serial);
     const std::string key =
-        fmt::format("{}{}_{}{}_{}.parquet", folder, group.second, serial, token_ending, instant_->time());
-    const auto may_show = [this, folder, key, serial] {
-      instant_->Mark(key, serial);
+        fmt::format("{}{}_{}{}_{}.parquet", folder, group.second, number, tag_ ? "-0" : token_ending, instant_->time());
+    const auto may_show = [this, folder, key, number] {
+      instant_->Mark(key, number);
       partitions_.Mark(folder, instant_->time());
-      if (!committer_->MayAddFile(instant_->time(), author_.follows)) is_undone_ = true;
+      try {
+        // In this order, since the seal goes once the instant is completed.
+        if ((tag_ && instant_->IsSealed()) || !committer_->MayAddFile(instant_->time(), author_.follows))
+          is_undone_ = true;
+      } catch (const Error& error) {
+        if (tag_ && error.kind() == ErrorKind::kSuperseded) instant_->Unmark(number);
+        throw;
+      }
+      if (tag_ && is_undone_) instant_->Unmark(number);
       return !is_undone_;
     };
     return {key, std::make_unique<GuardedUpload>(store_.StartFencedUpload(key), may_show), nullptr, KeyFooter};
@@ -320,6 +348,8 @@ class HudiAppend final : public TableAppend {
   Authorship author_;
   Committer* committer_ = nullptr;
   std::unique_ptr<PendingInstant> instant_;
+  bool has_joined_ = false;
+  std::optional<uint32_t> tag_;  // of a try at a task
   std::exception_ptr failure_;
   std::atomic<bool> is_undone_ = false;  // and so a file was left out
   std::set<std::string> completed_before_;

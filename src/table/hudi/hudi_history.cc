@@ -185,7 +185,10 @@ class HudiHistory final : public TableHistory {
     UnreadWrites unread(timeline_, Position::Parse(position), *access_);
     CommitRun run;
     std::vector<WriteRecord> upserts;
-    while (!unread.writes().empty() && !run.Reaches(limits)) {
+    const auto is_wanted = [&](const UnreadWrites::Write& write) {
+      return limits.until.empty() || Position::Parse(limits.until).Covers(write.time, write.completed);
+    };
+    while (!unread.writes().empty() && !run.Reaches(limits) && is_wanted(unread.writes().front())) {
       WriteRecord record = RecordOf(unread, unread.writes().front(), timeline_, *access_);
       const Position before = unread.position();
       if (FollowsUnseenWrite(record, before)) break;

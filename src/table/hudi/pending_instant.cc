@@ -13,11 +13,16 @@ namespace lakefeed::hudi {
 namespace {
 
 constexpr const char* kMarkerKindName = "MARKERS.type";
+constexpr const char* kSealName = "SEALED";
 constexpr std::string_view kMarkerSuffix = ".marker.CREATE";
 constexpr std::chrono::seconds kHeartbeatInterval(20);
 constexpr int kTimeRacesMax = 50;
 
 std::string MarkerFolder(const std::string& time) { return fmt::format(".hoodie/.temp/{}/", time); }
+
+std::string KeyOfMarker(const std::string& time, std::string_view number) {
+  return fmt::format("{}MARKERS{}", MarkerFolder(time), number);
+}
 
 void Beat(const std::stop_token& stop, ObjectStore* store, const std::string& key) {
   std::mutex mutex;
@@ -30,6 +35,23 @@ void Beat(const std::stop_token& stop, ObjectStore* store, const std::string& ke
       Warn("a heartbeat was missed, so another engine may roll this batch back: {}", error.what());
     }
   }
+}
+
+// Their writers may be alive. Each prepares a file before it looks whether it may add it, so a file that is not
+// aborted here is there already, or will never be.
+void RemoveFiles(ObjectStore& store, const std::string& time, const std::set<std::string>& kept) {
+  for (const OpenUpload& upload : store.ListUploads()) {
+    if (upload.key.ends_with(fmt::format("_{}.parquet", time)) ||
+        (upload.key.starts_with(".hoodie/") && upload.key.contains(time)))
+      store.AbortUpload(upload);
+  }
+  const std::vector<ObjectInfo> markers = ListSorted(store, {.folder = MarkerFolder(time), .keys_only = true});
+  const std::string ending = fmt::format("_{}.parquet{}\n", time, kMarkerSuffix);
+  ParallelFor(markers.size(), kRequestConcurrency, [&](size_t i) {
+    const std::string line = store.Get(markers[i].key).value_or("");
+    const std::string key = line.substr(0, line.rfind(kMarkerSuffix));
+    if (line.ends_with(ending) && !kept.contains(key)) store.Delete(key);
+  });
 }
 
 void RemoveFromTimeline(const Timeline& timeline, const std::string& time) {
@@ -90,9 +112,28 @@ PendingInstant::PendingInstant(Timeline& timeline, const Authorship& author, boo
   heartbeat_ = std::jthread(Beat, &store_, HeartbeatKey(time_));
 }
 
-void PendingInstant::Mark(const std::string& key, int serial) const {
-  store_.Put(fmt::format("{}MARKERS{}", MarkerFolder(time_), serial), fmt::format("{}{}\n", key, kMarkerSuffix));
+PendingInstant::PendingInstant(Timeline& timeline, std::string time)
+    : store_(timeline.store()), time_(std::move(time)) {
+  if (!IsIntact(timeline, time_)) return;
+  store_.Put(HeartbeatKey(time_), "");
+  heartbeat_ = std::jthread(Beat, &store_, HeartbeatKey(time_));
 }
+
+void PendingInstant::Mark(const std::string& key, std::string_view number) const {
+  store_.Put(KeyOfMarker(time_, number), fmt::format("{}{}\n", key, kMarkerSuffix));
+}
+
+void PendingInstant::Unmark(std::string_view number) const {
+  store_.Delete(KeyOfMarker(time_, number));
+  store_.DeleteFolder(MarkerFolder(time_));
+}
+
+void PendingInstant::Seal(const std::set<std::string>& kept) const {
+  store_.Put(MarkerFolder(time_) + kSealName, "");
+  RemoveFiles(store_, time_, kept);
+}
+
+bool PendingInstant::IsSealed() const { return store_.Stat(MarkerFolder(time_) + kSealName).has_value(); }
 
 std::string HeartbeatKey(const std::string& time) { return ".hoodie/.heartbeat/" + time; }
 
@@ -132,19 +173,7 @@ void RemoveScaffolding(ObjectStore& store, const std::string& time) {
 
 void RollBack(Timeline& timeline, const std::string& time) {
   ObjectStore& store = timeline.store();
-  // Its run may be alive. It prepares each file before it looks whether it has lost, so a file that is not
-  // aborted here is there already, or will never be.
-  for (const OpenUpload& upload : store.ListUploads()) {
-    if (upload.key.ends_with(fmt::format("_{}.parquet", time)) ||
-        (upload.key.starts_with(".hoodie/") && upload.key.contains(time)))
-      store.AbortUpload(upload);
-  }
-  const std::vector<ObjectInfo> markers = ListSorted(store, {.folder = MarkerFolder(time), .keys_only = true});
-  const std::string ending = fmt::format("_{}.parquet{}\n", time, kMarkerSuffix);
-  ParallelFor(markers.size(), kRequestConcurrency, [&](size_t i) {
-    const std::string line = store.Get(markers[i].key).value_or("");
-    if (line.ends_with(ending)) store.Delete(line.substr(0, line.rfind(kMarkerSuffix)));
-  });
+  RemoveFiles(store, time, {});
   RemoveScaffolding(store, time);
   // An engine that is rolling it back expects to find these.
   if (timeline.UndoerOf(time).empty()) RemoveFromTimeline(timeline, time);

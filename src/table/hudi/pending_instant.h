@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 
@@ -29,10 +30,18 @@ class PendingInstant {
   // `refresh` brings the timeline up to date.
   PendingInstant(Timeline& timeline, const Authorship& author, bool replaces, const std::function<void()>& refresh,
                  const Runtime& runtime);
+  // One that another process has begun.
+  PendingInstant(Timeline& timeline, std::string time);
 
   const std::string& time() const { return time_; }
   // Lists a data file for whoever rolls the instant back. That must come before the file. Thread-safe.
-  void Mark(const std::string& key, int serial) const;
+  void Mark(const std::string& key, std::string_view number) const;
+  void Unmark(std::string_view number) const;
+  // Readers take every file with a completed instant's time, named in its commit or not. So this removes all but
+  // these, and bars tasks that are still running from adding one.
+  void Seal(const std::set<std::string>& kept) const;
+  // A task asks once its file is prepared and marked. Thread-safe.
+  bool IsSealed() const;
   void StopHeartbeat() { heartbeat_ = {}; }
 
  private:

@@ -50,7 +50,7 @@ class IcebergHistory final : public TableHistory {
     CommitRun run{.end = PositionAt(last, start.at("sequence"))};
     if (unread.empty()) return run;
     const auto shape = ReadShape(metadata_, metadata_.CurrentSchema(), access_);
-    for (; !unread.empty() && !run.Reaches(limits); unread.pop_back()) {
+    for (; !unread.empty() && !run.Reaches(limits) && run.end != limits.until; unread.pop_back()) {
       const Json& snapshot = *unread.back();
       if (OperationOf(snapshot) != "replace") run.Add(Describe(snapshot, last, *shape));
       last = IdOf(snapshot);

@@ -262,6 +262,11 @@ class IcebergTable::Append final : public TableAppend {
     return folder;
   }
 
+  std::string Rules() const override {
+    return DumpJson({base_.file().empty() ? Json() : EssenceOf(base_), Member(plan_.table.json(), "partition-specs"),
+                     data_folder_});
+  }
+
   PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                        const ColumnStats& stats) const override {
     ManifestEntry entry{.snapshot_id = 0,

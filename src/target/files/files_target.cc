@@ -123,7 +123,9 @@ class FilesTarget final : public Target {
   void Maintain(int64_t, int64_t) override {}
   void Tend() override { committer_.Tidy(); }
   // Their uploads in the target go with the next Tend.
-  void RemoveAttempts(const std::function<bool(Attempt)>& has_lost) override { journal_.AbortOwnUploads(has_lost); }
+  void RemoveAttempts(const FileFilter& has_lost) override {
+    journal_.AbortOwnUploads([&](Attempt attempt) { return has_lost(attempt, ""); });
+  }
 
  private:
   friend class FilesAttempt;

@@ -1,0 +1,117 @@
+#include "pipeline/tasks/bodies.h"
+
+#include <array>
+
+#include "base/checksum.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "pipeline/open_source.h"
+
+namespace lakefeed {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, batches, rows, input_files, input_bytes, output_files, output_bytes,
+                                   bad_records, rescued_rows, rows_updated, rows_deleted, skipped_sources)
+
+namespace tasks {
+namespace {
+
+// Storage settings are left out, since each machine may reach the same places in its own way.
+uint64_t FingerprintOf(const PipelineConfig& config) {
+  Json parts = {config.name, config.target.Describe(), config.sql.value_or("")};
+  for (const SourceConfig& source : config.sources) {
+    parts.push_back(
+        {source.name, SourceIdentity(source), source.bad_data, source.columns ? source.columns->ToString() : ""});
+  }
+  return Hash64(DumpJson(parts));
+}
+
+}  // namespace
+
+const char* NameOf(Step step) {
+  return std::array{"idle", "survey", "rehearse", "write", "whole"}.at(static_cast<size_t>(step));
+}
+
+std::string Order::Encode(const PipelineConfig& config) const {
+  Json body = {{"release", kVersion},
+               {"pipeline", FingerprintOf(config)},
+               {"step", step},
+               {"workers", sizing.workers},
+               {"task_bytes", sizing.task_bytes},
+               {"outdated_plans", outdated_plans},
+               {"batches_max", batches_max},
+               {"attempt", attempt.Number()},
+               {"cursors", cursors},
+               {"ticket", ticket},
+               {"divided", divided}};
+  if (previous) body["previous"] = previous->Number();
+  // The pins are JSON already, and may be large.
+  std::string text = DumpJson(body);
+  text.pop_back();
+  return fmt::format(R"({},"pins":[{}]}})", text, Join(pins, ","));
+}
+
+Order Order::Decode(const std::string& body, const PipelineConfig& config) {
+  const Json json = Json::parse(body);
+  if (!json.contains("pipeline"))
+    throw Error(ErrorKind::kConfig, "this plan is of a relocation; give it to `lakefeed relocate` with --step");
+  if (const std::string release = json.at("release"); release != kVersion) {
+    throw Error(ErrorKind::kConfig, "the plan was made by lakefeed {}, and this is {}; install one release everywhere",
+                release, kVersion);
+  }
+  if (json["pipeline"] != FingerprintOf(config)) {
+    throw Error(ErrorKind::kConfig,
+                "the plan was made for another pipeline than this one, which writes to {}; give each step the same "
+                "names, paths, columns and SQL, also where they come from variables or the working folder",
+                config.target.Describe());
+  }
+  Order order{.step = json.at("step"),
+              .sizing = {json.at("workers"), json.at("task_bytes")},
+              .outdated_plans = json.at("outdated_plans"),
+              .batches_max = json.at("batches_max"),
+              .attempt = Attempt::FromNumber(json.at("attempt")),
+              .cursors = json.at("cursors"),
+              .ticket = json.at("ticket"),
+              .divided = json.at("divided")};
+  if (json.contains("previous")) order.previous = Attempt::FromNumber(json["previous"]);
+  for (const Json& pin : json.at("pins")) order.pins.push_back(DumpJson(pin));
+  return order;
+}
+
+std::string Result::Encode() const {
+  Json body = {{"outdated", is_outdated},
+               {"asks_for_survey", asks_for_survey},
+               {"findings", findings},
+               {"rules", rules},
+               {"files", Json::array()},
+               {"reports", Json::array()},
+               {"bad_records", {bad_records.rows, bad_records.first, bad_records.attachment}},
+               {"tally", tally},
+               {"has_news", has_news},
+               {"has_backlog", has_backlog}};
+  for (const PendingFile& file : files)
+    body["files"].push_back({file.key, file.bytes, file.rows, Base64Encode(file.entry)});
+  for (const SplitReport& report : reports) body["reports"].push_back({report.rows, report.reach});
+  return DumpJson(body);
+}
+
+Result Result::Decode(const std::string& body) {
+  const Json json = Json::parse(body);
+  const Json& bad = json.at("bad_records");
+  Result result{.is_outdated = json.at("outdated"),
+                .asks_for_survey = json.at("asks_for_survey"),
+                .findings = json.at("findings"),
+                .rules = json.at("rules"),
+                .bad_records = {bad.at(0), bad.at(1), bad.at(2)},
+                .tally = json.at("tally"),
+                .has_news = json.at("has_news"),
+                .has_backlog = json.at("has_backlog")};
+  for (const Json& file : json.at("files"))
+    result.files.push_back(
+        {file.at(0), file.at(1), file.at(2), Base64Decode(file.at(3).get<std::string>()).value_or("")});
+  for (const Json& report : json.at("reports")) result.reports.push_back({.rows = report.at(0), .reach = report.at(1)});
+  return result;
+}
+
+}  // namespace tasks
+}  // namespace lakefeed

@@ -1,0 +1,118 @@
+#include "pipeline/tasks/planner.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/checksum.h"
+#include "pipeline/sql_pass.h"
+#include "pipeline/tasks/tasks.h"
+#include "sql/sql_engine.h"
+
+namespace lakefeed::tasks {
+namespace {
+
+constexpr const char* kNoTasks = "plain files stay open from one commit to the next";
+
+bool HasNewRows(const SourceConfig& source) { return !source.use.is_lookup; }
+
+std::string ObstacleIn(const PipelineConfig& config) {
+  if (config.target.upserts()) return "an upsert must see all the rows of a key";
+  if (config.target.mode == WriteMode::kOverwrite) return "`mode: overwrite` judges all its input at once";
+  const int64_t sources = std::ranges::count_if(config.sources, HasNewRows);
+  return sources == 1 ? "" : fmt::format("the SQL takes new rows from {} sources", sources);
+}
+
+}  // namespace
+
+uint64_t HashOfCursors(const State& state) {
+  uint64_t hash = 0;
+  for (const SourceState& source : state.sources)
+    hash = Hash64(fmt::format("{} {} {}", hash, source.name, source.cursor));
+  return hash;
+}
+
+Schema OutputSchema(Inputs& inputs, Feed& feed, const Runtime& runtime) {
+  struct Known : std::exception {};
+  Schema schema;
+  const auto note = [&](const Schema& columns) -> int64_t {
+    schema = columns;
+    throw Known();
+  };
+  try {
+    RunPass(inputs, feed, {.begin = note}, runtime);
+  } catch (const Known&) {
+    return schema;
+  }
+  throw Error(ErrorKind::kBug, "internal error, please report it: a pass has ended before its columns were known");
+}
+
+TaskPlan Planner::NewPlan(const Order& order) const {
+  return {.id = runtime_.random->NextUuid(), .step = NameOf(order.step), .body = order.Encode(config_)};
+}
+
+TaskPlan Planner::Whole(const std::string& reason, bool drains) const {
+  Order order = order_;
+  order.step = Step::kWhole;
+  order.batches_max = drains ? 0 : 1;
+  TaskPlan plan = NewPlan(order);
+  plan.note = fmt::format("{} runs as one task: {}", drains ? "the pipeline" : "this batch", reason);
+  plan.AddTask(0, plan.body);
+  return plan;
+}
+
+TaskPlan Planner::NextBatch() const {
+  if (const std::string obstacle = ObstacleIn(config_); !obstacle.empty()) return Whole(obstacle, true);
+  Feed feed(config_, runtime_);
+  if (!feed.target().takes_tasks()) return Whole(kNoTasks, true);
+  SourceSet sources(feed, SourceMode::kDrain, runtime_);
+  auto inputs = sources.Plan(config_.task_limits, false);
+  return inputs ? Divide(feed, *inputs) : Idle();
+}
+
+TaskPlan Planner::Divide(Feed& feed, Inputs& inputs) const {
+  if (std::ranges::any_of(inputs, [](const Input& input) { return !input.batch; }))
+    return Whole("a source is skipped", false);
+  Order order = order_;
+  order.divided = std::ranges::find_if(config_.sources, HasNewRows) - config_.sources.begin();
+  SourceBatch& batch = *inputs[order.divided].batch;
+  if (batch.splits().empty() || (batch.schema().fields.empty() && batch.survey() != Survey::kAwaited))
+    return Whole("it shows no rows", false);
+  try {
+    const bool judges = config_.script && batch.survey() != Survey::kAwaited;
+    const std::string obstacle = judges ? ObstacleToSplitting(inputs, order.divided, feed, runtime_) : "";
+    if (!obstacle.empty()) return Whole("the SQL " + obstacle, true);
+  } catch (const SqlError&) {
+    // A column that it needs may first show in a record that no sample held.
+    if (batch.survey() != Survey::kPossible) throw;
+    batch.AwaitSurvey();
+  }
+
+  order.attempt = feed.NewAttempt();
+  order.previous = feed.target().marker();
+  order.cursors = HashOfCursors(feed.state());
+  order.step = batch.survey() == Survey::kAwaited ? Step::kSurvey
+                                                  : (feed.target().must_be_created() ? Step::kRehearse : Step::kWrite);
+  if (order.step == Step::kWrite) {
+    const auto writer =
+        feed.target().BeginShared(OutputSchema(inputs, feed, runtime_), feed.TermsFor(order.attempt, false));
+    feed.progress().WriteNote(order.attempt);
+    order.ticket = writer->Share(order.previous);
+  }
+  for (const Input& input : inputs) order.pins.push_back(input.batch->Pin(std::nullopt));
+  TaskPlan plan = NewPlan(order);
+  plan.splits = std::ssize(batch.splits());
+  const std::vector<int64_t> sizes(std::from_range, batch.splits() | std::views::transform(&Split::bytes));
+  for (size_t begin = 0; const size_t end : order.sizing.Cut(sizes)) {
+    order.pins[order.divided] = batch.Pin(SplitRange{begin, end});
+    int64_t bytes = 0;
+    while (begin < end) bytes += sizes[begin++];
+    plan.AddTask(bytes, order.Encode(config_));
+  }
+  return plan;
+}
+
+TaskPlan Plan(const PipelineConfig& config, const TaskSizing& sizing, const Runtime& runtime) {
+  return Planner(config, sizing, 0, runtime).NextBatch();
+}
+
+}  // namespace lakefeed::tasks

@@ -1,0 +1,133 @@
+#include <deque>
+
+#include "base/json.h"
+#include "pipeline/batch_commit.h"
+#include "pipeline/open_source.h"
+#include "pipeline/tasks/bodies.h"
+#include "pipeline/tasks/tasks.h"
+#include "sql/sql_engine.h"
+
+namespace lakefeed::tasks {
+namespace {
+
+Result RunWhole(const PipelineConfig& config, const Order& order, const Runtime& runtime) {
+  Result result;
+  RunOptions options{.once = true};
+  if (order.batches_max > 0) {
+    options.batches_max = order.batches_max;
+    options.on_commit = [&](const CommitNotice& commit) { result.has_backlog = !commit.backlog.empty(); };
+  }
+  result.tally = RunPipeline(config, options, runtime);
+  runtime.ThrowIfStopped();
+  return result;
+}
+
+// One try at a part of a batch. It reads no stored progress, whose size would count for every task.
+class Worker {
+ public:
+  Worker(const PipelineConfig& config, const Order& order, int64_t task, const Runtime& runtime)
+      : config_(config),
+        order_(order),
+        runtime_(runtime),
+        feed_(config, runtime),
+        try_{task, static_cast<uint32_t>(runtime.random->Next() >> 33)} {}
+
+  Result Run() {
+    RequireUncommitted();
+    if (!OpenInputs()) return {.is_outdated = true};
+    const SourceBatch& batch = *inputs_[order_.divided].batch;
+    if (order_.step == Step::kSurvey) return {.findings = batch.SurveyPart()};
+    try {
+      return Read();
+    } catch (const Deferred& deferred) {
+      Discard();
+      return {.findings = deferred.findings};
+    } catch (const SqlError& error) {
+      Discard();
+      // It may fail only on types that another task's records would widen.
+      if (error.kind() == ErrorKind::kUnavailable || batch.survey() != Survey::kPossible) throw;
+      return {.asks_for_survey = true};
+    } catch (...) {
+      Discard();
+      throw;
+    }
+  }
+
+ private:
+  void RequireUncommitted() const {
+    if (feed_.target().marker() == order_.previous) return;
+    throw Error(ErrorKind::kSuperseded, "the task is stale: batch {} of the pipeline '{}' was committed without it",
+                order_.attempt.batch, config_.name);
+  }
+
+  bool OpenInputs() {
+    for (size_t i = 0; i < config_.sources.size(); ++i) {
+      SourceConfig& source = configs_.emplace_back(config_.sources[i]);
+      if (!feed_.target().location().empty()) source.excluded.push_back(feed_.target().location());
+      sources_.push_back(OpenSource(source, nullptr, SourceMode::kPreview, no_progress_, runtime_));
+      inputs_.emplace_back(&source, sources_.back()->Replan(Json::parse(order_.pins.at(i)), {}));
+      if (!inputs_.back().batch) return false;
+    }
+    return true;
+  }
+
+  Output StartWriting() {
+    if (config_.sources[order_.divided].bad_data == BadData::kQuarantine) feed_.SettleProgress();
+    bad_records_ = std::make_unique<BadRecords>(config_, feed_.progress(), order_.attempt, [] {}, try_.tag);
+    const auto begin = [this](const Schema& schema) {
+      writer_ = feed_.target().BeginShared(schema, feed_.TermsFor(order_.attempt, false));
+      writer_->Join(order_.ticket, order_.previous, try_);
+      return writer_->batch_bytes();
+    };
+    return {begin, [this](int worker, const RowBatch& rows) { writer_->Write(worker, rows); },
+            [this](const SourceConfig& source, const BadRecord& record) { bad_records_->Add(source, record, true); }};
+  }
+
+  Result Read() {
+    if (order_.step == Step::kWrite && feed_.target().must_be_created()) return {.is_outdated = true};
+    auto pass = RunPass(inputs_, feed_, order_.step == Step::kWrite ? StartWriting() : Output(), runtime_);
+    if (!pass) return {.is_outdated = true};
+    Result result{.reports = std::move(pass->reads[order_.divided].reports),
+                  .tally = {.rows = pass->rows,
+                            .input_bytes = pass->read.bytes,
+                            .bad_records = pass->read.bad_records,
+                            .rescued_rows = pass->read.rescued_rows},
+                  .has_news = pass->has_news};
+    if (!writer_) return result;
+    result.rules = writer_->Rules();
+    result.files = writer_->Close().files;
+    result.bad_records = bad_records_->ClosePart();
+    // A commit after this look will find the files, and take or remove them. One before it may have missed them.
+    feed_.target().Refresh();
+    RequireUncommitted();
+    return result;
+  }
+
+  // No result names these files.
+  void Discard() {
+    if (writer_) Try("remove the files of the abandoned task", [&] { writer_->Discard(); });
+  }
+
+  const PipelineConfig& config_;
+  const Order& order_;
+  const Runtime& runtime_;
+  Feed feed_;
+  const TaskTry try_;
+  ProgressStore no_progress_{nullptr};
+  std::deque<SourceConfig> configs_;
+  std::vector<std::unique_ptr<Source>> sources_;
+  Inputs inputs_;
+  std::unique_ptr<BadRecords> bad_records_;
+  std::unique_ptr<SharedAttempt> writer_;
+};
+
+}  // namespace
+
+std::string Work(const PipelineConfig& config, const Task& task, const Runtime& runtime) {
+  const Order order = Order::Decode(task.body, config);
+  return (order.step == Step::kWhole ? RunWhole(config, order, runtime)
+                                     : Worker(config, order, task.index, runtime).Run())
+      .Encode();
+}
+
+}  // namespace lakefeed::tasks
