@@ -18,6 +18,7 @@ from growth import inference_case, restart_case, size_case, threads_case
 from latency import latency_case
 from moves import planning_case, relocate_case
 from report import HEADER, Row, chart
+from spread import cluster_case, splits_case
 from upserts import upsert_case
 
 OTHER_CASES = {
@@ -33,6 +34,8 @@ OTHER_CASES = {
     "commits": commits_case,
     "relocate": relocate_case,
     "planning": planning_case,
+    "cluster": cluster_case,
+    "splits": splits_case,
 }
 
 

@@ -17,9 +17,9 @@ LAKEFEED = BUILD / "lakefeed"
 
 # About 1 GB as JSON.
 EVENTS_PER_GB = 2_400_000
-ROUNDS = 7
+ROUNDS = int(os.environ.get("ROUNDS", 7))
 # Where one run takes ten seconds or more.
-LONG_ROUNDS = 3
+LONG_ROUNDS = min(ROUNDS, 3)
 THREADS = len(os.sched_getaffinity(0))
 MIB = 2**20
 

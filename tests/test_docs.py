@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -14,13 +15,15 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     (tmp_path / "build").symlink_to(PROGRAM.parent)
-    env = os.environ | {"PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
+    env = os.environ | {"PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "python")}
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         if language == "yaml":
             named = re.match(r"# (\S+\.yaml)\n", text)
             file = tmp_path / (named[1] if named else "example.yaml")
             file.write_text(text)
             lakefeed("validate", file, "--offline")
+        elif language == "python":
+            subprocess.run([sys.executable, "-c", text], cwd=tmp_path, env=env, check=True)
         else:
             assert language == "sh"
             # Make's targets are only planned, since one of them is what runs this test.

@@ -1,0 +1,111 @@
+"""Moves files and tables, through SQL, into lakehouse tables, exactly once.
+
+Each function runs the native program and gives its JSON results. A pipeline is the path of a pipeline file, or a dict
+with the same keys. `env` adds to the program's environment, and its messages go to the logger "lakefeed".
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from lakefeed._program import Command, Pipeline, Place, Settings, flags
+from lakefeed._relocation import RelocateOptions, relocate_command
+from lakefeed.errors import ConfigError, DataError, InternalError, LakefeedError, SupersededError, UnavailableError
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    import pyarrow
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "InternalError",
+    "LakefeedError",
+    "SupersededError",
+    "UnavailableError",
+    "query",
+    "relocate",
+    "run",
+    "status",
+]
+
+
+def run(
+    pipeline: Pipeline,
+    *,
+    once: bool = True,
+    max_batches: int | None = None,
+    full_refresh: bool = False,
+    threads: int | None = None,
+    memory: str | None = None,
+    on_commit: Callable[[dict[str, Any]], object] | None = None,
+    env: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """Loads what is there, or without `once` until it is interrupted, and gives the summary."""
+    words = flags(
+        json=True, once=once, max_batches=max_batches, full_refresh=full_refresh, threads=threads, memory=memory
+    )
+    return Command.on_pipeline("run", pipeline, words, env).last_object(on_commit)
+
+
+def status(
+    pipeline: Pipeline,
+    *,
+    name: str | None = None,
+    storage: Settings | None = None,
+    catalog: str | None = None,
+    catalog_options: Settings | None = None,
+    env: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """The last commit, cursors and backlog. It also takes a target, where `name` chooses among several pipelines."""
+    words = flags(json=True, name=name, storage=storage, catalog=catalog, catalog_option=catalog_options)
+    found: list[dict[str, Any]] = list(map(json.loads, Command.on_pipeline("status", pipeline, words, env).lines()))
+    if len(found) > 1:
+        raise ConfigError(f"the target has the pipelines {', '.join(each['pipeline'] for each in found)}; give `name`")
+    return found[0]
+
+
+def query(
+    sql: str,
+    tables: Mapping[str, Place] | None = None,
+    *,
+    at: Mapping[str, int | str] | None = None,
+    threads: int | None = None,
+    memory: str | None = None,
+    storage: Settings | None = None,
+    catalog: str | None = None,
+    catalog_options: Settings | None = None,
+    map_paths: Mapping[Place, Place] | None = None,
+    env: Mapping[str, str] | None = None,
+) -> pyarrow.Table:
+    """Runs SQL over tables and files, which `tables` names. The rows pass through a temporary file."""
+    import pyarrow.parquet
+
+    if any("=" in name for name in tables or {}):
+        raise ConfigError("the name of a table cannot hold '='")
+    words = flags(table=tables, at=at, threads=threads, memory=memory, storage=storage)
+    words += flags(catalog=catalog, catalog_option=catalog_options, map_path=map_paths)
+    with tempfile.TemporaryDirectory(prefix="lakefeed-") as folder:
+        file = os.path.join(folder, "rows.parquet")
+        Command("query", words + flags(output=file), [sql], env=env or {}).lines()
+        with pyarrow.parquet.ParquetFile(file) as rows:
+            return rows.read()
+
+
+def relocate(
+    source: Place,
+    destination: Place,
+    *,
+    dry_run: bool = False,
+    env: Mapping[str, str] | None = None,
+    **options: Unpack[RelocateOptions],
+) -> dict[str, Any]:
+    """Moves a table with its history, and gives the summary."""
+    command = relocate_command(source, destination, options, env)
+    return replace(command, flags=[*command.flags, *flags(dry_run=dry_run)]).last_object()
