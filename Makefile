@@ -1,11 +1,19 @@
 # Every target runs inside the environment of environment.yml, which tools/with-env creates on first use.
 RUN := tools/with-env
+PREFIX ?= /usr/local
 
-.PHONY: all demo test test-kill interop bench lint format clean
+.PHONY: all package install demo test test-kill test-package interop bench lint format clean
 .NOTPARALLEL:
 
 all:
 	@$(RUN) tools/build lakefeed
+
+package: all
+	@rm -f dist/lakefeed-*
+	@$(RUN) python tools/package.py both dist
+
+install: all
+	@$(RUN) python tools/package.py install "$(DESTDIR)$(PREFIX)"
 
 demo:
 	@$(RUN) tools/build lakefeed generate_events
@@ -20,13 +28,18 @@ test:
 # The long form of the kill -9 tests.
 test-kill: all
 	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py tests/test_following.py \
-	  tests/test_upsert_model.py tests/test_maintenance.py tests/test_relocate.py
+	  tests/test_upsert_model.py tests/test_maintenance.py tests/test_relocate.py tests/test_steps.py
+
+# Installs each kind of package, and runs it where neither the checkout nor the build's environment can be seen.
+test-package: package
+	@$(RUN) python -m pytest -q --tb=short tests/check_packages.py
 
 # Spark beside lakefeed. Needs Java and Maven, and fetches Spark on first use.
 interop: all
 	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark.py tests/interop/check_spark_changes.py \
 	  tests/interop/check_spark_moves.py
 	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark_hudi*.py
+	@$(RUN) python -m pytest -q --tb=short tests/interop/check_spark_cluster.py
 
 # CASES picks some by name: make bench CASES="json csv"
 bench:
@@ -41,4 +54,4 @@ format:
 	@$(RUN) python tools/lint.py --format
 
 clean:
-	rm -rf build
+	rm -rf build dist

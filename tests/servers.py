@@ -4,6 +4,7 @@ import http.client
 import http.server
 import os
 import socket
+import ssl
 import subprocess
 import threading
 import uuid
@@ -23,9 +24,11 @@ def free_port():
 
 
 class Minio:
-    def __init__(self, folder):
+    def __init__(self, folder, authority=None):
+        """With the file of an `authority`, it serves TLS with the certificate in `folder`/certs."""
+        self.authority = authority
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http{'s' if authority else ''}://127.0.0.1:{self.port}"
         self.env = {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": KEY,
@@ -59,7 +62,12 @@ class Minio:
             stderr=subprocess.DEVNULL,
         )
         self.client = boto3.client(
-            "s3", endpoint_url=self.url, aws_access_key_id=KEY, aws_secret_access_key=SECRET, region_name="us-east-1"
+            "s3",
+            endpoint_url=self.url,
+            aws_access_key_id=KEY,
+            aws_secret_access_key=SECRET,
+            region_name="us-east-1",
+            verify=authority and str(authority),
         )
         wait_until(self.is_ready)
 
@@ -67,6 +75,9 @@ class Minio:
         assert self.process.poll() is None, "MinIO has exited"
         try:
             connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=2)
+            if self.authority:
+                context = ssl.create_default_context(cafile=self.authority)
+                connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=2, context=context)
             connection.request("GET", "/minio/health/cluster")
             return connection.getresponse().status == 200
         except OSError:

@@ -1,0 +1,116 @@
+"""Lays out the built program, with the libraries that it needs, as a tree that runs wherever it is put."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAM = ROOT / "build" / "lakefeed"
+ENVIRONMENT = Path(os.environ["LAKEFEED_ENV"])
+# The program loads it only for SQL.
+DUCKDB = ENVIRONMENT / "lib" / "libduckdb.so"
+
+LIBRARIES = Path("lib/lakefeed")
+LICENCES = Path("share/licenses/lakefeed")
+# All others come from the environment.
+SYSTEM_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|util|pthread|resolv))\.so\.\d")
+# They are compiled into the program.
+HEADER_PACKAGES = {"cli11", "fmt", "nlohmann_json"}
+COMPLETIONS = {
+    "bash": "share/bash-completion/completions/lakefeed",
+    "zsh": "share/zsh/site-functions/_lakefeed",
+    "fish": "share/fish/vendor_completions.d/lakefeed.fish",
+}
+
+
+def output_of(*command: str | Path) -> str:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
+    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
+
+
+def needed_libraries() -> dict[str, Path]:
+    """By the names that the loader asks for."""
+    found = re.findall(r"^\s*(\S+) => (.*?)(?: \(0x\w+\))?$", output_of("ldd", PROGRAM, DUCKDB), re.MULTILINE)
+    found.append((DUCKDB.name, str(DUCKDB)))
+    libraries = {name: Path(path).resolve() for name, path in found if not SYSTEM_LIBRARY.fullmatch(Path(name).name)}
+    if strays := [name for name, path in libraries.items() if not path.is_relative_to(ENVIRONMENT.resolve())]:
+        raise SystemExit(f"these libraries are not the environment's, so they cannot be bundled: {', '.join(strays)}")
+    return libraries
+
+
+def without_environment(binary: bytes) -> bytes:
+    """Libraries name the environment as the home of settings and plug-ins, which anyone might create elsewhere."""
+    prefix = os.fsencode(ENVIRONMENT)
+    return re.sub(
+        re.escape(prefix) + rb"[^\0]*", lambda text: text[0].replace(prefix, b"/usr").ljust(len(text[0]), b"\0"), binary
+    )
+
+
+def set_search_path(file: Path, path: str) -> None:
+    with tempfile.NamedTemporaryFile("w", suffix=".cmake") as script:
+        print(f"file(RPATH_SET FILE [==[{file}]==] NEW_RPATH [==[{path}]==])", file=script, flush=True)
+        output_of("cmake", "-P", script.name)
+
+
+def copy_binary(source: Path, target: Path, search_path: str) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
+    target.chmod(0o755)
+    if str(ENVIRONMENT) in output_of("readelf", "--dynamic", target):
+        set_search_path(target, search_path)
+    target.write_bytes(without_environment(target.read_bytes()))
+
+
+def licence_files(package: dict[str, Any]) -> dict[Path, Path]:
+    folder = Path(package["extracted_package_dir"]) / "info" / "licenses"
+    files = {file.relative_to(folder): file for file in folder.rglob("*") if file.is_file()}
+    installed = {Path(name): ENVIRONMENT / name for name in package["files"] if name.startswith("share/licenses/")}
+    return files or {Path(name.name): file for name, file in installed.items()}
+
+
+def copy_licences(libraries: dict[str, Path], folder: Path) -> None:
+    folder.mkdir(parents=True)
+    shutil.copy(ROOT / "LICENSE", folder)
+    index = ["The packages of conda-forge that lakefeed holds. Each has a folder here, with its licences.", ""]
+    for record in sorted(ENVIRONMENT.glob("conda-meta/*.json")):
+        package = json.loads(record.read_text())
+        files = {ENVIRONMENT.resolve() / name for name in package["files"]}
+        held = sorted(name for name, path in libraries.items() if path in files)
+        if not held and package["name"] not in HEADER_PACKAGES:
+            continue
+        texts = licence_files(package)
+        if not texts:
+            raise SystemExit(
+                f"the licence of {package['name']} has left conda's cache of packages; "
+                f"delete {ENVIRONMENT}, so that make fetches it again"
+            )
+        for name, text in texts.items():
+            (folder / package["name"] / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(text, folder / package["name"] / name)
+        index.append(f"{package['name']} {package['version']} ({package['license']}): {' '.join(held) or 'headers'}")
+    (folder / "THIRD-PARTY").write_text("\n".join(index) + "\n")
+
+
+def lay_out(tree: Path) -> None:
+    libraries = needed_libraries()
+    copy_binary(PROGRAM, tree / "bin" / "lakefeed", f"$ORIGIN/../{LIBRARIES}")
+    for name, library in libraries.items():
+        copy_binary(library, tree / LIBRARIES / name, "$ORIGIN")
+    copy_licences(libraries, tree / LICENCES)
+    for shell, name in COMPLETIONS.items():
+        (tree / name).parent.mkdir(parents=True)
+        (tree / name).write_text(output_of(tree / "bin" / "lakefeed", "completions", shell))
+    shutil.copytree(ROOT / "packaging", tree / "lib" / "systemd" / "system")
+    shutil.copytree(ROOT / "docs", tree / "share" / "doc" / "lakefeed" / "docs")
+    shutil.copy(ROOT / "README.md", tree / "share" / "doc" / "lakefeed")
+
+
+def oldest_glibc(tree: Path) -> tuple[int, int]:
+    """That the tree runs on."""
+    symbols = output_of("readelf", "--version-info", tree / "bin" / "lakefeed", *(tree / LIBRARIES).iterdir())
+    return max((int(major), int(minor)) for major, minor in re.findall(r"Name: GLIBC_(\d+)\.(\d+)\S* +Flags", symbols))
