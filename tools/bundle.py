@@ -66,11 +66,19 @@ def copy_binary(source: Path, target: Path, search_path: str) -> None:
     target.write_bytes(without_environment(target.read_bytes()))
 
 
-def licence_files(package: dict[str, Any]) -> dict[Path, Path]:
-    folder = Path(package["extracted_package_dir"]) / "info" / "licenses"
-    files = {file.relative_to(folder): file for file in folder.rglob("*") if file.is_file()}
-    installed = {Path(name): ENVIRONMENT / name for name in package["files"] if name.startswith("share/licenses/")}
-    return files or {Path(name.name): file for name, file in installed.items()}
+def licence_texts(package: dict[str, Any]) -> dict[Path, bytes]:
+    info = Path(package["extracted_package_dir"]) / "info"
+    if not info.is_dir():
+        raise SystemExit(
+            f"the licence of {package['name']} has left conda's cache of packages; "
+            f"delete {ENVIRONMENT}, so that make fetches it again"
+        )
+    files = {file.relative_to(info / "licenses"): file for file in info.glob("licenses/**/*") if file.is_file()}
+    installed = [ENVIRONMENT / name for name in package["files"] if name.startswith("share/licenses/")]
+    files |= {Path(file.name): file for file in installed}
+    texts = {name: file.read_bytes() for name, file in files.items()}
+    # SQLite, which is in the public domain, has no text.
+    return texts or {Path("LICENSE"): f"SPDX-License-Identifier: {package['license']}\n".encode()}
 
 
 def copy_licences(libraries: dict[str, Path], folder: Path) -> None:
@@ -83,15 +91,9 @@ def copy_licences(libraries: dict[str, Path], folder: Path) -> None:
         held = sorted(name for name, path in libraries.items() if path in files)
         if not held and package["name"] not in HEADER_PACKAGES:
             continue
-        texts = licence_files(package)
-        if not texts:
-            raise SystemExit(
-                f"the licence of {package['name']} has left conda's cache of packages; "
-                f"delete {ENVIRONMENT}, so that make fetches it again"
-            )
-        for name, text in texts.items():
+        for name, text in licence_texts(package).items():
             (folder / package["name"] / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(text, folder / package["name"] / name)
+            (folder / package["name"] / name).write_bytes(text)
         index.append(f"{package['name']} {package['version']} ({package['license']}): {' '.join(held) or 'headers'}")
     (folder / "THIRD-PARTY").write_text("\n".join(index) + "\n")
 

@@ -21,7 +21,8 @@ def files_in(folder: Path) -> list[Path]:
 
 def make_archive(tree: Path, folder: Path) -> Path:
     def impersonal(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        return entry.replace(uid=0, gid=0, uname="", gname="", mode=0o755 if entry.mode & 0o100 else 0o644)
+        mode = 0o755 if entry.mode & 0o100 else 0o644
+        return entry.replace(uid=0, gid=0, uname="", gname="", mode=mode, deep=False)
 
     name = f"lakefeed-{version()}-linux-{platform.machine()}"
     with tarfile.open(folder / f"{name}.tar.gz", "w:gz", compresslevel=6) as archive:
