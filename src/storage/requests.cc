@@ -7,13 +7,16 @@
 
 namespace lakefeed {
 
+// The vendors' libraries pass on only libcurl's words.
+void ThrowIfUntrusted(std::string_view action, std::string_view where, std::string_view message) {
+  if (!message.contains(curl_easy_strerror(CURLE_PEER_FAILED_VERIFICATION))) return;
+  throw Error(ErrorKind::kConfig,
+              "cannot {} {}: the server's certificate is not trusted; name its authority's file in SSL_CERT_FILE",
+              action, where);
+}
+
 void ThrowRefusal(std::string_view action, std::string_view where, const Refusal& refusal) {
-  // The vendors' libraries pass on only libcurl's words.
-  if (refusal.status == 0 && refusal.message.contains(curl_easy_strerror(CURLE_PEER_FAILED_VERIFICATION))) {
-    throw Error(ErrorKind::kConfig,
-                "cannot {} {}: the server's certificate is not trusted; name its authority's file in SSL_CERT_FILE",
-                action, where);
-  }
+  ThrowIfUntrusted(action, where, refusal.message);
   std::string_view advice = refusal.is_passing() ? "try again later" : "check the path and the storage keys";
   if (refusal.status == 401 || refusal.status == 403) advice = "check the credentials and their permissions";
   const std::string reply = refusal.status == 0 ? "no reply" : fmt::format("HTTP {} {}", refusal.status, refusal.code);

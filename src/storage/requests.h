@@ -33,6 +33,9 @@ std::invoke_result_t<Send> Retried(const Runtime& runtime, const Send& send) {
   }
 }
 
+// Throws kConfig if a request's failure says that the server's certificate is not trusted.
+void ThrowIfUntrusted(std::string_view action, std::string_view where, std::string_view message);
+
 // Throws kUnavailable if the refusal may pass, and otherwise kConfig.
 [[noreturn]] void ThrowRefusal(std::string_view action, std::string_view where, const Refusal& refusal);
 

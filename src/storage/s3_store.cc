@@ -538,6 +538,7 @@ class S3Store final : public ObjectStore {
   }
 
   [[noreturn]] void Fail(std::string_view action, std::string_view key, const S3Error& error) const {
+    ThrowIfUntrusted(action, Describe(key), error.GetMessage());
     const int status = StatusOf(error);
     const bool passing = IsPassing(error) || IsGone(error);
     std::string advice = passing ? "try again later" : "check the path and the storage keys";

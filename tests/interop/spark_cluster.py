@@ -22,7 +22,6 @@ class Cluster:
         os.environ |= {
             "SPARK_HOME": str(self.home),
             "SPARK_LOCAL_IP": "127.0.0.1",
-            "SPARK_LOCAL_HOSTNAME": "localhost",
             "SPARK_SCALA_VERSION": "2.13",
             "SPARK_DAEMON_JAVA_OPTS": "-Dspark.master.rest.enabled=false",
             "PYSPARK_PYTHON": sys.executable,
@@ -44,11 +43,14 @@ class Cluster:
 
     def start_daemon(self, name, *arguments):
         log = self.folder / f"daemon-{len(self.daemons)}.log"
-        words = [self.home / "bin" / "spark-class", f"org.apache.spark.deploy.{name}", "--host", "127.0.0.1"]
+        # Spark never runs a speculative task on the host of its twin.
+        host = f"127.0.0.{len(self.daemons) + 1}"
+        words = [self.home / "bin" / "spark-class", f"org.apache.spark.deploy.{name}", "--host", host]
         with log.open("w") as output:
             daemon = subprocess.Popen(
                 [*words, "--webui-port", "0", *map(str, arguments)],
-                env=os.environ | {"LAKEFEED_PROGRAM": str(self.program)},
+                env=os.environ
+                | {"LAKEFEED_PROGRAM": str(self.program), "SPARK_LOCAL_IP": host, "SPARK_LOCAL_HOSTNAME": host},
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
