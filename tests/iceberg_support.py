@@ -34,7 +34,8 @@ def table_name(pipe):
 def stored_files(pipe):
     """The full paths of all below the target."""
     if pipe.bucket:
-        return [f"s3://{pipe.bucket.name}/{key}" for key in pipe.bucket.keys("out/") if not key.endswith("/")]
+        folder = pipe.target.split("/", 3)[3] + "/"
+        return [f"s3://{pipe.bucket.name}/{key}" for key in pipe.bucket.keys(folder) if not key.endswith("/")]
     return [str(path) for path in Path(pipe.target).rglob("*") if path.is_file()]
 
 
