@@ -232,7 +232,7 @@ class Run {
       terms.set_aside = std::bind_front(&BadRecords::AddRow, written.bad_records.get());
       terms.name_inputs = [&inputs] { return NameInputs(inputs); };
       written.writer = feed_.target().Begin(schema, terms);
-      start_note();
+      feed_.progress().root().is_local() ? leave_note() : start_note();
       return written.writer->batch_bytes();
     };
     const auto write = [&](int worker, const RowBatch& rows) {

@@ -276,7 +276,8 @@ void FileQueue::Restore(std::deque<QueuedFile> files, Remainder remainder) {
   for (const QueuedFile& file : waiting_) waiting_bytes_ += file.unread_bytes;
   unlisted_ = remainder.backlog;
   full_listing_at_ms_ = remainder.full_listing_ms;
-  for (const auto& [key, entry] : remainder.noted) Note(key, entry);
+  noted_ = std::move(remainder.noted);
+  for (const auto& [key, entry] : noted_) ledger_.Put(key, entry);
 }
 
 void FileQueue::Clear() {

@@ -21,12 +21,12 @@ std::string Words(std::string_view name) {
 }
 
 // DuckDB numbers the rows on the left of a lateral join, to match them again.
-const Json& BelowNumbering(const Json& step) {
+const Json* BelowNumbering(const Json& step) {
   if (step.at("type") == "LOGICAL_FILTER") return BelowNumbering(step.at("children").at(0));
   const Json& expressions = Member(step, "expressions");
   const bool numbers = step.at("type") == "LOGICAL_WINDOW" && expressions.size() == 1 &&
                        Member(expressions[0], "alias") == "delim_index";
-  return numbers ? step.at("children").at(0) : step;
+  return numbers ? &step.at("children").at(0) : &step;
 }
 
 class StepJudge {
@@ -49,7 +49,7 @@ class StepJudge {
       const auto kind = MemberOr<std::string>(step, "join_type", "INNER");
       if (!IsAmong(kind, {"INNER", "LEFT", "SEMI", "ANTI", "MARK"})) Note(fmt::format("has a {} join", Words(kind)));
       if (HasRows(children.at(1))) Note("has new rows on the right of a join");
-      return HasRows(type == "LOGICAL_DELIM_JOIN" ? BelowNumbering(children[0]) : children[0]);
+      return HasRows(type == "LOGICAL_DELIM_JOIN" ? *BelowNumbering(children[0]) : children[0]);
     }
     // The last two are the leaves of a lateral subquery.
     if (function != "unnest" && !IsAmong(type, {"LOGICAL_FILTER", "LOGICAL_PROJECTION", "LOGICAL_UNNEST",

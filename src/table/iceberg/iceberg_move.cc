@@ -110,7 +110,7 @@ class IcebergMove final : public TableMove {
 
   // Gives the moved JSON its file and its list of earlier ones.
   Metadata Complete(Json json) {
-    const Metadata there = there_ && !terms_.to.has_catalog() ? there_->current() : Metadata();
+    Metadata there = there_ && !terms_.to.has_catalog() ? there_->current() : Metadata();
     if (there.exists() && WithoutLog(there.json()) == WithoutLog(json)) {
       ChooseEarlierFiles();
       return there;
