@@ -83,7 +83,8 @@ def spark_stream(source: Path, table: Path) -> Iterator[Callable[[], Measure]]:
             shutil.rmtree(table, ignore_errors=True)
             os.sync()
             print(table, file=session.stdin, flush=True)
-            _, seconds, peak = next(line for line in session.stdout or [] if line.startswith("loaded ")).split()
+            # The JVM may have left control characters at the start of the line.
+            *_, seconds, peak = next(line for line in session.stdout or [] if "loaded " in line).split()
             return Measure(float(seconds), int(peak))
 
         yield load

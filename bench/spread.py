@@ -36,9 +36,8 @@ def cluster_case(folder: Path) -> None:
             shutil.rmtree(spread, ignore_errors=True)
             os.sync()
             print(json.dumps(pipeline), file=session.stdin, flush=True)
-            return Measure(
-                float(next(line for line in session.stdout or [] if line.startswith("loaded ")).split()[1]), 0
-            )
+            reply = next(line for line in session.stdout or [] if "loaded " in line)
+            return Measure(float(reply.split()[-1]), 0)
 
         theirs, ours = alternate(on_spark, lambda: run_lakefeed(source, alone, JSON_COLUMNS))
     require(digest(files_of(spread)) == digest(files_of(alone)), "both hold the same rows")
