@@ -41,4 +41,4 @@ def iceberg_case(folder: Path) -> None:
 
 def hudi_case(folder: Path) -> None:
     beside_delta(folder, "Hudi", {"format": "hudi"})
-    beside_delta(folder, "Hudi with a key", {"format": "hudi", "key": ["id"]})
+    beside_delta(folder, "Hudi with a key", {"format": "hudi", "mode": "append", "key": ["id"]})

@@ -1,13 +1,16 @@
 """A real MinIO, and a proxy that injects faults in front of it. Both listen on loopback only."""
 
+import collections
 import http.client
 import http.server
 import os
+import re
 import socket
 import ssl
 import subprocess
 import sys
 import threading
+import urllib.parse
 import uuid
 
 import boto3
@@ -16,6 +19,9 @@ from support import wait_until
 
 KEY = "lakefeed-test"
 SECRET = "not-a-real-secret"
+PAGE = b"<html><head><title>Welcome</title></head><body>Please sign in.</body></html>"
+# A 200 that proves nothing: in place of the request, or of its reply.
+HOLLOW_FAULTS = [(200, b""), "swap the reply", (200, PAGE), "shorten the reply", (200, b" \n"), "empty the reply"]
 
 
 def free_port():
@@ -128,9 +134,7 @@ class Proxy:
                 self.upstream = server
                 fault = proxy.fault(self)
                 if fault == "refuse" or isinstance(fault, tuple):
-                    status, body, *headers = (503, b"") if fault == "refuse" else fault
-                    headers.append(("Content-Length", str(len(body))))
-                    return self.answer(status, headers, b"" if self.command == "HEAD" else body)
+                    return self.answer_anew(*((503, b"") if fault == "refuse" else fault))
                 upstream = http.client.HTTPConnection("127.0.0.1", self.upstream.port)
                 upstream.request(self.command, self.path, self.body, dict(self.headers))
                 response = upstream.getresponse()
@@ -138,19 +142,27 @@ class Proxy:
                 upstream.close()
                 if callable(fault):
                     fault = fault()
+                if fault in ("empty the reply", "swap the reply"):
+                    return self.answer_anew(200, PAGE if fault == "swap the reply" else b"")
+                if fault == "shorten the reply":
+                    body = body[: len(body) // 2]
                 headers = [(k, v) for k, v in response.getheaders() if k.lower() != "transfer-encoding"]
                 if self.command != "HEAD" or response.getheader("Content-Length") is None:
                     headers = [(k, v) for k, v in headers if k.lower() != "content-length"]
                     headers.append(("Content-Length", str(len(body))))
                 if fault and isinstance(fault, int):
-                    return self.answer(fault, [("Content-Length", "0")], b"")
+                    return self.answer_anew(fault, b"")
                 if fault == "ignore the condition" and response.status == 412:
-                    return self.answer(200, [("Content-Length", "0")], b"")
+                    return self.answer_anew(200, b"", ("ETag", '"0"'))
                 if fault != "lose the reply":
                     self.answer(response.status, headers, body[: len(body) // 2] if fault == "cut the reply" else body)
                 # Last, because sending a Connection header sets it too.
                 self.close_connection = fault in ("lose the reply", "cut the reply")
                 return None
+
+            def answer_anew(self, status, body, *headers):
+                headers = [*headers, ("Content-Length", str(len(body)))]
+                self.answer(status, headers, b"" if self.command == "HEAD" else body)
 
             def answer(self, status, headers, body):
                 self.send_response_only(status)
@@ -179,3 +191,18 @@ class Proxy:
     def stop(self):
         self.server.shutdown()
         self.server.server_close()
+
+
+class HollowReplies:
+    """A proxy's fault. Every second request of each sort meets the next of HOLLOW_FAULTS, until it has met them all."""
+
+    def __init__(self):
+        self.seen = collections.Counter()
+
+    def __call__(self, request):
+        path, _, query = urllib.parse.unquote(request.path).partition("?")
+        # Names with digits are made anew for each try.
+        sort = request.command, re.sub(r"[\w-]*\d[\w-]*", "", path), re.sub(r"=[^&]*", "", query)
+        turn, is_spared = divmod(self.seen[sort], 2)
+        self.seen[sort] += 1
+        return None if is_spared or turn >= len(HOLLOW_FAULTS) else HOLLOW_FAULTS[turn]

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import subprocess
 
 from hudi_support import HudiFiles
-from support import lakefeed
+from support import PROGRAM, lakefeed
 
 KEY = "deltastreamer.checkpoint.key"
 SECOND_KEY = "streamer.checkpoint.key.v2"
@@ -65,13 +66,20 @@ class Job:
         self.properties[f"hoodie.streamer.schemaprovider.{which}.schema.file"] = file
         return self
 
-    def run(self, *arguments, code=0, conf=None):
-        """Gives the log."""
+    def command(self, conf=None):
         file = self.pipe.folder / "job.properties"
         file.write_text("# A job.\n" + "".join(f"{key} = {value}\n" for key, value in self.properties.items()))
         flags = [each for pair in self.flags.items() for each in pair]
         flags += [each for key, value in (conf or {}).items() for each in ("--hoodie-conf", f"{key}={value}")]
-        return lakefeed("streamer", "--props", file, *flags, *arguments, code=code).stderr
+        return ["streamer", "--props", file, *flags]
+
+    def run(self, *arguments, code=0, conf=None):
+        """Gives the log."""
+        return lakefeed(*self.command(conf), *arguments, code=code).stderr
+
+    def start(self, *arguments):
+        piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([PROGRAM, *self.command(), *arguments], **piped)
 
     def notes(self):
         commits = self.files.commits()

@@ -90,6 +90,16 @@ def wait_until(condition, seconds=60):
         time.sleep(0.05)
 
 
+def outlast_hollow_replies(pipe, kind):
+    """Loads the ids 0 to 5 and moves their files away. A run may give up with code 3, and never with another."""
+    done = pipe.source.removesuffix("in") + "done"
+    pipe.configure(target=kind.settings(pipe), batch={"max_files": 1}, after_load={"move_to": done}, settle="0s")
+    for n in range(6):
+        pipe.put(f"{n}.json", numbered(n, n + 1))
+    assert any(pipe.run(code=(0, 3)).returncode == 0 for _ in range(10))
+    assert pipe.bucket.keys("in/") == [] and pipe.bucket.keys("done/") == [f"done/{n}.json" for n in range(6)]
+
+
 def query(table, sql="SELECT * FROM t"):
     """delta-rs's own engine, which knows column mapping and deletion vectors."""
     engine = QueryBuilder().register("t", table)

@@ -168,7 +168,7 @@ class Hudi(Delta):
 
     def settings(self, pipe):
         eager = {"hoodie.keep.min.commits": "3", "hoodie.keep.max.commits": "4"}
-        return {"format": "hudi", "key": ["id"], "properties": eager}
+        return {"format": "hudi", "mode": "append", "key": ["id"], "properties": eager}
 
     def settings_for_live_readers(self, pipe):
         return self.settings(pipe) | {"properties": {"hoodie.archive.automatic": "false"}}

@@ -18,7 +18,7 @@ from deltalake.transaction import AddAction
 
 from arroyo_support import FIELDS, PART, DeltaSink, IcebergSink, Job, RestSink, blob, option, uint, vec
 from files_support import Folder
-from support import PROGRAM, lines, numbered, parquet, query, zstd
+from support import PROGRAM, lines, numbered, parquet, query, select, zstd
 
 COLUMNS = pa.schema(pa.field(*field, metadata={"PARQUET:field_id": str(n)}) for n, field in enumerate(FIELDS, 1))
 LONG = random.Random(1).randbytes(PART // 2 + 50_000).hex()
@@ -519,3 +519,32 @@ def test_several_sinks_and_sources_go_by_their_names(job):
     assert pipe.status()["batch"] == 1
     pipe.run()
     assert pipe.ids() == list(range(7))
+
+
+def test_unsigned_files_of_a_table_that_says_long(pipe):
+    sink = DeltaSink(pipe)
+
+    def unsigned(*ids):
+        return parquet({"id": pa.array(ids, pa.uint64()), "note": ["n"] * len(ids)})
+
+    sink.commit("a.parquet", unsigned(0))
+    job = sink.job("local")
+    job.close("b.parquet", unsigned(1, 2**63 - 1))
+    job.take_over(checkpoint=job.checkpoint())
+    assert select("SELECT id FROM t ORDER BY id", "--table", f"t={pipe.target}") == [
+        {"id": n} for n in (0, 1, 2**63 - 1)
+    ]
+
+
+def test_partitioned_files_keep_the_partition_column_that_arroyos_have(pipe):
+    job = Job(pipe.configure(target={"format": "parquet", "partition_by": ["note"]}), "local")
+    job.close("note=x/a.parquet", rows(0, 1, "x"))
+    pipe.put("a.json", lines({"id": 0, "note": "x"}, {"id": 1, "note": "y"}))
+    job.read({"a.json": 1})
+    job.take_over(checkpoint=job.checkpoint())
+    pipe.run()
+    pipe.put("b.json", lines({"id": 2, "note": "x"}))
+    pipe.run()
+    folder = Folder(pipe)
+    stored = sorted(tuple(row.values()) for key in folder.visible() for row in folder.rows_in(key))
+    assert stored == [(0, "x"), (1, "y"), (2, "x")]

@@ -2,15 +2,16 @@
 
 import json
 import random
+import time
 from pathlib import Path
 
 import pytest
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from cloud_servers import ACCOUNT, ACCOUNT_KEY
-from servers import Bucket, Proxy
-from support import Pipe, lakefeed, lines, numbered, parquet, run_unit_tests, select
-from targets import Files, Hudi, IcebergSqlite, every_kind, kinds
+from servers import Bucket, HollowReplies, Proxy
+from support import Pipe, lakefeed, lines, numbered, outlast_hollow_replies, parquet, run_unit_tests, select, wait_until
+from targets import Delta, Files, Hudi, IcebergSqlite, every_kind, kinds
 
 on_both = pytest.mark.parametrize("cloud", ["azurite", "fake_gcs"], indirect=True)
 on_azure = pytest.mark.parametrize("cloud", ["azurite"], indirect=True)
@@ -260,6 +261,28 @@ def test_abort_stops_an_azure_upload_at_its_last_request(cloud):
             cloud.bucket.client.delete_blob(*aborted)
 
     cloud.proxy.fault = abort_first
-    cloud.configure(target={"format": "hudi", "key": ["id"]}).put("a.json", numbered(0, 3))
+    cloud.configure(target={"format": "hudi", "mode": "append", "key": ["id"]}).put("a.json", numbered(0, 3))
     assert "no longer has the unfinished upload" in cloud.run(code=3).stderr
     assert ".parquet" in aborted[0] and not any(key.endswith(".parquet") for key in cloud.bucket.keys("out/"))
+
+
+@on_both
+@kinds(Delta, Files)
+def test_each_request_meets_a_200_that_proves_nothing(cloud, kind):
+    cloud.proxy.fault = HollowReplies()
+    outlast_hollow_replies(cloud, kind)
+    assert kind.read_ids(cloud.downloaded()) == list(range(6))
+
+
+@on_azure
+def test_a_blob_that_is_still_being_written_is_left_to_settle(cloud, running):
+    blob = cloud.bucket.client.get_blob_client("in/a.csv")
+    blob.create_append_blob()
+    blob.append_block(b"id,v\n1,10\n2,2")
+    process = running(cloud.configure(after_load="delete"), "--once")
+    wait_until(lambda: any("prefix=in" in path for _, path, _ in cloud.proxy.requests))
+    time.sleep(0.7)
+    blob.append_block(b"0\n")
+    assert process.wait(60) == 0
+    cloud.run()
+    assert cloud.downloaded().rows() == [{"id": 1, "v": 10}, {"id": 2, "v": 20}] and cloud.bucket.keys("in/") == []

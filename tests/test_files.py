@@ -332,6 +332,7 @@ def test_file_names(pipe):
         pipe.put(f"{n}.json", numbered(n, n + 1))
         pipe.run()
     assert folder.visible() == [f"ev-00000{n}-v1.json" for n in (7, 8, 9)] and folder.ids() == [-1, 0, 1]
+    pipe.file.write_text(pipe.file.read_text().replace('[{"path"', '[{"start": "all", "path"'))
     assert "another `prefix`" in pipe.run("--name", "other", code=2).stderr
 
     configure(pipe, format="json", file_names={"suffix": ".ndjson"})

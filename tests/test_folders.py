@@ -267,6 +267,7 @@ def test_start_latest_follows_a_live_log(pipe):
 def test_first_run_into_a_table_with_rows_warns(pipe):
     pipe.load(numbered(0, 1))
     assert "`start`" not in pipe.log
+    (pipe.input / "a.json").rename(pipe.input / "b.json")
     assert "`start`" in pipe.configure(name="second").run().stderr
 
 
@@ -292,3 +293,10 @@ def test_slow_listing_is_followed_by_a_longer_rest(s3_pipe, proxy, running):
     running(s3_pipe)
     wait_until(lambda: len(listings) >= 2)
     assert listings[1] - listings[0] >= 1.2
+
+
+@pytest.mark.parametrize("chosen_by", ["glob", "pattern"])
+def test_a_name_that_is_not_utf8_matches(pipe, chosen_by):
+    pipe.put(b"caf\xe9.json".decode(errors="surrogateescape"), numbered(0, 1))
+    pipe.configure(**{"path": f"{pipe.source}/*.json"} if chosen_by == "glob" else {"pattern": r"^caf.*\.json$"}).run()
+    assert pipe.ids() == [0]

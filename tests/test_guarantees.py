@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from support import PROGRAM, numbered, wait_until
+from servers import HollowReplies
+from support import PROGRAM, numbered, outlast_hollow_replies, wait_until
 from targets import every_kind, every_kind_that_commits_by_http, every_table, every_table_that_commits_by_http
 
 
@@ -102,6 +103,14 @@ def test_each_commit_lands_and_its_reply_is_lost(s3_pipe, kind):
     load_batches(s3_pipe.configure(target=kind.settings(s3_pipe), batch={"max_files": 1}), 0, 4)
     assert sum(seen.values()) == 4
     assert kind.read_ids(s3_pipe) == [0, 1, 2, 3]
+
+
+@every_kind_that_commits_by_http
+def test_each_request_meets_a_200_that_proves_nothing(s3_pipe, kind, proxy):
+    commit_proxy = kind.commit_proxy()
+    commit_proxy.fault = proxy.fault = HollowReplies()
+    outlast_hollow_replies(s3_pipe, kind)
+    assert kind.read_ids(s3_pipe) == list(range(6))
 
 
 @every_table_that_commits_by_http

@@ -25,7 +25,7 @@ LOCKS = "org.apache.hudi.client.transaction.lock."
 
 
 def configure(pipe, properties=None, source=None, **target):
-    target |= {"format": "hudi", "properties": properties or {}}
+    target = {"mode": "append", **target, "format": "hudi", "properties": properties or {}}
     pipe.configure(target=target, batch={"max_files": 1}, **(source or {}))
     return HudiFiles(pipe)
 

@@ -236,3 +236,14 @@ def test_clock_that_steps_back(pipe, form, watched):
     else:
         times = [entry.timestamp_ms for entry in lake.iceberg().history()]
     assert len(times) >= 4 and times == sorted(set(times)), json.dumps(times)
+
+
+def test_a_type_that_is_nested_too_deep_is_refused(pipe):
+    pipe.configure(columns={"s": "struct(a " * 50_000 + "int" + ")" * 50_000}).put("a.json", "{}\n")
+    assert "256" in pipe.run(code=2).stderr
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.json", '{"%s":1}\n'), ("a.csv", "id,%s\n1,2\n")])
+def test_a_name_that_is_too_long_is_refused(pipe, name, text):
+    pipe.put(name, text % ("k" * 100_000))
+    assert "more than 65536 bytes" in pipe.run(code=4).stderr

@@ -88,7 +88,7 @@ def test_iceberg_3_keeps_row_ids_through_rewrites(pipe):
     lake.maintain("--compact")
     [task] = lake.iceberg().scan().plan_files()
     rows = sorted(tuple(row.values()) for row in pq.read_table(task.file.file_path).to_pylist())
-    assert rows[:3] == [(10, 0, 1), (11, 3, 2), (12, 2, 1)] and rows[3][1] > 3 and rows[3][2] == 4
+    assert rows[:3] == [(10, 0, 1), (11, 1, 2), (12, 2, 1)] and rows[3][1] > 3 and rows[3][2] == 4
 
 
 @every_form

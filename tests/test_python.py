@@ -62,7 +62,7 @@ def test_a_file_is_run_with_credentials_for_this_call_only(s3_pipe):
 def test_a_target_with_several_pipelines_needs_a_name(pipe):
     pipe.put("a.json", numbered(0, 1))
     for name in ("one", "two"):
-        lakefeed.run(pipe.configure(name=name).file)
+        lakefeed.run(pipe.configure(name=name, start="all").file)
     assert lakefeed.status(pipe.target, name="two")["pipeline"] == "two"
     with pytest.raises(lakefeed.ConfigError, match="one, two"):
         lakefeed.status(pipe.target)

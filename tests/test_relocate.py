@@ -525,7 +525,7 @@ def test_live_writer_follows_and_no_row_or_delete_is_lost(pipe, kind, flags, run
             files.append(1)
 
     more()
-    command = ["relocate", table_name(pipe), new, *in_catalog(pipe, kind), *flags]
+    command = ["relocate", table_name(pipe), new, *in_catalog(pipe, kind), "--yes", *flags]
     kill_again_and_again([*command, "--bandwidth", "100KB"], {}, kind.name, more)
     lakefeed(*command)
     more()
@@ -552,7 +552,7 @@ def test_commit_that_comes_at_the_last_moment_is_kept(pipe, kind, flags):
     rivals = [lambda: kind.table(pipe).delete("id = 3"), lambda: kind.append(pipe, [10])]
     is_there = functools.partial(kind.catalog(pipe).table_exists, table_name(pipe))
     proxy.fault = lambda request: rivals.pop()() if request.command == "POST" and rivals and is_there() else None
-    assert relocate(table_name(pipe), pipe.folder / "new", *in_catalog(pipe, kind), *flags)["rounds"] == 3
+    assert relocate(table_name(pipe), pipe.folder / "new", *in_catalog(pipe, kind), "--yes", *flags)["rounds"] == 3
     shutil.rmtree(pipe.folder / ("out/data" if flags else "out"))
     assert kind.read_ids(pipe) == [0, 1, 2, 4, 5, 6, 7, 8, 9, 10]
 
@@ -561,7 +561,7 @@ def test_commit_that_comes_at_the_last_moment_is_kept(pipe, kind, flags):
 def test_batch_that_was_planned_at_the_old_place_cannot_land(pipe, kind):
     proxy = kind.commit_proxy()
     load(configure(pipe, kind), 0, 1)
-    direct = ["--catalog", kind.fixture("rest").uri]
+    direct = ["--catalog", kind.fixture("rest").uri, "--yes"]
     moves = [lambda: relocate(table_name(pipe), pipe.folder / "new", *direct) and None]
     proxy.fault = lambda request: moves.pop()() if kind.is_commit(request) and moves else None
     log = load(pipe, 1, 3).stderr
@@ -575,7 +575,7 @@ def test_batch_that_was_planned_at_the_old_place_cannot_land(pipe, kind):
 def test_rest_catalog_that_cannot_register_keeps_its_table(pipe, kind):
     proxy = kind.commit_proxy()
     load(configure(pipe, kind), 0, 1)
-    command = [table_name(pipe), pipe.folder / "new", *in_catalog(pipe, kind)]
+    command = [table_name(pipe), pipe.folder / "new", *in_catalog(pipe, kind), "--yes"]
     proxy.fault = lambda request: (501, b"{}") if request.path.endswith("/register") else None
     assert "--data-only" in refusal(*command)
     assert kind.table(pipe).location() == pipe.target

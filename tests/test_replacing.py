@@ -50,8 +50,8 @@ def test_a_full_refresh_warns_of_lost_files_and_kept_types(pipe):
     lake.load({"id": 1})
     lake.load({"id": 2})
     (pipe.input / "00001.json").unlink()
-    log = lake.configure(sql="FROM <SRC>").pipe.run("--full-refresh").stderr
-    assert "had given 2 files and now has 1" in log and "'id' stays varchar" in log and lake.rows() == [{"id": "2"}]
+    log = lake.configure(sql="FROM <SRC>").pipe.run("--full-refresh", "--yes").stderr
+    assert "1 row from 1 file" in log and "'id' stays varchar" in log and lake.rows() == [{"id": "2"}]
 
 
 @every_format
@@ -139,7 +139,7 @@ def test_a_full_refresh_gets_past_history_that_is_gone(pipe):
     source.append([5]).delete([1])
     source.clean()
     pipe.run(code=4)
-    pipe.run("--full-refresh")
+    pipe.run("--full-refresh", "--yes")
     source.append([6])
     pipe.run()
     assert pipe.ids() == [0, 2, 5, 6]
@@ -148,7 +148,7 @@ def test_a_full_refresh_gets_past_history_that_is_gone(pipe):
 def test_input_that_is_gone_replaces_nothing(pipe):
     pipe.load(numbered(0, 2), after_load="delete")
     assert "`after_load` must keep them" in pipe.run("--full-refresh", code=2).stderr
-    assert "would empty" in pipe.configure().run("--full-refresh", code=2).stderr
+    assert "would empty" in pipe.configure().run("--full-refresh", "--yes", code=2).stderr
     assert pipe.ids() == [0, 1]
 
 

@@ -36,6 +36,7 @@ def pipes_of(sample, folder, minio):
     bucket.client.create_bucket(Bucket=bucket.name)
     pipe, follower = Pipe(folder / "pipe", bucket), Pipe(folder / "follower", bucket)
     target = kind.settings(pipe) | {
+        "mode": "upsert",
         "key": ["id"],
         "ordering": "seq",
         "delete_when": "op = 'delete'",

@@ -537,3 +537,15 @@ def test_columns_of_one_name_are_both_written_also_beside_a_cast(pipe):
     assert "not written" not in transform(pipe, "SELECT id, id + 1 AS id FROM e", numbered(1, 2))
     transform(pipe, "SELECT id::DOUBLE AS id, id + 1 AS id FROM e", numbered(5, 6), "b.json")
     assert written(pipe, "id id_2") == [(1, 2), (5, 6)]
+
+
+def test_a_column_named_natural_is_no_join(pipe):
+    pipe.put("a.json", lines({"natural": 1}))
+    pipe.run("--sql", 'SELECT "natural", parse_filename(_file) AS name FROM <SRC>')
+    assert pipe.rows() == [{"natural": 1, "name": "a.json"}]
+
+
+def test_a_nul_in_a_name_does_not_cut_it_short(pipe):
+    pipe.put("a.json", lines({"a\0b": 1, "a": 2, "s": {"c\0d": 3}}))
+    pipe.run("--sql", "FROM <SRC>")
+    assert pipe.rows() == [{"a_b": 1, "a": 2, "s": {"c_d": 3}}]

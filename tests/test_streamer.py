@@ -12,7 +12,7 @@ from forms import Lake
 from hudi_support import META, read_with_package
 from spark_cases import EXPRESSIONS, REFUSED, ROW, query_of
 from streamer_support import KEY, MULTI, ONE, SECOND_KEY, UTILITIES, Job, composite, fingerprint
-from support import lines, numbered, parquet
+from support import lines, numbered, parquet, wait_until
 from upstream import HudiUpstream, OldHudiUpstream
 
 
@@ -43,6 +43,26 @@ def test_rule_1_source_class_and_indices(job, a, b):
     job.properties = {key.replace(".streamer.", ".deltastreamer."): value for key, value in job.properties.items()}
     job.run("--source-class", UTILITIES + "sources.HoodieIncrSource")
     assert sorted(read_with_package(job.pipe)["id"].to_pylist()) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        ["--source-class", UTILITIES + "sources.MultiTopicKafkaSource"],
+        ["--hoodie-conf", ONE + "path=/elsewhere"],
+        ["--hoodie-conf", "hoodie.streamer.source.dfs.root=/elsewhere"],
+    ],
+    ids=["class", "table", "folder"],
+)
+def test_rule_1_no_other_source_is_left_out(job, a, other):
+    assert MULTI + "count" in job.unite(a).run(*other, code=2)
+
+
+def test_a_property_may_name_the_schema_provider(job, pipe):
+    pipe.put("a.json", lines({"id": 1, "more": 2}))
+    job.load_files().schema("source", {"id": "long"})
+    job.run(conf={"hoodie.streamer.schemaprovider.class": job.flags.pop("--schemaprovider-class")})
+    assert job.rows() == [{"id": 1}]
 
 
 def test_rule_2_no_schema_provider_for_one_source(job, a):
@@ -144,6 +164,14 @@ def test_rule_11_another_path_stops_the_job(job, a, b, pipe):
     other = HudiUpstream(pipe, "other").append([9])
     log = job.unite(a, other).run(code=4)
     assert "source 1" in log and b.path in log and other.path in log
+
+
+def test_rule_12_a_malformed_entry_shows_in_the_metrics(job, a, b, watched):
+    job.unite(a, b).run()
+    job.as_spark([], {KEY: f"0={fingerprint(a.path)}:{a.version()},1=garbage"})
+    run = watched(job, "--continuous")
+    wait_until(run.is_ready)
+    assert re.search(r"^lakefeed_checkpoint_malformed_entries_total{.*} 1$", run.request("/metrics").text, re.M)
 
 
 def test_rule_12_a_malformed_entry(job, a, b):

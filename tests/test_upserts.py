@@ -448,7 +448,7 @@ def test_flags(pipe):
     ("target", "message"),
     [
         ({"mode": "upsert"}, "needs `key`"),
-        ({"key": ["id"]}, "set `mode: upsert`"),
+        ({"key": ["id"], "mode": "append"}, "`mode: upsert`"),
         ({"delete_when": "true"}, "needs `mode: upsert`"),
         (UPSERT | {"key": ["nope"]}, "`key` names 'nope'"),
         (UPSERT | {"ordering": "nested"}, "`ordering` names 'nested'"),

@@ -42,6 +42,7 @@ def run(
     once: bool = True,
     max_batches: int | None = None,
     full_refresh: bool = False,
+    yes: bool = False,
     threads: int | None = None,
     memory: str | None = None,
     on_commit: Callable[[dict[str, Any]], object] | None = None,
@@ -49,7 +50,13 @@ def run(
 ) -> dict[str, Any]:
     """Loads what is there, or without `once` until it is interrupted, and gives the summary."""
     words = flags(
-        json=True, once=once, max_batches=max_batches, full_refresh=full_refresh, threads=threads, memory=memory
+        json=True,
+        once=once,
+        max_batches=max_batches,
+        full_refresh=full_refresh,
+        yes=yes,
+        threads=threads,
+        memory=memory,
     )
     return Command.on_pipeline("run", pipeline, words, env).last_object(on_commit)
 
@@ -82,6 +89,7 @@ def query(
     catalog: str | None = None,
     catalog_options: Settings | None = None,
     map_paths: Mapping[Place, Place] | None = None,
+    table_format: str | None = None,
     env: Mapping[str, str] | None = None,
 ) -> pyarrow.Table:
     """Runs SQL over tables and files, which `tables` names. The rows pass through a temporary file."""
@@ -90,7 +98,7 @@ def query(
     if any("=" in name for name in tables or {}):
         raise ConfigError("the name of a table cannot hold '='")
     words = flags(table=tables, at=at, threads=threads, memory=memory, storage=storage)
-    words += flags(catalog=catalog, catalog_option=catalog_options, map_path=map_paths)
+    words += flags(catalog=catalog, catalog_option=catalog_options, map_path=map_paths, table_format=table_format)
     with tempfile.TemporaryDirectory(prefix="lakefeed-") as folder:
         file = os.path.join(folder, "rows.parquet")
         Command("query", words + flags(output=file), [sql], env=env or {}).lines()

@@ -16,6 +16,8 @@ class RelocateOptions(TypedDict, total=False):
     current_only: bool
     skip_missing_history: bool
     data_only: bool
+    yes: bool
+    table_format: str
     as_: str
     transfers: int
     bandwidth: str

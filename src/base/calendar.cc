@@ -33,7 +33,6 @@ std::optional<int> ParseOffset(std::string_view text) {
 
 CivilDate CivilFromDays(int64_t days) {
   // The calendar repeats every 400 years, which keeps any date within std::chrono's range.
-  constexpr int64_t kCycleDays = 146'097;
   const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(FloorMod(days, kCycleDays)))};
   return {.year = static_cast<int>(date.year()) + static_cast<int>(400 * FloorDiv(days, kCycleDays)),
           .month = static_cast<int>(static_cast<unsigned>(date.month())),

@@ -11,6 +11,7 @@ namespace lakefeed {
 inline constexpr int64_t kSecondUs = 1'000'000;
 inline constexpr int64_t kHourUs = 3600 * kSecondUs;
 inline constexpr int64_t kDayUs = 24 * kHourUs;
+inline constexpr int64_t kCycleDays = 146'097;  // in 400 years
 
 inline int64_t FloorDiv(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
 inline int64_t FloorMod(int64_t value, int64_t divisor) { return (value % divisor + divisor) % divisor; }

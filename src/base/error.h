@@ -17,12 +17,16 @@ enum class ErrorKind {
   kSuperseded = 5,   // another run of this pipeline took over
 };
 
+// Formats a message for people, without secrets. Control characters in arguments that are strings, as a file's name may
+// have, are escaped. A C string, such as what(), is taken to be a message already, and may have several lines.
+std::string FormatMessage(fmt::string_view message, fmt::format_args args);
+
 // The one failure type. A message says what happened, where, and the way out.
 class Error : public std::runtime_error {
  public:
   template <typename... Args>
   Error(ErrorKind kind, fmt::format_string<Args...> message, Args&&... args)
-      : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)), kind_(kind) {}
+      : std::runtime_error(FormatMessage(message.get(), fmt::make_format_args(args...))), kind_(kind) {}
 
   ErrorKind kind() const { return kind_; }
 

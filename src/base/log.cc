@@ -11,6 +11,8 @@
 #include "base/checksum.h"
 #include "base/json.h"
 #include "base/json_log.h"
+#include "base/secrets.h"
+#include "base/text.h"
 
 namespace lakefeed {
 namespace {
@@ -57,7 +59,11 @@ bool IsJsonLog() { return is_json; }
 
 void Log(LogLevel level, std::string_view message) { LogWithFields(level, message, {}); }
 
-void LogWithFields(LogLevel level, std::string_view message, const Json& fields) {
+void LogWithFields(LogLevel level, std::string_view text, const Json& fields) {
+  std::vector<std::string> lines;
+  const std::string redacted = Redact(text);
+  for (const std::string_view line : SplitText(redacted, '\n')) lines.push_back(EscapeControls(line));
+  const std::string message = is_json ? redacted : Join(lines, "\n");
   Console& console = TheConsole();
   const std::scoped_lock lock(console.mutex);
   if (level < console.level) return;
@@ -92,7 +98,7 @@ void WarnOnce(const std::string& message) {
     if (TheConsole().warned.size() == kRememberedWarningsMax) TheConsole().warned.clear();
     if (!TheConsole().warned.insert(Hash64(message)).second) return;
   }
-  Log(LogLevel::kWarning, message);
+  Warn("{}", message);
 }
 
 void SetLiveLine(std::string line) {

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/error.h"
+
 // Messages for people, on standard error. Thread-safe.
 namespace lakefeed {
 
@@ -14,19 +16,19 @@ enum class LogLevel { kInfo, kWarning, kError };
 void Log(LogLevel level, std::string_view message);
 // Messages below this level are dropped.
 void SetLogLevel(LogLevel level);
-// Warns, unless this process has already given the same warning.
+// Warns in one line, unless this process has already given the same warning.
 void WarnOnce(const std::string& message);
 // Shows a line that stays below the messages and is redrawn in place. Empty removes it. For terminals.
 void SetLiveLine(std::string line);
 
 template <typename... Args>
 void Info(fmt::format_string<Args...> message, Args&&... args) {
-  Log(LogLevel::kInfo, fmt::format(message, std::forward<Args>(args)...));
+  Log(LogLevel::kInfo, FormatMessage(message.get(), fmt::make_format_args(args...)));
 }
 
 template <typename... Args>
 void Warn(fmt::format_string<Args...> message, Args&&... args) {
-  Log(LogLevel::kWarning, fmt::format(message, std::forward<Args>(args)...));
+  Log(LogLevel::kWarning, FormatMessage(message.get(), fmt::make_format_args(args...)));
 }
 
 }  // namespace lakefeed

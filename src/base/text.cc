@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/secrets.h"
+
 namespace lakefeed {
 namespace {
 
@@ -145,19 +147,29 @@ void AppendJsonString(std::string& out, std::string_view text) {
   out += '"';
 }
 
-std::string Excerpt(std::string_view text) {
-  const std::string_view prefix = Utf8Prefix(text.substr(0, 400), 80);
-  const bool utf8 = IsUtf8(prefix);
-  std::string excerpt;
-  for (const char c : prefix) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7F || (byte > 0x7F && !utf8)) {
-      excerpt += fmt::format("\\x{:02x}", byte);
+std::string EscapeControls(std::string_view text) {
+  const bool utf8 = IsUtf8(text);
+  // U+0080 to U+009F, which terminals take for escape sequences too.
+  const auto starts_c1 = [&](size_t at) {
+    return at + 1 < text.size() && text[at] == '\xC2' && (text[at + 1] & 0xE0) == 0x80;
+  };
+  std::string escaped;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    if (byte < 0x20 || byte == 0x7F || (byte > 0x7F && (!utf8 || starts_c1(at) || (at > 0 && starts_c1(at - 1))))) {
+      escaped += fmt::format("\\x{:02x}", byte);
     } else {
-      excerpt += c;
+      escaped += text[at];
     }
   }
-  return prefix.size() < text.size() ? excerpt + "..." : excerpt;
+  return escaped;
+}
+
+std::string Excerpt(std::string_view text) {
+  // A secret that is cut would no longer be known.
+  const std::string safe = Redact(text.substr(0, 4096));
+  const std::string_view prefix = Utf8Prefix(std::string_view(safe).substr(0, 400), 80);
+  return EscapeControls(prefix) + (prefix.size() < safe.size() ? "..." : "");
 }
 
 std::string PercentEncode(std::string_view text, std::string_view keep) {

@@ -38,7 +38,9 @@ std::optional<std::string> Utf8UpperBound(std::string_view text, size_t count);
 
 // Appends a JSON string, which is valid only if `text` is UTF-8.
 void AppendJsonString(std::string& out, std::string_view text);
-// A short, single-line form of users' text for a message.
+// Spells as \x1b the bytes that a terminal would act on, line breaks among them, and all high bytes if it is not UTF-8.
+std::string EscapeControls(std::string_view text);
+// A short, single-line form of users' text for a message, without secrets.
 std::string Excerpt(std::string_view text);
 
 // Escapes all but ASCII letters, digits and the characters in `keep`.

@@ -31,6 +31,7 @@ PipelineConfig PipelineArguments::Load() const {
   access.Resolve(to, config.target);
   for (SourceConfig& source : config.sources) {
     access.ApplyStorage(source.storage);
+    source.table.preferred_format = access.table_format;
     for (const std::string& mapping : access.map_paths) source.table.map_paths.push_back(PathMapping::Parse(mapping));
     if (bad_data) source.bad_data = ParseBadData(*bad_data);
   }
@@ -43,6 +44,7 @@ PipelineConfig PipelineArguments::Load() const {
   if (mode) config.target.mode = ParseMode(*mode);
   if (delete_when) config.target.upsert.delete_when = *delete_when;
   config.refreshes = full_refresh;
+  config.may_lose_rows = yes;
   if (!partition_by.empty()) config.target.settings.partition_by = PartitionField::ParseAll(partition_by);
   if (!access.catalog.empty() && config.target.table.empty() &&
       !(file.empty() && config.sources[0].table.has_catalog()))
@@ -72,6 +74,7 @@ bool AccessArguments::IsTable(const std::string& argument) const {
 
 void AccessArguments::Resolve(const std::string& table, TableAddress& address) const {
   ApplyStorage(address.storage);
+  address.preferred_format = table_format;
   for (const std::string& mapping : map_paths) address.map_paths.push_back(PathMapping::Parse(mapping));
   if (catalog.empty() && !address.has_catalog() && !catalog_options.empty())
     throw Error(ErrorKind::kConfig, "--catalog-option needs --catalog");

@@ -20,6 +20,7 @@ struct AccessArguments {
   std::string catalog;
   std::vector<std::string> catalog_options;  // K=V
   std::vector<std::string> map_paths;
+  std::string table_format;
 
   void ApplyStorage(StorageOptions& options) const;
   // For an argument that may also be a pipeline file.
@@ -53,6 +54,7 @@ struct PipelineArguments {
   std::optional<std::string> mode;
   std::optional<std::string> delete_when;
   bool full_refresh = false;
+  bool yes = false;
   AccessArguments access;
   bool json = false;
 
@@ -114,6 +116,7 @@ struct RelocateArguments {
   bool current_only = false;
   bool data_only = false;
   bool skip_missing_history = false;
+  bool yes = false;
   std::string step;  // empty for all
   StepArguments steps;
   bool dry_run = false;

@@ -14,6 +14,7 @@
 namespace lakefeed::cli {
 namespace {
 
+// A command that writes a target has --format for that.
 void AddAccessOptions(CLI::App& command, AccessArguments& access) {
   const auto add_repeating = [&](const char* name, std::vector<std::string>& values, const char* help,
                                  const char* form) {
@@ -26,6 +27,10 @@ void AddAccessOptions(CLI::App& command, AccessArguments& access) {
                 "K=V");
   add_repeating("--map-path", access.map_paths, "Find at NEW what a table's metadata places at OLD; may repeat",
                 "OLD=NEW");
+  command
+      .add_option(command.get_option_no_throw("--format") == nullptr ? "--table-format,--format" : "--table-format",
+                  access.table_format, "Which table to open in a folder that holds several formats")
+      ->check(CLI::IsMember({"delta", "iceberg", "hudi"}));
 }
 
 void AddResourceOptions(CLI::App& command, ResourceArguments& resources, const char* memory_help) {
@@ -132,6 +137,8 @@ CLI::App* AddRelocate(CLI::App& app, RelocateArguments& relocate) {
       ->add_flag("--data-only", relocate.data_only,
                  "Iceberg: move only the live files, in one commit of the same table")
       ->excludes(as);
+  command->add_flag("--yes", relocate.yes,
+                    "In a REST catalog, drop the table and register it anew, which loses its grants");
   command->add_option("--transfers", relocate.transfers, "Files to copy at once; default: 16")
       ->check(CLI::Range(1, 1024));
   command->add_option("--bandwidth", relocate.bandwidth, "The most to copy in a second, such as 50MB")
@@ -247,6 +254,7 @@ int Main(int argc, char** argv, Runtime& runtime) {
   run_command->add_flag("--dry-run", run.dry_run, "Show the next batch's schema and first rows, and write nothing");
   run_command->add_flag("--full-refresh", pipeline.full_refresh,
                         "First read all input again, and replace the table's rows");
+  run_command->add_flag("--yes", pipeline.yes, "Refresh even if that deletes rows which it does not bring back");
   run_command->add_option("--max-batches", run.max_batches, "Exit after this many commits")->check(CLI::PositiveNumber);
   AddListenOption(*run_command, run);
   AddResourceOptions(*run_command, run.resources, "Default: 256MiB, and 128MiB for each thread");

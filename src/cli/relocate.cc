@@ -23,6 +23,7 @@ relocate::Request RequestOf(const RelocateArguments& arguments) {
                             .is_data_only = arguments.data_only,
                             .skips_missing_history = arguments.skip_missing_history,
                             .is_dry_run = arguments.dry_run,
+                            .may_drop_entry = arguments.yes,
                             .transfers = arguments.transfers,
                             .bytes_per_second = arguments.bandwidth ? ParseBandwidth(*arguments.bandwidth) : 0};
   const AccessArguments& access = arguments.access;

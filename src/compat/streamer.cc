@@ -124,7 +124,8 @@ std::optional<Schema> TakeSchema(const std::string& key, StreamerProperties& pro
 // Sets the target's columns, and gives those of the source.
 std::optional<Schema> TakeSchemas(const StreamerArguments& arguments, StreamerProperties& properties,
                                   PipelineConfig& config) {
-  const std::string provider = SimpleName(arguments.Value("--schemaprovider-class"));
+  const std::string provider = SimpleName(
+      arguments.Value("--schemaprovider-class", properties.Take("hoodie.streamer.schemaprovider.class").value_or("")));
   if (provider.empty()) return std::nullopt;
   if (provider != "FilebasedSchemaProvider")
     throw Error(ErrorKind::kConfig,

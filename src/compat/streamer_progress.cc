@@ -1,6 +1,7 @@
 #include "compat/streamer_progress.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -67,9 +68,9 @@ class StreamerProgress final : public SharedProgress {
       Info("going on from the given checkpoint {}, once", settings_.forced.value_or(""));
     }
     RequireSamePaths(checkpoint, own, sources);
-    for (size_t i = 0; i < checkpoint.malformed.size(); ++i) {
+    for (const std::string& entry : checkpoint.malformed) {
       Warn("skipped the malformed entry '{}' of the checkpoint (multi_source_checkpoint.malformed_entries={})",
-           Excerpt(checkpoint.malformed[i]), i + 1);
+           Excerpt(entry), ++malformed_entries_);
     }
     for (int64_t index = 0; index < count(); ++index) {
       SourceConfig& source = sources[index];
@@ -119,6 +120,8 @@ class StreamerProgress final : public SharedProgress {
     if (settings_.ignored) notes[kIgnoreKey] = *settings_.ignored;
     return notes;
   }
+
+  int64_t malformed_entries() const override { return malformed_entries_; }
 
  private:
   int64_t count() const { return std::ssize(settings_.paths); }
@@ -286,6 +289,7 @@ class StreamerProgress final : public SharedProgress {
   const StreamerCheckpoints settings_;
   Checkpoint forced_;
   CommitNotes last_;
+  std::atomic<int64_t> malformed_entries_ = 0;
   std::map<std::pair<std::string, bool>, std::string> adopted_;  // by source and form
 };
 

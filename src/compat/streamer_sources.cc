@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "compat/checkpoint_text.h"
 #include "compat/streamer_parts.h"
 #include "format/encoding.h"
 #include "table/hudi_conventions.h"
@@ -12,6 +13,7 @@ using Form = StreamerCheckpoints::Form;
 
 constexpr const char* kSeveral = "hoodie.streamer.source.multi.hudi.";
 constexpr const char* kOne = "hoodie.streamer.source.hoodieincr.";
+constexpr const char* kFilesRoot = "hoodie.streamer.source.dfs.root";
 constexpr const char* kCsv = "hoodie.streamer.csv.";
 constexpr int64_t kUsualInstants = 5;
 constexpr int64_t kSourcesMax = 10'000;
@@ -46,7 +48,8 @@ SourceConfig& AddTable(const std::string& prefix, const StreamerArguments& argum
 void AddSeveralTables(int64_t count, const StreamerArguments& arguments, StreamerProperties& properties,
                       PipelineConfig& config, StreamerCheckpoints& checkpoints) {
   const std::string name = SimpleName(arguments.Value("--source-class"));
-  if (!name.empty() && name != "HoodieIncrSource" && !name.contains("Multi")) {
+  const bool is_marker = name.contains("Multi") && (name.contains("Hudi") || name.contains("Hoodie"));
+  if (!name.empty() && name != "HoodieIncrSource" && !is_marker) {
     throw Error(ErrorKind::kConfig,
                 "{}count reads Hudi tables, and --source-class is {}; leave the class out, or give HoodieIncrSource",
                 kSeveral, name);
@@ -63,6 +66,13 @@ void AddSeveralTables(int64_t count, const StreamerArguments& arguments, Streame
     source.skips_schema_failure = properties.TakeFlag(prefix + "skip_on_schema_failure");
     if (!drops_meta) source.table.shown_own_columns.assign(hudi::kMetaColumns.begin(), hudi::kMetaColumns.end());
     checkpoints.strategies.push_back(TakeStrategy(properties, prefix + "missing_checkpoint_strategy", "READ_LATEST"));
+  }
+  for (const std::string& key : {std::string(kOne) + "path", std::string(kFilesRoot)}) {
+    const auto path = properties.Take(key);
+    if (!path || std::ranges::contains(checkpoints.paths, Fingerprint(*path), Fingerprint)) continue;
+    throw Error(ErrorKind::kConfig,
+                "{} names another source, which is not read beside {}count; add it to those sources, or leave it out",
+                properties.Spelling(key), kSeveral);
   }
 }
 
@@ -107,8 +117,7 @@ void TakeCsvOptions(StreamerProperties& properties, SourceConfig& source) {
 
 void AddFiles(FileFormat format, const StreamerArguments& arguments, StreamerProperties& properties,
               const std::optional<Schema>& columns, PipelineConfig& config, StreamerCheckpoints& checkpoints) {
-  SourceConfig& source =
-      AddSource(properties.Require("hoodie.streamer.source.dfs.root"), arguments, config, checkpoints);
+  SourceConfig& source = AddSource(properties.Require(kFilesRoot), arguments, config, checkpoints);
   source.format = format;
   if (format != FileFormat::kParquet) source.columns = columns;
   source.goes_by_time = true;

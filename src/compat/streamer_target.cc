@@ -55,10 +55,8 @@ void TakeUpsertRules(StreamerProperties& properties, TargetConfig& target) {
   }
   if (!properties.TakeFlag("hoodie.combine.before.upsert", true)) properties.Refuse("hoodie.combine.before.upsert");
   target.mode = WriteMode::kUpsert;
-  target.upsert = {.keep_deletes_ms = 0,
-
-                   .within_partition = !is_global,
-                   .defers_to_table = true};
+  if (index.empty()) target.settings.properties[hudi::kUsualIndexKey] = "true";
+  target.upsert = {.keep_deletes_ms = 0, .defers_to_table = true};
 }
 
 // Without one, Hudi makes up a key for each row, and so inserts.

@@ -164,6 +164,12 @@ Conformed ConvertColumn(const Array& values, const Type& from, const Type& to, c
   return {std::move(converted), conformer.TakeCause()};
 }
 
+Conformed CastColumn(const Array& values, const Type& from, const Type& to, const std::string& name) {
+  Conformer conformer(false, true);
+  Array cast = conformer.Any(values, from, to, name);
+  return {std::move(cast), conformer.TakeCause()};
+}
+
 Conformed Conform(const RowBatch& rows, const Schema& from, const Schema& to, const std::vector<Scalar>& fillers,
                   bool drop_others) {
   Conformer conformer(drop_others);

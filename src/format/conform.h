@@ -32,4 +32,7 @@ Conformed CastSafely(const RowBatch& rows, const Schema& from, const Schema& to)
 // One scalar column as another type, for which CanConvert holds. `name` is for the cause.
 Conformed ConvertColumn(const Array& values, const Type& from, const Type& to, const std::string& name);
 
+// The same between any two scalar types, as CastSafely does it.
+Conformed CastColumn(const Array& values, const Type& from, const Type& to, const std::string& name);
+
 }  // namespace lakefeed

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/calendar.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -128,8 +129,27 @@ bool AddCell(ColumnBuilder& column, std::string_view cell, const CellStyle& styl
   return type.kind == TypeKind::kBool && AddIfAny(column, ParseBoolCell(cell, IsLenient(column)));
 }
 
+namespace {
+
+// A date or timestamp whose year has a sign or more than four digits. The calendar repeats every 400 years.
+std::optional<Scalar> ParseFarTime(std::string_view year_text, std::string_view rest, const Type& type) {
+  const auto year = ParseInteger(year_text.substr(year_text.starts_with('+') ? 1 : 0));
+  const auto near = year ? ParseScalar(fmt::format("{}{}", 2000 + FloorMod(*year, 400), rest), type) : std::nullopt;
+  if (!year || !near || IsNull(*near)) return std::nullopt;
+  const bool is_date = type.kind == TypeKind::kDate;
+  const Int128 value =
+      std::get<Int128>(*near) + Int128{FloorDiv(*year - 2000, 400)} * kCycleDays * (is_date ? 1 : kDayUs);
+  const int64_t most = is_date ? INT32_MAX : INT64_MAX;
+  return value > most || value < -most ? std::nullopt : std::optional(Scalar(value));
+}
+
+}  // namespace
+
 std::optional<Scalar> ParseScalar(std::string_view text, const Type& type) {
   if (type.is_nested()) return std::nullopt;
+  const size_t year_end = text.find('-', 1);
+  if (type.is_temporal() && !type.is_nanos() && year_end > 4 && year_end < 9)
+    return ParseFarTime(text.substr(0, year_end), text.substr(year_end), type);
   const Field field{.type = type, .fixity = Fixity::kDeclared};
   ColumnBuilder column(field);
   if (!AddCell(column, text, {})) return std::nullopt;

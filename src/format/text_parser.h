@@ -29,6 +29,9 @@ struct CsvOptions {
   std::vector<std::string> column_names;  // for files with no header
 };
 
+// Of a JSON key or a CSV header's cell.
+inline constexpr size_t kNameBytesMax = 65'536;
+
 struct TextOptions {
   Framing framing = Framing::kAuto;
   std::vector<std::string> records;  // the keys that lead to the array of records in each JSON document

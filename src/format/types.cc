@@ -1,6 +1,7 @@
 #include "format/types.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -85,6 +86,8 @@ std::string QuoteName(std::string_view name) {
   return quoted + '"';
 }
 
+constexpr int kTypeDepthMax = 256;
+
 class TypeParser {
  public:
   explicit TypeParser(std::string_view text) : text_(text), rest_(text) {}
@@ -97,12 +100,23 @@ class TypeParser {
 
  private:
   Type Parse() {
+    RequireDepth(++depth_);
+    const int deepest_outside = std::exchange(deepest_, depth_);
     Type type = ParseBase();
     while (Take('[')) {
       Expect(']');
+      RequireDepth(++deepest_);
       type = Type::List(std::move(type));
     }
+    deepest_ = std::max(deepest_, deepest_outside);
+    --depth_;
     return type;
+  }
+
+  void RequireDepth(int depth) const {
+    if (depth > kTypeDepthMax)
+      throw Error(ErrorKind::kConfig, "the type {} nests deeper than {} levels, which is the limit", Excerpt(text_),
+                  kTypeDepthMax);
   }
 
   Type ParseBase() {
@@ -211,11 +225,13 @@ class TypeParser {
   }
 
   [[noreturn]] void Fail(const std::string& cause) const {
-    throw Error(ErrorKind::kConfig, "cannot read the type '{}': {}", text_, cause);
+    throw Error(ErrorKind::kConfig, "cannot read the type '{}': {}", Excerpt(text_), cause);
   }
 
   std::string_view text_;
   std::string_view rest_;
+  int depth_ = 0;    // of the type being read
+  int deepest_ = 0;  // of any of its members
 };
 
 }  // namespace
@@ -240,11 +256,13 @@ std::optional<size_t> Type::Match(std::string_view key, size_t likely) const {
 }
 
 std::optional<size_t> Type::Named(std::string_view name, size_t likely) const {
+  std::optional<size_t> in_other_case;
   for (size_t step = 0, i = likely; step < fields.size(); ++step, ++i) {
     if (i >= fields.size()) i = 0;
-    if (EqualsIgnoringCase(fields[i].name, name)) return i;
+    if (fields[i].name == name) return i;
+    if (!in_other_case && EqualsIgnoringCase(fields[i].name, name)) in_other_case = i;
   }
-  return std::nullopt;
+  return in_other_case;
 }
 
 Field& Type::Add(Field field) {

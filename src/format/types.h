@@ -90,7 +90,7 @@ struct Type {
   // The index of the member that takes values named `key`: the one with exactly that key, or else
   // the first whose key differs only in case. The search starts at `likely`.
   std::optional<size_t> Match(std::string_view key, size_t likely = 0) const;
-  // The index of the member with this name, in any case.
+  // The index of the member with exactly this name, or else in any case.
   std::optional<size_t> Named(std::string_view name, size_t likely = 0) const;
   // Adds a member, with `_2`, `_3` and so on after its name if that is taken in any case.
   Field& Add(Field field);

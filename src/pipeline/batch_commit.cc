@@ -26,7 +26,7 @@ void ExplainColumns(const Schema& written, const Schema& before, const Target& t
 
 ClosedBatch CloseBatch(Feed& feed, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
                        const Pass& pass) {
-  auto [files, deleted_keys, rows_updated, rows_deleted] = written.writer->Close();
+  auto [files, deleted_keys, rows_updated, rows_deleted, rows_gained] = written.writer->Close();
   Tally tally{.batches = 1,
               .rows = pass.rows - written.bad_records->rows(),
               .input_files = pass.files,
@@ -43,6 +43,9 @@ ClosedBatch CloseBatch(Feed& feed, SourceSet& sources, Inputs& inputs, Attempt a
   next.deleted_keys = deleted_keys;
   next.quarantine = written.bad_records->Close();
   next.rows += tally.rows;
+  if (sources.replaces() || sources.drops_cursors()) next.own_rows = 0;
+  next.own_rows += rows_gained.value_or(tally.rows);
+  next.upserted = feed.config().target.upserts();
   next.bad_records += tally.bad_records;
   next.rescued_rows += tally.rescued_rows;
   return {tally, std::move(next), std::move(files)};

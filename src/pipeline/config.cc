@@ -56,6 +56,7 @@ Schema ReadColumns(Value value) {
 
 void ReadStart(Value value, SourceConfig& source) {
   StartAt& start = source.start;
+  start.is_given = true;
   if (!value.is_map()) {
     const std::string word = value.Text();
     if (!word.empty() && IsDigit(word.front())) {
@@ -276,6 +277,10 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
                     {"suffix", [&](Value v) { target.files.suffix = v.Text(); }},
                     {"style", read_style}});
   };
+  const auto read_condition = [&](Value condition) {
+    YamlValue::Variables used;
+    target.upsert.delete_when = condition.SecretText(used);
+  };
   const auto read_partitions = [&](Value list) {
     std::vector<std::string> items;
     list.ForEachItem([&](Value item) { items.push_back(item.Text()); });
@@ -300,7 +305,7 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
              [&](const std::string& key, Value setting) { target.settings.properties[key] = setting.Text(); });
        }},
       {"mode", [&](Value v) { target.mode = ParseMode(v.Text()); }},
-      {"delete_when", [&](Value v) { target.upsert.delete_when = v.Text(); }},
+      {"delete_when", read_condition},
       {"keep_deletes", [&](Value v) { target.upsert.keep_deletes_ms = v.DurationMs(); }},
       {"exclude", [&](Value list) { list.ForEachItem([&](Value v) { target.exclude.push_back(v.Text()); }); }},
       {"maintenance", [&](Value v) { ReadUpkeep(v, target.upkeep); }},
@@ -343,7 +348,7 @@ PipelineConfig LoadPipelineFile(const std::string& path, bool is_on_stdin) {
     if (std::exchange(config.sql, std::move(sql))) throw Error(ErrorKind::kConfig, "give either `sql` or `sql_file`");
   };
   const auto read_sql = [&](Value sql) {
-    set_sql(sql.Text());
+    set_sql(sql.SecretText(config.sql_variables));
     config.sql_as_written = sql.TextAsWritten();
   };
   const auto read_sources = [&](Value sources) {

@@ -34,6 +34,8 @@ class SharedProgress {
   virtual void Adopt(Target& target, std::vector<SourceState>& stored, std::vector<SourceConfig>& sources) = 0;
   // For the commit of `next`. Throws kSuperseded if the other program has committed meanwhile.
   virtual CommitNotes NotesFor(Target& target, const State& next) = 0;
+  // The entries that Adopt has skipped so far. Thread-safe.
+  virtual int64_t malformed_entries() const = 0;
 };
 
 struct PipelineConfig {
@@ -41,14 +43,17 @@ struct PipelineConfig {
   std::string file;  // that it was read from, if any
   std::vector<SourceConfig> sources = {{{.name = "0"}}};
   std::optional<std::string> sql;
-  std::optional<std::string> sql_as_written;  // if that differs: its variables may hold secrets
-  std::shared_ptr<const SqlScript> script;    // which Complete makes of that
+  std::optional<std::string> sql_as_written;         // if that differs: its variables may hold secrets
+  std::map<std::string, std::string> sql_variables;  // those that the environment has set, by name
+  std::shared_ptr<const SqlScript> script;           // which Complete makes of that
   std::optional<Location> quarantine_path;
   TargetConfig target;
   int64_t interval_ms = 10 * kSecondMs;
   BatchLimits limits = {.bytes_max = kGiB, .files_max = 10'000};               // for each source
   BatchLimits task_limits = {.bytes_max = 1024 * kGiB, .files_max = 100'000};  // where tasks share a batch
-  bool refreshes = false;  // the first batch reads all input again, and replaces the table's rows
+  bool refreshes = false;              // the first batch reads all input again, and replaces the table's rows
+  bool may_lose_rows = false;          // a refresh goes on although it would not bring back all rows
+  bool upserts_for_key_alone = false;  // nothing but the target's `key` has chosen its mode
 
   // For pipelines that stand in for another program's job.
   std::shared_ptr<SharedProgress> shared_progress;

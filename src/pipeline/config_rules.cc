@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "pipeline/config.h"
 #include "sql/sql_script.h"
@@ -12,7 +13,7 @@
 namespace lakefeed {
 namespace {
 
-constexpr size_t kNameBytesMax = 100;
+constexpr size_t kPipelineNameBytesMax = 100;
 
 void RequireApart(const Location& source, const Location& written, std::string_view key) {
   if (!source.empty() && written.Resolved().Contains(source.Resolved()))
@@ -94,18 +95,17 @@ void SettleMode(PipelineConfig& config) {
   const bool has_changes = std::ranges::any_of(
       config.sources, [](const SourceConfig& source) { return source.table.changes == Changes::kEmit; });
   const bool has_deletes = !Trim(target.upsert.delete_when).empty();
-  if (!target.mode)
-    target.mode =
-        !target.settings.key.empty() && (has_changes || has_deletes) ? WriteMode::kUpsert : WriteMode::kAppend;
+  config.upserts_for_key_alone = !target.mode && !target.settings.key.empty() && !has_changes && !has_deletes;
+  if (!target.mode) target.mode = target.settings.key.empty() ? WriteMode::kAppend : WriteMode::kUpsert;
   if (target.is_plain()) files::CheckConfig(target);
   target.settings.takes_upserts = target.upserts();
   target.upsert.mirrors = target.upserts() && has_changes;
   if (!has_deletes) target.upsert.delete_when.clear();
   if (has_deletes && !target.upserts())
     throw Error(ErrorKind::kConfig, "`delete_when` needs `mode: upsert` and a `key`");
-  if (target.upserts() && target.settings.key.empty() && target.format != "hudi")
-    throw Error(ErrorKind::kConfig, "`mode: upsert` needs `key`: the columns that name a row");
-  if (!target.format.empty() && target.format != "hudi") RequireNoKey(target.settings);
+  // A Hudi table has a key of its own, and the format may be known only once the table is opened.
+  if (target.has_catalog() || (!target.format.empty() && target.format != "hudi"))
+    RequireKeyForUpsertsOnly(target.settings);
   for (const std::string& name : target.exclude) {
     const auto is_it = [&](const std::string& other) { return EqualsIgnoringCase(name, other); };
     if (std::ranges::any_of(target.settings.key, is_it) || std::ranges::any_of(target.settings.ordering, is_it))
@@ -121,13 +121,22 @@ void SettleMode(PipelineConfig& config) {
   }
 }
 
+// Anyone who can read a table can read its properties.
+void DropSecretProperties(TargetConfig& target) {
+  std::erase_if(target.settings.properties, [](const auto& property) {
+    if (!NamesSecret(property.first)) return false;
+    NoteSecret(property.second);
+    Warn("the property {} names a secret, so it is not stored in the table", property.first);
+    return true;
+  });
+}
+
 void CheckCondition(const std::string& condition) {
   const Runtime runtime;
   try {
     if (SqlEngine({}, runtime).Split(fmt::format("SELECT 1 WHERE ({}\n)", condition)).size() == 1) return;
   } catch (const SqlError& error) {
-    const std::string_view cause = error.what();
-    throw Error(ErrorKind::kConfig, "in `delete_when`, {}", cause.substr(0, cause.find("\n\nLINE")));
+    throw Error(ErrorKind::kConfig, "in `delete_when`, {}", error.WithoutQuotedLine().c_str());
   }
   throw Error(ErrorKind::kConfig, "`delete_when` takes one condition");
 }
@@ -137,6 +146,7 @@ void FitSourceToMode(SourceConfig& source, const PipelineConfig& config) {
   source.use.is_reloaded = target.mode == WriteMode::kOverwrite;
   source.use.starts_batches |= source.use.is_reloaded;
   source.use.is_ordered = target.upserts();
+  source.use.is_mirrored = target.upsert.mirrors;
   if ((source.use.is_reloaded || config.refreshes) && source.after_load != AfterLoad::kKeep) {
     throw Error(ErrorKind::kConfig, "{} reads all files of the source '{}' again, so `after_load` must keep them",
                 config.refreshes ? "--full-refresh" : "`mode: overwrite`", source.name);
@@ -152,10 +162,10 @@ void FitSourceToMode(SourceConfig& source, const PipelineConfig& config) {
 }  // namespace
 
 void Complete(PipelineConfig& config) {
-  if (config.name.empty() || !IsUtf8(config.name) || PathName(config.name).size() > kNameBytesMax) {
+  if (config.name.empty() || !IsUtf8(config.name) || PathName(config.name).size() > kPipelineNameBytesMax) {
     throw Error(ErrorKind::kConfig,
                 "a pipeline's name goes into file names, so it must have 1 to {} letters, digits, '-', '_' or '.'",
-                kNameBytesMax);
+                kPipelineNameBytesMax);
   }
   if (config.name == kMaintenanceWriter)
     throw Error(ErrorKind::kConfig, "the name {} is that of compactions; give the pipeline another", config.name);
@@ -166,6 +176,7 @@ void Complete(PipelineConfig& config) {
       throw Error(ErrorKind::kConfig, "two sources are named '{}', and SQL would not tell them apart", source.name);
   }
   config.target.Check();
+  DropSecretProperties(config.target);
   SettleMode(config);
   if (!config.target.upsert.delete_when.empty()) CheckCondition(config.target.upsert.delete_when);
   KeepApart(config);

@@ -55,7 +55,7 @@ Preview PreviewOf(const Schema& schema, int64_t files, int64_t rows, const Split
 std::vector<std::string> FirstRows(Inputs& inputs, Feed& feed, const Schema& schema, const Schema& shown,
                                    const Runtime& runtime) {
   std::vector<std::string> lines;
-  const auto show = [&](int, const RowBatch& read) {
+  const auto show = [&](int, const RowBatch& read, const Array&) {
     const auto [rows, cause] = Conform(read, schema, shown, {}, true);
     if (!rows) throw Error(ErrorKind::kData, "the rows could not be written: the column {}", cause);
     for (int64_t row = 0; row < LengthOf(rows); ++row) {

@@ -8,10 +8,26 @@
 #include "pipeline/output_fit.h"
 #include "pipeline/sql_pass.h"
 #include "sql/sql_script.h"
+#include "table/arrival.h"
 #include "table/history.h"
 
 namespace lakefeed {
 namespace {
+
+// Makes a worker's sink hand on its rows with their arrivals.
+void NumberRows(int worker, const Output& output, ReadSink& sink) {
+  struct Next {
+    int64_t split = 0;
+    int64_t row = 0;
+  };
+  const auto next = std::make_shared<Next>();
+  sink.begin_split = [next](size_t split) { *next = {static_cast<int64_t>(split)}; };
+  sink.rows = [&output, worker, next](const RowBatch& rows) {
+    const int64_t count = LengthOf(rows);
+    output.rows(worker, rows, PackArrivals(MakeBatch({ArrivalsIn(next->split, next->row, count)}, count)));
+    next->row += count;
+  };
+}
 
 // Each worker decodes and encodes on its own thread.
 std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& output, const Runtime& runtime) {
@@ -19,13 +35,13 @@ std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& ou
   const bool has_columns = !input.batch->schema().fields.empty();
   const int64_t batch_bytes = has_columns ? output.begin(input.batch->schema()) : kMiB;
   const auto sink_of = [&](int worker) {
-    const auto write = [&, worker](const RowBatch& rows) {
-      if (has_columns) output.rows(worker, rows);
-    };
-    ReadSink sink{write, batch_bytes, [&](const BadRecord& record) { output.bad_record(*input.config, record); },
-                  output.progress};
-    if (input.config->use.is_ordered && has_columns)
-      sink.begin_split = [&, worker](size_t split) { output.begin_run(worker, static_cast<int64_t>(split)); };
+    ReadSink sink{[](const RowBatch&) {}, batch_bytes,
+                  [&](const BadRecord& record) { output.bad_record(*input.config, record); }, output.progress};
+    if (has_columns && input.config->use.is_ordered) {
+      NumberRows(worker, output, sink);
+    } else if (has_columns) {
+      sink.rows = [&, worker](const RowBatch& rows) { output.rows(worker, rows, nullptr); };
+    }
     return sink;
   };
   ReadResult read = ReadSplits(*input.batch, sink_of, runtime, output.threads);
@@ -84,9 +100,9 @@ std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, co
     pass.schema = fit ? fit->schema() : schema;
     return output.begin(pass.schema);
   };
-  fitted.rows = [&](int worker, const RowBatch& batch) {
+  fitted.rows = [&](int worker, const RowBatch& batch, const Array& arrivals) {
     rows += LengthOf(batch);
-    output.rows(worker, fit ? fit->Apply(batch) : batch);
+    output.rows(worker, fit ? fit->Apply(batch) : batch, arrivals);
   };
   auto reads = config.script ? RunSql(inputs, feed, fitted, runtime) : Copy(inputs[0], fitted, runtime);
   if (!reads) return std::nullopt;

@@ -14,11 +14,11 @@ namespace lakefeed {
 struct Output {
   // Takes the columns, unless there are none, before any row. Gives how many bytes should go into one batch.
   std::function<int64_t(const Schema&)> begin = [](const Schema&) { return kMiB; };
-  std::function<void(int worker, const RowBatch&)> rows = [](int, const RowBatch&) {};
+  // As AttemptWriter::Write.
+  std::function<void(int worker, const RowBatch&, const Array& arrivals)> rows = [](int, const RowBatch&,
+                                                                                    const Array&) {};
   std::function<void(const SourceConfig&, const BadRecord&)> bad_record = [](const SourceConfig&, const BadRecord&) {};
   std::function<void(int64_t bytes)> progress = [](int64_t) {};
-  // As AttemptWriter::BeginRun. It is called only for upserts.
-  std::function<void(int worker, int64_t run)> begin_run = [](int, int64_t) {};
   int threads = 0;  // 0 for all
 };
 

@@ -8,6 +8,7 @@
 #include "pipeline/batch_commit.h"
 #include "pipeline/open_source.h"
 #include "pipeline/outages.h"
+#include "pipeline/safeguards.h"
 #include "storage/meanwhile.h"
 #include "table/other_decision.h"
 
@@ -22,6 +23,8 @@ constexpr int64_t kFreshTargetMs = kSecondMs;
 constexpr int64_t kHeapTrimIntervalMs = 5 * kSecondMs;
 constexpr int kOutdatedBatchesMax = 20;
 constexpr int kUnfinishedBatchesMax = 4;
+// A writer that commits without a condition overwrites a commit soon or never, so an idle run waits this long to look.
+constexpr int64_t kConfirmAfterMs = 5 * kSecondMs;
 
 std::vector<std::string> NameInputs(const Inputs& inputs) {
   std::vector<std::string> names;
@@ -66,7 +69,7 @@ class Run {
       // The last run may have died between its commit and the upkeep after it.
       if (feed_.state().attempt.batch > 0) TendTarget(feed_);
       while (total_.batches < options_.batches_max.value_or(INT64_MAX) && Step()) runtime_.ThrowIfStopped();
-      if (unconfirmed_) feed_.RequireStanding();
+      Confirm();
       if (total_.batches > 0) Tidy();
     } catch (const Stopped&) {
       Announce();
@@ -155,12 +158,22 @@ class Run {
         return goes_on || !options_.once;
     } else if (options_.once) {
       return false;
-    } else if (std::exchange(unconfirmed_, false)) {
-      feed_.RequireStanding();
+    } else {
+      Confirm();
     }
     lasting_.outages.NoteProgress();
-    Rest(std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.rest_ms(), int64_t{1}}));
+    const int64_t rest_ms = std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.rest_ms(), int64_t{1}});
+    Rest(std::min(rest_ms, kConfirmAfterMs));
+    if (sources_.holds_input()) Confirm();
+    Rest(rest_ms - kConfirmAfterMs);
     return true;
+  }
+
+  // Reads the target back, and only then lets the sources release the input of the commits so far.
+  void Confirm() {
+    if (!std::exchange(unconfirmed_, false) && !sources_.holds_input()) return;
+    feed_.RequireStanding();
+    sources_.Release();
   }
 
   // False if it was idle and had nothing to commit to.
@@ -270,12 +283,11 @@ class Run {
       feed_.progress().root().is_local() ? leave_note() : start_note();
       return written.writer->batch_bytes();
     };
-    const auto write = [&](int worker, const RowBatch& rows) {
+    const auto write = [&](int worker, const RowBatch& rows, const Array& arrivals) {
       leave_note();
-      written.writer->Write(worker, rows);
+      written.writer->Write(worker, rows, arrivals);
       monitor_.rows += LengthOf(rows);
     };
-    const auto begin_run = [&](int worker, int64_t run) { written.writer->BeginRun(worker, run); };
     const auto set_aside = [&](const SourceConfig& source, const BadRecord& record) {
       written.bad_records->Add(source, record, written.writer || config_.script);
     };
@@ -284,7 +296,7 @@ class Run {
       monitor_.backlog_bytes -= bytes;
     };
     try {
-      written.pass = RunPass(inputs, feed_, {begin, write, set_aside, count, begin_run}, runtime_);
+      written.pass = RunPass(inputs, feed_, {begin, write, set_aside, count}, runtime_);
       if (written.writer) leave_note();
       if (written.pass && written.pass->has_news && written.writer) written.writer->Settle();
     } catch (...) {
@@ -307,6 +319,13 @@ class Run {
     const Schema schema_before = feed_.target().InputSchema();
     is_committing_ = true;
     auto [tally, next, files] = CloseBatch(feed_, sources_, inputs, attempt_, written, pass);
+    // The commit removes the files that were there just now, which may be more than at the start of the batch.
+    if (feed_.is_refreshing() && !config_.may_lose_rows && config_.target.mode != WriteMode::kOverwrite) {
+      if (const auto foreign = FindForeignRows(feed_)) {
+        Discard(written);
+        RefuseRefresh(config_, {*foreign});
+      }
+    }
     CommitNotice& notice = lasting_.in_doubt.emplace_back(attempt_, CommitNotice()).second;
     notice = {.batch = attempt_.batch,
               .duration_ms = SteadyMs() - started_ms,
@@ -319,6 +338,11 @@ class Run {
     is_committing_ = false;
     unconfirmed_ = true;
     outdated_batches_ = 0;
+    // With a backlog there is no rest, so the input of each batch goes once the next has been committed.
+    if (sources_.holds_input()) {
+      feed_.RequireStanding();
+      sources_.Release();
+    }
     notice.column_changes = CompareColumns(schema_before, feed_.target().InputSchema());
     ConcludeBatch(feed_, sources_, inputs, written, tally, schema_before, runtime_);
     notice.duration_ms = SteadyMs() - started_ms;

@@ -58,7 +58,7 @@ class BadRecords {
   std::vector<BadSample> samples_;
   std::string first_;
   bool are_kept_ = false;
-  int64_t rows_ = 0;
+  std::atomic<int64_t> rows_ = 0;
   std::mutex mutex_;
   std::unique_ptr<Upload> upload_;
 };

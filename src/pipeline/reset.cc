@@ -162,6 +162,10 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
   } else if (request.skip_existing) {
     result.warnings.emplace_back("rows there that are not in the table yet will never be loaded");
   }
+  const auto restarts = [](const SourceState& source) { return source.cursor == "null"; };
+  if (request.rewind || request.skip_existing || !request.drop.empty() ||
+      (request.accept_path && std::ranges::any_of(next.sources, restarts)))
+    next.own_rows = 0;
   if (!apply) return result;
 
   for (const SourceConfig* source : chosen) {

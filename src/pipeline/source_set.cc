@@ -4,8 +4,10 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "pipeline/monitor.h"
 #include "pipeline/open_source.h"
+#include "pipeline/safeguards.h"
 #include "source/split_workers.h"
 
 namespace lakefeed {
@@ -41,20 +43,49 @@ SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime, Monito
   }
   for (size_t j = 0; j < stored.size(); ++j) {
     if (std::ranges::contains(matches, j)) continue;
+    if (HasCursor(stored[j])) dropped_.push_back(stored[j].name);
     Warn(
         "the source '{}' ({}) is no longer in the pipeline, so the next commit drops its cursor; if it is added again, "
         "it begins at its `start`",
         stored[j].name, stored[j].identity);
   }
-  const bool has_chosen_starts = OpenClosed();
-  if (!has_chosen_starts && mode != SourceMode::kPreview && !config.shared_progress && !replaces_ &&
-      config.target.mode == WriteMode::kAppend && feed.state().attempt.batch == 0 && stored.empty() &&
-      feed.target().HasRows(std::nullopt)) {
-    Warn(
-        "{} already has rows, and the pipeline '{}' is new, so it loads all its input; if some is in the table, stop "
-        "it and set `start`",
-        config.target.Describe(), config.name);
+  // Opening may store a position, after which the pipeline is no longer new.
+  if (mode != SourceMode::kPreview) RequireSafeStart();
+  OpenClosed();
+}
+
+void SourceSet::RequireSafeStart() {
+  const PipelineConfig& config = feed_.config();
+  if (std::exchange(has_checked_start_, true) || config.shared_progress) return;
+  RequireSameMode(config, feed_.state());
+  const bool is_new = feed_.state().attempt.batch == 0 && feed_.state().sources.empty();
+  const auto has_start = [](const SourceConfig& source) { return source.start.is_given || source.use.is_lookup; };
+  if (!is_new || replaces_ || config.target.mode == WriteMode::kOverwrite ||
+      std::ranges::all_of(config.sources, has_start) || !feed_.target().HasRows(std::nullopt))
+    return;
+  RequireNoPredecessor(config, runtime_);
+  if (mode_ == SourceMode::kPreview || config.target.upserts()) return;
+  Warn(
+      "{} already has rows, and the pipeline '{}' is new, so it loads all its input; if some is in the table, stop "
+      "it and set `start`",
+      config.target.Describe(), config.name);
+}
+
+void SourceSet::RequireNoLosses() {
+  const PipelineConfig& config = feed_.config();
+  std::vector<std::string> losses;
+  if (const auto foreign = FindForeignRows(feed_)) losses.push_back(*foreign);
+  for (const std::string& name : dropped_)
+    losses.push_back(fmt::format("the source '{}' is no longer in the pipeline", name));
+  for (const Slot& slot : slots_) {
+    if (!slot.source || !slot.stored || !HasCursor(*slot.stored) || slot.config.use.is_lookup) continue;
+    if (const auto gone = slot.source->FindGoneInput())
+      losses.push_back(fmt::format("the source '{}' gave {}", slot.config.Label(), *gone));
   }
+  if (losses.empty()) return;
+  if (!config.may_lose_rows && mode_ != SourceMode::kPreview) RefuseRefresh(config, losses);
+  Warn("the full refresh deletes rows that it may not bring back{}: {}",
+       config.may_lose_rows ? "" : ", so it needs --yes", Join(losses, "; and "));
 }
 
 void SourceSet::RequireSamePlace(const Slot& slot) const {
@@ -166,6 +197,7 @@ std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& l
 }
 
 std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_idle) {
+  RequireSafeStart();
   if (!replaces_ && feed_.config().target.mode != WriteMode::kOverwrite) return PlanNew(limits, even_if_idle);
   replaces_ = replaces_ || PlanNew(kGlance, even_if_idle);
   return replaces_ ? std::optional(PlanAll()) : std::nullopt;
@@ -182,6 +214,10 @@ std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& pins) {
 }
 
 Inputs SourceSet::PlanAll() {
+  // Later tries have sources that start afresh, and know nothing of what was loaded.
+  if (feed_.is_refreshing() && feed_.config().target.mode != WriteMode::kOverwrite &&
+      !std::exchange(has_checked_losses_, true))
+    RequireNoLosses();
   for (Slot& slot : slots_) {
     // What was there at the first run is input too.
     slot.config.start.latest = false;
@@ -193,15 +229,6 @@ Inputs SourceSet::PlanAll() {
   if (feed_.is_refreshing() && feed_.target().version() >= 0 && std::ranges::none_of(inputs, HasInput)) {
     throw Error(ErrorKind::kConfig, "the sources hold nothing, so a full refresh would empty {}; correct their paths",
                 feed_.config().target.Describe());
-  }
-  for (const Input& input : inputs) {
-    const bool counts_files =
-        input.stored != nullptr && input.stored->counts.contains("files_loaded") && !input.config->use.is_lookup;
-    if (!feed_.is_refreshing() || !counts_files || input.stored->counts.at("files_loaded") <= input.batch->files())
-      continue;
-    Warn("the source '{}' had given {} and now has {}; the rows of those that are gone leave the table",
-         input.config->Label(), CountOf(input.stored->counts.at("files_loaded"), "file"),
-         FormatCount(input.batch->files()));
   }
   return inputs;
 }
@@ -265,12 +292,23 @@ std::vector<SourceState> SourceSet::Stage(Inputs& inputs, Attempt attempt) {
 
 void SourceSet::Accept(Inputs& inputs, bool was_committed) {
   replaces_ = false;
+  if (was_committed) dropped_.clear();
   feed_.EndRefresh();
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].batch) inputs[i].batch->Accept();
     if (was_committed) slots_[i].stored = staged_[i];
   }
   ReportBacklogs();
+}
+
+bool SourceSet::holds_input() const {
+  return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.source && slot.source->holds_input(); });
+}
+
+void SourceSet::Release() {
+  for (Slot& slot : slots_) {
+    if (slot.source) slot.source->Release();
+  }
 }
 
 Backlog SourceSet::backlog() const {

@@ -33,10 +33,15 @@ class SourceSet {
   std::optional<Inputs> Replan(const std::vector<std::string>& pins);
   // Whether that batch is all the input, to take the place of the target's rows.
   bool replaces() const { return replaces_; }
+  // Whether the stored state has a source that the pipeline no longer has.
+  bool drops_cursors() const { return !dropped_.empty(); }
   // The state of all sources after a batch that was folded.
   std::vector<SourceState> Stage(Inputs& inputs, Attempt attempt);
   // Moves them past it, once it is committed or has proved to hold nothing.
   void Accept(Inputs& inputs, bool was_committed);
+  // Both as a Source has them, for all.
+  bool holds_input() const;
+  void Release();
 
   Backlog backlog() const;
   Backlog MeasureBacklog();
@@ -53,6 +58,9 @@ class SourceSet {
 
   std::optional<Inputs> PlanNew(const BatchLimits& limits, bool even_if_idle);
   Inputs PlanAll();
+  // Before the first batch of a run.
+  void RequireSafeStart();
+  void RequireNoLosses();
   void RequireSamePlace(const Slot& slot) const;
   // True if its position must be stored now.
   bool Open(Slot& slot);
@@ -72,6 +80,9 @@ class SourceSet {
   Monitor* const monitor_;
   std::vector<Slot> slots_;
   std::vector<SourceState> staged_;
+  std::vector<std::string> dropped_;  // the names of stored sources that the pipeline no longer has
+  bool has_checked_start_ = false;
+  bool has_checked_losses_ = false;
   bool has_planned_ = false;
   bool replaces_;
 };

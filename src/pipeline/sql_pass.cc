@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <mutex>
+#include <numeric>
 
 #include "base/text.h"
 #include "pipeline/rescue_watch.h"
 #include "pipeline/sql_tables.h"
 #include "source/split_relation.h"
 #include "sql/sql_script.h"
+#include "sql/sql_text.h"
+#include "table/arrival.h"
 
 namespace lakefeed {
 namespace {
@@ -19,7 +22,9 @@ constexpr int64_t kWorthwhileRows = 256;
 // once. Thread-safe.
 class Gatherer {
  public:
-  Gatherer(const Output& output, int64_t batch_bytes) : output_(output), batch_bytes_(batch_bytes) {}
+  using Consumer = std::function<void(int worker, const RowBatch&)>;
+
+  Gatherer(Consumer consume, int64_t batch_bytes) : consume_(std::move(consume)), batch_bytes_(batch_bytes) {}
 
   void Add(const RowBatch& rows) {
     std::unique_lock lock(mutex_);
@@ -44,12 +49,12 @@ class Gatherer {
     busy_[worker] = true;
     lock.unlock();
     if (joins) batches = {Concatenate(batches)};
-    for (const RowBatch& rows : batches) output_.rows(worker, rows);
+    for (const RowBatch& rows : batches) consume_(worker, rows);
     lock.lock();
     busy_[worker] = false;
   }
 
-  const Output& output_;
+  const Consumer consume_;
   const int64_t batch_bytes_;
   std::mutex mutex_;
   std::vector<RowBatch> held_;
@@ -70,7 +75,7 @@ class SqlPass {
 
   std::optional<std::vector<ReadResult>> Run() {
     try {
-      QueryInOrder();
+      Query();
     } catch (const AttemptEnded&) {
       Require(Revise(), "an attempt ends for a finding");
       return std::nullopt;
@@ -78,7 +83,10 @@ class SqlPass {
       // It may have failed on columns that were not final. A lack of memory or disk is no fault of any record's.
       if (Revise() || (error.kind() != ErrorKind::kUnavailable && (RefuseMisfits() || SettleSchemas())))
         return std::nullopt;
-      throw SqlError(error.kind(), "{}{}", error.what(), AdviceOn(error));
+      // With arrivals, the line that DuckDB quotes is not the user's.
+      const bool is_rewritten = config_.target.upserts() && error.kind() != ErrorKind::kConfig;
+      throw SqlError(error.kind(), "{}{}", is_rewritten ? error.WithoutQuotedLine().c_str() : error.what(),
+                     AdviceOn(error).c_str());
     }
     std::vector<ReadResult> reads(inputs_.size());
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -97,48 +105,59 @@ class SqlPass {
   std::string ObstacleToSplitting(size_t input) {
     SqlEngine engine({.threads = 1}, runtime_);
     try {
-      return engine.ObstacleToSplitting(AddTables(engine).Sql(false), {"", inputs_[input].config->name});
+      return engine.ObstacleToSplitting(AddTables(engine).Sql(), {"", inputs_[input].config->name});
     } catch (const SqlError& error) {
-      throw SqlError(error.kind(), "{}{}", error.what(), AdviceOn(error));
+      throw SqlError(error.kind(), "{}{}", error.what(), AdviceOn(error).c_str());
     }
   }
 
  private:
-  // Sorting changes the SQL, so where that does not bind, the user's own is run, and judged.
-  void QueryInOrder() {
-    if (!config_.target.upserts()) return Query(false);
-    try {
-      Query(true);
-    } catch (const SqlError& error) {
-      if (error.kind() != ErrorKind::kConfig || gatherer_ || std::string_view(error.what()).contains("IO Error")) throw;
-      Query(false);
-    }
-  }
-
-  void Query(bool sorts) {
+  void Query() {
+    const bool upserts = config_.target.upserts();
     // The rest is for the files being read and written.
-    const bool keeps_order = config_.target.upserts();
-    SqlEngine engine(
-        {runtime_.MemoryBudget() / 8 * (keeps_order ? 4 : 5), output_.threads, config_.narrows_hugeints, keeps_order},
-        runtime_);
-    const SqlTables tables = AddTables(engine);
-    const auto sink = [&](const Schema& schema) -> BatchConsumer {
-      gatherer_ = std::make_unique<Gatherer>(output_, output_.begin(schema));
-      return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
-        rescues_.NoteOutput(rows, rescued);
-        gatherer_->Add(rows);
-      };
-    };
-    keeps_order || config_.script->orders_rows() ? engine.Run(tables.Sql(sorts), sink)
-                                                 : engine.RunInParallel(tables.Sql(sorts), sink);
+    SqlEngine engine({runtime_.MemoryBudget() / 8 * (upserts ? 4 : 5), output_.threads, config_.narrows_hugeints},
+                     runtime_);
+    SqlTables tables = AddTables(engine);
+    const ArrivalScript::Query query = upserts ? tables.PrepareWithArrivals() : ArrivalScript::Query{tables.Sql()};
+    const auto sink = [&](const Schema& schema) { return StartOutput(schema, query.arrival_columns); };
+    config_.script->orders_rows() ? engine.Run(query.sql, sink) : engine.RunInParallel(query.sql, sink);
     gatherer_->Flush();
   }
 
-  SqlTables AddTables(SqlEngine& engine) {
-    SqlTables tables(*config_.script, engine);
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      inputs_[i].batch ? tables.AddSource(inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(inputs_[i], inputs_);
+  // The last of the result's columns hold the rows' arrivals.
+  BatchConsumer StartOutput(Schema schema, size_t arrival_columns) {
+    std::vector<size_t> own(schema.fields.size() - arrival_columns);
+    std::vector<size_t> arrivals(arrival_columns);
+    std::ranges::iota(own, 0);
+    std::ranges::iota(arrivals, own.size());
+    schema.fields.resize(own.size());
+    if (!config_.sql_variables.empty()) schema = WithoutVariablesInNames(schema);
+    const auto consume = [this, own, arrivals](int worker, const RowBatch& rows) {
+      if (!config_.target.upserts()) return output_.rows(worker, rows, nullptr);
+      output_.rows(worker, ColumnsOf(rows, own), PackArrivals(ColumnsOf(rows, arrivals)));
+    };
+    gatherer_ = std::make_unique<Gatherer>(consume, output_.begin(schema));
+    return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
+      rescues_.NoteOutput(rows, rescued);
+      gatherer_->Add(rows);
+    };
+  }
+
+  // DuckDB names a column that has no alias by its expression, with the value of any variable in that.
+  Schema WithoutVariablesInNames(const Schema& schema) const {
+    Schema named;
+    for (Field column : schema.fields) {
+      const auto has_it = [&](const Input& input) { return input.batch && input.batch->schema().Named(column.name); };
+      if (std::ranges::none_of(inputs_, has_it)) column.name = RestoreVariables(column.name, config_.sql_variables);
+      named.Add(std::move(column));
     }
+    return named;
+  }
+
+  SqlTables AddTables(SqlEngine& engine) {
+    SqlTables tables(config_, engine);
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      inputs_[i].batch ? tables.AddSource(i, inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(i, inputs_);
     tables.AddTarget(feed_.target(), config_.target, feed_.is_refreshing());
     return tables;
   }
@@ -157,7 +176,7 @@ class SqlPass {
       files_[index] = std::make_unique<SplitRelation>(
           batch.schema(), batch.splits(), [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
           ReadSink{watch, kInputBatchBytes, set_aside, output_.progress}, runtime_);
-    Relation relation = files_[index]->relation(config_.target.upserts());
+    Relation relation = files_[index]->relation(kFirstNewSplit, config_.target.upserts());
     relation.hidden = batch.hidden();
     return relation;
   }

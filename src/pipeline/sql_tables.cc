@@ -35,26 +35,52 @@ Relation StandIn(const Input& input, Schema schema, bool has_changes) {
 
 }  // namespace
 
-void SqlTables::Add(const SqlName& name, Relation relation) {
+SqlTables::SqlTables(const PipelineConfig& config, SqlEngine& engine)
+    : config_(config), script_(*config.script), engine_(engine), arrivals_(engine, config.target.settings.key) {}
+
+std::string SqlTables::Sql() const {
+  std::vector<std::string> texts;
+  for (const SqlStatement& statement : script_.Statements(not_in_stars_, engine_))
+    texts.push_back(statement.head + statement.query);
+  return Join(texts, "\n;");
+}
+
+ArrivalScript::Query SqlTables::PrepareWithArrivals() {
+  // A mirror must apply a table's changes as they were committed, however its rows are sorted.
+  const Sorting sorting = config_.target.upsert.mirrors ? Sorting::kBreaksTies : Sorting::kReplaces;
+  return arrivals_.Prepare(script_.Statements(not_in_stars_, engine_),
+                           script_.orders_rows() ? sorting : Sorting::kNothing);
+}
+
+Relation SqlTables::Add(const SqlName& name, Relation relation) {
   std::erase_if(relation.hidden, [&](const std::string& column) {
     if (!script_.Names(FoldCase(column))) return false;
     not_in_stars_[{name.schema, FoldCase(name.table)}].push_back(column);
     return true;
   });
-  engine_.AddTable(name, std::move(relation));
+  engine_.AddTable(name, relation);
+  return relation;
 }
 
-void SqlTables::AddSource(const Input& input, const Relation& new_rows) {
-  const std::string& name = input.config->name;
-  if (!input.config->use.is_lookup) Add({"", name}, new_rows);
-  new_rows_.insert({"", FoldCase(name)});
-  if (script_.Reads({"previous", FoldCase(name)})) Add({"previous", name}, input.batch->RowsBefore());
-  if (!script_.Reads({"snapshot", FoldCase(name)})) return;
+void SqlTables::AddOfSource(size_t index, Rows rows, Relation relation) {
+  const SourceConfig& source = config_.sources[index];
+  const SqlName name{rows == Rows::kNew ? "" : (rows == Rows::kPrevious ? "previous" : "snapshot"), source.name};
+  relation = Add(name, std::move(relation));
+  // The rows of a lookup table have not arrived, so they say nothing of which change of a key is the last.
+  if (config_.target.upserts() && !source.use.is_lookup) arrivals_.AddTable(name, std::move(relation), index, rows);
+}
+
+void SqlTables::AddSource(size_t index, const Input& input, const Relation& new_rows) {
+  const std::string name = FoldCase(input.config->name);
+  if (!input.config->use.is_lookup) AddOfSource(index, Rows::kNew, new_rows);
+  if (script_.Reads({"previous", name})) AddOfSource(index, Rows::kPrevious, input.batch->RowsBefore());
+  if (!script_.Reads({"snapshot", name})) return;
   auto whole = input.batch->RowsAfter();
-  Add({"snapshot", name}, whole ? std::move(*whole) : BothOf(input.batch->RowsBefore(), new_rows));
+  AddOfSource(index, Rows::kSnapshot, whole ? std::move(*whole) : BothOf(input.batch->RowsBefore(), new_rows));
 }
 
-void SqlTables::AddFailedSource(const Input& input, const Inputs& all) {
+void SqlTables::AddFailedSource(size_t index, const Inputs& all) {
+  const Input& input = all[index];
   Schema schema = input.stored == nullptr ? Schema() : input.stored->schema;
   // One that was never read is taken to be like the others, if they are united. In a join, a guess would add columns.
   const auto other = std::ranges::find_if(all, [](const Input& each) { return each.batch != nullptr; });
@@ -64,11 +90,10 @@ void SqlTables::AddFailedSource(const Input& input, const Inputs& all) {
     std::erase_if(schema.fields, [&](const Field& column) { return std::ranges::contains(hidden, column.name); });
   }
   if (schema.fields.empty()) return;
-  Add({"", input.config->name}, StandIn(input, schema, true));
-  for (const char* prefix : {"previous", "snapshot"}) {
-    if (script_.Reads({prefix, FoldCase(input.config->name)}))
-      Add({prefix, input.config->name}, StandIn(input, schema, false));
-  }
+  const std::string name = FoldCase(input.config->name);
+  AddOfSource(index, Rows::kNew, StandIn(input, schema, true));
+  if (script_.Reads({"previous", name})) AddOfSource(index, Rows::kPrevious, StandIn(input, schema, false));
+  if (script_.Reads({"snapshot", name})) AddOfSource(index, Rows::kSnapshot, StandIn(input, schema, false));
 }
 
 void SqlTables::AddTarget(Target& target, const TargetConfig& config, bool is_emptied) {
@@ -80,7 +105,7 @@ void SqlTables::AddTarget(Target& target, const TargetConfig& config, bool is_em
                 "the SQL reads previous.target, and {} does not exist yet; declare the target's `columns`",
                 config.Describe());
   }
-  if (!stored) return Add(name, EmptyRelation(config.columns.value_or(Schema())));
+  if (!stored) return void(Add(name, EmptyRelation(config.columns.value_or(Schema()))));
   const auto table = std::make_shared<TableSnapshot>(*stored);
   const Schema declared = config.columns.value_or(Schema());
   for (int id = kFirstUnwrittenId; Field column : declared.fields) {

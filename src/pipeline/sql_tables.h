@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pipeline/source_set.h"
+#include "sql/arrival_script.h"
 #include "sql/sql_script.h"
 
 namespace lakefeed {
@@ -14,26 +15,32 @@ namespace lakefeed {
 class SqlTables {
  public:
   // Both must outlive it.
-  SqlTables(const SqlScript& script, SqlEngine& engine) : script_(script), engine_(engine) {}
+  SqlTables(const PipelineConfig& config, SqlEngine& engine);
 
-  void AddSource(const Input& input, const Relation& new_rows);
+  // `index` is the source's place in the pipeline.
+  void AddSource(size_t index, const Input& input, const Relation& new_rows);
   // All its names are empty, with the columns that it last had.
-  void AddFailedSource(const Input& input, const Inputs& all);
+  void AddFailedSource(size_t index, const Inputs& all);
   // Throws kConfig if the SQL reads a target whose columns are unknown.
   void AddTarget(Target& target, const TargetConfig& config, bool is_emptied);
 
-  // After all tables.
-  std::string Sql(bool keeps_order) const {
-    return script_.Text(not_in_stars_, keeps_order ? new_rows_ : std::set<SqlName>(), engine_);
-  }
+  // These two follow all tables. The first gives the whole SQL.
+  std::string Sql() const;
+  // For an upsert: runs all statements but the last, and gives the query with the arrivals of its rows.
+  ArrivalScript::Query PrepareWithArrivals();
 
  private:
-  void Add(const SqlName& name, Relation relation);
+  using Rows = ArrivalScript::Rows;
 
+  // Gives the relation as the SQL sees it.
+  Relation Add(const SqlName& name, Relation relation);
+  void AddOfSource(size_t index, Rows rows, Relation relation);
+
+  const PipelineConfig& config_;
   const SqlScript& script_;
   SqlEngine& engine_;
   std::map<SqlName, std::vector<std::string>> not_in_stars_;
-  std::set<SqlName> new_rows_;
+  ArrivalScript arrivals_;
 };
 
 }  // namespace lakefeed

@@ -9,12 +9,13 @@
 #include <sstream>
 #include <system_error>
 
+#include "base/secrets.h"
 #include "base/units.h"
 
 namespace lakefeed {
 namespace {
 
-std::string ExpandVariables(std::string_view text) {
+std::string ExpandVariables(std::string_view text, YamlValue::Variables* used = nullptr) {
   std::string expanded;
   for (size_t start = 0; (start = text.find("${")) != std::string_view::npos;) {
     expanded += text.substr(0, start);
@@ -34,6 +35,7 @@ std::string ExpandVariables(std::string_view text) {
       expanded += inside.substr(mark + 2);
     } else if (value != nullptr) {
       expanded += value;
+      if (used != nullptr) used->emplace(name, value);
     } else {
       throw Error(ErrorKind::kConfig, "the variable {0} is not set; set it, or write ${{{0}:-default}}", name);
     }
@@ -75,7 +77,7 @@ void YamlValue::ReadFile(const std::string& path, bool is_on_stdin, const Reader
   } catch (const YAML::Exception& error) {
     throw Error(ErrorKind::kConfig, "{}, line {}: this is not valid YAML: {}", path, error.mark.line + 1, error.msg);
   }
-  if (!problems.lines.empty()) throw Error(ErrorKind::kConfig, "{}", Join(problems.lines, "\n"));
+  if (!problems.lines.empty()) throw Error(ErrorKind::kConfig, "{}", Join(problems.lines, "\n").c_str());
 }
 
 bool YamlValue::is_map() const { return node_.IsMap(); }
@@ -83,6 +85,17 @@ bool YamlValue::is_map() const { return node_.IsMap(); }
 bool YamlValue::Has(const char* key) const { return node_.IsMap() && node_[key].IsDefined(); }
 
 std::string YamlValue::Text() const { return ExpandVariables(TextAsWritten()); }
+
+std::string YamlValue::SecretText(Variables& used) const {
+  const std::string text = ExpandVariables(TextAsWritten(), &used);
+  for (const auto& [name, value] : used) {
+    const std::string shown = fmt::format("${{{}}}", name);
+    NoteSecret(value, shown);
+    // SQL ends a string at a quote, and an error may then show a piece.
+    for (const std::string_view piece : SplitText(value, '\'')) NoteSecret(piece, shown);
+  }
+  return text;
+}
 
 std::string YamlValue::TextAsWritten() const {
   if (node_.IsNull())

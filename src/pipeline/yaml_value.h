@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,6 +21,7 @@ namespace lakefeed {
 class YamlValue {
  public:
   using Reader = std::function<void(const YamlValue&)>;
+  using Variables = std::map<std::string, std::string>;
   struct Key {
     std::string_view name;
     Reader read;
@@ -32,6 +34,8 @@ class YamlValue {
   bool Has(const char* key) const;
   // With ${VAR} and ${VAR:-default} expanded.
   std::string Text() const;
+  // The same for SQL. From now on, no message shows what the environment gave its variables, which are added to `used`.
+  std::string SecretText(Variables& used) const;
   std::string TextAsWritten() const;
   bool Flag() const;
   int64_t Integer(int64_t least, int64_t most) const;

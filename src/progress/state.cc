@@ -25,6 +25,8 @@ State StateIn(const Json& body) {
               .rows = body.at("rows"),
               .bad_records = body.at("bad_records"),
               .rescued_rows = body.at("rescued_rows")};
+  state.own_rows = MemberOr(body, "own_rows", state.rows);
+  if (body.contains("upserted")) state.upserted = body["upserted"].get<bool>();
   if (body.contains("parent")) state.parent = AttemptIn(body["parent"]);
   if (body.contains("quarantine")) state.quarantine = body["quarantine"].get<std::string>();
   for (const Json& reign : Member(body, "reigns")) state.reigns.push_back(AttemptIn(reign));
@@ -70,6 +72,8 @@ std::string EncodeState(const State& state) {
   Json body = {{"attempt", state.attempt.Name()},  {"base_version", state.base_version},
                {"written_ms", state.written_ms},   {"rows", state.rows},
                {"bad_records", state.bad_records}, {"rescued_rows", state.rescued_rows}};
+  body["own_rows"] = state.own_rows;
+  if (state.upserted) body["upserted"] = *state.upserted;
   if (state.parent) body["parent"] = state.parent->Name();
   if (state.quarantine) body["quarantine"] = *state.quarantine;
   for (const Attempt& reign : state.reigns) body["reigns"].push_back(reign.Name());

@@ -46,6 +46,9 @@ struct State {
   int64_t rows = 0;  // over all batches, as are the next two
   int64_t bad_records = 0;
   int64_t rescued_rows = 0;
+  // How many of the target's rows this pipeline has written from input that its cursors still cover.
+  int64_t own_rows = 0;
+  std::optional<bool> upserted;  // by the last batch; nothing if the state does not say
   std::vector<SourceState> sources;
   DeletedKeys deleted_keys;
   // The attachment that holds this batch's bad records until it is published.

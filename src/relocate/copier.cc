@@ -134,6 +134,7 @@ class Copier::Transfer {
   bool Stream() {
     const MemoryLease lease(copier_, std::min(kStreamBytes, 2 * source_.size));
     const auto upload = to_.StartUpload(key_);
+    upload->Expect(source_.size);
     // Of the stores, only Google's has a checksum for what came in parts.
     const bool hashes = source_.md5 || to_.root().scheme() == "gs";
     Md5 md5;

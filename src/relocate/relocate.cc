@@ -34,7 +34,6 @@ MoveTerms TermsOf(const Request& request, const Table& table, const Runtime& run
       is_in_place ? TableAddress{.table = request.from.table, .catalog = request.from.catalog} : request.register_as;
   to.path = WithAzureAccount(Location::Parse(request.to), request.to_storage);
   to.storage = request.to_storage;
-  to.storage.checks_parts = true;
   // Hadoop knows S3 only as s3a.
   std::string spelling = to.path.ToString();
   if (request.to.starts_with("s3a:") || request.to.starts_with("s3n:")) spelling.replace(0, 2, request.to.substr(0, 3));
@@ -46,6 +45,7 @@ MoveTerms TermsOf(const Request& request, const Table& table, const Runtime& run
           .is_current_only = request.is_current_only,
           .is_data_only = request.is_data_only,
           .is_in_place = is_in_place,
+          .may_drop_entry = request.may_drop_entry || request.is_dry_run,
           .transfers = request.transfers};
 }
 

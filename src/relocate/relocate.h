@@ -27,6 +27,7 @@ struct Request {
   bool is_data_only = false;
   bool skips_missing_history = false;
   bool is_dry_run = false;
+  bool may_drop_entry = false;  // as MoveTerms has it
   int transfers = kRequestConcurrency;
   int64_t bytes_per_second = 0;  // 0 is no limit
   // In a dry run, gets each file of the plan.

@@ -1,19 +1,28 @@
 #include "source/after_load.h"
 
+#include <ranges>
+#include <utility>
+
 #include "base/log.h"
 
 namespace lakefeed {
 
-void FileDisposer::DisposeOf(const std::vector<ObjectInfo>& loaded) {
-  if (!is_active_ || loaded.empty()) return;
+void FileDisposer::Hold(const ObjectInfo& loaded) {
+  if (is_active_) held_[loaded.key] = loaded;
+}
+
+void FileDisposer::Release() {
+  if (held_.empty()) return;
+  const auto loaded = std::exchange(held_, {}) | std::views::values | std::ranges::to<std::vector>();
   if (config_.after_load == AfterLoad::kMove && !destination_)
     destination_ = runtime_.Open(config_.move_to, config_.storage);
   ParallelFor(loaded.size(), kRequestConcurrency, [&](size_t i) {
     const ObjectInfo& object = loaded[i];
     try {
       if (runtime_.stop_requested) return;
-      if (destination_ && IsUnchanged(object)) CopyOut(object);
-      if (IsUnchanged(object)) store_.Delete(object.key);
+      if (destination_ && !IsUnchanged(object)) return;
+      if (destination_) CopyOut(object);
+      store_.DeleteIfUnchanged(object);
     } catch (const Error& error) {
       WarnOnce(
           fmt::format("`after_load` leaves {} where it is for now: {}", store_.Describe(object.key), error.what()));
@@ -31,10 +40,15 @@ void FileDisposer::CopyOut(const ObjectInfo& object) const {
   for (int number = 1;; ++number) {
     const std::string key = number == 1 ? object.key : fmt::format("{}.{}", object.key, number);
     const auto there = destination_->Stat(key);
-    if (!there) CopyObject(store_, object, *destination_, key);
-    if (!there || (there->size == object.size &&
-                   ChecksumOf(destination_->Open(*there), object.size) == ChecksumOf(store_.Open(object), object.size)))
-      return;
+    if (there) {
+      if (there->size == object.size &&
+          ChecksumOf(destination_->Open(*there), object.size) == ChecksumOf(store_.Open(object), object.size))
+        return;
+      continue;
+    }
+    CopyObject(store_, object, *destination_, key);
+    if (const auto copy = destination_->Stat(key); copy && copy->size == object.size) return;
+    throw Error(ErrorKind::kUnavailable, "its copy is not at {}", destination_->Describe(key));
   }
 }
 

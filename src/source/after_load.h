@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -19,9 +20,12 @@ class FileDisposer {
 
   bool is_active() const { return is_active_; }
 
-  // Deletes or moves files whose rows are all committed, except any that is no longer the given version.
-  // A failure is only a warning: the file is found again, known to be loaded.
-  void DisposeOf(const std::vector<ObjectInfo>& loaded);
+  // Notes a file whose rows are all committed.
+  void Hold(const ObjectInfo& loaded);
+  bool holds_files() const { return !held_.empty(); }
+  // Deletes or moves the noted files, except any that is no longer the noted version. A failure is only a warning: the
+  // file is found again, known to be loaded.
+  void Release();
 
  private:
   bool IsUnchanged(const ObjectInfo& object) const;
@@ -32,6 +36,7 @@ class FileDisposer {
   const Runtime& runtime_;
   bool is_active_;
   std::shared_ptr<ObjectStore> destination_;
+  std::map<std::string, ObjectInfo> held_;  // by key
 };
 
 }  // namespace lakefeed

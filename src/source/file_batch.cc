@@ -298,6 +298,16 @@ void FileBatch::Apply(const FileFinding& finding) {
                     file.damage);
       }
       break;
+    case Kind::kArchived:
+      file.damage = "it is archived, and is loaded once it is restored";
+      file.entry.AwaitReturn();
+      if (context_.config.bad_data == BadData::kFail) {
+        throw Error(ErrorKind::kData,
+                    "{} is archived, and cannot be read. Restore it and run again, or set `bad_data` to drop or "
+                    "quarantine, which loads it once it is restored.",
+                    where);
+      }
+      break;
     case Kind::kUnsettled:
       queued.settled = queued.settled || (patient_ && owner_.queue.AwaitSettling(queued.object));
       file.is_left_out = file.outcome.look_again = !queued.settled;

@@ -9,6 +9,7 @@
 #include "format/compression.h"
 #include "format/text_parser.h"
 #include "source/source.h"
+#include "storage/object_store.h"
 #include "storage/storage_options.h"
 
 namespace lakefeed {
@@ -20,6 +21,7 @@ enum class AfterLoad : uint8_t { kKeep, kDelete, kMove };
 
 // The files that a new pipeline takes as loaded already.
 struct StartAt {
+  bool is_given = false;  // and not just the default
   bool latest = false;
   std::optional<int64_t> modified_after_ms;
   std::optional<std::string> after_name;
@@ -46,7 +48,7 @@ struct FileSourceConfig {
   BadData bad_data = BadData::kFail;
 
   StartAt start;
-  int64_t settle_ms = 2 * kSecondMs;
+  std::optional<int64_t> settle_ms;
   ChangedFiles changed_files = ChangedFiles::kFail;
   AfterLoad after_load = AfterLoad::kKeep;
   Location move_to;
@@ -57,6 +59,8 @@ struct FileSourceConfig {
   int64_t full_listing_ms = kHourMs;
 
   SourceUse use = {};
+
+  int64_t SettleMs() const { return settle_ms.value_or(ShowsUnfinishedObjects(path) ? 2 * kSecondMs : 0); }
 };
 
 }  // namespace lakefeed

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/hidden.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "table/table.h"
 
@@ -61,6 +62,11 @@ std::string GlobToPattern(std::string_view glob) {
   return pattern + "(?:/.*)?";
 }
 
+// No pattern matches a byte that is not UTF-8, so each of those counts as one unknown character.
+std::string AsUtf8(std::string_view key) {
+  return IsUtf8(key) ? std::string(key) : Json::parse(DumpJson(key)).get<std::string>();
+}
+
 std::unique_ptr<RE2> Compile(const std::string& pattern, std::string_view what, std::string_view written) {
   auto compiled = std::make_unique<RE2>(pattern, RE2::Quiet);
   if (!compiled->ok()) throw Error(ErrorKind::kConfig, "'{}' is not a valid {}: {}", written, what, compiled->error());
@@ -81,7 +87,7 @@ FileFinder::FileFinder(const FileSourceConfig& config, const Runtime& runtime) :
   while (root.path().find_first_of("*?[{") != std::string::npos && !ExistsLocally(root)) root = root.Parent();
   if (root != config.path) {
     const std::string glob = root.RelativePath(config.path);
-    glob_ = Compile(GlobToPattern(glob), "glob", glob);
+    glob_ = Compile(GlobToPattern(AsUtf8(glob)), "glob", glob);
   } else if (!root.path().empty()) {
     store_ = runtime.Open(root.Parent(), config.storage);
     try {
@@ -128,7 +134,7 @@ bool FileFinder::LeadsToOurOwn(std::string_view folder) const {
 }
 
 bool FileFinder::Selects(std::string_view key) const {
-  return (!glob_ || RE2::FullMatch(key, *glob_)) && (!pattern_ || RE2::PartialMatch(key, *pattern_));
+  return (!glob_ || RE2::FullMatch(AsUtf8(key), *glob_)) && (!pattern_ || RE2::PartialMatch(AsUtf8(key), *pattern_));
 }
 
 void FileFinder::Find(const std::string& start_after, const std::function<void(ObjectInfo)>& visit) const {

@@ -26,6 +26,9 @@ struct FileEntry {
   // Takes on the identity of a listed file.
   void Identify(const ObjectInfo& object);
   bool Identifies(const ObjectInfo& object) const;
+  // Makes it identify no version, so that the file is verified and read on once it can be read again.
+  void AwaitReturn() { version = 0; }
+  bool awaits_return() const { return version == 0 && status == Status::kAbandoned; }
 
   int64_t size = 0;
   int64_t modified_ms = 0;

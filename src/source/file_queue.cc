@@ -68,16 +68,17 @@ int64_t FileQueue::UnreadBytes(const ObjectInfo& object) const {
 }
 
 int64_t FileQueue::SettlesAt(const ObjectInfo& object) const {
-  if (!finder_.store().root().is_local() || config_.settle_ms == 0) return INT64_MIN;
-  // The file's time may come from a clock that is ahead of ours.
+  if (config_.SettleMs() == 0) return INT64_MIN;
+  // The file's time may come from a clock that is ahead of ours, and a service may round it down to the second.
+  const int64_t modified_ms = object.modified_ms + (finder_.store().root().is_local() ? 0 : kSecondMs);
   const auto known = unsettled_.find(object.key);
   const bool is_known = known != unsettled_.end() && known->second.object.IsSameAs(object);
-  return std::min(object.modified_ms, is_known ? known->second.seen_ms : runtime_.clock->NowMs()) + config_.settle_ms;
+  return std::min(modified_ms, is_known ? known->second.seen_ms : runtime_.clock->NowMs()) + config_.SettleMs();
 }
 
 void FileQueue::SleepUntilSettled(const ObjectInfo& object) const {
   const int64_t now_ms = runtime_.clock->NowMs();
-  runtime_.Sleep(std::clamp(SettlesAt(object), now_ms, now_ms + config_.settle_ms) - now_ms);
+  runtime_.Sleep(std::clamp(SettlesAt(object), now_ms, now_ms + config_.SettleMs()) - now_ms);
 }
 
 bool FileQueue::AwaitSettling(const ObjectInfo& object) const {
@@ -106,7 +107,7 @@ void FileQueue::Refill() {
     if (config_.goes_by_time)
       std::ranges::stable_sort(waiting_, {}, [](const QueuedFile& file) { return file.object.modified_ms; });
     for (QueuedFile& file : waiting_) waiting_bytes_ += file.unread_bytes = UnreadBytes(file.object);
-    disposer_.DisposeOf(sorting.to_dispose_of);
+    for (const ObjectInfo& object : sorting.to_dispose_of) disposer_.Hold(object);
     if (mode_ == SourceMode::kFollow) return;
   }
 }
@@ -167,29 +168,44 @@ void FileQueue::Sort(ObjectInfo object, Sorting& sorting) const {
   }
 }
 
+std::optional<FileEntry> FileQueue::Verify(const ObjectInfo& object) const {
+  const FileEntry& entry = *ledger_.Find(object.key);
+  if (char byte = 0; entry.awaits_return() && object.size > 0) finder_.store().Open(object)->ReadAt(0, {&byte, 1});
+  // Where loaded files are taken away, a name that comes back is another file.
+  const bool may_be_another = config_.after_load != AfterLoad::kKeep && entry.status == Status::kLoaded &&
+                              !unsettled_.contains(object.key) && entry.birth != object.birth;
+  const bool may_have_grown = object.created_ms && *object.created_ms <= entry.modified_ms && object.size > entry.size;
+  if (!may_be_another || may_have_grown) {
+    if (auto verified = Reverify(finder_.store(), object, entry, config_); verified || !may_be_another) return verified;
+  }
+  FileEntry another;
+  another.Identify(object);
+  return another;
+}
+
 void FileQueue::ResolveChanged(Sorting& sorting) {
   std::vector<std::optional<FileEntry>> verified(sorting.changed.size());
+  std::vector<char> is_archived(verified.size());
+  const int64_t started_ms = SteadyMs();
   ParallelFor(verified.size(), runtime_.threads, [&](size_t i) {
     runtime_.ThrowIfStopped();
     QueuedFile& file = sorting.changed[i];
-    const FileEntry& entry = *ledger_.Find(file.object.key);
-    // Where loaded files are taken away, a name that comes back is another file.
-    const bool was_taken_away = config_.after_load != AfterLoad::kKeep && entry.status == Status::kLoaded &&
-                                !unsettled_.contains(file.object.key);
-    if (was_taken_away && entry.birth != file.object.birth) {
-      verified[i].emplace().Identify(file.object);
-      return;
-    }
     try {
-      verified[i] = Reverify(finder_.store(), file.object, entry, config_);
+      verified[i] = Verify(file.object);
+    } catch (const ObjectArchived& archived) {
+      is_archived[i] = 1;
+      if (!ledger_.Find(file.object.key)->awaits_return()) WarnOnce(archived.what());
     } catch (const ObjectChanged&) {
       file.settled = false;
     } catch (const DamagedFile&) {
       verified[i].reset();
     }
   });
+  // Each look asks after all archived files, so that is a part of what a listing costs.
+  if (std::ranges::contains(is_archived, 1)) listing_ms_ += SteadyMs() - started_ms;
   for (size_t i = 0; i < verified.size(); ++i) {
     const QueuedFile& file = sorting.changed[i];
+    if (is_archived[i] != 0) continue;
     if (const auto& entry = verified[i]) {
       Note(file.object.key, *entry);
       if (entry->status == Status::kUnfinished) sorting.unread.push_back(file);
@@ -254,7 +270,7 @@ void FileQueue::ReportVanished(const Sorting& sorting) {
     Warn("{} is gone before it was read to its end; {} from it had been loaded", finder_.store().Describe(key),
          CountOf(entry.rows, "row"));
     entry.status = Status::kAbandoned;
-    entry.version = 0;  // so that it is verified and read on, should it come back
+    entry.AwaitReturn();
     Note(key, entry);
   }
 }
@@ -262,7 +278,6 @@ void FileQueue::ReportVanished(const Sorting& sorting) {
 void FileQueue::Advance(const std::vector<Outcome>& outcomes) {
   waiting_.erase(waiting_.begin(), waiting_.begin() + std::ssize(outcomes));
   noted_.clear();
-  std::vector<ObjectInfo> loaded;
   for (const auto& [file, look_again, vanished] : outcomes | std::views::reverse) {
     waiting_bytes_ -= file.unread_bytes;
     if (vanished) continue;
@@ -277,10 +292,9 @@ void FileQueue::Advance(const std::vector<Outcome>& outcomes) {
       waiting_.push_front(file);
       waiting_bytes_ += waiting_.front().unread_bytes = UnreadBytes(file.object);
     } else if (is_loaded) {
-      loaded.push_back(file.object);
+      disposer_.Hold(file.object);
     }
   }
-  disposer_.DisposeOf(loaded);
 }
 
 FileQueue::Remainder FileQueue::RemainderAfter(size_t files) const {

@@ -64,6 +64,10 @@ class FileQueue {
   // In place of Refill.
   void Restore(std::deque<QueuedFile> files, Remainder remainder);
 
+  // Has the loaded files that `after_load` is yet to take away.
+  FileDisposer& disposer() { return disposer_; }
+  const FileDisposer& disposer() const { return disposer_; }
+
   // Waits until the file would have settled, and returns whether it has.
   bool AwaitSettling(const ObjectInfo& object) const;
 
@@ -81,6 +85,8 @@ class FileQueue {
   void RecheckUnsettled(Sorting& sorting, const std::string& up_to_key);
   void Sort(ObjectInfo object, Sorting& sorting) const;
   void ResolveChanged(Sorting& sorting);
+  // Gives the entry that a changed file goes on with, or nothing if what was loaded of it is replaced.
+  std::optional<FileEntry> Verify(const ObjectInfo& object) const;
   void OnReplaced(const QueuedFile& file, Sorting& sorting);
   void Note(const std::string& key, const FileEntry& entry);
   void Hold(const QueuedFile& file);

@@ -87,6 +87,8 @@ class FileReader final : public SplitReader {
       Report(found.kind);
     } catch (const ObjectChanged& change) {
       Report(change.vanished() ? Kind::kVanished : Kind::kReplaced);
+    } catch (const ObjectArchived&) {
+      Report(Kind::kArchived);
     } catch (const DamagedFile& damage) {
       Report(may_be_astray_ ? Kind::kUnsplit : (split_.settled ? Kind::kDamaged : Kind::kUnsettled), damage.what());
     }
@@ -118,8 +120,9 @@ class FileReader final : public SplitReader {
 
   void Report(Kind kind, std::string cause = {}) {
     report_.finding = FileFinding{kind, split_.file, std::move(cause)}.Encode();
-    report_.ends_attempt = kind == Kind::kSurvey || kind == Kind::kRescue || kind == Kind::kUnsplit ||
-                           (kind == Kind::kDamaged && context_.config.bad_data == BadData::kFail);
+    report_.ends_attempt =
+        kind == Kind::kSurvey || kind == Kind::kRescue || kind == Kind::kUnsplit ||
+        ((kind == Kind::kDamaged || kind == Kind::kArchived) && context_.config.bad_data == BadData::kFail);
     ResetRows();
   }
 

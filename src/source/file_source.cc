@@ -1,6 +1,7 @@
 #include "source/file_source.h"
 
 #include <mutex>
+#include <set>
 
 #include "base/calendar.h"
 #include "base/checksum.h"
@@ -61,9 +62,7 @@ class FileSource final : public Source {
     if (start.is_all()) return false;
     std::mutex mutex;
     finder_.Find("", [&](const ObjectInfo& object) {
-      if (!start.latest && object.modified_ms > start.modified_after_ms.value_or(INT64_MIN) &&
-          object.key > start.after_name.value_or(""))
-        return;
+      if (!start.latest && !IsBeforeStart(object)) return;
       const FileEntry entry = SkipFile(finder_.store(), object, config_, runtime_.clock->NowMs());
       const std::scoped_lock lock(mutex);
       ledger_.Put(object.key, entry);
@@ -103,6 +102,31 @@ class FileSource final : public Source {
     return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), pin, runtime_);
   }
 
+  bool holds_input() const override { return queue_.disposer().holds_files(); }
+  void Release() override { queue_.disposer().Release(); }
+
+  std::optional<std::string> FindGoneInput() override {
+    std::mutex mutex;
+    std::set<std::string, std::less<>> intact;
+    finder_.Find("", [&](const ObjectInfo& object) {
+      const FileEntry* const entry = ledger_.Find(object.key);
+      if (entry == nullptr || entry->rows == 0 || IsBeforeStart(object) || !StillHolds(object, *entry)) return;
+      const std::scoped_lock lock(mutex);
+      intact.insert(object.key);
+    });
+    int64_t files = 0;
+    int64_t rows = 0;
+    std::string first;
+    ledger_.Visit([&](std::string_view key, const FileEntry& entry) {
+      if (entry.rows == 0 || intact.contains(key)) return;
+      if (files++ == 0) first = finder_.store().Describe(key);
+      rows += entry.rows;
+    });
+    if (files == 0) return std::nullopt;
+    return fmt::format("{} from {} that it would no longer load, as they are gone, replaced or left out, such as {}",
+                       CountOf(rows, "row"), CountOf(files, "file"), first);
+  }
+
   Backlog backlog() const override { return queue_.backlog(); }
 
   Backlog MeasureBacklog() override {
@@ -121,6 +145,21 @@ class FileSource final : public Source {
   int64_t rest_ms() const override { return kRestsPerListing * queue_.listing_ms(); }
 
  private:
+  bool IsBeforeStart(const ObjectInfo& object) const {
+    return object.modified_ms <= config_.start.modified_after_ms.value_or(INT64_MIN) ||
+           object.key <= config_.start.after_name.value_or("");
+  }
+
+  // Whether a file has the bytes that were loaded of it.
+  bool StillHolds(const ObjectInfo& object, const FileEntry& entry) const {
+    try {
+      return (entry.status != Status::kAbandoned && entry.Identifies(object)) ||
+             Reverify(finder_.store(), object, entry, config_);
+    } catch (const DamagedFile&) {
+      return false;
+    }
+  }
+
   // Of files that `start` has passed over.
   Schema SampleSchema() const {
     FileSourceConfig all = config_;

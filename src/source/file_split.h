@@ -52,6 +52,7 @@ struct FileFinding {
     kRescue,   // a value must be rescued, and there is no column for that
     kUnsplit,  // a record may span two ranges
     kDamaged,
+    kArchived,   // a bad file, until it is restored
     kUnsettled,  // it cannot be judged while it may still be written
     kReplaced,
     kVanished,

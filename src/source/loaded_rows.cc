@@ -36,6 +36,7 @@ class StrictReader final : public SplitReader {
     if (report.finding.empty()) return report;
     const FileFinding finding = FileFinding::Decode(report.finding);
     const std::string file = store_.Describe(FileSplit::Decode(split.spec).object.key);
+    if (finding.kind == FileFinding::Kind::kArchived) throw ObjectArchived(file);
     if (finding.cause.empty()) throw ObjectChanged(file, finding.kind == FileFinding::Kind::kVanished);
     throw Error(ErrorKind::kData, "the SQL reads all loaded files, and {} cannot be read: {}; mend or remove it", file,
                 finding.cause);
@@ -51,7 +52,7 @@ class StrictReader final : public SplitReader {
 Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const FileLedger& ledger,
                     const Schema& schema, const Runtime& runtime) {
   std::mutex mutex;
-  std::vector<Split> splits;
+  std::vector<FileSplit> files;
   finder.Find("", [&](const ObjectInfo& object) {
     const FileEntry* const entry = ledger.Find(object.key);
     if (entry == nullptr) return;
@@ -60,12 +61,15 @@ Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const 
     if (entry->status == FileEntry::Status::kAbandoned && !Reverify(context.store, object, *entry, context.config))
       return;
     const std::scoped_lock lock(mutex);
-    const FileSplit split{.file = splits.size(),
-                          .object = object,
-                          .end = was_skipped ? INT64_MAX / 8 : entry->offset,
-                          .rows_past_end = entry->parser_state};
-    splits.push_back({object.size, split.Encode()});
+    files.push_back(
+        {.object = object, .end = was_skipped ? INT64_MAX / 8 : entry->offset, .rows_past_end = entry->parser_state});
   });
+  std::ranges::sort(files, {}, [](const FileSplit& file) -> const std::string& { return file.object.key; });
+  std::vector<Split> splits;
+  for (FileSplit& file : files) {
+    file.file = splits.size();
+    splits.push_back({file.object.size, file.Encode()});
+  }
   const auto shared = std::make_shared<Rereading>(context, schema);
   const RowRules rules{.new_columns = NewColumns::kIgnore,
                        .surveyed = true,
@@ -77,7 +81,7 @@ Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const 
   };
   return SplitRelation(WithFileColumns(schema, context.config), std::move(splits), new_reader, DiscardingSink(),
                        runtime)
-      .relation();
+      .relation(0, context.config.use.is_ordered);
 }
 
 }  // namespace lakefeed

@@ -28,6 +28,7 @@ struct SourceUse {
   bool names_rescued = false;         // so kRescuedColumn must always be there
   bool may_rescue = true;             // else a value that would be rescued makes a bad record
   bool is_reloaded = false;           // any change has all of it read again
+  bool is_mirrored = false;           // the target applies its updates and deletes
   bool is_ordered = false;            // of two rows with one key, the later wins
   std::vector<std::string> key = {};  // a record without these is bad
 };
@@ -157,7 +158,7 @@ class SourceBatch {
   virtual std::vector<std::string> NameInputs() const = 0;
   // The source's state after this batch. Its new attachments are durable on return.
   virtual SourceState Stage(Attempt attempt) = 0;
-  // Moves the source past this batch, once it is committed or has proved to hold nothing.
+  // Moves the source past this batch, in memory, once it is committed or has proved to hold nothing.
   virtual void Accept() = 0;
 
   // JSON by which Source::Replan gives this batch in another process; or a part of it, which can only be read.
@@ -189,6 +190,13 @@ class Source {
   // In place of Plan: the batch that gave a pin. Null if the source can no longer give exactly that. For a part,
   // neither Resume nor Start is needed.
   virtual std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& target_columns) = 0;
+  // Whether Release has work to do.
+  virtual bool holds_input() const { return false; }
+  // Lets go of all input that it has been moved past, as `after_load` asks. Only once the target has shown that
+  // those commits stand.
+  virtual void Release() {}
+  // For a source that has resumed: says what it has given that reading it from its start would not give again, if any.
+  virtual std::optional<std::string> FindGoneInput() { return std::nullopt; }
   // What is known to be waiting, without looking again.
   virtual Backlog backlog() const = 0;
   // Looks at what is waiting, and changes nothing.

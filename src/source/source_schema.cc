@@ -15,7 +15,9 @@ void MergeInto(Type& into, const Type& other, Merge merge) {
   if (into.kind != other.kind) return;
   for (size_t i = 0; i < other.fields.size(); ++i) {
     const Field& theirs = other.fields[i];
-    const auto match = into.kind == TypeKind::kStruct ? into.Named(theirs.name, i) : std::optional(i);
+    auto match = into.kind == TypeKind::kStruct ? into.Named(theirs.name, i) : std::optional(i);
+    // An Iceberg table may have two columns whose names differ only in case.
+    if (match && into.kind == TypeKind::kStruct && other.Named(into.fields[*match].name, i) != i) match.reset();
     if (match) {
       Field& ours = into.fields[*match];
       ours.nullable &= theirs.nullable;

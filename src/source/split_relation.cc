@@ -6,6 +6,8 @@
 #include <optional>
 #include <thread>
 
+#include "table/arrival.h"
+
 namespace lakefeed {
 namespace {
 
@@ -82,13 +84,19 @@ class SplitRelation::Shared {
         reports_(splits.size()),
         bad_records_given_(splits.size()) {}
 
-  void Work(SplitQueue& queue, const BatchConsumer& consume) {
+  // Given the number of the first split, puts the rows' arrivals after their columns.
+  void Work(SplitQueue& queue, std::optional<int64_t> first_split, const BatchConsumer& consume) {
     size_t split = 0;
+    int64_t rows_given = 0;
     int64_t bad_records_met = 0;
     ReadSink sink = sink_;
     sink.rows = [&](const RowBatch& rows) {
       sink_.rows(rows);
-      if (LengthOf(rows) > 0) consume(rows);
+      const int64_t count = LengthOf(rows);
+      if (count == 0) return;
+      if (!first_split) return consume(rows);
+      consume(WithColumn(rows, ArrivalsIn(*first_split + static_cast<int64_t>(split), rows_given, count)));
+      rows_given += count;
     };
     // Every reading of a split meets the same records in the same order.
     sink.bad_record = [&](const BadRecord& record) {
@@ -104,8 +112,9 @@ class SplitRelation::Shared {
     };
     const auto reader = new_reader_(std::move(sink));
     queue.Work(*reader, [&](size_t next) {
+      if (first_split) reader->Flush();
       split = next;
-      bad_records_met = 0;
+      rows_given = bad_records_met = 0;
       SplitReport report = reader->Read(splits[split]);
       if (report.ends_attempt) has_ended_ = true;
       const std::scoped_lock lock(mutex_);
@@ -126,7 +135,7 @@ class SplitRelation::Shared {
     SplitQueue queue(splits, [&](size_t split) { return !reports_[split]; }, runtime_.threads);
     RunThreads(queue.workers(), [&](int) {
       try {
-        Work(queue, [](const RowBatch&) {});
+        Work(queue, std::nullopt, [](const RowBatch&) {});
       } catch (const AttemptEnded&) {
         return;
       }
@@ -153,15 +162,17 @@ SplitRelation::SplitRelation(Schema schema, std::vector<Split> splits, ReaderMak
     : shared_(std::make_shared<Shared>(std::move(schema), std::move(splits), std::move(new_reader), std::move(sink),
                                        runtime)) {}
 
-Relation SplitRelation::relation(bool keeps_order) const {
+Relation SplitRelation::relation(int64_t first_split, bool keeps_order) const {
   if (shared_->splits.empty()) return EmptyRelation(shared_->schema);
-  Relation relation{.schema = shared_->schema, .rows_estimate = 0};
+  Relation relation{.schema = shared_->schema, .rows_estimate = 0, .has_arrivals = true};
   for (const Split& split : shared_->splits) relation.rows_estimate += split.bytes / kUsualRecordBytes + 1;
-  relation.scan = [shared = shared_, keeps_order](const std::vector<size_t>& columns, const Filter&) {
+  relation.scan = [shared = shared_, first_split, keeps_order](const std::vector<size_t>& columns, const Filter&) {
     const auto queue =
         std::make_shared<SplitQueue>(shared->splits, [](size_t) { return true; }, shared->threads(), keeps_order);
-    const auto produce = [shared, queue, columns](const BatchConsumer& consume) {
-      shared->Work(*queue, [&](const RowBatch& rows) { consume(ColumnsOf(rows, columns)); });
+    const auto numbering =
+        std::ranges::contains(columns, shared->schema.fields.size()) ? std::optional(first_split) : std::nullopt;
+    const auto produce = [shared, queue, columns, numbering](const BatchConsumer& consume) {
+      shared->Work(*queue, numbering, [&](const RowBatch& rows) { consume(ColumnsOf(rows, columns)); });
     };
     return RelationScan{queue->workers(), [produce]() -> BatchStream {
                           return [stream = std::make_shared<PulledStream>(produce)] { return stream->Next(); };

@@ -21,8 +21,9 @@ class SplitRelation {
   SplitRelation(Schema schema, std::vector<Split> splits, ReaderMaker new_reader, ReadSink sink,
                 const Runtime& runtime);
 
-  // Its scans must end before what the readers use.
-  Relation relation(bool keeps_order = false) const;
+  // Its scans must end before what the readers use. Arrivals count the splits from `first_split`. With `keeps_order`,
+  // one thread gets the rows in the order of their arrivals.
+  Relation relation(int64_t first_split, bool keeps_order) const;
   // The findings so far.
   std::vector<std::string> findings() const;
   // After all scans: reads the splits that none of them has finished, unless there are findings.

@@ -61,6 +61,7 @@ std::unique_ptr<SplitReader> TableBatch::NewReader(ReadSink sink) const {
 std::optional<Relation> TableBatch::NewRows() const {
   Relation relation = RelationOf(rows_, false);
   relation.hidden = hidden_;
+  relation.has_arrivals = true;
   return relation;
 }
 

@@ -42,14 +42,21 @@ TableBatch::TableReader Giving(SnapshotPointer table) {
   return [table = std::move(table)] { return table; };
 }
 
-// In an order that is the same in every run, wherever the table is.
-std::vector<DataFile> SortedFilesOf(const TableSnapshot& table) {
+// In an order that is the same in every run, wherever the table is: by commit, as far as the table tells.
+std::vector<DataFile> SortedFilesOf(const TableSnapshot& table, bool heeds_times) {
   std::vector<DataFile> files = table.plan_files({});
   std::erase_if(files, [](const DataFile& file) { return file.rows == 0; });
-  std::ranges::sort(files, {}, [](const DataFile& file) {
-    return std::tuple(file.sequence, BaseName(file.path), std::string_view(file.path));
+  std::ranges::sort(files, {}, [&](const DataFile& file) {
+    return std::tuple(file.sequence, heeds_times ? file.added_ms : 0, BaseName(file.path), std::string_view(file.path));
   });
   return files;
+}
+
+// Tells both which files a snapshot has and, with `of_order`, in which order they are loaded.
+uint64_t HashOfNames(const std::vector<DataFile>& files, bool of_order) {
+  uint64_t hash = 0;
+  for (const DataFile& file : files) hash = hash * (of_order ? 31 : 1) + Hash64(BaseName(file.path));
+  return hash;
 }
 
 class TableSource final : public Source {
@@ -118,6 +125,29 @@ class TableSource final : public Source {
     return TableBatch::AsPinned(cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits, end.position), pin);
   }
 
+  std::optional<std::string> FindGoneInput() override {
+    const bool keeps_changed_rows =
+        config_.changes == Changes::kEmit ? !use_.is_mirrored : config_.changes != Changes::kFail;
+    if (keeps_changed_rows) return "rows that its table may since have updated or deleted";
+    if (config_.changes == Changes::kEmit) return std::nullopt;
+    Look();
+    if (!history_->IsOwn(cursor_.position)) return "rows of a table that has been replaced";
+    try {
+      for (std::string position = cursor_.position; position != history_->Newest();) {
+        const CommitRun run = history_->After(position, {.commits = kMeasuredCommitsMax});
+        TableChanges changes(history_->Read(run.end, run.end), config_, runtime_);
+        for (const TableCommit& commit : run.commits) {
+          if (!changes.Add(commit)) return fmt::format("rows that {} of its table updated or deleted", commit.name);
+        }
+        if (std::exchange(position, run.end) == run.end) break;
+      }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      return "rows of a history that its table no longer has";
+    }
+    return std::nullopt;
+  }
+
   Backlog backlog() const override { return backlog_; }
 
   Backlog MeasureBacklog() override {
@@ -158,6 +188,16 @@ class TableSource final : public Source {
         name_, config_.Describe());
   }
 
+  // Without a key, `skip` cannot tell a commit's new rows from its updated ones.
+  TableSourceConfig WithRecordedKey(const Schema& schema) const {
+    TableSourceConfig config = config_;
+    if (config.changes != Changes::kSkip || !config.key.empty()) return config;
+    const Json key = Json::parse(table_->Property(kKeyProperty).value_or(""), nullptr, false);
+    const auto is_column = [&](const Json& name) { return name.is_string() && schema.Named(name.get<std::string>()); };
+    if (key.is_array() && std::ranges::all_of(key, is_column)) config.key = key;
+    return config;
+  }
+
   SnapshotPointer TableAt(const std::string& position) {
     if (position == known_position_) return known_table_;
     ResolvingSchema([&] { known_table_ = RememberingPlans(history_->Read(position, position)); });
@@ -185,9 +225,13 @@ class TableSource final : public Source {
 
   const std::vector<DataFile>& SnapshotFiles() {
     const SnapshotPointer table = TableAt(cursor_.position);
-    if (!snapshot_files_) snapshot_files_ = SortedFilesOf(*table);
-    uint64_t hash = 0;
-    for (const DataFile& file : *snapshot_files_) hash += Hash64(BaseName(file.path));
+    if (!snapshot_files_) snapshot_files_ = SortedFilesOf(*table, true);
+    uint64_t hash = HashOfNames(*snapshot_files_, true);
+    // A stored cursor whose hash is a plain sum counts its files in an order that ignores their times.
+    if (cursor_.files_loaded > 0 && cursor_.names_hash == HashOfNames(*snapshot_files_, false)) {
+      snapshot_files_ = SortedFilesOf(*table, false);
+      hash = cursor_.names_hash;
+    }
     if (cursor_.files_loaded > 0 && cursor_.names_hash != hash)
       table->access->ThrowGone(
           fmt::format("the snapshot of {} that was being loaded has other files now", config_.Describe()));
@@ -237,7 +281,8 @@ class TableSource final : public Source {
       if (run.end == cursor_.position) return nullptr;
       known_position_.clear();  // the run's files go with the columns as they are now
       const SnapshotPointer table = TableAt(run.end);
-      TableChanges changes(table, config_, runtime_);
+      const TableSourceConfig keyed = WithRecordedKey(table->schema);
+      TableChanges changes(table, keyed, runtime_);
       const auto refused =
           std::ranges::find_if(run.commits, [&](const TableCommit& commit) { return !changes.Add(commit); });
       if (refused == run.commits.end()) {

@@ -78,7 +78,11 @@ Type ForSql(const Type& type) {
   if (type.kind == TypeKind::kJson) return {TypeKind::kString};
   if (type.is_nanos()) return {TypeKind::kTimestampNtzNs};
   Type seen{type.kind, type.precision, type.scale};
-  for (const Field& field : type.fields) seen.Add({field.name.empty() ? "_" : field.name, ForSql(field.type)});
+  for (const Field& field : type.fields) {
+    std::string name = field.name.empty() ? "_" : field.name;
+    std::ranges::replace(name, '\0', '_');  // DuckDB takes names as C strings
+    seen.Add({std::move(name), ForSql(field.type)});
+  }
   return seen;
 }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <ranges>
 #include <thread>
 
 #include "base/json.h"
+#include "base/secrets.h"
 #include "base/temporary_file.h"
 #include "base/text.h"
 #include "format/arrow_util.h"
@@ -51,9 +53,8 @@ Owned<duck::Database> StartDuckDb(const SqlOptions& options, const Runtime& runt
       {"autoinstall_known_extensions", "false"},
       {"autoload_known_extensions", "false"},
       {"allow_community_extensions", "false"},
-      {"preserve_insertion_order",
-       options.keeps_order ? "true" : "false"},  // with it, a table function gets one thread
-      {"threads", std::to_string(options.keeps_order ? 1 : options.threads)},
+      {"preserve_insertion_order", "false"},  // with it, a table function gets one thread
+      {"threads", std::to_string(options.threads)},
       {"temp_directory", TemporaryFolder() + "/lakefeed-" + runtime.random->NextUuid()},
   };
   Owned<Config> config;
@@ -120,6 +121,19 @@ class SqlEngine::Session {
     if (begins && IsInTransaction()) Execute("COMMIT");
   }
 
+  void RunAside(const std::string& sql) { Execute(sql); }
+
+  std::optional<SqlColumns> Describe(const std::string& query) {
+    try {
+      Columns columns = ColumnsOf(Prepare(query)->statement.get());
+      return SqlColumns{std::move(columns.names),
+                        columns.schema.fields | std::views::transform(&Field::type) | std::ranges::to<std::vector>()};
+    } catch (const SqlError& error) {
+      if (error.kind() != ErrorKind::kConfig) throw;
+      return std::nullopt;
+    }
+  }
+
   std::string ObstacleToSplitting(const std::string& sql, const SqlName& rows) {
     const std::vector<std::string> statements = Split(sql);
     for (size_t i = 0; i + 1 < statements.size(); ++i) {
@@ -180,7 +194,8 @@ class SqlEngine::Session {
     }
   }
 
-  Index Parse(const std::string& sql, Owned<Extracted>& statements) const {
+  Index Parse(const std::string& sql, Owned<Extracted>& statements) {
+    has_seen_secret_ = has_seen_secret_ || HoldsNotedSecret(sql);
     return duckdb_extract_statements(connection_.get(), sql.c_str(), std::out_ptr(statements));
   }
 
@@ -191,14 +206,16 @@ class SqlEngine::Session {
     if (message.starts_with("IO Error") || message.starts_with("Catalog Error") || message.starts_with("Binder Error"))
       kind = ErrorKind::kConfig;
     if (message.starts_with("IO Error") && TellsOfShortage(message)) kind = ErrorKind::kUnavailable;
-    throw SqlError(kind, "the SQL failed: {}", message);
+    // DuckDB cuts the line that it quotes, and a part of a secret could not be hidden.
+    const std::string cause(has_seen_secret_ ? message.substr(0, message.find("\n\nLINE")) : message);
+    throw SqlError(kind, "the SQL failed: {}", cause.c_str());
   }
 
   // The parser may make several statements of one, as it does of a PIVOT. All but the last of them are run.
   std::unique_ptr<Execution> Prepare(const std::string& sql) {
     Owned<Extracted> statements;
     const Index count = Parse(sql, statements);
-    Require(count > 0, "our own SQL parses");
+    if (count == 0) Fail(ErrorKind::kConfig, "it does not parse");
     std::unique_ptr<Execution> last;
     for (Index i = 0; i < count; ++i) {
       if (last) Start(*last, duckdb_execute_prepared);
@@ -311,6 +328,7 @@ class SqlEngine::Session {
 
   const SqlOptions options_;
   const Runtime& runtime_;
+  bool has_seen_secret_ = false;
   FirstFailure failure_;
   ScanFunction scans_;
   std::vector<SqlName> names_;  // of its inputs
@@ -330,6 +348,12 @@ void SqlEngine::AddTable(const SqlName& name, Relation relation) { session_->Add
 void SqlEngine::Run(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink, false); }
 
 void SqlEngine::RunInParallel(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink, true); }
+
+void SqlEngine::Execute(const std::string& sql) { session_->RunAside(sql); }
+
+std::optional<SqlColumns> SqlEngine::Describe(const std::string& query) { return session_->Describe(query); }
+
+void SqlEngine::KeepInputOrder() { Execute("SET threads = 1; SET preserve_insertion_order = true"); }
 
 std::string SqlEngine::ObstacleToSplitting(const std::string& sql, const SqlName& rows) {
   return session_->ObstacleToSplitting(sql, rows);

@@ -3,6 +3,7 @@
 #include <compare>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,13 +24,24 @@ struct SqlName {
 class SqlError : public Error {
  public:
   using Error::Error;
+
+  // For SQL that is not as the user wrote it.
+  std::string WithoutQuotedLine() const {
+    const std::string_view message = what();
+    return std::string(message.substr(0, message.find("\n\nLINE")));
+  }
 };
 
 struct SqlOptions {
   int64_t memory_bytes = 0;  // past which it spills to disk; 0 leaves that to DuckDB
   int threads = 1;
   bool narrows_hugeints = false;  // a result's sum of integers is a bigint, and not a decimal
-  bool keeps_order = false;       // as far as row_order.h says; it takes one thread
+};
+
+// The columns of a query's result.
+struct SqlColumns {
+  std::vector<std::string> names;
+  std::vector<Type> types;  // as Run would give them
 };
 
 // Calls `visit` with each object of a tree, after those inside it.
@@ -52,6 +64,13 @@ class SqlEngine {
   void Run(const std::string& sql, const ResultSink& sink);
   // The same for SQL that ends in a query. Its rows come in no order, on the threads that made them.
   void RunInParallel(const std::string& sql, const ResultSink& sink);
+
+  // Runs statements for what they do. Throws as Run.
+  void Execute(const std::string& sql);
+  // Binds a query, and reads no row. Nothing if it does not bind.
+  std::optional<SqlColumns> Describe(const std::string& query);
+  // From now on one thread runs the SQL, so that rows pass through filters and projections in the order of their scan.
+  void KeepInputOrder();
 
   // Why the SQL cannot be run on each part of the table `rows` apart, as row_wise.h words it; empty if it can. Reads no
   // row, and throws as Run.

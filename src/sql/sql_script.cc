@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "sql/row_order.h"
 #include "sql/sql_text.h"
+#include "sql/sql_tree.h"
 
 namespace lakefeed {
 namespace {
@@ -28,14 +28,6 @@ void VisitScopes(Json& tree, const NameSet& outer, const ScopedVisitor& visit) {
   for (const auto& part : tree.items()) {
     if (part.key() != "cte_map") VisitScopes(part.value(), expressions, visit);
   }
-}
-
-std::optional<SqlName> TableNamedBy(const Json& node, const NameSet& expressions) {
-  if (Member(node, "type") != "BASE_TABLE") return std::nullopt;
-  SqlName name{FoldCase(node["schema_name"].get<std::string>()), FoldCase(node["table_name"].get<std::string>())};
-  if (name.schema.empty() && expressions.contains(name.table)) return std::nullopt;
-  if (name.schema == "main" || name.schema == "memory") name.schema.clear();
-  return name;
 }
 
 // The tables whose columns a `*` over this FROM clause takes directly.
@@ -74,7 +66,7 @@ bool ExcludeFromStars(Json& select, const NameSet& expressions,
   for (const Json* table : tables) {
     const auto found = columns.find(TableNamedBy(*table, expressions).value_or(SqlName()));
     if (found == columns.end()) continue;
-    const std::string alias = (*table)[(*table)["alias"] == "" ? "table_name" : "alias"];
+    const std::string alias = AliasOf(*table);
     for (Json& star : select["select_list"]) {
       if (star["class"] != "STAR" || !Member(star, "expr").is_null()) continue;
       const std::string owner = star["relation_name"];
@@ -83,14 +75,6 @@ bool ExcludeFromStars(Json& select, const NameSet& expressions,
     }
   }
   return has_changed;
-}
-
-// The view or table that hides a source of its name from later statements; empty if there is none.
-std::string TableCreatedBy(const std::string& head) {
-  const std::vector<SqlToken> tokens = Tokenize(head);
-  auto name = std::ranges::find_if(tokens, [](const SqlToken& token) { return token.Is("view") || token.Is("table"); });
-  if (tokens.end() - name < 3 || name[1].Is("if") || name[2].Is(".")) return "";
-  return name[1].Name();
 }
 
 bool IsPivot(const std::string& statement) {
@@ -115,6 +99,13 @@ SqlStatement SqlStatement::Cut(const std::string& statement) {
   return {"", statement};
 }
 
+std::string SqlStatement::CreatedTable() const {
+  const std::vector<SqlToken> tokens = Tokenize(head);
+  auto name = std::ranges::find_if(tokens, [](const SqlToken& token) { return token.Is("view") || token.Is("table"); });
+  if (tokens.end() - name < 3 || name[1].Is("if") || name[2].Is(".")) return "";
+  return name[1].Name();
+}
+
 SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {
   bool is_query = false;
   NameSet created;
@@ -125,12 +116,10 @@ SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {
     VisitScopes(tree, created, [&](const Json& node, const NameSet& expressions) {
       if (const auto name = TableNamedBy(node, expressions)) read_.insert(*name);
     });
-    created.insert(TableCreatedBy(statement.head));
+    created.insert(statement.CreatedTable());
     is_query = statement.head.empty() && (!tree.is_null() || IsPivot(text));
-    orders_rows_ = tree.is_null()
-                       ? used_.contains("order")
-                       : std::ranges::any_of(tree["statements"][0]["node"]["modifiers"],
-                                             [](const Json& each) { return each["type"] == "ORDER_MODIFIER"; });
+    orders_rows_ =
+        tree.is_null() ? used_.contains("order") : !ModifierOf(tree["statements"][0]["node"], "ORDER").is_null();
   }
   if (!is_query)
     throw Error(ErrorKind::kConfig, "the last statement of the SQL gives the rows, so it must be a query, and is: {}",
@@ -150,6 +139,7 @@ void SqlScript::NoteWords(const std::string& statement, bool guesses_tables) {
     const std::string name = tokens[i].Name();
     if (name.empty()) continue;
     named_.insert(name);
+    joins_naturally_ |= is(i, "natural") && !is(i - 1, ".") && !is(i - 1, "as");
     if (i > excluded_until || excluded_until == 0) used_.insert(name);
     if (!guesses_tables || is(i + 1, ".")) continue;
     const std::string schema = i >= 2 && is(i - 1, ".") ? tokens[i - 2].Name() : "";
@@ -157,32 +147,26 @@ void SqlScript::NoteWords(const std::string& statement, bool guesses_tables) {
   }
 }
 
-std::string SqlScript::Text(const std::map<SqlName, std::vector<std::string>>& not_in_stars,
-                            const std::set<SqlName>& ordered, SqlEngine& engine) const {
-  if (!not_in_stars.empty() && Names("natural")) {
+std::vector<SqlStatement> SqlScript::Statements(const std::map<SqlName, std::vector<std::string>>& not_in_stars,
+                                                SqlEngine& engine) const {
+  if (not_in_stars.empty()) return statements_;
+  if (joins_naturally_) {
     throw Error(ErrorKind::kConfig,
                 "a NATURAL JOIN would also match the column {}, since the SQL names it; join with USING",
                 not_in_stars.begin()->second.front());
   }
-  // A source comes before what may have been made of one, and that before a whole table.
-  const auto rank = [&](const Json& table) {
-    const auto name = TableNamedBy(table, {});
-    if (!name) return Member(table, "type") == "SUBQUERY" ? 1 : 0;
-    return ordered.contains(*name) ? 2 : (name->schema.empty() ? 1 : 0);
-  };
-  std::vector<std::string> texts;
+  std::vector<SqlStatement> statements = statements_;
   NameSet created;
-  for (const SqlStatement& statement : statements_) {
-    Json tree = not_in_stars.empty() && ordered.empty() ? Json() : engine.TreeOf(statement.query);
+  for (SqlStatement& statement : statements) {
+    Json tree = engine.TreeOf(statement.query);
     bool has_changed = false;
     VisitScopes(tree, created, [&](Json& node, const NameSet& expressions) {
       if (Member(node, "type") == "SELECT_NODE") has_changed |= ExcludeFromStars(node, expressions, not_in_stars);
     });
-    if (!ordered.empty()) has_changed |= KeepRowOrder(tree, rank, engine);
-    texts.push_back(statement.head + (has_changed ? engine.TextOf(tree) : statement.query));
-    created.insert(TableCreatedBy(statement.head));
+    if (has_changed) statement.query = engine.TextOf(tree);
+    created.insert(statement.CreatedTable());
   }
-  return Join(texts, "\n;");
+  return statements;
 }
 
 }  // namespace lakefeed

@@ -12,6 +12,9 @@ namespace lakefeed {
 // A statement, cut before its query: `head` is empty, or as "CREATE VIEW v AS".
 struct SqlStatement {
   static SqlStatement Cut(const std::string& statement);
+  // The view or table that it makes, in lower case, which hides a source of that name from later statements. Empty if
+  // there is none.
+  std::string CreatedTable() const;
 
   std::string head;
   std::string query;
@@ -30,10 +33,9 @@ class SqlScript {
   bool Uses(const std::string& column) const { return used_.contains(column); }
   bool orders_rows() const { return orders_rows_; }
 
-  // The SQL, with some columns of some tables left out of each `*` that would take them. If any are
-  // `ordered`, their rows keep their order, as KeepRowOrder does it.
-  std::string Text(const std::map<SqlName, std::vector<std::string>>& not_in_stars, const std::set<SqlName>& ordered,
-                   SqlEngine& engine) const;
+  // The statements, with some columns of some tables left out of each `*` that would take them.
+  std::vector<SqlStatement> Statements(const std::map<SqlName, std::vector<std::string>>& not_in_stars,
+                                       SqlEngine& engine) const;
 
  private:
   void NoteWords(const std::string& statement, bool guesses_tables);
@@ -43,6 +45,7 @@ class SqlScript {
   std::set<std::string> named_;
   std::set<std::string> used_;
   bool orders_rows_ = false;
+  bool joins_naturally_ = false;
 };
 
 }  // namespace lakefeed

@@ -120,6 +120,27 @@ std::string ReplacePlaceholders(std::string_view sql, const std::vector<std::str
   return replaced.append(copied, sql.end());
 }
 
+std::string RestoreVariables(std::string_view expression, const std::map<std::string, std::string>& variables) {
+  std::string text(expression);
+  for (const auto& [name, value] : variables) {
+    if (value.empty()) continue;
+    const std::string shown = fmt::format("${{{}}}", name);
+    // From the end, so that the tokens before a change keep their places.
+    const std::string before = text;
+    const std::vector<SqlToken> tokens = Tokenize(before);
+    for (size_t at = before.rfind(value); at != std::string::npos;
+         at = at < value.size() ? std::string::npos : before.rfind(value, at - value.size())) {
+      const auto token =
+          std::ranges::find_if(tokens, [&](const SqlToken& each) { return each.text.end() > &before[at]; });
+      if (token == tokens.end()) continue;
+      const bool is_number =
+          IsDigit(value[0]) && token->text.data() == &before[at] && token->text.size() <= value.size();
+      if (token->kind == Kind::kString || is_number) text.replace(at, value.size(), shown);
+    }
+  }
+  return text;
+}
+
 std::string QuoteName(std::string_view name) { return Quoted(name, '"'); }
 std::string QuoteText(std::string_view text) { return Quoted(text, '\''); }
 

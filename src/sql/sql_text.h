@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ std::optional<int64_t> PlaceholderIndex(std::string_view placeholder);
 
 // Puts the quoted name of source N for `<SRC_N>`, outside strings and comments. Throws kConfig if there is none.
 std::string ReplacePlaceholders(std::string_view sql, const std::vector<std::string>& names);
+
+// Puts `${NAME}` back where a string or a number of an expression has that variable's value. Names stay.
+std::string RestoreVariables(std::string_view expression, const std::map<std::string, std::string>& variables);
 
 std::string QuoteName(std::string_view name);
 std::string QuoteText(std::string_view text);

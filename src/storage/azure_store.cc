@@ -34,7 +34,7 @@ constexpr int64_t kCopyStallMsMax = 5 * kMinuteMs;
 // Carries the library's requests. Its own transport cannot be given a limit on silence, and does not heed a stop.
 class Transport final : public http::HttpTransport {
  public:
-  explicit Transport(const Runtime& runtime) : runtime_(runtime) {}
+  explicit Transport(const Runtime& runtime) : http_(runtime) {}
 
   std::unique_ptr<http::RawResponse> Send(http::Request& request, const Context& context) override {
     const std::string method = request.GetMethod().ToString();
@@ -51,8 +51,9 @@ class Transport final : public http::HttpTransport {
       std::string& body = sent.body.emplace(request.GetBodyStream()->Length(), '\0');
       request.GetBodyStream()->ReadToCount(reinterpret_cast<uint8_t*>(body.data()), body.size(), context);
     }
-    HttpResponse reply = SendOnIdleClient(sent);
+    HttpResponse reply = http_.Send(sent);
     if (reply.status == 0) throw http::TransportException(reply.body);
+    if (!IsAzures(sent, reply)) throw http::TransportException(kUnprovenReply);
     auto response = std::make_unique<http::RawResponse>(1, 1, static_cast<http::HttpStatusCode>(reply.status), "");
     for (const auto& [name, value] : reply.headers) response->SetHeader(name, value);
     response->SetBodyStream(std::make_unique<Body>(std::move(reply.body)));
@@ -76,21 +77,18 @@ class Transport final : public http::HttpTransport {
     size_t offset_ = 0;
   };
 
-  HttpResponse SendOnIdleClient(const HttpRequest& request) {
-    std::unique_lock lock(mutex_);
-    if (idle_.empty()) idle_.push_back(runtime_.open_http_client(runtime_));
-    std::shared_ptr<HttpClient> client = std::move(idle_.back());
-    idle_.pop_back();
-    lock.unlock();
-    HttpResponse response = client->Send(request);
-    lock.lock();
-    idle_.push_back(std::move(client));
-    return response;
+  // The library would take a gateway's 200 for an empty listing or a blob's bytes, and its 404 for a missing blob.
+  static bool IsAzures(const HttpRequest& request, const HttpResponse& reply) {
+    if (reply.status >= 300 && reply.status != 404) return true;
+    if (reply.Header("x-ms-request-id").empty()) return false;
+    if (reply.status != 200 || request.method != std::string_view("GET")) return true;
+    if (request.url.contains("comp=blocklist"))
+      return reply.body.contains("</BlockList>") || reply.body.contains("<BlockList/>") ||
+             reply.body.contains("<BlockList />");
+    return !request.url.contains("comp=list") || Trim(reply.body).ends_with("</EnumerationResults>");
   }
 
-  const Runtime& runtime_;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<HttpClient>> idle_;
+  HttpPool http_;
 };
 
 template <typename Request>
@@ -135,18 +133,18 @@ bool IsFolder(const Azure::Storage::Metadata& metadata) {
   return flag != metadata.end() && EqualsIgnoringCase(flag->second, "true");
 }
 
-ObjectInfo InfoOf(std::string key, int64_t size, const Azure::DateTime& modified, const Azure::ETag& etag,
-                  const blobs::Models::BlobHttpHeaders& headers) {
+ObjectInfo InfoOf(std::string key, int64_t size, const Azure::DateTime& created, const Azure::DateTime& modified,
+                  const Azure::ETag& etag, const blobs::Models::BlobHttpHeaders& headers) {
   // A listing gives it without the quotes of a header.
   std::string version = etag.HasValue() ? etag.ToString() : "";
   std::erase(version, '"');
-  const auto time = static_cast<std::chrono::system_clock::time_point>(modified).time_since_epoch();
-  return {std::move(key),
-          size,
-          std::chrono::duration_cast<std::chrono::milliseconds>(time).count(),
-          version,
-          Hash64(version),
-          Md5::FromBytes(std::string(std::from_range, headers.ContentHash.Value))};
+  const auto in_ms = [](const Azure::DateTime& time) {
+    return std::chrono::duration_cast<std::chrono::milliseconds>(time - Azure::DateTime(1970)).count();
+  };
+  return {std::move(key),  size,
+          in_ms(modified), version,
+          Hash64(version), Md5::FromBytes(std::string(std::from_range, headers.ContentHash.Value)),
+          in_ms(created)};
 }
 
 Azure::ETag TagOf(const ObjectInfo& object) { return Azure::ETag(fmt::format("\"{}\"", object.version)); }
@@ -160,6 +158,10 @@ blobs::BlobAccessConditions IfStill(const std::optional<ObjectInfo>& object) {
 Azure::Core::IO::MemoryBodyStream BodyOf(std::string_view bytes) {
   return Azure::Core::IO::MemoryBodyStream(reinterpret_cast<const uint8_t*>(bytes.empty() ? "" : bytes.data()),
                                            bytes.size());
+}
+
+Azure::Storage::ContentHash HashOf(std::string_view bytes) {
+  return {std::vector<uint8_t>(std::from_range, Md5::Of(bytes)), Azure::Storage::HashAlgorithm::Md5};
 }
 
 std::vector<std::string> BlockIds(const std::vector<std::string>& tags) {
@@ -230,7 +232,7 @@ class AzureStore final : public ObjectStore {
   std::optional<ObjectInfo> Stat(std::string_view key) override {
     const auto blob = Properties(key);
     if (!blob || IsFolder(blob->Metadata)) return std::nullopt;
-    return InfoOf(std::string(key), blob->BlobSize, blob->LastModified, blob->ETag, blob->HttpHeaders);
+    return InfoOf(std::string(key), blob->BlobSize, blob->CreatedOn, blob->LastModified, blob->ETag, blob->HttpHeaders);
   }
 
   std::optional<std::string> Get(std::string_view key) override {
@@ -239,8 +241,13 @@ class AzureStore final : public ObjectStore {
       if (IsFolder(reply.Details.Metadata)) return std::nullopt;
       std::string bytes(reply.BlobSize, '\0');
       ReadBody(*reply.BodyStream, bytes);
+      // A blob that was written in blocks has no checksum, and one that was appended to may have an old one.
+      if (reply.Details.HttpHeaders.ContentHash.Value != HashOf(bytes).Value &&
+          Stat(key).transform([](const ObjectInfo& object) { return object.size; }) != std::ssize(bytes))
+        throw http::TransportException(kUnprovenReply);
       return bytes;
     });
+    ThrowIfArchived(key, answer);
     return IsMissing(answer) ? std::nullopt : Granted("read", Describe(key), std::move(answer));
   }
 
@@ -284,6 +291,11 @@ class AzureStore final : public ObjectStore {
   void Delete(std::string_view key) override {
     const auto answer = Remove(key);
     if (!IsMissing(answer)) Granted("delete", Describe(key), answer);
+  }
+
+  void DeleteIfUnchanged(const ObjectInfo& listed) override {
+    const auto answer = Remove(listed.key, IfStill(listed));
+    if (!IsMissing(answer) && !FailsCondition(answer)) Granted("delete", Describe(listed.key), answer);
   }
 
   void DeleteFolder(std::string_view folder) override {
@@ -348,7 +360,9 @@ class AzureStore final : public ObjectStore {
       Granted("write", store_.Describe(upload.key),
               store_.Send(is_fenced_ ? upload.id : upload.key, [&](const blobs::BlockBlobClient& blob) {
                 auto body = BodyOf(bytes);
-                blob.StageBlock(Base64Encode(tag), body);
+                blobs::StageBlockOptions request;
+                request.TransactionalContentHash = HashOf(bytes);
+                blob.StageBlock(Base64Encode(tag), body, request);
                 return true;
               }));
       return tag;
@@ -405,8 +419,8 @@ class AzureStore final : public ObjectStore {
       auto page = Granted("list", Describe(options.folder), Persist(send));
       for (const blobs::Models::BlobItem& blob : page.Blobs) {
         if (!IsFolder(blob.Details.Metadata))
-          visit(InfoOf(blob.Name.substr(prefix_.size()), blob.BlobSize, blob.Details.LastModified, blob.Details.ETag,
-                       blob.Details.HttpHeaders));
+          visit(InfoOf(blob.Name.substr(prefix_.size()), blob.BlobSize, blob.Details.CreatedOn,
+                       blob.Details.LastModified, blob.Details.ETag, blob.Details.HttpHeaders));
       }
       request.ContinuationToken = page.NextPageToken;
       return page;
@@ -438,8 +452,15 @@ class AzureStore final : public ObjectStore {
   }
 
   static void ReadBody(Azure::Core::IO::BodyStream& body, std::span<char> out) {
-    if (body.ReadToCount(reinterpret_cast<uint8_t*>(out.data()), out.size()) < out.size())
-      throw http::TransportException("the reply is cut short");
+    uint8_t spare = 0;
+    if (body.ReadToCount(reinterpret_cast<uint8_t*>(out.data()), out.size()) < out.size() || body.Read(&spare, 1) > 0)
+      throw http::TransportException(kUnprovenReply);
+  }
+
+  template <typename T>
+  void ThrowIfArchived(std::string_view key, const Answer<T>& answer) const {
+    if (!answer && (answer.error().code == "BlobArchived" || answer.error().code == "BlobBeingRehydrated"))
+      throw ObjectArchived(Describe(key));
   }
 
   void ReadInto(const ObjectInfo& object, int64_t offset, std::span<char> out) {
@@ -451,11 +472,13 @@ class AzureStore final : public ObjectStore {
       return true;
     });
     if (IsMissing(answer) || FailsCondition(answer)) throw ObjectChanged(Describe(object.key), !Stat(object.key));
+    ThrowIfArchived(object.key, answer);
     Granted("read", Describe(object.key), answer);
   }
 
   Answer<bool> Insert(std::string_view key, std::string_view bytes, const blobs::BlobAccessConditions& conditions) {
     blobs::UploadBlockBlobOptions request;
+    request.TransactionalContentHash = HashOf(bytes);
     request.AccessConditions = conditions;
     return Send(key, [&](const blobs::BlockBlobClient& blob) {
       auto body = BodyOf(bytes);
@@ -472,8 +495,10 @@ class AzureStore final : public ObjectStore {
     ThrowFailure("write", Describe(key), answer.error());
   }
 
-  Answer<bool> Remove(std::string_view key) {
-    return Send(key, [](const blobs::BlockBlobClient& blob) { return blob.Delete().Value.Deleted; });
+  Answer<bool> Remove(std::string_view key, const blobs::BlobAccessConditions& conditions = {}) {
+    blobs::DeleteBlobOptions request;
+    request.AccessConditions = conditions;
+    return Send(key, [&](const blobs::BlockBlobClient& blob) { return blob.Delete(request).Value.Deleted; });
   }
 
   Answer<bool> Commit(std::string_view key, const std::vector<std::string>& ids,

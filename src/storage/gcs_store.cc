@@ -11,6 +11,7 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
+#include "storage/gcs_json_api.h"
 #include "storage/gcs_xml_parts.h"
 #include "storage/hidden_upload.h"
 #include "storage/multipart_upload.h"
@@ -40,6 +41,8 @@ RequestFailure FailureOf(const cloud::Status& status) {
   if (const auto sent = details.find("http_status_code"); sent != details.end()) {
     if (const int64_t code = ParseInteger(sent->second).value_or(0); code >= 500)
       failure.status = static_cast<int>(code);
+  } else if (failure.status == 400) {
+    failure.status = 0;  // the library could not parse a reply
   }
   // The library puts an account of its own retries, which are switched off, before the server's words.
   if (const auto own = details.find("gcloud-cpp.retry.original-message"); own != details.end())
@@ -50,12 +53,18 @@ RequestFailure FailureOf(const cloud::Status& status) {
 template <typename T>
 Answer<T> AnswerOf(cloud::StatusOr<T> outcome) {
   if (!outcome) return std::unexpected(FailureOf(outcome.status()));
+  if constexpr (std::is_same_v<T, gcs::ObjectMetadata>) {
+    // The library takes any JSON object for an object's description.
+    if (outcome->generation() == 0) return std::unexpected(RequestFailure{.message = kUnprovenReply});
+  }
   return *std::move(outcome);
 }
 
 Answer<void> AnswerOf(const cloud::Status& status) {
   return status.ok() ? Answer<void>() : std::unexpected(FailureOf(status));
 }
+
+cloud::Status Unproven() { return cloud::Status(cloud::StatusCode::kUnavailable, kUnprovenReply); }
 
 template <typename T>
 bool IsMissing(const Answer<T>& answer) {
@@ -163,7 +172,9 @@ class GcsStore final : public ObjectStore, PartUploads {
         options_(std::move(options)),
         runtime_(runtime),
         tokens_(FindTokens(options_)),
-        xml_parts_(*this, EndpointOf(options_), [this] { return XmlHeaders(); }, runtime) {}
+        json_api_(
+            root_.bucket(), EndpointOf(options_), options_.user_project, [this] { return Headers(); }, runtime),
+        xml_parts_(*this, EndpointOf(options_), [this] { return Headers(); }, runtime) {}
 
   const Location& root() const override { return root_; }
 
@@ -187,7 +198,13 @@ class GcsStore final : public ObjectStore, PartUploads {
         stream.read(bytes.data() + had, static_cast<std::streamsize>(bytes.size() - had));
         bytes.resize(had + stream.gcount());
       }
-      return stream.status();
+      const bool is_proven = stream.generation() && stream.size().value_or(bytes.size()) == bytes.size();
+      // The library reads no header of a reply without a body.
+      const auto is_empty = [&] {
+        const auto object = bytes.empty() ? Stat(key) : std::nullopt;
+        return object && object->size == 0;
+      };
+      return stream.status().ok() && !is_proven && !is_empty() ? Unproven() : stream.status();
     });
     if (IsMissing(answer)) return std::nullopt;
     Granted("read", Describe(key), answer);
@@ -221,6 +238,7 @@ class GcsStore final : public ObjectStore, PartUploads {
                                                    NameOf(key), token, gcs::SourceGeneration(GenerationOf(object)),
                                                    IfGiven<gcs::DestinationKmsKeyName>(options_.kms_key_id), Payer());
         auto progress = rewriter.Iterate();
+        if (progress && !progress->done && rewriter.token().empty()) progress = Unproven();
         if (progress) token = rewriter.token();
         return progress;
       });
@@ -230,10 +248,9 @@ class GcsStore final : public ObjectStore, PartUploads {
     return true;
   }
 
-  void Delete(std::string_view key) override {
-    const auto answer =
-        Send([&](gcs::Client& client) { return client.DeleteObject(root_.bucket(), NameOf(key), Payer()); });
-    if (!IsMissing(answer)) Granted("delete", Describe(key), answer);
+  void Delete(std::string_view key) override { Remove(key, std::nullopt); }
+  void DeleteIfUnchanged(const ObjectInfo& listed) override {
+    if (const auto now = Stat(listed.key); now && now->IsSameAs(listed)) Remove(listed.key, GenerationOf(listed));
   }
 
   PartUploads& parts() override { return *this; }
@@ -372,33 +389,28 @@ class GcsStore final : public ObjectStore, PartUploads {
     return pieces;
   }
 
-  // Visits all that the server lists, in order. After a fault it goes on from the last name.
+  // Visits all that the server lists.
   void Scan(const ListOptions& options, const std::string& glob, const std::function<void(ObjectInfo)>& visit) {
-    std::string last;
-    const auto scan = [&](gcs::Client& client) {
-      const std::string start = options.start_after > options.folder ? NameOf(options.start_after) : "";
-      const std::string seen = last;
-      for (auto& entry : client.ListObjectsAndPrefixes(
-               root_.bucket(), IfGiven<gcs::Prefix>(NameOf(options.folder)),
-               IfGiven<gcs::StartOffset>(std::max(start, seen)), IfGiven<gcs::Delimiter>(options.on_folder ? "/" : ""),
-               IfGiven<gcs::MatchGlob>(glob), gcs::MaxResults(1000),
-               gcs::Fields("items(name,size,generation,timeCreated),prefixes,nextPageToken"), Payer())) {
-        // A long listing gets its retries anew for as long as it gets further.
-        if (!entry) return last == seen ? cloud::StatusOr<bool>(entry.status()) : false;
-        const auto* const object = absl::get_if<gcs::ObjectMetadata>(&*entry);
-        const std::string& name = object != nullptr ? object->name() : absl::get<std::string>(*entry);
-        if (name <= seen) continue;
-        last = std::max(last, name);
-        std::string key = name.substr(prefix_.size());
-        if (object != nullptr) {
-          visit(InfoOf(std::move(key), *object));
-        } else if (ShowsFolder(key)) {
-          options.on_folder(std::move(key));
-        }
+    GcsJsonApi::Listing listing{.prefix = NameOf(options.folder),
+                                .start = options.start_after > options.folder ? NameOf(options.start_after) : "",
+                                .glob = glob,
+                                .is_by_folder = options.on_folder != nullptr};
+    do {
+      GcsJsonApi::Page page = Granted("list", Describe(options.folder), json_api_.List(listing));
+      for (ObjectInfo& object : page.objects) {
+        object.key.erase(0, prefix_.size());
+        visit(std::move(object));
       }
-      return cloud::StatusOr<bool>(true);
-    };
-    for (bool is_done = false; !is_done;) is_done = Granted("list", Describe(options.folder), Send(scan));
+      for (const std::string& name : page.folders) {
+        if (std::string key = name.substr(prefix_.size()); ShowsFolder(key)) options.on_folder(std::move(key));
+      }
+      listing.page_token = std::move(page.next_token);
+    } while (!listing.page_token.empty());
+  }
+
+  void Remove(std::string_view key, std::optional<int64_t> generation) {
+    const auto answer = json_api_.Delete(NameOf(key), generation, [&] { return !Metadata(key); });
+    if (!IsMissing(answer) && (answer || answer.error().status != 412)) Granted("delete", Describe(key), answer);
   }
 
   std::optional<gcs::ObjectMetadata> Metadata(std::string_view key) {
@@ -416,12 +428,10 @@ class GcsStore final : public ObjectStore, PartUploads {
                                       gcs::ReadRange(offset, offset + std::ssize(out)), gcs::AcceptEncodingGzip(),
                                       gcs::DisableCrc32cChecksum(true), Payer());
       stream.read(out.data(), std::ssize(out));
-      const bool is_whole = stream.gcount() == std::ssize(out);
+      const bool is_whole = stream.gcount() == std::ssize(out) && stream.generation();
       // Reading to the end leaves the connection fit for the next request.
       if (is_whole && stream.peek() == std::char_traits<char>::eof()) return cloud::Status();
-      return stream.status().ok()
-                 ? cloud::Status(cloud::StatusCode::kUnavailable, "the reply is not the range asked for")
-                 : stream.status();
+      return stream.status().ok() ? Unproven() : stream.status();
     });
     if (IsMissing(answer)) ThrowChanged(object.key);
     Granted("read", Describe(object.key), answer);
@@ -443,7 +453,7 @@ class GcsStore final : public ObjectStore, PartUploads {
     ThrowFailure("write", Describe(key), answer.error());
   }
 
-  std::vector<std::string> XmlHeaders() const {
+  std::vector<std::string> Headers() const {
     std::vector<std::string> headers;
     if (const std::string token = Granted("reach", Describe(""), Retried(runtime_, tokens_)); !token.empty())
       headers.push_back("Authorization: Bearer " + token);
@@ -465,6 +475,7 @@ class GcsStore final : public ObjectStore, PartUploads {
   StorageOptions options_;
   const Runtime& runtime_;
   TokenSource tokens_;
+  GcsJsonApi json_api_;
   GcsXmlParts xml_parts_;
   std::mutex mutex_;
   std::string token_;

@@ -1,5 +1,6 @@
 #include "storage/gcs_xml_parts.h"
 
+#include "base/checksum.h"
 #include "base/text.h"
 
 namespace lakefeed {
@@ -13,6 +14,12 @@ std::string TextOf(std::string_view xml, std::string_view element) {
 }
 
 bool IsGone(const RequestFailure& failure) { return failure.code == "NoSuchUpload" || failure.code == "InvalidPart"; }
+
+// Whether the reply holds what its request gives: an upload's id, a part's tag, or the object's.
+bool Proves(const HttpResponse& response, std::string_view query) {
+  if (query == "uploads") return response.body.contains("</UploadId>");
+  return query.starts_with("partNumber=") ? !response.etag.empty() : response.body.contains("</ETag>");
+}
 
 std::string QueryOf(const OpenUpload& upload) { return "uploadId=" + PercentEncode(upload.id, "-._~"); }
 
@@ -49,6 +56,7 @@ void GcsXmlParts::Complete(const OpenUpload& upload, const std::vector<std::stri
 Answer<HttpResponse> GcsXmlParts::Send(const char* method, std::string_view key, std::string_view query,
                                        std::string body) const {
   const Location place = store_.root().Child(key);
+  const std::string md5 = Base64Encode(std::string_view(Md5::Of(body)));
   HttpRequest request{
       .url = fmt::format("{}/{}/{}?{}", endpoint_, place.bucket(), PercentEncode(place.path(), "/-._~"), query),
       .body = std::move(body),
@@ -58,8 +66,11 @@ Answer<HttpResponse> GcsXmlParts::Send(const char* method, std::string_view key,
   return Retried(runtime_, [&]() -> Answer<HttpResponse> {
     request.headers = headers_();
     request.headers.emplace_back("Content-Type: application/octet-stream");
+    request.headers.push_back("Content-MD5: " + md5);
     HttpResponse response = client->Send(request);
-    if (response.status == 200 && !response.body.contains("<Error>")) return response;
+    if (response.status == 200 && Proves(response, query)) return response;
+    if (response.status == 200 && !response.body.contains("<Error>"))
+      return std::unexpected(RequestFailure{.message = kUnprovenReply});
     return std::unexpected(RequestFailure{response.status == 200 ? 500 : response.status, TextOf(response.body, "Code"),
                                           response.status == 0 ? response.body : TextOf(response.body, "Message")});
   });

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "base/version.h"
 #include "storage/requests.h"
 
@@ -114,5 +115,24 @@ HttpResponse CurlClient::Send(const HttpRequest& request) {
 }  // namespace
 
 std::shared_ptr<HttpClient> OpenHttpClient(const Runtime& runtime) { return std::make_shared<CurlClient>(runtime); }
+
+std::string_view HttpResponse::Header(std::string_view name) const {
+  for (const auto& [each, value] : headers) {
+    if (EqualsIgnoringCase(each, name)) return value;
+  }
+  return {};
+}
+
+HttpResponse HttpPool::Send(const HttpRequest& request) {
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) idle_.push_back(runtime_.open_http_client(runtime_));
+  std::shared_ptr<HttpClient> client = std::move(idle_.back());
+  idle_.pop_back();
+  lock.unlock();
+  HttpResponse response = client->Send(request);
+  lock.lock();
+  idle_.push_back(std::move(client));
+  return response;
+}
 
 }  // namespace lakefeed

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,6 +9,8 @@
 #include "storage/runtime.h"
 
 namespace lakefeed {
+
+struct Runtime;
 
 struct HttpRequest {
   struct Signature {
@@ -29,6 +33,9 @@ struct HttpResponse {
   std::string body;  // or what went wrong
   std::string etag;
   std::vector<std::pair<std::string, std::string>> headers = {};
+
+  // Empty if there is none.
+  std::string_view Header(std::string_view name) const;
 };
 
 // Keeps connections open between requests, and follows no redirect. One thread at a time.
@@ -38,6 +45,20 @@ class HttpClient {
 
   // Sends once. Throws Stopped, and kConfig where trying again cannot help.
   virtual HttpResponse Send(const HttpRequest& request) = 0;
+};
+
+// Sends each request on a client that is idle, or on a new one. Thread-safe.
+class HttpPool {
+ public:
+  explicit HttpPool(const Runtime& runtime) : runtime_(runtime) {}
+
+  // As HttpClient::Send.
+  HttpResponse Send(const HttpRequest& request);
+
+ private:
+  const Runtime& runtime_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<HttpClient>> idle_;
 };
 
 }  // namespace lakefeed

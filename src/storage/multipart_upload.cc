@@ -11,6 +11,10 @@ namespace lakefeed {
 namespace {
 
 constexpr size_t kPartsInFlight = 4;
+constexpr int64_t kUsualPartBytes = 8 * kMiB;
+// Of the 10,000 that S3 allows.
+constexpr int kEqualPartsMax = 9'000;
+constexpr int kPartsPerDoubling = 125;
 
 class MultipartUpload final : public Upload {
  public:
@@ -26,6 +30,11 @@ class MultipartUpload final : public Upload {
     } catch (const std::exception& error) {
       Warn("an unfinished upload is left for a later run to abort: {}", error.what());
     }
+  }
+
+  void Expect(int64_t bytes) override {
+    Require(size_ == 0, "an upload's size is told before its bytes");
+    part_bytes_ = std::max(kUsualPartBytes, (bytes / kEqualPartsMax / kMiB + 1) * kMiB);
   }
 
   void Append(std::string_view bytes) override {
@@ -57,8 +66,8 @@ class MultipartUpload final : public Upload {
   int64_t buffered_bytes() const override { return static_cast<int64_t>(part_.capacity()) + sending_bytes_; }
 
  private:
-  // Doubling every 1,000 parts reaches S3's largest object within its 10,000 parts.
-  size_t PartBytes() const { return (8 * kMiB) << (parts_ / 1000); }
+  // R2 takes only parts of one size. They grow only where the object would otherwise run out of parts.
+  size_t PartBytes() const { return part_bytes_ << (std::max(parts_ - kEqualPartsMax, 0) / kPartsPerDoubling); }
 
   void SendPart() {
     if (parts_ == 0) begun_ = std::async(std::launch::async, [this] { upload_.id = requests_.Begin(upload_.key); });
@@ -94,6 +103,7 @@ class MultipartUpload final : public Upload {
   OpenUpload upload_;
   std::shared_future<void> begun_;  // `upload_` has no id before
   Buffer part_;
+  int64_t part_bytes_ = kUsualPartBytes;
   int parts_ = 0;
   int64_t size_ = 0;
   std::atomic<int64_t> sending_bytes_ = 0;

@@ -24,6 +24,10 @@ class BytesReader final : public ObjectReader {
 
 }  // namespace
 
+void ObjectStore::DeleteIfUnchanged(const ObjectInfo& listed) {
+  if (const auto now = Stat(listed.key); now && now->IsSameAs(listed)) Delete(listed.key);
+}
+
 std::vector<ObjectInfo> ListSorted(ObjectStore& store, const ListOptions& options) {
   std::vector<ObjectInfo> objects;
   store.List(options, [&](ObjectInfo object) { objects.push_back(std::move(object)); });
@@ -67,18 +71,17 @@ void UpdateObject(ObjectStore& store, std::string_view key, const ObjectChange& 
 std::shared_ptr<ObjectReader> ReaderOfBytes(std::string_view bytes) { return std::make_shared<BytesReader>(bytes); }
 
 void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes) {
-  for (int attempt = 0; attempt < kUnknownOutcomesMax; ++attempt) {
+  for (int attempt = 0; attempt < 2 * kUnknownOutcomesMax; ++attempt) {
+    // A store that takes this, and still never answers the condition, is not just down.
+    if (attempt == kUnknownOutcomesMax) store.Put(key, bytes);
     const PutOutcome outcome = store.PutIfAbsent(key, bytes);
     if (outcome == PutOutcome::kTaken) return;
-    if (outcome == PutOutcome::kCreated) {
-      throw Error(ErrorKind::kConfig,
-                  "the store at {} ignores the create-if-absent condition (If-None-Match: *), so two writers could "
-                  "overwrite each other's commits; use a store or a version of it that supports conditional writes",
-                  store.root().ToString());
-    }
+    if (outcome == PutOutcome::kCreated) break;
   }
-  throw Error(ErrorKind::kUnavailable, "cannot write {}: the store does not answer; try again later",
-              store.Describe(key));
+  throw Error(ErrorKind::kConfig,
+              "the store at {} ignores the create-if-absent condition (If-None-Match: *), so two writers could "
+              "overwrite each other's commits; use a store or a version of it that supports conditional writes",
+              store.root().ToString());
 }
 
 uint64_t ChecksumOf(std::shared_ptr<ObjectReader> object, int64_t bytes) {
@@ -94,6 +97,7 @@ void CopyObject(ObjectStore& from, const ObjectInfo& object, ObjectStore& to, st
   const auto stream =
       ReadRange(from.Open(object), {.end = object.size, .ahead_until = from.root().is_local() ? 0 : object.size});
   const auto upload = to.StartUpload(key);
+  upload->Expect(object.size);
   Buffer chunk;
   char* const bytes = chunk.Room(kMiB);
   while (const size_t count = stream->Read({bytes, kMiB})) upload->Append({bytes, count});

@@ -26,6 +26,8 @@ struct ObjectInfo {
   uint64_t birth = 0;
   // Where the store tells it. A listing of S3 gives a wrong one for some encrypted objects; Stat gives none.
   std::optional<Md5::Digest> md5 = {};
+  // When the name last came into use, where `birth` changes with every write, as it does on Azure.
+  std::optional<int64_t> created_ms = {};
 
   bool IsSameAs(const ObjectInfo& other) const {
     return version == other.version && size == other.size && birth == other.birth;
@@ -59,11 +61,18 @@ class ObjectChanged : public Error {
   bool vanished_;
 };
 
+// An object lies in an archive tier, where it cannot be read until someone restores it.
+class ObjectArchived : public DamagedFile {
+ public:
+  explicit ObjectArchived(std::string_view where)
+      : DamagedFile("{} is archived, and cannot be read until it is restored", where) {}
+};
+
 // Ranged reads of one version of an object. Thread-safe.
 class ObjectReader {
  public:
   virtual ~ObjectReader() = default;
-  // Fills `out`, which must lie within the listed size. Throws ObjectChanged.
+  // Fills `out`, which must lie within the listed size. Throws ObjectChanged or ObjectArchived.
   virtual void ReadAt(int64_t offset, std::span<char> out) = 0;
   // A local file was longer when it was opened than when it was listed.
   virtual bool has_grown() const { return false; }
@@ -74,6 +83,8 @@ class ObjectReader {
 class Upload {
  public:
   virtual ~Upload() = default;
+  // Optional, before the first Append: about how large the object will be, so that its parts can all be of one size.
+  virtual void Expect(int64_t /*bytes*/) {}
   // May return before the bytes are sent.
   virtual void Append(std::string_view bytes) = 0;
   // Optional for a fenced upload, after the last Append: hands all bytes to the store, and gives the id by which any
@@ -85,7 +96,8 @@ class Upload {
 };
 
 // The objects below one location; keys are relative to it. Thread-safe. Passing faults are retried
-// inside; what is left is thrown as kUnavailable, or as kConfig where waiting cannot help.
+// inside; what is left is thrown as kUnavailable, or as kConfig where waiting cannot help. A reply counts only if
+// it proves what was asked: an empty, cut or foreign one is such a fault, whatever its status.
 class ObjectStore {
  public:
   virtual ~ObjectStore() = default;
@@ -115,6 +127,8 @@ class ObjectStore {
   [[nodiscard]] virtual bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) = 0;
   // Deleting what does not exist succeeds.
   virtual void Delete(std::string_view key) = 0;
+  // Leaves the object unless it is still the listed version. Where the store has no such condition, it looks first.
+  virtual void DeleteIfUnchanged(const ObjectInfo& listed);
   // Removes a folder that holds nothing, where folders exist apart from their objects.
   virtual void DeleteFolder(std::string_view /*folder*/) {}
 
@@ -144,6 +158,9 @@ void UpdateObject(ObjectStore& store, std::string_view key, const ObjectChange& 
 
 // `bytes` must outlive the reader.
 std::shared_ptr<ObjectReader> ReaderOfBytes(std::string_view bytes);
+
+// Whether a reader may see an object while it is still being written.
+inline bool ShowsUnfinishedObjects(const Location& place) { return place.is_local() || place.is_azure(); }
 
 // Refuses a store that ignores the create-if-absent condition. `key` must exist and hold `bytes`.
 void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes);

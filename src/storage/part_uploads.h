@@ -20,6 +20,7 @@ struct PartLimits {
   int64_t part_bytes_min = 0;  // of every part but the last
   int64_t part_bytes_max = 0;
   int parts_max = 0;
+  bool wants_equal_parts = false;  // all but the last, as R2 does
 };
 
 // The store does not know an upload, or one of its parts under the given tag: it was completed, aborted or expired,

@@ -22,8 +22,12 @@ struct RequestFailure {
   std::string message = {};
   bool has_fixed_credentials = false;  // which nothing can renew while this process lives
 
-  bool is_passing() const { return status == 0 || status == 408 || status == 429 || (status >= 500 && status != 501); }
+  // Below 300, the reply did not prove success.
+  bool is_passing() const { return status < 300 || status == 408 || status == 429 || (status >= 500 && status != 501); }
 };
+
+// For a reply whose status claims success, and whose headers or body do not bear that out.
+inline constexpr const char* kUnprovenReply = "the reply is empty or cut short, or is not the service's";
 
 template <typename T>
 using Answer = std::expected<T, RequestFailure>;

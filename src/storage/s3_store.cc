@@ -1,14 +1,8 @@
 #include "storage/s3_store.h"
 
-#include <aws/core/Aws.h>
-#include <aws/core/auth/AWSCredentialsProviderChain.h>
-#include <aws/core/auth/SSOCredentialsProvider.h>
-#include <aws/core/client/DefaultRetryStrategy.h>
-#include <aws/core/config/ConfigAndCredentialsCacheManager.h>
 #include <aws/core/utils/HashingUtils.h>
 #include <aws/core/utils/stream/PreallocatedStreamBuf.h>
 #include <aws/core/utils/xml/XmlSerializer.h>
-#include <aws/identity-management/auth/STSAssumeRoleCredentialsProvider.h>
 #include <aws/s3/S3Client.h>
 #include <aws/s3/model/AbortMultipartUploadRequest.h>
 #include <aws/s3/model/CompleteMultipartUploadRequest.h>
@@ -23,18 +17,17 @@
 #include <aws/s3/model/PutObjectRequest.h>
 #include <aws/s3/model/UploadPartCopyRequest.h>
 #include <aws/s3/model/UploadPartRequest.h>
-#include <aws/sts/STSClient.h>
-#include <aws/sts/model/AssumeRoleRequest.h>
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <map>
-#include <mutex>
 
 #include "base/checksum.h"
 #include "base/text.h"
 #include "storage/multipart_upload.h"
 #include "storage/requests.h"
-#include "storage/s3_endpoints.h"
+#include "storage/s3_client.h"
 
 namespace lakefeed {
 namespace {
@@ -44,7 +37,6 @@ using Aws::S3::S3Error;
 
 // One request copies at most 5 GiB. Smaller ones run side by side, and each is answered in time.
 constexpr int64_t kCopyPartBytes = 128 * kMiB;
-constexpr int kProfilesInChainMax = 8;
 
 int StatusOf(const S3Error& error) { return static_cast<int>(error.GetResponseCode()); }
 
@@ -73,6 +65,43 @@ bool IsDenied(const S3Error& error) {
 }
 
 bool IsMissingKey(const S3Error& error) { return StatusOf(error) == 404 && error.GetExceptionName() != "NoSuchBucket"; }
+
+// The SDK takes any 200 for success, so a result must hold what only S3 can have put there.
+bool Proves(const s3::ListObjectsV2Result& page) { return !page.GetName().empty(); }
+bool Proves(const s3::ListMultipartUploadsResult& page) { return !page.GetBucket().empty(); }
+bool Proves(const s3::ListPartsResult& page) { return !page.GetUploadId().empty(); }
+bool Proves(const s3::CreateMultipartUploadResult& begun) { return !begun.GetUploadId().empty(); }
+bool Proves(const s3::CopyObjectResult& copy) { return !copy.GetCopyObjectResultDetails().GetETag().empty(); }
+bool Proves(const s3::UploadPartCopyResult& copy) { return !copy.GetCopyPartResult().GetETag().empty(); }
+template <typename Result>
+bool Proves(const Result& result) {
+  if constexpr (requires { result.GetETag(); }) return !result.GetETag().empty();
+  return true;  // Remove judges it
+}
+
+S3Error Unproven() {
+  S3Error error(Aws::Client::AWSError(Aws::Client::CoreErrors::UNKNOWN, "", kUnprovenReply, true));
+  error.SetResponseCode(Aws::Http::HttpResponseCode::OK);
+  return error;
+}
+
+template <typename Outcome>
+Outcome Judged(Outcome outcome) {
+  return outcome.IsSuccess() && !Proves(outcome.GetResult()) ? Outcome(Unproven()) : std::move(outcome);
+}
+
+// A gateway's own 404 does not say that the key is missing. Only a reply to HEAD has no body to tell them apart.
+s3::GetObjectOutcome Judged(s3::GetObjectOutcome outcome) {
+  const bool is_proven = outcome.IsSuccess()
+                             ? Proves(outcome.GetResult())
+                             : StatusOf(outcome.GetError()) != 404 || !outcome.GetError().GetExceptionName().empty();
+  return is_proven ? std::move(outcome) : s3::GetObjectOutcome(Unproven());
+}
+
+std::string Bare(std::string tag) {
+  std::erase(tag, '"');
+  return tag;
+}
 
 // A tag is an ETag, or for an upload with checksums an XML element that holds both.
 s3::CompletedPart PartOf(int number, const std::string& tag) {
@@ -114,131 +143,6 @@ void SetBody(Request& request, std::string_view bytes) {
   request.SetContentType("application/octet-stream");
 }
 
-class LentCredentials final : public Aws::Auth::AWSCredentialsProvider {
- public:
-  explicit LentCredentials(CredentialSource source) : source_(std::move(source)) {}
-
-  Aws::Auth::AWSCredentials GetAWSCredentials() override {
-    const AwsCredentials lent = source_();
-    return {lent.key_id, lent.secret, lent.session_token};
-  }
-
- private:
-  CredentialSource source_;
-};
-
-using Provider = std::shared_ptr<Aws::Auth::AWSCredentialsProvider>;
-
-Provider AssumeRole(const std::string& role, const std::string& external_id, const Provider& own,
-                    Aws::Client::ClientConfiguration config) {
-  config.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(3);
-  if (const std::string endpoint = Variable({"AWS_ENDPOINT_URL_STS"}); !endpoint.empty())
-    config.endpointOverride = endpoint;
-  const auto sts = std::make_shared<Aws::STS::STSClient>(own, config);
-  auto provider = std::make_shared<Aws::Auth::STSAssumeRoleCredentialsProvider>(
-      role, "lakefeed", external_id, Aws::Auth::DEFAULT_CREDS_LOAD_FREQ_SECONDS, sts);
-  if (!provider->GetAWSCredentials().IsEmpty()) return provider;
-  // The provider keeps the cause to itself.
-  auto request = Aws::STS::Model::AssumeRoleRequest().WithRoleArn(role).WithRoleSessionName("lakefeed");
-  if (!external_id.empty()) request.SetExternalId(external_id);
-  const auto outcome = sts->AssumeRole(request);
-  if (outcome.IsSuccess()) return provider;
-  ThrowIfUntrusted("assume the role", role, outcome.GetError().GetMessage());
-  if (outcome.GetError().ShouldRetry())
-    throw Error(ErrorKind::kUnavailable, "cannot assume the role {}: STS does not answer; try again later", role);
-  throw CredentialsLapsed(Error(
-      ErrorKind::kConfig, "cannot assume the role {}; check the role, external_id and your own credentials", role));
-}
-
-// The SDK's own chain would prefer keys in the environment, and passes over a profile's role without a word.
-Provider ProfileCredentials(const std::string& name, const Aws::Client::ClientConfiguration& config, int depth = 0) {
-  const Aws::Config::Profile profile = Aws::Config::GetCachedConfigProfile(name);
-  const std::string& source = profile.GetSourceProfile();
-  auto keys = std::make_shared<Aws::Auth::ProfileConfigFileAWSCredentialsProvider>(name.c_str());
-  const bool has_keys = !keys->GetAWSCredentials().IsEmpty();
-  const bool names_caller = !source.empty() || !profile.GetValue("credential_source").empty();
-  if (!profile.GetRoleArn().empty() && names_caller && (depth == 0 || !has_keys)) {
-    if (depth == kProfilesInChainMax)
-      throw Error(ErrorKind::kConfig, "the source_profile of the AWS profile '{}' leads in a circle", name);
-    const Provider own = source.empty() ? std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>()
-                                        : ProfileCredentials(source, config, depth + 1);
-    return AssumeRole(profile.GetRoleArn(), profile.GetExternalId(), own, config);
-  }
-  if (has_keys) return keys;
-  if (!Aws::Config::HasCachedConfigProfile(name))
-    throw Error(ErrorKind::kConfig, "the AWS profile '{}' is in neither the credentials file nor the config file",
-                name);
-  if (!profile.GetCredentialProcess().empty()) return std::make_shared<Aws::Auth::ProcessCredentialsProvider>(name);
-  if (profile.IsSsoSessionSet() || !profile.GetSsoStartUrl().empty())
-    return std::make_shared<Aws::Auth::SSOCredentialsProvider>(name);
-  return std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>(config.credentialProviderConfig);
-}
-
-Provider Credentials(const StorageOptions& options, const Aws::Client::ClientConfiguration& config) {
-  if (options.lent_credentials) return std::make_shared<LentCredentials>(options.lent_credentials);
-  if (options.anonymous) return std::make_shared<Aws::Auth::AnonymousAWSCredentialsProvider>();
-  // As for the AWS command line: a profile that is named here, then keys in the environment, then its profile.
-  const std::string usual = Aws::Auth::GetConfigProfileName();
-  Provider provider;
-  if (!options.profile.empty()) {
-    provider = ProfileCredentials(options.profile, config);
-  } else if (Variable({"AWS_ACCESS_KEY_ID"}).empty() && !Aws::Config::GetCachedConfigValue(usual, "role_arn").empty()) {
-    provider = ProfileCredentials(usual, config);
-  } else {
-    provider = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
-  }
-  if (!options.role_arn.empty()) return AssumeRole(options.role_arn, options.external_id, provider, config);
-  if (!provider->GetAWSCredentials().IsEmpty()) return provider;
-  throw CredentialsLapsed(
-      Error(ErrorKind::kConfig,
-            "no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, name a profile, or set "
-            "the storage key anonymous to true"));
-}
-
-bool HasFixedCredentials(const StorageOptions& options) {
-  return !options.lent_credentials && (options.anonymous || (options.profile.empty() && options.role_arn.empty() &&
-                                                             !Variable({"AWS_ACCESS_KEY_ID"}).empty()));
-}
-
-Aws::S3::S3ClientConfiguration Configure(const StorageOptions& options) {
-  // Never shut down: the SDK's threads may outlive static destructors.
-  static std::once_flag started;
-  std::call_once(started, [] {
-    static Aws::SDKOptions sdk;
-    sdk.httpOptions.installSigPipeHandler = true;
-    sdk.httpOptions.compliantRfc3986Encoding = true;
-    Aws::InitAPI(sdk);
-  });
-  auto config = options.profile.empty() ? Aws::S3::S3ClientConfiguration({.shouldDisableIMDS = true})
-                                        : Aws::S3::S3ClientConfiguration(options.profile.c_str(), true);
-  for (const std::string& region : {Variable({"AWS_REGION"}), options.region}) {
-    if (!region.empty()) config.region = region;
-  }
-  for (const std::string& endpoint :
-       {Variable({"AWS_ENDPOINT_URL"}), Variable({"AWS_ENDPOINT_URL_S3"}), options.endpoint}) {
-    if (!endpoint.empty()) config.endpointOverride = endpoint;
-  }
-  config.caFile = Variable({"AWS_CA_BUNDLE"});
-  config.allowSystemProxy = true;
-  config.useVirtualAddressing = !options.path_style.value_or(!config.endpointOverride.empty());
-  config.maxConnections = 64;
-  config.connectTimeoutMs = 5'000;
-  config.requestTimeoutMs = 20'000;  // without a byte moving
-  config.httpRequestTimeoutMs = kRequestDeadlineMs;
-  config.disableExpectHeader = true;
-  config.retryStrategy = std::make_shared<Aws::Client::DefaultRetryStrategy>(0);
-  config.payloadSigningPolicy = Aws::Client::AWSAuthV4Signer::PayloadSigningPolicy::Never;
-  // Many S3-compatible servers refuse the trailing checksums that the SDK sends by default.
-  config.checksumConfig.requestChecksumCalculation = Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
-  config.checksumConfig.responseChecksumValidation = Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
-  return config;
-}
-
-std::unique_ptr<Aws::S3::S3Client> Connect(const StorageOptions& options) {
-  const auto config = Configure(options);
-  return std::make_unique<Aws::S3::S3Client>(Credentials(options, config), NewS3Endpoints(), config);
-}
-
 class S3Store final : public ObjectStore {
  public:
   S3Store(Location root, StorageOptions options, const Runtime& runtime)
@@ -246,7 +150,7 @@ class S3Store final : public ObjectStore {
         prefix_(root_.path().empty() ? "" : root_.path() + "/"),
         options_(std::move(options)),
         runtime_(runtime),
-        client_(Connect(options_)) {}
+        client_(ConnectToS3(options_)) {}
 
   const Location& root() const override { return root_; }
 
@@ -260,9 +164,12 @@ class S3Store final : public ObjectStore {
     for (;;) {
       const auto page = Expect("list", options.folder, Retry([&] { return client_->ListObjectsV2(request); }));
       const auto key_of = [&](std::string listed) {
-        if (page.GetEncodingType() != s3::EncodingType::url) return listed.substr(prefix_.size());
-        std::ranges::replace(listed, '+', ' ');
-        return PercentDecode(listed).substr(prefix_.size());
+        if (page.GetEncodingType() == s3::EncodingType::url) {
+          std::ranges::replace(listed, '+', ' ');
+          listed = PercentDecode(listed);
+        }
+        if (!listed.starts_with(request.GetPrefix())) Fail("list", options.folder, Unproven());
+        return listed.substr(prefix_.size());
       };
       for (const s3::Object& object : page.GetContents()) {
         std::string key = key_of(object.GetKey());
@@ -286,19 +193,25 @@ class S3Store final : public ObjectStore {
     if (!outcome.IsSuccess() && IsMissingKey(outcome.GetError())) return std::nullopt;
     const auto head = Expect("read", key, std::move(outcome));
     ObjectInfo object = InfoOf(std::string(key), head.GetContentLength(), head.GetLastModified(), head.GetETag());
-    const s3::ServerSideEncryption encryption = head.GetServerSideEncryption();
-    if (is_directory_bucket() ||
-        (encryption != s3::ServerSideEncryption::NOT_SET && encryption != s3::ServerSideEncryption::AES256))
-      object.md5.reset();
+    if (!HasMd5ForTag(head)) object.md5.reset();
     return object;
   }
 
   std::optional<std::string> Get(std::string_view key) override {
-    const auto request = NewRequest<s3::GetObjectRequest>(key);
-    auto outcome = Retry([&] { return client_->GetObject(request); });
+    // The reply to a range says how long the object is.
+    const auto request = NewRequest<s3::GetObjectRequest>(key).WithRange("bytes=0-");
+    std::string bytes;
+    auto outcome = Retry([&]() -> s3::GetObjectOutcome {
+      auto reply = Judged(client_->GetObject(request));
+      if (!reply.IsSuccess()) return reply;
+      bytes.assign(std::istreambuf_iterator<char>(reply.GetResult().GetBody()), {});
+      if (!IsWhole(key, reply.GetResult(), bytes)) return Unproven();
+      return reply;
+    });
     if (!outcome.IsSuccess() && IsMissingKey(outcome.GetError())) return std::nullopt;
-    const auto object = Expect("read", key, std::move(outcome));
-    return std::string(std::istreambuf_iterator<char>(object.GetBody()), {});
+    if (!outcome.IsSuccess() && StatusOf(outcome.GetError()) == 416) return "";
+    Expect("read", key, std::move(outcome));
+    return bytes;
   }
 
   std::unique_ptr<ObjectReader> Open(const ObjectInfo& object) override {
@@ -315,7 +228,8 @@ class S3Store final : public ObjectStore {
   }
 
   PutOutcome PutIfAbsent(std::string_view key, std::string_view bytes) override {
-    auto outcome = Retry([&] { return client_->PutObject(NewPut(key, bytes).WithIfNoneMatch("*")); });
+    // A reply that proves nothing is not tried again: the caller finds out what has become of the key.
+    auto outcome = Judged(Persist([&] { return client_->PutObject(NewPut(key, bytes).WithIfNoneMatch("*")); }));
     if (outcome.IsSuccess()) return PutOutcome::kCreated;
     const S3Error& error = outcome.GetError();
     if (StatusOf(error) == 412) return PutOutcome::kTaken;
@@ -326,7 +240,8 @@ class S3Store final : public ObjectStore {
   PutOutcome PutIfUnchanged(const ObjectInfo& listed, std::string_view bytes) override {
     // MinIO ignores If-Match where there is no object.
     if (!Stat(listed.key)) return PutOutcome::kTaken;
-    auto outcome = Retry([&] { return client_->PutObject(NewPut(listed.key, bytes).WithIfMatch(listed.version)); });
+    auto outcome = IfStill(
+        listed, [&](const std::string& tag) { return client_->PutObject(NewPut(listed.key, bytes).WithIfMatch(tag)); });
     if (outcome.IsSuccess()) return PutOutcome::kCreated;
     const S3Error& error = outcome.GetError();
     if (StatusOf(error) == 412 || IsMissingKey(error)) return PutOutcome::kTaken;
@@ -339,15 +254,18 @@ class S3Store final : public ObjectStore {
   }
 
   bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) override {
-    const auto* const source = dynamic_cast<S3Store*>(&from);
+    auto* const source = dynamic_cast<S3Store*>(&from);
     if (source == nullptr || !options_.GivesSameAccessAs(source->options_)) return false;
+    if (!options_.customer_key.empty() || !source->options_.customer_key.empty()) return false;
     const std::string name = source->prefix_ + object.key;
     // The SDK escapes the name as a path, and drops its empty parts.
     if (name.contains("//") || name.starts_with('/')) return false;
     const auto copy = [&](auto& request, const auto& send) {
       request.SetCopySource(fmt::format("{}/{}", source->root_.bucket(), name));
-      request.SetCopySourceIfMatch(object.version);
-      auto outcome = Retry(send);
+      auto outcome = source->IfStill(object, [&](const std::string& tag) {
+        request.SetCopySourceIfMatch(tag);
+        return send();
+      });
       if (!outcome.IsSuccess() && !IsGone(outcome.GetError()) &&
           (IsMissingKey(outcome.GetError()) || StatusOf(outcome.GetError()) == 412))
         throw ObjectChanged(from.Describe(object.key), IsMissingKey(outcome.GetError()));
@@ -384,9 +302,14 @@ class S3Store final : public ObjectStore {
   }
 
   void Delete(std::string_view key) override {
-    const auto request = NewRequest<s3::DeleteObjectRequest>(key);
-    const auto outcome = Retry([&] { return client_->DeleteObject(request); });
+    const auto outcome = SendDelete(key, "");
     if (!outcome.IsSuccess() && !IsMissingKey(outcome.GetError())) Fail("delete", key, outcome.GetError());
+  }
+
+  // Some stores ignore the condition, and some refuse it.
+  void DeleteIfUnchanged(const ObjectInfo& listed) override {
+    if (const auto now = Stat(listed.key); !now || !now->IsSameAs(listed)) return;
+    if (!SendDelete(listed.key, listed.version).IsSuccess()) ObjectStore::DeleteIfUnchanged(listed);
   }
 
   PartUploads& parts() override { return parts_; }
@@ -402,7 +325,12 @@ class S3Store final : public ObjectStore {
   void AbortUpload(const OpenUpload& upload) override {
     auto request = NewRequest<s3::AbortMultipartUploadRequest>(upload.key);
     request.SetUploadId(upload.id);
-    const auto outcome = Retry([&] { return client_->AbortMultipartUpload(request); });
+    const auto is_done = [&] {
+      const auto parts =
+          client_->ListParts(NewRequest<s3::ListPartsRequest>(upload.key).WithUploadId(upload.id).WithMaxParts(1));
+      return !parts.IsSuccess() && IsMissingKey(parts.GetError());
+    };
+    const auto outcome = Remove([&] { return client_->AbortMultipartUpload(request); }, is_done);
     if (!outcome.IsSuccess() && !IsMissingKey(outcome.GetError()))
       Fail("abort the upload of", upload.key, outcome.GetError());
   }
@@ -416,21 +344,20 @@ class S3Store final : public ObjectStore {
       if (out.empty()) return;
       auto request = store_.NewRequest<s3::GetObjectRequest>(object_.key);
       request.SetRange(fmt::format("bytes={}-{}", offset, offset + std::ssize(out) - 1));
-      request.SetIfMatch(object_.version);
       // An error's body lands in the same stream, and may not fit a short range.
       const bool in_place = std::ssize(out) >= 16 * kKiB;
       if (in_place) {
         request.SetResponseStreamFactory([out] { return Aws::New<MemoryStream>("lakefeed", out.data(), out.size()); });
       }
-      auto outcome = store_.Retry([&] { return store_.client_->GetObject(request); });
+      auto outcome = store_.IfStill(object_, [&](const std::string& tag) -> s3::GetObjectOutcome {
+        auto reply = store_.client_->GetObject(request.WithIfMatch(tag));
+        if (reply.IsSuccess() && reply.GetResult().GetContentLength() != std::ssize(out)) return Unproven();
+        return reply;
+      });
       const int status = outcome.IsSuccess() ? 200 : StatusOf(outcome.GetError());
       if (status == 404 || status == 412 || status == 416)
         throw ObjectChanged(store_.Describe(object_.key), status == 404);
       const auto range = store_.Expect("read", object_.key, std::move(outcome));
-      if (range.GetContentLength() != std::ssize(out)) {
-        throw Error(ErrorKind::kUnavailable, "cannot read {}: asked for {} bytes and got {}",
-                    store_.Describe(object_.key), out.size(), range.GetContentLength());
-      }
       if (!in_place) range.GetBody().read(out.data(), std::ssize(out));
     }
 
@@ -444,7 +371,7 @@ class S3Store final : public ObjectStore {
     Parts(S3Store& store, bool is_foreign) : store_(store), is_foreign_(is_foreign) {}
 
     PartLimits limits() const override {
-      return {.part_bytes_min = 5 * kMiB, .part_bytes_max = 5 * kGiB, .parts_max = 10'000};
+      return {.part_bytes_min = 5 * kMiB, .part_bytes_max = 5 * kGiB, .parts_max = 10'000, .wants_equal_parts = true};
     }
 
     std::string Begin(std::string_view key) override {
@@ -460,13 +387,12 @@ class S3Store final : public ObjectStore {
         MemoryStream stream(bytes.data(), bytes.size());
         checksum = Aws::Utils::HashingUtils::Base64Encode(Aws::Utils::HashingUtils::CalculateSHA256(stream));
       }
-      const auto md5 = store_.options_.checks_parts ? std::optional(Md5::Of(bytes)) : std::nullopt;
       auto outcome = store_.Retry([&] {
         auto request = store_.NewRequest<s3::UploadPartRequest>(upload.key);
         request.SetUploadId(upload.id);
         request.SetPartNumber(number);
-        if (!checksum.empty()) request.SetAdditionalCustomHeaderValue("x-amz-checksum-sha256", checksum);
-        if (md5) request.SetContentMD5(Base64Encode(std::string_view(*md5)));
+        checksum.empty() ? store_.SetChecksum(request, bytes)
+                         : request.SetAdditionalCustomHeaderValue("x-amz-checksum-sha256", checksum);
         SetBody(request, bytes);
         return store_.client_->UploadPart(request);
       });
@@ -504,10 +430,9 @@ class S3Store final : public ObjectStore {
         has_more = page.GetIsTruncated();
         request.SetPartNumberMarker(page.GetNextPartNumberMarker());
       }
-      const auto unquoted = [](std::string tag) { return std::erase(tag, '"'), tag; };
       int64_t bytes = 0;
       for (int number = 1; const std::string& tag : tags) {
-        if (!stored.contains(number) || unquoted(stored[number].GetETag()) != unquoted(PartOf(number, tag).GetETag()))
+        if (!stored.contains(number) || Bare(stored[number].GetETag()) != Bare(PartOf(number, tag).GetETag()))
           throw DamagedFile("the upload has no part {} with the tag {}", number, Excerpt(tag));
         bytes += stored[number++].GetSize();
       }
@@ -541,14 +466,84 @@ class S3Store final : public ObjectStore {
   Request NewRequest(std::string_view key) const {
     auto request = NewRequest<Request>();
     request.SetKey(prefix_ + std::string(key));
+    if constexpr (requires { request.SetSSECustomerKey(""); }) {
+      if (!options_.customer_key.empty()) {
+        request.SetSSECustomerAlgorithm("AES256");
+        request.SetSSECustomerKey(options_.customer_key);
+        request.SetSSECustomerKeyMD5(
+            Base64Encode(std::string_view(Md5::Of(Base64Decode(options_.customer_key).value_or("")))));
+      }
+    }
     return request;
   }
 
   s3::PutObjectRequest NewPut(std::string_view key, std::string_view bytes) const {
     auto request = NewRequest<s3::PutObjectRequest>(key);
     SetBody(request, bytes);
+    SetChecksum(request, bytes);
     SetEncryption(request);
     return request;
+  }
+
+  // Content-MD5 is the one checksum that all of S3's look-alikes verify, and Object Lock asks for one. Directory
+  // buckets take only the newer ones.
+  template <typename Request>
+  void SetChecksum(Request& request, std::string_view bytes) const {
+    if (!is_directory_bucket()) return request.SetContentMD5(Base64Encode(std::string_view(Md5::Of(bytes))));
+    const auto crc = std::bit_cast<std::array<char, 4>>(std::byteswap(Crc32(bytes)));
+    request.SetAdditionalCustomHeaderValue("x-amz-checksum-crc32", Base64Encode(std::string_view(crc)));
+  }
+
+  template <typename Result>
+  bool HasMd5ForTag(const Result& object) const {
+    const s3::ServerSideEncryption encryption = object.GetServerSideEncryption();
+    return !is_directory_bucket() && options_.customer_key.empty() &&
+           (encryption == s3::ServerSideEncryption::NOT_SET || encryption == s3::ServerSideEncryption::AES256);
+  }
+
+  bool IsWhole(std::string_view key, const s3::GetObjectResult& reply, std::string_view bytes) {
+    if (!reply.GetContentRange().empty()) return reply.GetContentRange().ends_with(fmt::format("/{}", bytes.size()));
+    const auto object = Stat(key);
+    return object && object->size == std::ssize(bytes);
+  }
+
+  // Sends a request that holds only for one version, whose tag `send` takes. Ceph refuses a tag in quotes, and R2 one
+  // without, so a refusal counts only if the object has indeed changed.
+  template <typename Send>
+  std::invoke_result_t<Send, std::string> IfStill(const ObjectInfo& object, const Send& send) {
+    const auto is_refused = [&](const auto& outcome) {
+      if (outcome.IsSuccess() || (StatusOf(outcome.GetError()) != 412 && StatusOf(outcome.GetError()) != 400))
+        return false;
+      const auto now = Stat(object.key);
+      return now && now->version == object.version;
+    };
+    const bool is_bare = takes_bare_tags_;
+    auto outcome = Retry([&] { return send(is_bare ? Bare(object.version) : object.version); });
+    if (!is_refused(outcome)) return outcome;
+    auto other = Retry([&] { return send(is_bare ? object.version : Bare(object.version)); });
+    if (other.IsSuccess()) takes_bare_tags_ = !is_bare;
+    if (!is_refused(other)) return other;
+    if (StatusOf(outcome.GetError()) != 412) return outcome;
+    throw Error(ErrorKind::kConfig,
+                "the store refuses the condition If-Match on {}, although that is unchanged; use a store or a version "
+                "of it that supports conditional requests",
+                Describe(object.key));
+  }
+
+  // Sends a request whose reply has no body. Unless the store has given that an id, `is_done` must show the success.
+  template <typename Send>
+  std::invoke_result_t<Send> Remove(const Send& send, const std::function<bool()>& is_done) const {
+    return Retry([&]() -> std::invoke_result_t<Send> {
+      auto outcome = send();
+      if (outcome.IsSuccess() && outcome.GetResult().GetRequestId().empty() && !is_done()) return Unproven();
+      return outcome;
+    });
+  }
+
+  s3::DeleteObjectOutcome SendDelete(std::string_view key, const std::string& tag) {
+    auto request = NewRequest<s3::DeleteObjectRequest>(key);
+    if (!tag.empty()) request.SetIfMatch(takes_bare_tags_ ? Bare(tag) : tag);
+    return Remove([&] { return client_->DeleteObject(request); }, [&] { return !Stat(key); });
   }
 
   template <typename Request>
@@ -581,11 +576,17 @@ class S3Store final : public ObjectStore {
 
   // Sends a request until it succeeds, fails for good, or has had its retries.
   template <typename Send>
-  std::invoke_result_t<Send> Retry(const Send& send) const {
+  std::invoke_result_t<Send> Persist(const Send& send) const {
     for (Retries retries(runtime_);;) {
       auto outcome = send();
       if (outcome.IsSuccess() || !IsPassing(outcome.GetError()) || !retries.Wait()) return outcome;
     }
+  }
+
+  // The same until a reply proves success.
+  template <typename Send>
+  std::invoke_result_t<Send> Retry(const Send& send) const {
+    return Persist([&] { return Judged(send()); });
   }
 
   template <typename Result>
@@ -596,6 +597,7 @@ class S3Store final : public ObjectStore {
 
   [[noreturn]] void Fail(std::string_view action, std::string_view key, const S3Error& error) const {
     ThrowIfUntrusted(action, Describe(key), error.GetMessage());
+    if (error.GetExceptionName() == "InvalidObjectState") throw ObjectArchived(Describe(key));
     const int status = StatusOf(error);
     const bool passing = IsPassing(error) || IsGone(error);
     std::string advice = passing ? AdviceToWait(status > 0) : "check the path and the storage keys";
@@ -615,19 +617,13 @@ class S3Store final : public ObjectStore {
   std::string prefix_;
   StorageOptions options_;
   const Runtime& runtime_;
-  std::unique_ptr<Aws::S3::S3Client> client_;
+  std::shared_ptr<Aws::S3::S3Client> client_;
+  std::atomic<bool> takes_bare_tags_ = false;  // and no quoted ones, in If-Match
   Parts parts_{*this, false};
   Parts foreign_parts_{*this, true};
 };
 
 }  // namespace
-
-CredentialSource FindAwsCredentials(const StorageOptions& options) {
-  return [provider = Credentials(options, Configure(options))] {
-    const Aws::Auth::AWSCredentials found = provider->GetAWSCredentials();
-    return AwsCredentials{found.GetAWSAccessKeyId(), found.GetAWSSecretKey(), found.GetSessionToken()};
-  };
-}
 
 std::shared_ptr<ObjectStore> OpenS3Store(const Location& root, const StorageOptions& options, const Runtime& runtime) {
   return std::make_shared<S3Store>(root, options, runtime);

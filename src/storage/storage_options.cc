@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace lakefeed {
@@ -57,6 +58,7 @@ void StorageOptions::Set(std::string_view key, std::string_view value) {
   for (const auto& [name, member] : kPlainKeys) {
     if (key != name) continue;
     this->*member = value;
+    if (!VariableOfSecret(key).empty()) NoteSecret(value);
     return;
   }
   if (key == "endpoint") {

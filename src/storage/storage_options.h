@@ -27,6 +27,7 @@ struct StorageOptions {
   std::string external_id;
   std::string sse;
   std::string kms_key_id;
+  std::string customer_key;  // for SSE-C, in base64; only a catalog gives one
   std::string credentials_file;
   std::string user_project;
   std::string account;
@@ -35,7 +36,6 @@ struct StorageOptions {
   std::string connection_string;
   bool anonymous = false;
   bool requester_pays = false;
-  bool checks_parts = false;          // S3 is sent the MD5 of each part, and refuses one that differs
   std::optional<bool> path_style;     // by default, true with an endpoint
   CredentialSource lent_credentials;  // by a catalog; these come before any others
 

@@ -11,6 +11,7 @@ namespace lakefeed {
 namespace {
 
 constexpr int64_t kBatchBytes = 4 * kMiB;
+constexpr int64_t kFirstDayOf1900 = -25'567;
 constexpr int64_t kFirstGregorianDay = -141'427;  // 1582-10-15
 
 const NameMapping* Find(const NameMapping* parent, const Field& field, const FieldNaming& naming) {
@@ -52,14 +53,16 @@ bool HoldsField(const Type& stored, const Field& wanted) {
           }));
 }
 
-void RequireGregorian(const Array& values, const Type& type, const std::string& name) {
-  const Int128 first = kFirstGregorianDay * (type.kind == TypeKind::kDate ? 1 : kDayUs);
+void RequireGregorian(const Array& values, const Type& type, Calendar calendar, const std::string& name) {
+  const bool has_old_offsets = calendar == Calendar::kHybrid && type.is_zoned();
+  const Int128 first =
+      (has_old_offsets ? kFirstDayOf1900 : kFirstGregorianDay) * (type.kind == TypeKind::kDate ? 1 : kDayUs);
   for (int64_t row = 0; row < values->length; ++row) {
     if (IsNullAt(*values, row) || std::get<Int128>(ScalarAt(values, type, row)) >= first) continue;
     throw Error(ErrorKind::kConfig,
-                "the column '{}' has days before 1582 in Spark's legacy hybrid Julian calendar, which lakefeed cannot "
+                "the column '{}' has days before {} in Spark's legacy hybrid Julian calendar, which lakefeed cannot "
                 "read; rewrite the files with datetimeRebaseModeInWrite=CORRECTED, or leave the column out",
-                name);
+                name, has_old_offsets ? 1900 : 1582);
   }
 }
 
@@ -93,7 +96,7 @@ DataFileReader::DataFileReader(FileAccess::OpenFile file, const Schema& wanted, 
     : parquet_(std::move(file.reader), file.bytes,
                {.wanted = [&](const Field& column) { return RowShaper::Needs(column, wanted, naming, constants); },
                 .exact = true}),
-      shaper_(parquet_.schema(), wanted, naming, constants, parquet_.has_hybrid_calendar()) {
+      shaper_(parquet_.schema(), wanted, naming, constants, parquet_.calendar()) {
   if (naming.uses_file_ids && !parquet_.has_field_ids() && naming.root.fields.empty())
     throw DamagedFile("it has no field ids, and the table has no schema.name-mapping.default to tell its columns by");
 }
@@ -109,7 +112,7 @@ ValueRange DataFileReader::RangeIn(int row_group, size_t column) const {
   const Type& stored = shaper_.stored_.fields[*index].type;
   const bool comparable = (stored == field.type && (stored.in_millis || !field.type.in_millis)) ||
                           (stored.is_integer() && field.type.is_integer());
-  return comparable && !shaper_.has_hybrid_calendar_ ? parquet_.RangeIn(row_group, *index) : ValueRange();
+  return comparable && shaper_.calendar_ == Calendar::kProleptic ? parquet_.RangeIn(row_group, *index) : ValueRange();
 }
 
 BatchStream DataFileReader::Stream(int row_group) {
@@ -120,12 +123,12 @@ BatchStream DataFileReader::Stream(int row_group) {
 }
 
 RowShaper::RowShaper(Schema stored, const Schema& wanted, const FieldNaming& naming, const FileConstants& constants,
-                     bool has_hybrid_calendar)
+                     Calendar calendar)
     : wanted_(wanted),
       constants_(constants),
       stored_(std::move(stored)),
       promote_(naming.promote),
-      has_hybrid_calendar_(has_hybrid_calendar) {
+      calendar_(calendar) {
   Identify(stored_, &naming.root, naming);
 }
 
@@ -141,15 +144,19 @@ Array RowShaper::Shape(const Array& stored, const Type& from, const Type& to, co
   if (Array promoted = promote_ != nullptr ? promote_(stored, from, to) : nullptr) return promoted;
   // Writers differ in whether they mark a timestamp as UTC; the table's schema decides.
   const bool are_times = (from.is_timestamp() || from.is_nanos()) && (to.is_timestamp() || to.is_nanos());
-  if (!are_times && from.kind != to.kind && !CanConvert(from, to))
+  // An unsigned 64-bit column is read as a decimal, and Arroyo's tables call it long.
+  const bool is_unsigned = from == Type::Decimal(20, 0) && to.kind == TypeKind::kInt64;
+  if (!are_times && !is_unsigned && from.kind != to.kind && !CanConvert(from, to))
     throw DamagedFile("its column '{}' is {}, and the table's is {}", name, from.ToString(), to.ToString());
   if (!to.is_nested()) {
-    if (has_hybrid_calendar_ && from.is_temporal() && !from.is_nanos()) RequireGregorian(stored, from, name);
+    if (calendar_ != Calendar::kProleptic && from.is_temporal() && !from.is_nanos())
+      RequireGregorian(stored, from, calendar_, name);
     if (from.is_text() && to.is_text()) RequireUtf8(*stored, name);
     const Type local{from.is_nanos() ? TypeKind::kTimestampNtzNs : TypeKind::kTimestampNtz};
     Array values = stored->Copy();
     if (are_times) values->type = ToArrow(local);
-    Conformed converted = ConvertColumn(values, are_times ? local : from, to, name);
+    Conformed converted =
+        is_unsigned ? CastColumn(values, from, to, name) : ConvertColumn(values, are_times ? local : from, to, name);
     if (!converted.rows) throw DamagedFile("its column {}", converted.cause);
     return std::move(converted.rows);
   }

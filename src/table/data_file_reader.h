@@ -40,7 +40,7 @@ class RowShaper {
  public:
   // `wanted` and `constants` must outlive it. Several columns of `wanted` may have one id.
   RowShaper(Schema stored, const Schema& wanted, const FieldNaming& naming, const FileConstants& constants,
-            bool has_hybrid_calendar = false);
+            Calendar calendar = Calendar::kProleptic);
 
   // Whether a column of the file has to be read.
   static bool Needs(const Field& column, const Schema& wanted, const FieldNaming& naming,
@@ -58,7 +58,7 @@ class RowShaper {
   const FileConstants& constants_;
   Schema stored_;  // with the table's ids
   Promotion promote_;
-  bool has_hybrid_calendar_;
+  Calendar calendar_;
 };
 
 // Reads one Parquet file of a table through a RowShaper. One thread at a time.

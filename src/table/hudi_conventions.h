@@ -39,4 +39,8 @@ struct Position {
   std::string completed = {};         // none that completed after this was read; empty if unknown
 };
 
+// Says of a table that lakefeed made that its keys are unique only within a partition. Hudi would refuse a writer whose
+// index differs from one that the table names, so this names none.
+inline constexpr const char* kUsualIndexKey = "lakefeed.key-within-partition";
+
 }  // namespace lakefeed::hudi

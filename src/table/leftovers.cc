@@ -35,7 +35,10 @@ std::vector<ObjectInfo> ListTableFiles(ObjectStore& root) {
   std::set<std::string, std::less<>> other_tables;
   for (const ObjectInfo& file : files) {
     AnyFolder(file.key, [&](size_t end) {
-      if (!TableFormatMarkedBy(std::string_view(file.key).substr(end)).empty())
+      const std::string_view below = std::string_view(file.key).substr(end);
+      // The last two mark a folder of plain files that a pipeline or Spark writes.
+      if (!TableFormatMarkedBy(below).empty() || below.starts_with("_lakefeed/") ||
+          below.starts_with("_spark_metadata/"))
         other_tables.insert(file.key.substr(0, end));
       return false;
     });

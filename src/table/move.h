@@ -24,6 +24,7 @@ struct MoveTerms {
   bool is_data_only = false;
   // The table itself changes, in place of a second one that appears.
   bool is_in_place = false;
+  bool may_drop_entry = false;  // in a catalog that can switch a table only by registering it anew
   int transfers = kRequestConcurrency;
   // Values for properties that the table has, where its format can change them. They may change between rounds.
   std::map<std::string, std::string> new_properties = {};

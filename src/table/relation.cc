@@ -46,12 +46,17 @@ Relation RelationOf(std::shared_ptr<const TableSnapshot> snapshot, bool hides_ow
 }
 
 Relation EmptyRelation(Schema schema) {
-  return {.schema = std::move(schema), .rows_estimate = 0, .scan = [](const std::vector<size_t>&, const Filter&) {
-            return RelationScan{.new_worker = []() -> BatchStream { return [] { return RowBatch(); }; }};
-          }};
+  return {.schema = std::move(schema),
+          .rows_estimate = 0,
+          .scan =
+              [](const std::vector<size_t>&, const Filter&) {
+                return RelationScan{.new_worker = []() -> BatchStream { return [] { return RowBatch(); }; }};
+              },
+          .has_arrivals = true};
 }
 
 Relation BothOf(Relation first, Relation second) {
+  first.has_arrivals &= second.has_arrivals;
   first.rows_estimate = std::max<int64_t>(first.rows_estimate, 0) + std::max<int64_t>(second.rows_estimate, 0);
   first.scan = [one = std::move(first.scan), other = std::move(second.scan)](const std::vector<size_t>& columns,
                                                                              const Filter& filter) {

@@ -27,6 +27,8 @@ struct Relation {
   int64_t rows_estimate = -1;
   // Gives those columns, of at least the rows that meet the filter. Thread-safe.
   std::function<RelationScan(const std::vector<size_t>& columns, const Filter&)> scan = nullptr;
+  // If so, a scan may also ask for the column after the last, and gets each row's arrival, as arrival.h has it.
+  bool has_arrivals = false;
 };
 
 // The format's own columns are hidden if `hides_own_columns`.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "table/arrival.h"
 #include "table/live_file_reader.h"
 
 namespace lakefeed {
@@ -16,19 +17,28 @@ class TableScan::PartReader {
  public:
   PartReader(const TableScan& scan, const Part& part)
       : scan_(scan),
+        file_(static_cast<int64_t>(part.file)),
         reader_(scan.files_[part.file], scan.schema_, *scan.snapshot_),
         next_group_(static_cast<int>(reader_.groups() * part.index / part.count)),
         end_group_(static_cast<int>(reader_.groups() * (part.index + 1) / part.count)) {}
 
   RowBatch Next() {
     for (;;) {
-      const PlacedRows read = reader_.Next();
+      PlacedRows read = reader_.Next();
       if (!read.rows && !SeekNextGroup()) return nullptr;
+      if (read.rows && scan_.arrivals_at_) read.rows = WithArrivals(read, *scan_.arrivals_at_);
       if (RowBatch rows = read.rows ? read.Live() : nullptr; rows && LengthOf(rows) > 0) return rows;
     }
   }
 
  private:
+  RowBatch WithArrivals(const PlacedRows& read, size_t place) const {
+    std::vector<Array> columns(scan_.columns_.size());
+    for (size_t i = 0; i < columns.size(); ++i) columns[i] = ChildOf(read.rows, i);
+    columns.insert(columns.begin() + static_cast<int64_t>(place), ArrivalsIn(file_, read.first, LengthOf(read.rows)));
+    return MakeBatch(std::move(columns), LengthOf(read.rows));
+  }
+
   bool SeekNextGroup() {
     while (next_group_ < end_group_) {
       const int group = next_group_++;
@@ -44,6 +54,7 @@ class TableScan::PartReader {
   }
 
   const TableScan& scan_;
+  const int64_t file_;
   LiveFileReader reader_;
   int next_group_;
   int end_group_;
@@ -51,6 +62,10 @@ class TableScan::PartReader {
 
 TableScan::TableScan(std::shared_ptr<const TableSnapshot> snapshot, std::vector<size_t> columns, Filter filter)
     : snapshot_(std::move(snapshot)), columns_(std::move(columns)), filter_(std::move(filter)) {
+  if (const auto past = std::ranges::find(columns_, snapshot_->schema.fields.size()); past != columns_.end()) {
+    arrivals_at_ = past - columns_.begin();
+    columns_.erase(past);
+  }
   for (const size_t column : columns_) {
     const Field& field = schema_.fields.emplace_back(snapshot_->schema.fields[column]);
     if (const auto lacking = snapshot_->unreadable.find(column); lacking != snapshot_->unreadable.end()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "table/snapshot.h"
@@ -12,10 +13,11 @@ namespace lakefeed {
 // it are not. Const methods are thread-safe.
 class TableScan {
  public:
-  // Lists the files. Throws kConfig, naming the feature, for a column that cannot be read.
+  // Lists the files. Throws kConfig, naming the feature, for a column that cannot be read. The column after the
+  // snapshot's last is the rows' arrival, by the order in which the snapshot gives its files.
   TableScan(std::shared_ptr<const TableSnapshot> snapshot, std::vector<size_t> columns, Filter filter);
 
-  // The chosen columns, in the order given.
+  // The chosen columns of the snapshot, in the order given.
   const Schema& schema() const { return schema_; }
   size_t files() const { return files_.size(); }
   size_t parts() const { return parts_.size(); }
@@ -37,6 +39,7 @@ class TableScan {
 
   std::shared_ptr<const TableSnapshot> snapshot_;
   std::vector<size_t> columns_;
+  std::optional<size_t> arrivals_at_;  // among the columns that were asked for
   Filter filter_;
   Schema schema_;
   std::vector<DataFile> files_;

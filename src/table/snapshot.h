@@ -27,6 +27,8 @@ struct DataFile {
   // constants. Thread-safe.
   std::function<BatchStream(const Schema& wanted)> merged_rows;
   std::string partition = {};                // equal for the files of one
+  std::string stated_partition = {};         // its values as the metadata spells them, where a rewrite must repeat that
+  int64_t added_ms = 0;                      // about when it was committed, where `sequence` does not tell the order
   int64_t deleted_count = 0;                 // at least
   std::optional<int64_t> first_row_id = {};  // where rows have ids; `sequence` is then their commit
 };

@@ -1,5 +1,8 @@
 #include "table/table.h"
 
+#include <algorithm>
+
+#include "base/text.h"
 #include "storage/azure_account.h"
 #include "storage/meanwhile.h"
 #include "table/delta/delta_table.h"
@@ -35,7 +38,9 @@ WriteLayout WithLineage(WriteLayout layout, const std::vector<Field>& columns) {
   return layout;
 }
 
-void RequireNoKey(const TableSettings& settings) {
+void RequireKeyForUpsertsOnly(const TableSettings& settings) {
+  if (settings.takes_upserts && settings.key.empty())
+    throw Error(ErrorKind::kConfig, "`mode: upsert` needs `key`: the columns that name a row");
   if (settings.takes_upserts || (settings.key.empty() && settings.ordering.empty())) return;
   throw Error(ErrorKind::kConfig,
               "`key` and `ordering` are for upserts, or to give a Hudi table its record keys; set `mode: upsert`, or "
@@ -54,20 +59,32 @@ std::unique_ptr<Table> OpenTable(const TableAddress& given, const Runtime& runti
   };
   if (address.has_catalog() || IsIcebergMetadataFile(address.path.Name())) return open("iceberg");
   const std::string_view asked = address.format.empty() ? "delta" : std::string_view(address.format);
-  auto any_format = Meanwhile(address.path, [store = access->StoreAt(address.path)] { return TableFormatIn(*store); });
+  auto looking = Meanwhile(address.path, [store = access->StoreAt(address.path)] { return TableFormatsIn(*store); });
   auto table = open(asked);
-  if (table->version() >= 0) return table;
-  const std::string_view found = any_format.get();
-  if (found.empty() || found == asked) return table;
-  if (address.format.empty()) return open(found);
+  if (!address.format.empty() && table->version() >= 0) return table;
+  const std::vector<std::string> found = looking.get();
+  if (found.empty() || (found.size() == 1 && found[0] == asked)) return table;
+  if (std::ranges::contains(found, address.format)) return table;
+  if (!address.format.empty()) {
+    throw Error(ErrorKind::kConfig,
+                "{} holds a table in the format {}, and not {}; leave `format` out, or give another path",
+                address.Describe(), Join(found, " and "), asked);
+  }
+  if (found.size() == 1) return open(found[0]);
+  if (std::ranges::contains(found, address.preferred_format)) return open(address.preferred_format);
   throw Error(ErrorKind::kConfig,
-              "{} holds a table in the format {}, and not {}; leave `format` out, or give another path",
-              address.Describe(), found, asked);
+              "{} holds tables in the formats {}, as after a migration, and they may differ; say which is meant, with "
+              "`format` in a pipeline file or --table-format",
+              address.Describe(), Join(found, " and "));
 }
 
-std::string_view TableFormatIn(ObjectStore& store) {
+std::string TableFormatIn(ObjectStore& store) {
+  const std::vector<std::string> formats = TableFormatsIn(store);
+  return formats.empty() ? "" : formats.front();
+}
+
+std::vector<std::string> TableFormatsIn(ObjectStore& store) {
   std::vector<std::future<std::string_view>> formats;
-  // A Delta table may keep Iceberg metadata beside its log, so Delta comes first.
   for (const char* folder : {"_delta_log/", ".hoodie/", "metadata/"}) {
     formats.push_back(Meanwhile(store.root(), [&store, folder] {
       std::string_view format;
@@ -82,9 +99,11 @@ std::string_view TableFormatIn(ObjectStore& store) {
       return store.Stat(fmt::format("{}{}/{}", parent, kProgressFolder, kRelocationNoteName));
     }));
   }
+  std::vector<std::string> found;
   for (auto& listing : formats) {
-    if (const std::string_view format = listing.get(); !format.empty()) return format;
+    if (const std::string_view format = listing.get(); !format.empty()) found.emplace_back(format);
   }
+  if (!found.empty()) return found;
   for (auto& note : move_notes) {
     if (!note.get()) continue;
     throw Error(ErrorKind::kConfig,
@@ -92,7 +111,7 @@ std::string_view TableFormatIn(ObjectStore& store) {
                 "after --data-only use the table where it was",
                 store.root().ToString());
   }
-  return "";
+  return {};
 }
 
 std::string_view TableFormatMarkedBy(std::string_view key) {

@@ -31,6 +31,9 @@ inline constexpr std::string_view kRelocationNoteName = ".relocation.json";
 inline constexpr const char* kMaintenanceWriter = "_maintenance";
 // The property of a table that lakefeed created. It holds the time, in milliseconds since 1970.
 inline constexpr const char* kCreatedProperty = "lakefeed.created-ms";
+// The property in which such a table has the key of its last upsert, as a JSON list, if its format has no place for
+// one.
+inline constexpr const char* kKeyProperty = "lakefeed.key";
 
 // A closed data file that no commit names yet. Plain values, so that it can cross processes.
 struct PendingFile {
@@ -85,6 +88,13 @@ struct TableSettings {
   uint64_t seed = 0;                         // unless 0, appends with the same one make up the same names for columns
 };
 
+// What a table asks of a value beyond its type. Other engines refuse to rewrite a file with a row that breaks it.
+struct Constraint {
+  std::vector<size_t> path;  // to the field, through structs, lists and maps
+  // The most characters of text. Without it, neither the field nor a struct around it may be null.
+  std::optional<int64_t> characters_max = {};
+};
+
 // How incoming rows become data files.
 struct WriteLayout {
   Schema schema;  // of the table after the commit; each field's key() is its incoming name
@@ -95,6 +105,7 @@ struct WriteLayout {
   Schema file_schema;  // the format's own columns, then the stored ones, under the names and ids that files use
   NarrowDecimals decimals = NarrowDecimals::kIntegers;
   std::string folder = {};  // empty, or ending in '/'; the partitions lie below it
+  std::vector<Constraint> constraints = {};
   // Two more columns follow the hidden ones: a row's id, and the number of the commit that last changed it.
   bool has_lineage = false;
 };
@@ -109,6 +120,7 @@ struct UpsertTerms {
   bool orders_against_table = true;        // and not only within a batch
   std::vector<std::string> no_empty = {};  // the columns in which a key cannot be empty text
   bool marks_deleted_rows = false;         // or else their files must be rewritten
+  bool is_key_within_partition = false;    // the same key in another partition names another row
   std::string delete_flag = {};            // a column that deletes the key where it is true
 };
 
@@ -154,6 +166,11 @@ class TableAppend {
   virtual bool has_one_successor() const { return false; }
   virtual PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                                const ColumnStats& stats) const = 0;
+  // The same for a file of rows that come from `from`, or from files of its partition.
+  virtual PendingFile DescribeSuccessor(const DataFile& /*from*/, std::string key, int64_t bytes,
+                                        const std::vector<Scalar>& partition, const ColumnStats& stats) const {
+    return Describe(std::move(key), bytes, partition, stats);
+  }
 
   // Makes the files, the edit, any new columns and the marker visible at once, retrying past other writers'
   // commits. Creates the table if there was none. Deletes no data file that a commit may yet name.
@@ -178,6 +195,8 @@ class Table {
 
   // The other methods answer as of the last Refresh or commit.
   virtual void Refresh() = 0;
+  // "delta", "iceberg" or "hudi".
+  virtual std::string_view format() const = 0;
   // -1 if there is no table.
   virtual int64_t version() const = 0;
   // Where the table is or will be. Empty if its catalog has yet to choose.
@@ -219,9 +238,13 @@ class Table {
   virtual std::optional<int64_t> MarkerInName(const std::string& /*writer*/, std::string_view /*name*/) const {
     return std::nullopt;
   }
+  // False if another engine wrote the file, whatever else its name says.
+  virtual bool MayBeOurs(std::string_view /*name*/) const { return true; }
   // Visits the name of each file there that the table refers to, or lately did. Refreshes.
   virtual void VisitFiles(const std::function<void(std::string_view name, bool has_live_rows)>& visit) = 0;
 
+  // Whether another engine has begun a write that would fail if a compaction came before its end.
+  virtual bool HasPendingWrite() { return false; }
   // The size of data files, and the time to keep old versions, that its properties ask for; else 0.
   virtual int64_t wanted_file_bytes() const = 0;
   virtual int64_t wanted_retention_ms() const = 0;
@@ -241,14 +264,17 @@ class Table {
 // Names each field after its key(), and drops its id.
 Schema WithIncomingNames(Schema schema);
 
-// For formats that use `key` and `ordering` only in upserts. Throws kConfig if either is set without those.
-void RequireNoKey(const TableSettings& settings);
+// For formats that have no key of their own. Throws kConfig if an upsert lacks `key`, or another mode has that or
+// `ordering`.
+void RequireKeyForUpsertsOnly(const TableSettings& settings);
 
-// Writes nothing. Throws kConfig if the place holds another format than the address says.
+// Writes nothing. Throws kConfig if the place holds another format than the address says, or several and it says none.
 std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& runtime);
 
-// The format of the table at a store's root, or empty. Throws kConfig if a relocation has put only files there.
-std::string_view TableFormatIn(ObjectStore& store);
+// The formats of the tables at a store's root. Throws kConfig if a relocation has put only files there.
+std::vector<std::string> TableFormatsIn(ObjectStore& store);
+// The first of those, or empty.
+std::string TableFormatIn(ObjectStore& store);
 // The format of the table that has this file or folder at its root, or empty.
 std::string_view TableFormatMarkedBy(std::string_view key);
 

@@ -53,7 +53,8 @@ struct TableAddress {
   std::string table;  // "namespace.name" in the catalog
   CatalogConfig catalog;
   StorageOptions storage;
-  std::string format;  // empty: what is there, else delta
+  std::string format;                 // empty: what is there, else delta
+  std::string preferred_format = {};  // without `format`, which to open where a folder holds several
   std::vector<PathMapping> map_paths;
   // What to do about history that is gone, if not to read a newer version.
   std::string way_out = {};

@@ -66,8 +66,10 @@ void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilte
 
 class AttemptFiles::DataFileWriter final : public FileWriter {
  public:
-  DataFileWriter(AttemptFiles& owner, const WriteLayout& layout, std::vector<Scalar> partition, NewFile file)
+  DataFileWriter(AttemptFiles& owner, const WriteLayout& layout, std::vector<Scalar> partition, const DataFile* from,
+                 NewFile file)
       : owner_(owner),
+        from_(from),
         partition_(std::move(partition)),
         file_(std::move(file)),
         writer_(
@@ -98,7 +100,10 @@ class AttemptFiles::DataFileWriter final : public FileWriter {
 
   PendingFile Close() override {
     const ColumnStats stats = writer_.Finish(file_.make_footer);
-    PendingFile pending = owner_.append_->Describe(file_.key, writer_.written_bytes(), partition_, stats);
+    PendingFile pending =
+        from_ != nullptr
+            ? owner_.append_->DescribeSuccessor(*from_, file_.key, writer_.written_bytes(), partition_, stats)
+            : owner_.append_->Describe(file_.key, writer_.written_bytes(), partition_, stats);
     {
       const std::scoped_lock lock(owner_.mutex_);
       owner_.keys_to_discard_.push_back(file_.key);
@@ -109,6 +114,7 @@ class AttemptFiles::DataFileWriter final : public FileWriter {
 
  private:
   AttemptFiles& owner_;
+  const DataFile* const from_;
   const std::vector<Scalar> partition_;
   NewFile file_;
   ParquetWriter writer_;
@@ -138,7 +144,8 @@ PartitionedWriter& AttemptFiles::NewWriter(const WriteLayout& layout, const Data
     const std::string name = fmt::format("{}{:05}.parquet", name_prefix_, serial);
     NewFile file = from != nullptr ? append_->StartSuccessor(*from, folder, name, serial, marker_)
                                    : append_->StartFile(folder, name, serial, marker_);
-    return std::make_unique<DataFileWriter>(*this, layout, partition, std::move(file));
+    file.upload->Expect(std::min(options_.rolling_bytes, 1024 * kGiB) * 2);
+    return std::make_unique<DataFileWriter>(*this, layout, partition, from, std::move(file));
   };
   const std::scoped_lock lock(mutex_);
   return writers_.emplace_back(layout, std::move(options));

@@ -4,6 +4,8 @@
 #include <bit>
 #include <tuple>
 
+#include "table/arrival.h"
+
 namespace lakefeed {
 namespace {
 
@@ -33,26 +35,29 @@ void BatchKeys::Grow() {
     SlotOf(winner.hash, std::string_view(bytes_).substr(winner.bytes_at, winner.key_size)) = ++number;
 }
 
-void BatchKeys::Offer(uint64_t hash, std::string_view key, std::string_view ordering, int64_t run, int64_t row) {
+void BatchKeys::Offer(uint64_t hash, std::string_view key, std::string_view ordering, std::string_view arrival,
+                      int64_t row) {
+  arrival_size_ = arrival.size();
   if (4 * winners_.size() >= 3 * slots_.size()) Grow();
   uint32_t& slot = SlotOf(hash, key);
-  Winner offered{hash, bytes_.size(), static_cast<uint32_t>(key.size()), static_cast<uint32_t>(ordering.size()), run,
-                 row};
+  Winner offered{hash, bytes_.size(), static_cast<uint32_t>(key.size()), static_cast<uint32_t>(ordering.size()), row};
   if (slot == 0) {
     const uint64_t bit = hash >> filter_shift_;
     filter_[bit / 64] |= uint64_t{1} << bit % 64;
     winners_.push_back(offered);
     slot = static_cast<uint32_t>(winners_.size());
-    bytes_.append(key).append(ordering);
+    bytes_.append(key).append(ordering).append(arrival);
     return;
   }
   Winner& held = winners_[slot - 1];
-  if (std::tuple(ordering, run, row) < std::tuple(OrderingOf(held), held.run, held.row)) return;
+  held.is_contested |= ordering == OrderingOf(held) && !AreOrdered(arrival, ArrivalOf(held));
+  if (std::tuple(ordering, arrival, row) < std::tuple(OrderingOf(held), ArrivalOf(held), held.row)) return;
+  offered.is_contested = held.is_contested;
   if (ordering.size() <= held.ordering_size) {
     offered.bytes_at = held.bytes_at;
-    std::ranges::copy(ordering, &bytes_[held.bytes_at + held.key_size]);
+    std::ranges::copy(arrival, std::ranges::copy(ordering, &bytes_[held.bytes_at + held.key_size]).out);
   } else {
-    bytes_.append(key).append(ordering);
+    bytes_.append(key).append(ordering).append(arrival);
   }
   held = offered;
 }

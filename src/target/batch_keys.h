@@ -20,8 +20,8 @@ class BatchKeys {
     size_t bytes_at;
     uint32_t key_size;
     uint32_t ordering_size;
-    int64_t run;  // with `row`, the order of arrival
     int64_t row;
+    bool is_contested = false;  // two rows of its key were offered, and nothing told which came later
     bool is_outranked = false;  // by a stored row, or a remembered delete
     bool is_stored = false;
   };
@@ -29,7 +29,8 @@ class BatchKeys {
   // Room for so many.
   explicit BatchKeys(int64_t expected);
 
-  void Offer(uint64_t hash, std::string_view key, std::string_view ordering, int64_t run, int64_t row);
+  // All arrivals are of one length.
+  void Offer(uint64_t hash, std::string_view key, std::string_view ordering, std::string_view arrival, int64_t row);
 
   // Quick, and seldom true for a key that is absent.
   bool MayHave(uint64_t hash) const {
@@ -44,6 +45,9 @@ class BatchKeys {
   std::string_view OrderingOf(const Winner& winner) const {
     return std::string_view(bytes_).substr(winner.bytes_at + winner.key_size, winner.ordering_size);
   }
+  std::string_view ArrivalOf(const Winner& winner) const {
+    return std::string_view(bytes_).substr(winner.bytes_at + winner.key_size + winner.ordering_size, arrival_size_);
+  }
   const std::vector<Winner>& winners() const { return winners_; }
 
  private:
@@ -51,7 +55,8 @@ class BatchKeys {
   void Grow();
 
   std::vector<Winner> winners_;
-  std::string bytes_;            // each one's key, and then its ordering
+  std::string bytes_;  // each one's key, ordering and arrival
+  size_t arrival_size_ = 0;
   std::vector<uint32_t> slots_;  // the number of a winner, from 1; 0 in a free slot
   int filter_shift_;
   std::vector<uint64_t> filter_;

@@ -7,6 +7,7 @@
 #include "base/checksum.h"
 #include "base/text.h"
 #include "format/arrow_util.h"
+#include "target/layout_fit.h"
 
 namespace lakefeed {
 namespace {
@@ -41,14 +42,6 @@ void AppendWord(std::string& bytes, uint64_t word) {
   bytes.append(reinterpret_cast<const char*>(&word), sizeof(word));
 }
 
-Type AllNullable(Type type) {
-  for (Field& field : type.fields) {
-    field.nullable = true;
-    field.type = AllNullable(std::move(field.type));
-  }
-  return type;
-}
-
 bool IsPlain(const DerivedColumn& recipe) {
   return recipe.transform == Transform::kIdentity && !recipe.compute && recipe.source.size() == 1;
 }
@@ -76,7 +69,7 @@ KeyColumns::KeyColumns(const WriteLayout& layout, const UpsertTerms& terms, cons
   add_all(config.settings.key.empty() ? terms.key : config.settings.key, "key");
   if (recipes_.empty()) throw Error(ErrorKind::kConfig, "an upsert needs `key`: the columns that name a row");
   named_key_size_ = recipes_.size();
-  for (const size_t column : config.upsert.within_partition ? layout.partition_columns : std::vector<size_t>()) {
+  for (const size_t column : terms.is_key_within_partition ? layout.partition_columns : std::vector<size_t>()) {
     AddPart(layout, {column}, layout.schema.fields[column].name);
     if (!parts_.fields.back().type.is_text() || recipes_.back().compute) continue;
     // They share a folder with null.

@@ -4,6 +4,7 @@
 
 #include "format/conform.h"
 #include "table/history.h"
+#include "target/constraints.h"
 
 namespace lakefeed {
 
@@ -36,6 +37,14 @@ Schema VisibleColumns(const WriteLayout& layout) {
   return schema;
 }
 
+Type AllNullable(Type type) {
+  for (Field& field : type.fields) {
+    field.nullable = true;
+    field.type = AllNullable(std::move(field.type));
+  }
+  return type;
+}
+
 // Unpartitioned rows are encoded while they are still in the processor's cache. Rows to be sorted into partitions come
 // in larger batches, so that each partition gets many at once; with their sorted copies, they get about an eighth of
 // the memory.
@@ -60,7 +69,8 @@ LayoutFit::LayoutFit(const Schema& incoming, std::vector<size_t> stored, const W
       stores_all_(stored_.size() == incoming.fields.size()),
       incoming_(ColumnsOf(incoming, stored_)),
       visible_(VisibleColumns(layout)),
-      before_deriving_(visible_) {
+      before_deriving_(visible_),
+      unconstrained_(layout.constraints.empty() ? Schema() : AllNullable(visible_)) {
   for (const DerivedColumn& derived : layout.derived) {
     if (derived.column < visible_.fields.size()) before_deriving_.fields[derived.column].nullable = true;
   }
@@ -69,6 +79,11 @@ LayoutFit::LayoutFit(const Schema& incoming, std::vector<size_t> stored, const W
 RowBatch LayoutFit::Apply(const RowBatch& rows) const {
   RowBatch conformed = FitRows(stores_all_ ? rows : ColumnsOf(rows, stored_), incoming_, before_deriving_, false);
   return layout_.derived.empty() ? std::move(conformed) : WithDerived(conformed);
+}
+
+std::map<int64_t, std::string> LayoutFit::FindViolations(const RowBatch& rows) const {
+  if (layout_.constraints.empty()) return {};
+  return lakefeed::FindViolations(FitRows(ColumnsOf(rows, stored_), incoming_, unconstrained_, false), layout_);
 }
 
 RowBatch LayoutFit::WithDerived(const RowBatch& rows) const {

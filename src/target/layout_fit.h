@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "target/target_config.h"
@@ -11,6 +12,9 @@ std::vector<size_t> StoredAmong(const Schema& incoming, const TargetConfig& conf
 Schema ColumnsOf(const Schema& schema, const std::vector<size_t>& columns);
 // Those of a layout that the table shows.
 Schema VisibleColumns(const WriteLayout& layout);
+
+// The type, with every field at any depth allowed to be null.
+Type AllNullable(Type type);
 
 // How much input should go into one RowBatch.
 int64_t BatchBytesFor(const WriteLayout& layout, const Runtime& runtime);
@@ -27,6 +31,9 @@ class LayoutFit {
   const Schema& visible() const { return visible_; }
   // Throws kData for a value that the table cannot take.
   RowBatch Apply(const RowBatch& rows) const;
+  bool has_constraints() const { return !layout_.constraints.empty(); }
+  // The rows that break a constraint of the layout, each with the reason. Apply does not look for those.
+  std::map<int64_t, std::string> FindViolations(const RowBatch& rows) const;
 
  private:
   RowBatch WithDerived(const RowBatch& rows) const;
@@ -37,6 +44,7 @@ class LayoutFit {
   Schema incoming_;
   Schema visible_;
   Schema before_deriving_;
+  Schema unconstrained_;  // in which all may be null
 };
 
 }  // namespace lakefeed

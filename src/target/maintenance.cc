@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "progress/progress_store.h"
 #include "storage/backoff.h"
 #include "target/compaction.h"
@@ -65,7 +66,9 @@ class Maintainer::Round {
       return std::ranges::all_of(edit.changes,
                                  [&](const FileChange& change) { return live.contains(StateOf(change.file)); });
     };
-    edit.still_holds = holds;
+    // A pipeline can compact later, and the other engine would lose its work.
+    const auto may_go_on = [&] { return operation != Operation::kCompactOften || !table_.HasPendingWrite(); };
+    edit.still_holds = [&] { return holds() && may_go_on(); };
     // Either may refresh. The commit must then be planned on the same files and columns.
     try {
       table_.Recover(kMaintenanceWriter, owner_.config_.settings);
@@ -74,7 +77,7 @@ class Maintainer::Round {
       return std::nullopt;
     }
     const auto previous = table_.MarkerOf(kMaintenanceWriter).transform(Attempt::FromNumber);
-    if (table_.Read("")->schema != snapshot_->schema || !holds()) return std::nullopt;
+    if (table_.Read("")->schema != snapshot_->schema || !edit.still_holds()) return std::nullopt;
     const Attempt attempt{previous.value_or(Attempt()).batch + 1,
                           Attempt::FromNumber(static_cast<int64_t>(runtime.random->Next() >> 1)).tag};
     AttemptFiles attempt_files(table_, {}, operation, owner_.config_, kMaintenanceWriter, attempt, runtime);
@@ -180,7 +183,19 @@ Tended Maintainer::CompactRoutinely() {
   return tended;
 }
 
+// After a migration, or under XTable, two tables name the same files, and neither knows what the other needs.
+void Maintainer::RequireAlone() const {
+  std::vector<std::string> others = TableFormatsIn(*table_.access().StoreAt(table_.Roots().front()));
+  std::erase(others, table_.format());
+  if (others.empty()) return;
+  throw Error(ErrorKind::kConfig,
+              "cannot delete files of {}: its folder also holds a table in the format {}, which may need them. If that "
+              "table is no longer used, delete its metadata first",
+              config_.Describe(), Join(others, " and "));
+}
+
 Tended Maintainer::Expire(int64_t age_ms) {
+  RequireAlone();
   if (const int64_t wanted_ms = table_.wanted_retention_ms(); wanted_ms > age_ms && !options_.is_forced) {
     WarnOnce(fmt::format("the properties of {} keep old versions for {}, so younger ones do not expire unless forced",
                          config_.Describe(), FormatDuration(wanted_ms)));
@@ -200,6 +215,7 @@ Tended Maintainer::Expire(int64_t age_ms) {
 }
 
 Tended Maintainer::RemoveOrphans(int64_t age_ms) {
+  RequireAlone();
   const int64_t before_ms = runtime_.clock->NowMs() - age_ms;
   std::vector<Leftover> orphans = table_.FindOrphans();
   if (!options_.is_dry_run) table_.TendMetadata(config_.settings);

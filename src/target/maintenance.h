@@ -34,14 +34,16 @@ class Maintainer {
 
   // Throws kUnavailable if others keep changing the files.
   Tended Compact();
-  // At most one commit, of bounded size; none if it is not due, or another writer comes between.
+  // At most one commit, of bounded size; none if it is not due, or another writer comes between or is at work.
   Tended CompactRoutinely();
+  // Both throw kConfig if the folder holds a second table.
   Tended Expire(int64_t age_ms);
   Tended RemoveOrphans(int64_t age_ms);
 
  private:
   class Round;
 
+  void RequireAlone() const;
   bool MayYetBeCommitted(const Leftover& file, const std::vector<std::string>& writers) const;
   void Remove(std::vector<Leftover> files, Tended& tended) const;
 

@@ -116,6 +116,18 @@ RowBatch LayoutReader::Complete(const DataFile& file, const PlacedRows& read) co
   return MakeBatch(std::move(columns), LengthOf(rows));
 }
 
+std::vector<int64_t> ReadRowIds(const TableSnapshot& snapshot, const WriteLayout& layout, const DataFile& file,
+                                const RowSet& places, const Runtime& runtime) {
+  const WriteLayout only_ids = WithLineage({}, LineageOf(layout));
+  std::vector<int64_t> ids;
+  LayoutReader(snapshot, only_ids, runtime).Read(file, places, true, [&](const RowBatch& rows) {
+    const Array column = ChildOf(rows, 0);
+    for (int64_t row = 0; row < LengthOf(rows); ++row)
+      ids.push_back(static_cast<int64_t>(std::get<Int128>(ScalarAt(column, {TypeKind::kInt64}, row))));
+  });
+  return ids;
+}
+
 std::vector<PendingFile> MoveRows(const TableSnapshot& snapshot, const std::vector<Move>& moves, AttemptFiles& files,
                                   const Runtime& runtime) {
   const WriteLayout& layout = files.append().moved_layout();

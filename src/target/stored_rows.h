@@ -55,6 +55,10 @@ class LayoutReader {
   StoredColumns columns_;
 };
 
+// The ids of a file's rows at some places, in the order of those. `layout` has lineage, and the file a first row id.
+std::vector<int64_t> ReadRowIds(const TableSnapshot& snapshot, const WriteLayout& layout, const DataFile& file,
+                                const RowSet& places, const Runtime& runtime);
+
 // Files of one partition whose live rows go to new files together.
 struct Move {
   std::vector<DataFile> files;

@@ -1,14 +1,17 @@
 #include "target/table_target.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/checksum.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "format/exact_json.h"
+#include "format/json/json_writer.h"
 #include "table/file_access.h"
 #include "table/history.h"
+#include "table/sift.h"
 #include "target/layout_fit.h"
 #include "target/progress_place.h"
 #include "target/stored_rows.h"
@@ -33,6 +36,8 @@ class TableAttempt final : public SharedAttempt {
   TableAttempt(Table& table, const Schema& incoming, const BatchTerms& terms, const TargetConfig& config,
                const std::string& pipeline, const Runtime& runtime)
       : table_(table),
+        incoming_(incoming),
+        set_aside_(terms.set_aside),
         replaces_(terms.replaces && table.version() >= 0),
         deleted_keys_(terms.replaces ? DeletedKeys() : terms.deleted_keys),
         files_(table, ColumnsOf(incoming, StoredAmong(incoming, config)),
@@ -43,7 +48,9 @@ class TableAttempt final : public SharedAttempt {
 
   const Schema& schema() const override { return fit_.visible(); }
   int64_t batch_bytes() const override { return batch_bytes_; }
-  void Write(int worker, const RowBatch& rows) override { writer_.Write(worker, fit_.Apply(rows)); }
+  void Write(int worker, const RowBatch& rows, const Array& /*arrivals*/) override {
+    writer_.Write(worker, fit_.Apply(Screen(rows)));
+  }
 
   AttemptResult Close() override {
     AttemptResult result{writer_.Close(), deleted_keys_};
@@ -81,7 +88,24 @@ class TableAttempt final : public SharedAttempt {
   }
 
  private:
+  // Sets aside the rows that break a constraint, and gives the others.
+  RowBatch Screen(const RowBatch& rows) const {
+    const std::map<int64_t, std::string> violations = fit_.FindViolations(rows);
+    if (violations.empty()) return rows;
+    for (const auto& [row, reason] : violations) {
+      std::string text;
+      AppendStrictJson(text, rows, incoming_, row);
+      set_aside_(text, reason);
+    }
+    std::vector<int32_t> kept(LengthOf(rows));
+    std::ranges::iota(kept, 0);
+    std::erase_if(kept, [&](int32_t row) { return violations.contains(row); });
+    return TakeRows(rows, kept);
+  }
+
   Table& table_;
+  const Schema incoming_;
+  const BadRowSink set_aside_;
   const bool replaces_;
   const DeletedKeys deleted_keys_;
   AttemptFiles files_;
@@ -130,6 +154,27 @@ class TableTarget final : public Target {
     return any;
   }
 
+  RowCensus CountRows() override {
+    Refresh();
+    if (version() < 0) return {};
+    const auto snapshot = table_->Read("");
+    const std::vector<DataFile> files = snapshot->plan_files({});
+    std::atomic<int64_t> rows = 0;
+    std::atomic<int64_t> in_others_files = 0;
+    ParallelFor(files.size(), runtime_.threads, [&](size_t i) {
+      const DataFile& file = files[i];
+      const bool is_counted = file.rows >= 0 && !file.deleted_rows && file.key_deletes.empty() && !file.merged_rows;
+      int64_t live = is_counted ? file.rows : 0;
+      const BatchStream stream = is_counted ? nullptr : ReadDataFile(*snapshot, file, {});
+      while (const RowBatch batch = stream ? stream() : nullptr) live += LengthOf(batch);
+      rows += live;
+      const bool is_ours =
+          AttemptOfFile(*table_, pipeline_, file.path) || AttemptOfFile(*table_, kMaintenanceWriter, file.path);
+      if (!is_ours || !table_->MayBeOurs(BaseName(file.path)) || file.merged_rows) in_others_files += live;
+    });
+    return {rows, in_others_files};
+  }
+
   Location location() const override { return table_->location(); }
 
   std::shared_ptr<ObjectStore> OpenProgress(bool may_write) override {
@@ -147,8 +192,12 @@ class TableTarget final : public Target {
 
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override {
     config_.settings.is_compacted_often = upkeeper_.compacts();
-    if (config_.upserts() && !schema.fields.empty())
+    if (config_.upserts() && !schema.fields.empty()) {
+      // A follower tells new rows from updated ones by it.
+      if (table_->format() != "hudi" && (version() < 0 || Property(kCreatedProperty)))
+        config_.settings.records[kKeyProperty] = DumpJson(config_.settings.key);
       return NewUpsertWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);
+    }
     return std::make_unique<TableAttempt>(*table_, schema, terms, config_, pipeline_, runtime_);
   }
 

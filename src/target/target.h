@@ -11,7 +11,7 @@
 
 namespace lakefeed {
 
-// Takes a row that the target cannot, as JSON, and the reason. May throw, to stop the batch.
+// Takes a row that the target cannot, as JSON, and the reason. May throw, to stop the batch. Thread-safe.
 using BadRowSink = std::function<void(std::string_view row, const std::string& reason)>;
 
 // What an attempt needs beside its rows.
@@ -30,6 +30,13 @@ struct AttemptResult {
   DeletedKeys deleted_keys = {};  // for the next state
   int64_t rows_updated = 0;
   int64_t rows_deleted = 0;
+  std::optional<int64_t> rows_gained = {};  // by the target, where that is not one for each row given
+};
+
+// A table's live rows.
+struct RowCensus {
+  int64_t rows = 0;
+  int64_t in_others_files = 0;  // that neither this pipeline nor a compaction of ours has written
 };
 
 // What became of the files that a target keeps open across commits.
@@ -48,10 +55,9 @@ class AttemptWriter {
   // How much input should go into one RowBatch.
   virtual int64_t batch_bytes() const = 0;
 
-  // Both are thread-safe. Each thread gives its own `worker`, a small number. Rows arrive in the order of their runs,
-  // and within a run, which one worker writes, in the order of its calls.
-  virtual void BeginRun(int /*worker*/, int64_t /*run*/) {}
-  virtual void Write(int worker, const RowBatch& rows) = 0;
+  // Thread-safe. Each thread gives its own `worker`, a small number. `arrivals` are the rows' own, packed as
+  // table/arrival.h has them; only an upsert needs them, and other modes may get null.
+  virtual void Write(int worker, const RowBatch& rows, const Array& arrivals) = 0;
   // After the last row: does what needs them all. With no rows it only checks the settings.
   virtual void Settle() {}
   // Makes all rows durable, and gives the files that it has closed.
@@ -106,6 +112,8 @@ class Target {
   virtual std::optional<std::string> Property(std::string_view key) const = 0;
   // From any writer, or from one attempt of this pipeline. Refreshes, and may take as long as listing its files.
   virtual bool HasRows(std::optional<Attempt> of) = 0;
+  // Refreshes, and may read the footer and the deletes of every file.
+  virtual RowCensus CountRows() { return {}; }
   // Empty if its catalog has yet to choose.
   virtual Location location() const = 0;
   // The pipeline's own folder, for progress and quarantine; null if that is not known until Create. A run calls

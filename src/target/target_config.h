@@ -18,8 +18,7 @@ struct UpsertRules {
   bool mirrors = false;  // the rows may have kChangeTypeColumn, which is obeyed and not stored
 
   // For jobs that were Hudi's.
-  bool within_partition = false;  // a key in another partition is another key
-  bool defers_to_table = false;   // on whether the ordering counts against stored rows
+  bool defers_to_table = false;  // on whether the ordering counts against stored rows
 };
 
 // What a pipeline does for its table between batches. Each is on by default only if lakefeed created the table.

@@ -3,13 +3,18 @@
 #include <algorithm>
 #include <atomic>
 #include <ranges>
+#include <set>
+#include <unordered_map>
 
+#include "base/checksum.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "format/arrow_util.h"
 #include "format/column_builder.h"
 #include "format/json/json_writer.h"
 #include "sql/sql_engine.h"
 #include "sql/sql_text.h"
+#include "table/arrival.h"
 #include "table/row_diff.h"
 #include "target/layout_fit.h"
 
@@ -41,6 +46,28 @@ void SortDistinct(std::vector<Scalar>& values) {
   values.assign(numbers.begin(), numbers.end());
 }
 
+// The columns and members that a condition may name, as dotted paths in lower case. `a.b['c']` gives a.b.c.
+std::set<std::string> PathsIn(std::string_view condition) {
+  const std::vector<SqlToken> tokens = Tokenize(condition);
+  std::set<std::string> paths;
+  for (size_t at = 0; at < tokens.size();) {
+    std::string path = tokens[at++].Name();
+    for (; !path.empty() && at + 1 < tokens.size(); at += tokens[at].Is(".") ? 2 : 3) {
+      const SqlToken& member = tokens[at + 1];
+      const bool is_method = at + 2 < tokens.size() && tokens[at + 2].Is("(");
+      if (tokens[at].Is(".") ? is_method : !tokens[at].Is("[") || member.kind != SqlToken::Kind::kString) break;
+      path += "." + (tokens[at].Is(".") ? member.Name() : FoldCase(member.text.substr(1, member.text.size() - 2)));
+    }
+    if (!path.empty()) paths.insert(std::move(path));
+  }
+  return paths;
+}
+
+Schema WithArrivals(Schema parts) {
+  parts.Add({"arrival", {TypeKind::kBinary}});
+  return parts;
+}
+
 }  // namespace
 
 UpsertBatch::UpsertBatch(Schema incoming, const KeyColumns& columns, const TargetConfig& config, const Runtime& runtime)
@@ -49,25 +76,21 @@ UpsertBatch::UpsertBatch(Schema incoming, const KeyColumns& columns, const Targe
       config_(config),
       runtime_(runtime),
       rows_(incoming_, runtime.MemoryBudget() / 8),
-      keys_(columns.parts(), runtime.MemoryBudget() / 32) {
+      keys_(WithArrivals(columns.parts()), runtime.MemoryBudget() / 32) {
   if (config.upsert.delete_when.empty()) return;
   engine_ = std::async(std::launch::async, [&runtime] {
     return std::make_shared<SqlEngine>(SqlOptions{runtime.MemoryBudget() / 4, runtime.threads}, runtime);
   });
 }
 
-void UpsertBatch::BeginRun(int worker, int64_t run) {
-  const std::scoped_lock lock(mutex_);
-  runs_[worker] = run;
-}
-
-void UpsertBatch::Add(int worker, const RowBatch& rows) {
+void UpsertBatch::Add(const RowBatch& rows, const Array& arrivals) {
   if (LengthOf(rows) == 0) return;
-  const size_t keys = keys_.Add(columns_.Extract(FitRows(rows, incoming_, columns_.sources(), true)));
+  const size_t keys =
+      keys_.Add(WithColumn(columns_.Extract(FitRows(rows, incoming_, columns_.sources(), true)), arrivals));
   const int64_t key_bytes = MemoryBytesOf(keys_.Get(keys));
   const size_t kept = rows_.Add(rows);
   const std::scoped_lock lock(mutex_);
-  chunks_.push_back({kept, keys, size_, LengthOf(rows), runs_[worker]});
+  chunks_.push_back({kept, keys, size_, LengthOf(rows), std::string(BytesAt(*arrivals, 0))});
   size_ += LengthOf(rows);
   key_bytes_ += key_bytes;
 }
@@ -96,9 +119,8 @@ void UpsertBatch::MarkByCondition() {
     engine->Run(fmt::format("SELECT {} FROM batch WHERE ({}\n)", QuoteName(number), config_.upsert.delete_when),
                 [&](const Schema&) { return mark; });
   } catch (const SqlError& error) {
-    const std::string_view cause = error.what();
     throw Error(
-        error.kind(), "in `delete_when`, {}{}", cause.substr(0, cause.find("\n\nLINE")),
+        error.kind(), "in `delete_when`, {}{}", error.WithoutQuotedLine().c_str(),
         error.kind() == ErrorKind::kConfig
             ? "\nA field of the files is a column once some record has a value for it, or `column_hints` names it."
             : "");
@@ -133,10 +155,9 @@ void UpsertBatch::MarkChanges() {
 }
 
 std::vector<std::pair<int64_t, std::string>> UpsertBatch::FindMisjudged(const RowBatch& rows, size_t rescued) const {
-  std::vector<std::string> judged;
+  std::set<std::string> judged = PathsIn(config_.upsert.delete_when);
   for (const Field& part : columns_.parts().fields | std::views::drop(columns_.key_size()))
-    judged.push_back(FoldCase(part.name));
-  for (const SqlToken& token : Tokenize(config_.upsert.delete_when)) judged.push_back(token.Name());
+    judged.insert(FoldCase(part.name));
   const Array values = ChildOf(rows, rescued);
   std::vector<std::pair<int64_t, std::string>> misjudged;
   for (int64_t row = 0; row < LengthOf(rows); ++row) {
@@ -144,9 +165,9 @@ std::vector<std::pair<int64_t, std::string>> UpsertBatch::FindMisjudged(const Ro
     const Json misfits =
         Json::parse(ValueText(values, incoming_.fields[rescued].type, row).value_or(""), nullptr, false);
     for (const auto& [path, value] : misfits.items()) {
-      const std::string name = FoldCase(path);
-      if (name.empty() ||
-          (!std::ranges::contains(judged, name) && !std::ranges::contains(judged, name.substr(name.rfind('.') + 1))))
+      const std::string misfit = FoldCase(path) + ".";
+      // A struct that did not fit has taken its members with it.
+      if (std::ranges::none_of(judged, [&](const std::string& name) { return (name + ".").starts_with(misfit); }))
         continue;
       misjudged.emplace_back(row, fmt::format("'{}' decides what becomes of it, and {} does not fit that column", path,
                                               Excerpt(DumpJson(value))));
@@ -155,7 +176,7 @@ std::vector<std::pair<int64_t, std::string>> UpsertBatch::FindMisjudged(const Ro
   return misjudged;
 }
 
-void UpsertBatch::Screen(const Schema& table_columns, std::string_view delete_flag, const BadRowSink& set_aside) {
+void UpsertBatch::Screen(const LayoutFit& fit, std::string_view delete_flag, const BadRowSink& set_aside) {
   deletes_.assign(size_, false);
   is_left_out_.assign(size_, false);
   if (config_.upsert.mirrors) MarkChanges();
@@ -165,13 +186,17 @@ void UpsertBatch::Screen(const Schema& table_columns, std::string_view delete_fl
 
   const auto rescued = incoming_.Named(kRescuedColumn);
   std::vector<size_t> required;
-  for (const Field& column : table_columns.fields) {
+  for (const Field& column : fit.visible().fields) {
     if (const auto given = column.nullable ? std::nullopt : incoming_.Match(column.key())) required.push_back(*given);
   }
   for (const Chunk& chunk : chunks_) {
     std::vector<std::pair<int64_t, std::string>> unfit = columns_.FindUnfit(keys_.Get(chunk.keys));
-    const RowBatch rows = unfit.empty() && required.empty() && !rescued ? nullptr : rows_.Get(chunk.rows);
+    const RowBatch rows =
+        unfit.empty() && required.empty() && !rescued && !fit.has_constraints() ? nullptr : rows_.Get(chunk.rows);
     if (rescued) unfit.append_range(FindMisjudged(rows, *rescued));
+    for (auto& [row, reason] : fit.FindViolations(rows)) {
+      if (!deletes_[chunk.first + row]) unfit.emplace_back(row, std::move(reason));
+    }
     for (const size_t column : required) {
       const Array values = ChildOf(rows, column);
       for (int64_t row = 0; row < chunk.count; ++row) {
@@ -237,7 +262,9 @@ void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit
     BatchKeys keys(size_ / parts);
     for (const Chunk& chunk : chunks_) {
       runtime_.ThrowIfStopped();
-      const KeyRows rows(columns_, keys_.Get(chunk.keys));
+      const RowBatch spooled = keys_.Get(chunk.keys);
+      const KeyRows rows(columns_, spooled);
+      const Array arrivals = ArrivalsOf(spooled);
       const std::vector<uint64_t> hashes = rows.Hashes();
       for (int64_t row = 0; row < chunk.count; ++row) {
         keys.Prefetch(hashes[std::min(row + BatchKeys::kPrefetchDistance, chunk.count - 1)]);
@@ -246,10 +273,49 @@ void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit
           continue;
         rows.Key(row, key);
         if (with_ordering) rows.Ordering(row, ordering);
-        keys.Offer(hashes[row], key, ordering, chunk.run, chunk.first + row);
+        keys.Offer(hashes[row], key, ordering, BytesAt(*arrivals, row), chunk.first + row);
       }
     }
     visit(keys);
+  }
+}
+
+void UpsertBatch::RequireOrder(BatchKeys& keys) const {
+  const auto is_open = [](const BatchKeys::Winner& winner) { return winner.is_contested && !winner.is_outranked; };
+  if (std::ranges::none_of(keys.winners(), is_open)) return;
+  // Gives each row that might as well have won, with the row that has.
+  const auto visit_rivals = [&](const Chunk& chunk, const std::function<void(int64_t row, int64_t winner)>& visit) {
+    const RowBatch spooled = keys_.Get(chunk.keys);
+    const KeyRows rows(columns_, spooled);
+    const Array arrivals = ArrivalsOf(spooled);
+    const std::vector<uint64_t> hashes = rows.Hashes();
+    std::string bytes;
+    for (int64_t row = 0; row < chunk.count; ++row) {
+      rows.Key(row, bytes);
+      const BatchKeys::Winner* const winner = keys.Find(hashes[row], bytes);
+      if (winner == nullptr || !is_open(*winner) || is_left_out_[chunk.first + row]) continue;
+      rows.Ordering(row, bytes);
+      if (bytes == keys.OrderingOf(*winner) && !AreOrdered(BytesAt(*arrivals, row), keys.ArrivalOf(*winner)))
+        visit(row, winner->row);
+    }
+  };
+  const std::vector<size_t> stored = StoredAmong(incoming_, config_);
+  const Schema stored_columns = ColumnsOf(incoming_, stored);
+  std::unordered_map<int64_t, uint64_t> effects;  // by winner: a hash of what the first of its rivals would store
+  for (const Chunk& chunk : chunks_) {
+    runtime_.ThrowIfStopped();
+    const RowBatch rows = ColumnsOf(rows_.Get(chunk.rows), stored);
+    visit_rivals(chunk, [&](int64_t row, int64_t winner) {
+      std::string text;
+      AppendJson(text, rows, stored_columns, row);
+      const uint64_t effect = deletes_[chunk.first + row] ? 0 : Hash64(text);
+      if (effects.emplace(winner, effect).first->second == effect) return;
+      throw Error(ErrorKind::kData,
+                  "the SQL gives differing rows for one key, and nothing tells which came last; one is\n  {}\nSet "
+                  "`ordering` to columns that tell them apart, end the SQL with ORDER BY, or have it give one row for "
+                  "each key.",
+                  Excerpt(text));
+    });
   }
 }
 
@@ -261,25 +327,26 @@ RowBatch UpsertBatch::Choose(const RowBatch& rows, const Chunk& chunk, const std
   return std::ssize(kept) == chunk.count ? rows : TakeRows(rows, kept);
 }
 
-void UpsertBatch::VisitRows(const std::vector<bool>& chosen,
-                            const std::function<void(int, const RowBatch&)>& visit) const {
+void UpsertBatch::VisitRows(const std::vector<bool>& chosen, const RowVisitor& visit) const {
   // In the order of the input, so that keys that were close stay so.
   std::vector<Chunk> ordered = chunks_;
-  std::ranges::stable_sort(ordered, {}, &Chunk::run);
+  std::ranges::stable_sort(ordered, {}, &Chunk::first_arrival);
   const auto workers = static_cast<int>(std::min<int64_t>(runtime_.threads, size_ / kRowsPerWorker + 1));
   std::atomic<size_t> next = 0;
   RunThreads(workers, [&](int worker) {
     for (size_t i = next++; i < ordered.size(); i = next++) {
       runtime_.ThrowIfStopped();
       const RowBatch rows = Choose(rows_.Get(ordered[i].rows), ordered[i], chosen);
-      if (LengthOf(rows) > 0) visit(worker, rows);
+      if (LengthOf(rows) > 0) visit(worker, rows, ordered[i].first);
     }
   });
 }
 
 void UpsertBatch::VisitKeys(const std::vector<bool>& chosen, const BatchConsumer& visit) const {
+  const auto parts = std::views::iota(size_t{0}, columns_.parts().fields.size()) | std::ranges::to<std::vector>();
   for (const Chunk& chunk : chunks_) {
-    if (const RowBatch keys = Choose(keys_.Get(chunk.keys), chunk, chosen); LengthOf(keys) > 0) visit(keys);
+    const RowBatch keys = Choose(ColumnsOf(keys_.Get(chunk.keys), parts), chunk, chosen);
+    if (LengthOf(keys) > 0) visit(keys);
   }
 }
 

@@ -93,6 +93,7 @@ UpsertPlan::UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns,
   batch.ForEachPartOfKeys([&](BatchKeys& keys) {
     if (!stored) stored = choosing.get();
     Resolve(keys, *stored, remembered, orders_against_table);
+    batch.RequireOrder(keys);
   });
   for (const DataFile& file : stored->files) seen_.insert(StateOf(file));
 }
@@ -118,7 +119,9 @@ void UpsertPlan::Resolve(BatchKeys& keys, Candidates& stored, const RememberedDe
     if (hit.winner->is_outranked) return;
     if (!losses_.contains(hit.file)) losses_.emplace(hit.file, stored.Exact(hit.file));
     const bool is_replaced = !std::exchange(hit.winner->is_stored, true) && !batch_.Deletes(hit.winner->row);
-    (is_replaced ? losses_.at(hit.file).replaced : losses_.at(hit.file).deleted).Add(hit.position);
+    Losses& losses = losses_.at(hit.file);
+    (is_replaced ? losses.replaced : losses.deleted).Add(hit.position);
+    if (is_replaced && losses.file.first_row_id) losses.heirs.emplace_back(hit.position, hit.winner->row);
   };
   // If others have left a key in several rows, it must win against all of them, and then replaces all. Where those are
   // too many to hold, they are found again.

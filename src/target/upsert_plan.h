@@ -20,6 +20,8 @@ class UpsertPlan {
     DataFile file;
     RowSet replaced = {};
     RowSet deleted = {};
+    // If the file gives its rows ids: the place of each replaced row, with the number of the row that replaces it.
+    std::vector<std::pair<int64_t, int64_t>> heirs = {};
   };
 
   // `snapshot` is null if there is nothing to merge with. `batch`, `columns` and `probe` must outlive it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "format/column_builder.h"
 #include "table/row_diff.h"
 #include "target/layout_fit.h"
 #include "target/upsert_plan.h"
@@ -37,19 +38,16 @@ class UpsertWriter final : public AttemptWriter {
   const Schema& schema() const override { return fit_.visible(); }
   int64_t batch_bytes() const override { return BatchBytesFor(layout(), runtime_); }
 
-  void BeginRun(int worker, int64_t run) override { batch_.BeginRun(worker, run); }
-  void Write(int worker, const RowBatch& rows) override { batch_.Add(worker, rows); }
+  void Write(int /*worker*/, const RowBatch& rows, const Array& arrivals) override { batch_.Add(rows, arrivals); }
 
   void Settle() override {
-    batch_.Screen(fit_.visible(), table_terms_.delete_flag, terms_.set_aside);
+    batch_.Screen(fit_, table_terms_.delete_flag, terms_.set_aside);
     const bool orders_against_table =
         table_terms_.orders_against_table || (!config_.upsert.defers_to_table && !config_.settings.ordering.empty());
     UpsertPlan& plan = plan_.emplace(batch_, columns_, snapshot_, remembered_, orders_against_table, probe_);
     edit_.still_holds = [this, &plan] { return table_.version() < 0 || plan.HoldsIn(table_.Read("")); };
 
-    PartitionedWriter& writer = files_.NewWriter(layout());
-    batch_.VisitRows(plan.written(), [&](int worker, const RowBatch& rows) { writer.Write(worker, fit_.Apply(rows)); });
-    written_ = writer.Close();
+    WriteWinners(plan);
     DropLosers(plan);
     // A commit that only adds rows is its own feed.
     if (const WriteLayout* const feed = files_.append().feed_layout(); feed != nullptr && !plan.losses().empty())
@@ -63,7 +61,7 @@ class UpsertWriter final : public AttemptWriter {
 
   AttemptResult Close() override {
     if (replaces_) edit_ = RemoveAllFiles(table_);
-    return {written_, remembered_.stored(), updated_, deleted_};
+    return {written_, remembered_.stored(), updated_, deleted_, written_rows_ - updated_ - deleted_};
   }
 
   void Discard() override { files_.Discard(); }
@@ -75,6 +73,41 @@ class UpsertWriter final : public AttemptWriter {
 
  private:
   const WriteLayout& layout() const { return files_.append().layout(); }
+
+  // By the numbers of the batch's rows: the id of the row that each replaces, or -1. Empty if none has one.
+  std::vector<int64_t> InheritedIds(const UpsertPlan& plan, const WriteLayout& with_lineage) const {
+    std::vector<int64_t> ids;
+    for (const auto& [index, losses] : plan.losses()) {
+      if (losses.heirs.empty()) continue;
+      ids.resize(batch_.size(), -1);
+      auto heirs = losses.heirs;
+      std::ranges::sort(heirs);
+      const std::vector<int64_t> stored = ReadRowIds(*snapshot_, with_lineage, losses.file, losses.replaced, runtime_);
+      Require(stored.size() == heirs.size(), "each replaced row is live");
+      for (size_t i = 0; i < heirs.size(); ++i) ids[heirs[i].second] = stored[i];
+    }
+    return ids;
+  }
+
+  // An updated row keeps its id, where rows have ids. The commit that last changed it stays null, which means this one.
+  void WriteWinners(const UpsertPlan& plan) {
+    const WriteLayout& with_lineage = files_.append().moved_layout();
+    const std::vector<int64_t> ids =
+        with_lineage.has_lineage ? InheritedIds(plan, with_lineage) : std::vector<int64_t>();
+    PartitionedWriter& writer = files_.NewWriter(ids.empty() ? layout() : with_lineage);
+    batch_.VisitRows(plan.written(), [&](int worker, const RowBatch& rows, int64_t first) {
+      if (ids.empty()) return writer.Write(worker, fit_.Apply(rows));
+      const Field field{.type = {TypeKind::kInt64}};
+      ColumnBuilder column(field);
+      for (int64_t row = first; column.length < LengthOf(rows); ++row) {
+        if (plan.written()[row]) ids[row] < 0 ? column.AddNull() : column.Add(ids[row]);
+      }
+      writer.Write(worker,
+                   WithColumn(WithColumn(fit_.Apply(rows), column.Take()), Repeat(field.type, {}, LengthOf(rows))));
+    });
+    written_ = writer.Close();
+    written_rows_ = std::ranges::count(plan.written(), true);
+  }
 
   void DropLosers(const UpsertPlan& plan) {
     for (const auto& [index, losses] : plan.losses()) {
@@ -95,24 +128,32 @@ class UpsertWriter final : public AttemptWriter {
   }
 
   void WriteFeed(const UpsertPlan& plan, const WriteLayout& feed) {
-    PartitionedWriter& writer = files_.NewWriter(feed);
     const LayoutReader reader(*snapshot_, layout(), runtime_);
-    for (const auto& [index, losses] : plan.losses()) {
-      for (const ChangeType type : {ChangeType::kDelete, ChangeType::kPreimage}) {
-        const RowSet& places = type == ChangeType::kDelete ? losses.deleted : losses.replaced;
-        if (places.count() == 0) continue;
-        reader.Read(losses.file, places, true,
-                    [&](const RowBatch& rows) { writer.Write(0, WithChangeType(rows, type)); });
+    // The old rows keep their partition as the table spells it, so each partition has a writer of its own.
+    std::map<std::string, std::vector<const UpsertPlan::Losses*>> partitions;
+    for (const auto& [index, losses] : plan.losses()) partitions[losses.file.partition].push_back(&losses);
+    for (const auto& [partition, in_files] : partitions) {
+      PartitionedWriter& writer = files_.NewWriter(feed, &in_files.front()->file);
+      for (const UpsertPlan::Losses* losses : in_files) {
+        for (const ChangeType type : {ChangeType::kDelete, ChangeType::kPreimage}) {
+          const RowSet& places = type == ChangeType::kDelete ? losses->deleted : losses->replaced;
+          if (places.count() == 0) continue;
+          reader.Read(losses->file, places, true,
+                      [&](const RowBatch& rows) { writer.Write(0, WithChangeType(rows, type)); });
+        }
       }
+      edit_.feed.append_range(writer.Close());
     }
+    PartitionedWriter& writer = files_.NewWriter(feed);
     std::vector<bool> inserting = plan.written();
     for (size_t row = 0; row < inserting.size(); ++row) inserting[row] = inserting[row] && !plan.updating()[row];
     for (const ChangeType type : {ChangeType::kPostimage, ChangeType::kInsert}) {
-      batch_.VisitRows(
-          type == ChangeType::kInsert ? inserting : plan.updating(),
-          [&](int worker, const RowBatch& rows) { writer.Write(worker, WithChangeType(fit_.Apply(rows), type)); });
+      batch_.VisitRows(type == ChangeType::kInsert ? inserting : plan.updating(),
+                       [&](int worker, const RowBatch& rows, int64_t) {
+                         writer.Write(worker, WithChangeType(fit_.Apply(rows), type));
+                       });
     }
-    edit_.feed = writer.Close();
+    edit_.feed.append_range(writer.Close());
   }
 
   Table& table_;
@@ -136,6 +177,7 @@ class UpsertWriter final : public AttemptWriter {
   std::vector<PendingFile> written_;
   int64_t updated_ = 0;
   int64_t deleted_ = 0;
+  int64_t written_rows_ = 0;
 };
 
 }  // namespace

@@ -29,6 +29,8 @@ constexpr Fuzzer kFuzzers[] = {
     {"csv", FuzzCsv},
     {"avro", FuzzAvro},
     {"delta_log", FuzzDeltaLog, true},
+    {"iceberg_metadata", FuzzIcebergMetadata, true},
+    {"hudi_commit", FuzzHudiCommit, true},
     {"deletion_vector", FuzzDeletionVector, true},
     {"hudi_log", FuzzHudiLog},
     {"arroyo_state", FuzzArroyoState},

@@ -14,6 +14,8 @@ void FuzzJson(std::string_view input);
 void FuzzCsv(std::string_view input);
 void FuzzAvro(std::string_view input);
 void FuzzDeltaLog(std::string_view input);
+void FuzzIcebergMetadata(std::string_view input);
+void FuzzHudiCommit(std::string_view input);
 void FuzzDeletionVector(std::string_view input);
 void FuzzHudiLog(std::string_view input);
 void FuzzArroyoState(std::string_view input);

@@ -28,6 +28,22 @@ void ReadFiles(const std::vector<DataFile>& files, const FileAccess& access) {
   }
 }
 
+void UseTable(const Location& root, const char* format, int use) {
+  const auto table = OpenTable({.path = root, .format = format}, ConfinedRuntime());
+  if (table->version() < 0) return;
+  switch (use) {
+    case 0: return ReadFiles(table->Read("")->plan_files({}), table->access());
+    case 1: return void(table->History()->After(table->History()->Before(table->format() == "iceberg" ? "" : "0"), {}));
+    case 2: return void(table->History()->ReceiptsSince(0));
+    case 3: return table->VisitNamedFiles([](const NamedFile&) {});
+    case 4: return void(table->PlanExpiry(INT64_MAX / 2, {}));
+    default:
+      table->MarkerOf("default");
+      table->FindUndoneCommit("default", 0);
+      table->PlanAppend(table->InputSchema(), {});
+  }
+}
+
 }  // namespace
 
 void FuzzAvro(std::string_view input) {
@@ -51,19 +67,26 @@ void FuzzDeltaLog(std::string_view input) {
     WriteFile(root.Child(fmt::format("_delta_log/{:020}.json", version)), input.substr(0, end));
     input.remove_prefix(std::min(end + 2, input.size()));
   }
-  const auto table = OpenTable({.path = root, .format = "delta"}, ConfinedRuntime());
-  if (table->version() < 0) return;
-  switch (use) {
-    case 0: return ReadFiles(table->Read("")->plan_files({}), table->access());
-    case 1: return void(table->History()->After(table->History()->Before("0"), {}));
-    case 2: return void(table->History()->ReceiptsSince(0));
-    case 3: return table->VisitNamedFiles([](const NamedFile&) {});
-    case 4: return void(table->PlanExpiry(INT64_MAX / 2, {}));
-    default:
-      table->MarkerOf("default");
-      table->FindUndoneCommit("default", 0);
-      table->PlanAppend(table->InputSchema(), {});
-  }
+  UseTable(root, "delta", use);
+}
+
+// The first byte chooses what the table is used for.
+void FuzzIcebergMetadata(std::string_view input) {
+  const int use = TakeChoice(input) % 6;
+  const Location root = FreshFolder();
+  WriteFile(root.Child("metadata/v1.metadata.json"), input);
+  UseTable(root, "iceberg", use);
+}
+
+// The same for the one commit of a table in the first layout, whose commits are JSON.
+void FuzzHudiCommit(std::string_view input) {
+  const int use = TakeChoice(input) % 6;
+  const Location root = FreshFolder();
+  WriteFile(root.Child(".hoodie/hoodie.properties"),
+            "hoodie.table.name=t\nhoodie.table.version=6\nhoodie.table.type=COPY_ON_WRITE\nhoodie.table.timeline."
+            "timezone=UTC\n");
+  WriteFile(root.Child(".hoodie/20260101000000000.commit"), input);
+  UseTable(root, "hudi", use);
 }
 
 // Delta's descriptor of an inline vector, or a count and the vector as Delta and Iceberg store it.

@@ -56,7 +56,7 @@ def test_both_change_one_table(table, version):
     table.expire()
     table.load(rows([12], "gone"))
     table.expect_ids(sorted(set(expected) - {11, 12}))
-    table.pipe.run("--full-refresh")
+    table.pipe.run("--full-refresh", "--yes")
     table.expect_ids(sorted(set(range(20)) - {3, 6, 9, 11, 12}))
 
 

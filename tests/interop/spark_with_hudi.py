@@ -41,7 +41,7 @@ class Shared:
     def configure(self, version=None, properties=None, source=None, **target):
         properties = (properties or {}) | ({"hoodie.table.version": version} if version else {})
         self.pin(version)
-        target |= {"format": "hudi", "properties": properties}
+        target = {"mode": "append", **target, "format": "hudi", "properties": properties}
         self.pipe.configure(target=target, batch={"max_files": 1}, **(source or {}))
 
     def pin(self, version):

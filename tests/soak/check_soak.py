@@ -17,7 +17,7 @@ import time
 
 import pytest
 
-from servers import Proxy
+from servers import HOLLOW_FAULTS, Proxy
 from soak.lanes import Lane
 from watching import Watched
 
@@ -46,8 +46,11 @@ class Weather:
             return "refuse"
         if self.is_calm or self.dice.random() > 0.02:
             return None
-        fault = self.dice.choice(["refuse", "throttle", "lose the reply", "cut the reply", "stall", "land late"])
+        faults = ["refuse", "throttle", "lose the reply", "cut the reply", "stall", "land late", "hollow", "hollow"]
+        fault = self.dice.choice(faults)
         self.counts[f"request: {fault}"] += 1
+        if fault == "hollow":
+            return self.dice.choice(HOLLOW_FAULTS)
         if fault == "stall":
             return time.sleep(self.dice.uniform(0, 3))
         if fault == "land late":

@@ -206,7 +206,7 @@ TEST_P(ChangesOfRows, AFullRefreshIsWholeOrNotAtAll) {
     world.Put(world.rival, {40});
     EXPECT_EQ(world.Run(world.rival), std::nullopt);
     before = std::exchange(world.expected, own);
-    world.ours.refreshes = true;
+    world.ours.refreshes = world.ours.may_lose_rows = true;
     return world.Run(world.ours, tap);
   };
   AtEachOperation(

@@ -9,6 +9,7 @@
 
 #include "storage/azure_account.h"
 #include "storage/byte_stream.h"
+#include "storage/multipart_upload.h"
 #include "support.h"
 
 namespace lakefeed::test {
@@ -223,6 +224,28 @@ TEST_F(StoreContract, CopiesOnlyTheListedVersionInsideTheService) {
   store->Delete(key);
   EXPECT_THROW(CopyObject(*store, listed, *other, "stale"), ObjectChanged);
   EXPECT_EQ(List({}), Keys{"other/" + key});
+}
+
+// R2 refuses an upload whose parts differ in size.
+TEST(MultipartUpload, PartsOfALargeObjectHaveOneSize) {
+  struct Sizes final : PartUploads {
+    PartLimits limits() const override { return {}; }
+    std::string Begin(std::string_view) override { return "id"; }
+    std::string PutPart(const OpenUpload&, int, std::string_view bytes) override {
+      return std::to_string(bytes.size());
+    }
+    void Complete(const OpenUpload&, const std::vector<std::string>& tags, int64_t) override { all = tags; }
+
+    std::vector<std::string> all;
+  } sizes;
+  const TempFolder folder;
+  const Runtime runtime;
+  const auto store = runtime.Open(folder / "out", {});
+  const auto upload = StartMultipartUpload(*store, sizes, "key");
+  const std::string bytes(8 * kMiB, 'x');
+  for (int i = 0; i < 1010; ++i) upload->Append(bytes);
+  upload->Finish();
+  EXPECT_EQ(sizes.all, std::vector(1010, std::to_string(bytes.size())));
 }
 
 TEST(AzureAccount, TakesOnlyAzuresOwnHosts) {

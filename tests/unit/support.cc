@@ -51,6 +51,9 @@ class TappedStore final : public ObjectStore, PartUploads {
   void Delete(std::string_view key) override {
     Call("Delete", key, [&] { real_->Delete(key); });
   }
+  void DeleteIfUnchanged(const ObjectInfo& listed) override {
+    Call("Delete", listed.key, [&] { real_->DeleteIfUnchanged(listed); });
+  }
   bool CopyFrom(ObjectStore& from, const ObjectInfo& object, std::string_view key) override {
     const auto* const tapped = dynamic_cast<TappedStore*>(&from);
     return Ask("CopyFrom", key,
@@ -100,6 +103,7 @@ class TappedStore final : public ObjectStore, PartUploads {
       const std::scoped_lock lock(mutex);
       if (store.tap_.is_dead) store.tap_.remains.emplace_back(std::move(real));
     }
+    void Expect(int64_t bytes) override { real->Expect(bytes); }
     void Append(std::string_view bytes) override { real->Append(bytes); }
     std::string Prepare() override {
       return store.Ask("Prepare", key, [&] { return real->Prepare(); });

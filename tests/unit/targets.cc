@@ -60,6 +60,7 @@ void ConfigureRest(TargetConfig& config, bool forgetful) {
 
 void ConfigureHudi(TargetConfig& config, bool forgetful) {
   config.format = "hudi";
+  config.mode = WriteMode::kAppend;
   config.settings.key = {"id"};
   config.settings.properties = {{"hoodie.keep.min.commits", forgetful ? "1" : "2"},
                                 {"hoodie.keep.max.commits", forgetful ? "2" : "3"}};

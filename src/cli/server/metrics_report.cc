@@ -105,6 +105,10 @@ std::string FormatMetrics(const PipelineConfig& config, const Reading& reading, 
   families.Add("lakefeed_schema_changes_total", reading.column_changes_total, "Columns added or changed.");
   families.Add("lakefeed_retries_total", reading.retries, "Requests to storage or a catalog that were sent again.");
   families.Add("lakefeed_outages_total", reading.outages, "Times that the run had to wait out a failure.");
+  if (config.shared_progress) {
+    families.Add("lakefeed_checkpoint_malformed_entries_total", config.shared_progress->malformed_entries(),
+                 "Entries of Streamer's checkpoint that were skipped.");
+  }
   AddSources(families, reading);
   families.Add("lakefeed_memory_budget_bytes", runtime.MemoryBudget(), "As --memory, or its default.");
   families.Add("process_resident_memory_bytes", ResidentBytes(), "Resident memory.");

@@ -344,6 +344,10 @@ CsvDialect DetectCsvDialect(std::string_view head, bool is_whole, const TextOpti
         "'{}' is taken for a CSV header, though the row below it looks like one too; `skip_rows` settles it",
         Excerpt(Trim(first.raw))));
   }
+  if (is_header &&
+      std::ranges::any_of(first.cells, [](const std::string& name) { return name.size() > kNameBytesMax; }))
+    throw DamagedFile("its header has a name of more than {} bytes; if that row is data, set `header: false`",
+                      kNameBytesMax);
   dialect.preamble_bytes = (is_header ? first.raw.end() : first.raw.begin()) - head.begin();
   if (is_header) dialect.header_row = Trim(first.raw);
   NameColumns(first, is_header, is_header ? first.cells.size() : sample.width, options, dialect);

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <span>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "format/json/document_framer.h"
@@ -29,6 +32,9 @@ class JsonParser : public TextParser {
     } else if (HasTooManyKeys() && (sink.rows == nullptr || !sink.rows->skips_unknown_keys())) {
       sink.refuse(record,
                   {fmt::format("it has more than {} keys; `max_columns` raises that limit", options_.columns_max)});
+    } else if (record.size() > kNameBytesMax && HasLongKey() &&
+               (sink.rows == nullptr || !sink.rows->skips_unknown_keys())) {
+      sink.refuse(record, {fmt::format("it has a key of more than {} bytes", kNameBytesMax)});
     } else if (sink.rows == nullptr) {
       sink.shape->ObserveRecord(tree_.root());
     } else if (const auto refusal = sink.rows->AddJson(tree_.root())) {
@@ -42,6 +48,11 @@ class JsonParser : public TextParser {
     size_t keys = 0;
     for (auto member = tree_.root().begin(); member != tree_.root().end(); ++member) ++keys;
     return keys > options_.columns_max;
+  }
+
+  bool HasLongKey() const {
+    return std::ranges::any_of(std::span(&tree_.root(), tree_.root().span),
+                               [](const JsonNode& node) { return node.key.size() > kNameBytesMax; });
   }
 
   const TextOptions& options_;

@@ -6,6 +6,8 @@
 #include <parquet/metadata.h>
 #include <parquet/statistics.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "base/version.h"
 #include "format/arrow_util.h"
@@ -121,6 +123,10 @@ void DescribeChunk(const ColumnChunk& chunk, int64_t offset, parquet::ColumnChun
                  has_dictionary && chunk.plain_pages > 0, dictionary_pages, data_pages);
 }
 
+bool HasTimes(const Type& type) {
+  return type.is_temporal() || std::ranges::any_of(type.fields, HasTimes, &Field::type);
+}
+
 }  // namespace
 
 std::string MakeParquetFooter(const Schema& schema, PageCodec codec, NarrowDecimals decimals,
@@ -149,7 +155,10 @@ std::string MakeParquetFooter(const Schema& schema, PageCodec codec, NarrowDecim
     builder->Finish(plain_bytes, static_cast<int16_t>(&group - row_groups.data()));
   }
   const auto sink = Check(arrow::io::BufferOutputStream::Create());
-  const auto metadata = entries.empty() ? nullptr : std::make_shared<arrow::KeyValueMetadata>();
+  const auto metadata = entries.empty() && !HasTimes(schema) ? nullptr : std::make_shared<arrow::KeyValueMetadata>();
+  // Parquet has no other way to tell Spark that days before 1582 are in the proleptic calendar, as they are from its
+  // version 3.1 on. Without it, Spark shifts them or fails, as its rebase mode says.
+  if (HasTimes(schema)) metadata->Append("org.apache.spark.version", "3.1.0");
   for (const auto& [key, value] : entries) metadata->Append(key, value);
   parquet::WriteFileMetaData(*file->Finish(metadata), sink.get());
   return Check(sink->Finish())->ToString();

@@ -362,10 +362,14 @@ std::string_view ParquetReader::tail() const { return state_->file->tail(); }
 
 bool ParquetReader::has_field_ids() const { return state_->has_field_ids; }
 
-bool ParquetReader::has_hybrid_calendar() const {
+Calendar ParquetReader::calendar() const {
   const auto& keys = state_->metadata->key_value_metadata();
-  return keys && (keys->Contains("org.apache.spark.legacyDateTime") || keys->Contains("org.apache.spark.legacyINT96") ||
-                  keys->Get("org.apache.spark.version").ValueOr("").starts_with("2."));
+  if (!keys || !(keys->Contains("org.apache.spark.legacyDateTime") || keys->Contains("org.apache.spark.legacyINT96") ||
+                 keys->Get("org.apache.spark.version").ValueOr("").starts_with("2.")))
+    return Calendar::kProleptic;
+  const std::string zone = keys->Get("org.apache.spark.timeZone").ValueOr("");
+  return zone == "UTC" || zone == "Etc/UTC" || zone == "GMT" || zone == "Z" ? Calendar::kHybridInUtc
+                                                                            : Calendar::kHybrid;
 }
 
 ValueRange ParquetReader::RangeIn(int row_group, size_t column) const {

@@ -11,6 +11,10 @@
 
 namespace lakefeed {
 
+// How a file counts old days. Spark's legacy calendar is Julian before 1582, and before 1900 it also gives time zones
+// other offsets.
+enum class Calendar : uint8_t { kProleptic, kHybridInUtc, kHybrid };
+
 // Reads a Parquet file of any writer into our types: unsigned integers widen, and decimals past 38 digits
 // become text. Columns that can hold only nulls are left out. Throws DamagedFile, and what the store throws. One thread
 // at a time.
@@ -37,8 +41,7 @@ class ParquetReader {
 
   // Whether any column of the file, wanted or not, has a field id.
   bool has_field_ids() const;
-  // Spark before 3.0, or on request, counts days before 1582 in the Julian calendar.
-  bool has_hybrid_calendar() const;
+  Calendar calendar() const;
   // What the footer says of a column of schema(). Bounds are given only where they are surely of its type.
   ValueRange RangeIn(int row_group, size_t column) const;
 

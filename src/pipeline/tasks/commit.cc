@@ -134,6 +134,7 @@ class Committer {
     Try("remove a note in the progress", [&] { feed_.progress().RemoveNote(order_.attempt); });
     MaintainTarget(feed_, tally, previous_commit_ms);
     feed_.RequireStanding();
+    sources_.Release();
     return sources_.backlog().empty() ? planner_.Idle() : Plan(config_, order_.sizing, runtime_);
   }
 

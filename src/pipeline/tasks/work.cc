@@ -72,14 +72,17 @@ class Worker {
   }
 
   Output StartWriting() {
-    if (config_.sources[order_.divided].bad_data == BadData::kQuarantine) feed_.SettleProgress();
+    if (std::ranges::contains(config_.sources, BadData::kQuarantine, &SourceConfig::bad_data)) feed_.SettleProgress();
     bad_records_ = std::make_unique<BadRecords>(config_, feed_.progress(), order_.attempt, [] {}, try_.tag);
     const auto begin = [this](const Schema& schema) {
-      writer_ = feed_.target().BeginShared(schema, feed_.TermsFor(order_.attempt, false));
+      BatchTerms terms = feed_.TermsFor(order_.attempt, false);
+      terms.set_aside = std::bind_front(&BadRecords::AddRow, bad_records_.get());
+      writer_ = feed_.target().BeginShared(schema, terms);
       writer_->Join(order_.ticket, order_.previous, try_);
       return writer_->batch_bytes();
     };
-    return {begin, [this](int worker, const RowBatch& rows) { writer_->Write(worker, rows); },
+    return {begin,
+            [this](int worker, const RowBatch& rows, const Array& arrivals) { writer_->Write(worker, rows, arrivals); },
             [this](const SourceConfig& source, const BadRecord& record) { bad_records_->Add(source, record, true); }};
   }
 

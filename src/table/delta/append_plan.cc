@@ -169,6 +169,7 @@ AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, cons
     plan.table.metadata["configuration"][key] = value;
   }
   plan.layout.schema = schema.Logical();
+  plan.layout.constraints = schema.Constraints();
   FindDerivedColumns(schema, incoming, plan.layout);
   LayOutFiles(schema, plan);
   PlanChanges(settings.operation, plan);

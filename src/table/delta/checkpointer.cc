@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "format/parquet/parquet_writer.h"
 #include "format/row_builder.h"
+#include "table/delta/checkpoint_file.h"
 
 namespace lakefeed::delta {
 namespace {
@@ -18,51 +19,12 @@ constexpr int64_t kActionsPerCommit = 20;
 // Deletes go one by one, and must not hold up the next batch for long.
 constexpr int kDeletesMax = 2000;
 
-// Streams actions into a Parquet file.
-class CheckpointFile {
- public:
-  explicit CheckpointFile(std::unique_ptr<Upload> upload)
-      : upload_(std::move(upload)),
-        writer_(CheckpointSchema(), {PageCodec::Kind::kSnappy},
-                [this](std::string_view bytes) { upload_->Append(bytes); }),
-        rows_(CheckpointSchema(), {.new_columns = NewColumns::kIgnore},
-              [this](const RowBatch& rows) { writer_.Append(rows, 0, LengthOf(rows)); }) {}
-
-  void Add(std::string_view name, const Json& body) {
-    std::string text = fmt::format(R"({{"{}":{}}})", name, DumpJson(body));
-    const size_t size = text.size();
-    text.append(Buffer::kSlack, '\n');
-    // Whatever our own serialiser wrote and the schema can hold is an ordinary record.
-    if (rows_.TryAddJson(text.data(), text.data() + size + 1, true) == nullptr) {
-      throw Error(ErrorKind::kData, "an action in the log has a field of the wrong type: {}", Excerpt(text));
-    }
-    pending_bytes_ += size;
-    if (pending_bytes_ >= 4 * kMiB) {
-      rows_.Flush();
-      pending_bytes_ = 0;
-    }
-  }
-
-  Json Finish(int64_t version) {
-    rows_.Flush();
-    writer_.Finish();
-    upload_->Finish();
-    return {{"version", version}, {"size", writer_.rows()}, {"sizeInBytes", writer_.written_bytes()}};
-  }
-
- private:
-  std::unique_ptr<Upload> upload_;
-  ParquetWriter writer_;
-  RowBuilder rows_;
-  size_t pending_bytes_ = 0;
-};
-
 }  // namespace
 
 Json WriteCheckpoint(const DeltaLog& log, ObjectStore& store,
                      const std::function<bool(const std::string&, Json&)>& keeps) {
   const Snapshot& snapshot = log.snapshot();
-  CheckpointFile file(store.StartUpload(CheckpointKey(snapshot.version)));
+  CheckpointFile file(log, store.StartUpload(CheckpointKey(snapshot.version)));
   file.Add("protocol", snapshot.protocol);
   file.Add("metaData", snapshot.metadata);
   for (const auto& [app_id, transaction] : snapshot.transactions) file.Add("txn", transaction);
@@ -77,13 +39,6 @@ Json WriteCheckpoint(const DeltaLog& log, ObjectStore& store,
 void Checkpointer::Tend() {
   if (!IsDue()) return;
   const Snapshot& snapshot = log_.snapshot();
-  if (snapshot.IsTrue("delta.checkpoint.writeStatsAsStruct") ||
-      EqualsIgnoringCase(snapshot.Property("delta.checkpoint.writeStatsAsJson").value_or(""), "false")) {
-    WarnOnce(
-        "the table's delta.checkpoint.writeStatsAs properties ask for checkpoints that lakefeed does not write; "
-        "another engine must write them");
-    return;
-  }
   // Another writer may have made one, and the checkpoint must hold what the store holds now.
   log_.Load();
   if (!IsDue() || !EndsInOurCommit()) return;

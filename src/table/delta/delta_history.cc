@@ -63,6 +63,13 @@ class DeltaHistory final : public TableHistory {
     int64_t version = NumberOf(position);
     if (version > newest())
       access_->ThrowGone(fmt::format("the log of {} was cut back from version {} to {}", name(), version, newest()));
+    // A log that was put back to an older copy may have grown past that version again.
+    const auto read_id = MemberOr<uint64_t>(Json::parse(position), "commit", 0);
+    if (const uint64_t id = read_id == 0 ? 0 : IdAt(version); id != 0 && id != read_id) {
+      access_->ThrowGone(fmt::format(
+          "version {} of {} is not the one that was read: the table was restored from a backup, or switched to a copy",
+          version, name()));
+    }
     // The files can be made only once the columns are known, so their sizes are counted first.
     CommitRun sizes;
     const int64_t last = limits.until.empty() ? newest() : std::min(newest(), NumberOf(limits.until));
@@ -136,7 +143,15 @@ class DeltaHistory final : public TableHistory {
   std::string name() const { return log_.store().root().ToString(); }
 
   std::string PositionAt(int64_t version) const {
-    return DumpJson({{"format", "delta"}, {"table", Member(log_.snapshot().metadata, "id")}, {"version", version}});
+    Json position = {{"format", "delta"}, {"table", Member(log_.snapshot().metadata, "id")}, {"version", version}};
+    if (const uint64_t id = IdAt(version); id != 0) position["commit"] = id;
+    return DumpJson(position);
+  }
+
+  // 0 where there is no such commit, or no longer.
+  uint64_t IdAt(int64_t version) const {
+    if (version < 0 || version == newest()) return version < 0 ? 0 : log_.snapshot().commit_id;
+    return log_.store().Get(CommitKey(version)).transform(CommitId).value_or(0);
   }
 
   const DeltaLog& ShapeAt(int64_t version) {

@@ -41,6 +41,13 @@ int64_t Snapshot::DurationMs(std::string_view key, int64_t fallback_ms) const {
   return *duration;
 }
 
+uint64_t CommitId(std::string_view text) {
+  const size_t start = text.starts_with(R"({"commitInfo")") ? 0 : text.find("\n{\"commitInfo\"");
+  if (start == std::string_view::npos) return Hash64(text);
+  const Json line = Json::parse(text.substr(start, text.find('\n', start + 1) - start), nullptr, false);
+  return Member(Member(line, "commitInfo"), "timestamp").is_null() ? Hash64(text) : Hash64(DumpJson(line));
+}
+
 bool IsAbsolute(std::string_view path) {
   return path.starts_with('/') || path.starts_with("file:") ||
          (path.contains(":/") && path.find(":/") + 1 == path.find('/') &&
@@ -84,6 +91,7 @@ std::optional<std::string> DeltaLog::TryLoad(int64_t version_max, bool may_be_sh
   }
   if (const auto text = checkpoint_.version < 0 ? std::nullopt : store_->Get(CommitKey(checkpoint_.version))) {
     last_commit_hash_ = Hash64(*text);
+    snapshot_.commit_id = CommitId(*text);
     VisitCommit(*text, store_->Describe(CommitKey(checkpoint_.version)), Actions::kOfTable,
                 [this](const std::string& name, Json& body) {
                   if (name == "commitInfo") Apply(name, body);
@@ -159,6 +167,7 @@ void DeltaLog::ApplyCommit(std::string_view text) {
               [&](const std::string& name, Json& body) { actions.emplace_back(name, std::move(body)); });
   for (auto& [name, body] : actions) Apply(name, body);
   snapshot_.version = version;
+  snapshot_.commit_id = CommitId(text);
   last_commit_hash_ = Hash64(text);
 }
 

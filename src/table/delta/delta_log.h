@@ -23,6 +23,7 @@ struct Snapshot {
   std::map<std::string, Json> transactions;  // by appId
   std::map<std::string, Json> domains;       // live ones, by name
   int64_t commit_timestamp = 0;              // the newest in-commit timestamp
+  uint64_t commit_id = 0;                    // as CommitId; 0 if only a checkpoint is left of this version
 
   std::optional<int64_t> TransactionVersion(const std::string& app_id) const;
   std::optional<std::string> Property(std::string_view key) const;
@@ -30,6 +31,9 @@ struct Snapshot {
   // A property such as "interval 30 days". Throws kConfig.
   int64_t DurationMs(std::string_view key, int64_t fallback_ms) const;
 };
+
+// Tells a commit from another that a copy of the table has under the same version. A relocation does not change it.
+uint64_t CommitId(std::string_view text);
 
 // Whether an action's path is a URI or starts at the root, and not at the table.
 bool IsAbsolute(std::string_view path);

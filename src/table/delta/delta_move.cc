@@ -214,7 +214,7 @@ class DeltaMove final : public TableMove {
   }
 
   void PublishPresent() {
-    if (FollowsOn() || version() == 0) return;
+    if (FollowsOn() || (version() == 0 && !NewestVersions().empty())) return;
     const Json hint = WriteCheckpoint(log_, *to_, [&](const std::string& name, Json& action) {
       if (name == "add") rewriter_.Move(name, action);
       return name == "add";

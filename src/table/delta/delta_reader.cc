@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/calendar.h"
 #include "base/checksum.h"
 #include "base/text.h"
 #include "format/convert.h"
@@ -128,7 +129,17 @@ DataFile FileMaker::Of(const Json& action, bool is_earlier) const {
     file.first_row_id = action["baseRowId"].get<int64_t>();
     file.sequence = MemberOr<int64_t>(action, "defaultRowCommitVersion", 0);
   }
+  file.added_ms = MemberOr<int64_t>(action, "modificationTime", 0);
   for (const auto& [id, value] : file.constants) AppendKey(file.partition, value);
+  // A time without an offset is in its writer's zone, which the log does not record. It reads as UTC here, but other
+  // engines may read it otherwise, so it must stay as it is spelt.
+  const auto lacks_offset = [&](size_t column) {
+    const Json* const stored = StoredValue(values, column);
+    if (!shape_.schema.fields[column].type.is_zoned() || stored == nullptr || !stored->is_string()) return false;
+    const auto time = ParseIsoTime(stored->get<std::string>());
+    return time && time->form != ParsedTime::Form::kZoned;
+  };
+  if (std::ranges::any_of(partition_columns_, lacks_offset)) file.partition += file.stated_partition = DumpJson(values);
   if (const Json& vector = Member(action, "deletionVector"); !vector.is_null()) {
     file.deleted_count = MemberOr<int64_t>(vector, "cardinality", 0);
     file.deletes_id = Hash64(DumpJson({Member(vector, "pathOrInlineDv"), Member(vector, "offset")}));

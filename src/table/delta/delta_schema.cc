@@ -12,11 +12,14 @@
 namespace lakefeed::delta {
 namespace {
 
+constexpr int kJsonDepthMax = 1000;
 constexpr int64_t kColumnIdMax = INT32_MAX - 1000;  // the last are reserved
 constexpr const char* kGenerationKey = "delta.generationExpression";
 constexpr const char* kMaxIdProperty = "delta.columnMapping.maxColumnId";
 // The incoming name of a column that had to be renamed.
 constexpr const char* kOriginKey = "lakefeed.origin";
+// Where Spark keeps the type of a column that has CHAR(n) or VARCHAR(n) in it.
+constexpr const char* kSparkTypeKey = "__CHAR_VARCHAR_TYPE_STRING";
 
 constexpr std::pair<std::string_view, TypeKind> kTypeNames[] = {
     {"boolean", TypeKind::kBool},
@@ -81,6 +84,74 @@ Type ReadType(const Json& stored, const std::string& column, bool physical) {
   return type;
 }
 
+// Walks Spark's spelling of a column's type, such as struct<a:varchar(3),b:array<char(2)>>, beside the type itself.
+class LengthLimits {
+ public:
+  LengthLimits(std::string_view spelt, std::vector<Constraint>& found) : rest_(spelt), found_(found) {}
+
+  void Walk(const Type& type, std::vector<size_t> path) {
+    if (path.size() > kJsonDepthMax) return;
+    const std::string name = FoldCase(Trim(TakeUntil("<(,>")));
+    if (rest_.starts_with('(')) {
+      const auto length = ParseInteger(Trim(TakeUntil(")").substr(1)));
+      rest_.remove_prefix(rest_.empty() ? 0 : 1);
+      if (length && type.is_text() && (name == "varchar" || name == "char")) found_.push_back({path, length});
+    }
+    for (size_t place = 0; rest_.starts_with(place == 0 ? '<' : ','); ++place) {
+      rest_.remove_prefix(1);
+      // The spelling is not updated when a struct gains a member.
+      const auto member = name == "struct" ? type.Named(TakeName()) : std::optional(place);
+      const bool is_known = member && *member < type.fields.size();
+      path.push_back(member.value_or(0));
+      Walk(is_known ? type.fields[*member].type : Type(), path);
+      path.pop_back();
+      TakeUntil(",>");
+      if (rest_.starts_with('>')) return rest_.remove_prefix(1);
+    }
+  }
+
+ private:
+  std::string_view TakeUntil(std::string_view ends) {
+    const std::string_view taken = rest_.substr(0, rest_.find_first_of(ends));
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  std::string TakeName() {
+    std::string name(Trim(TakeUntil(":")));
+    rest_.remove_prefix(rest_.empty() ? 0 : 1);
+    std::erase(name, '`');
+    return name;
+  }
+
+  std::string_view rest_;
+  std::vector<Constraint>& found_;
+};
+
+// Spark holds a NOT NULL member against every row, also one whose struct is null, unless a list or a map lies between.
+void FindConstraints(const Json& stored, const Type& type, std::vector<size_t> path, bool is_in_collection,
+                     std::vector<Constraint>& found) {
+  if (!type.is_nested()) return;
+  path.push_back(0);
+  if (type.kind != TypeKind::kStruct) {
+    for (const char* part : {"elementType", "keyType", "valueType"}) {
+      if (!stored.contains(part)) continue;
+      FindConstraints(stored[part], type.fields[path.back()].type, path, true, found);
+      ++path.back();
+    }
+    return;
+  }
+  for (const Json& member : stored.at("fields")) {
+    if (IsVoid(member)) continue;
+    const Field& field = type.fields[path.back()];
+    if (!field.nullable && path.size() > 1 && !is_in_collection) found.push_back({path});
+    if (const Json& spelt = Member(Member(member, "metadata"), kSparkTypeKey); spelt.is_string())
+      LengthLimits(spelt.get_ref<const std::string&>(), found).Walk(field.type, path);
+    FindConstraints(member.at("type"), field.type, path, is_in_collection, found);
+    ++path.back();
+  }
+}
+
 int64_t HighestId(const Json& stored) {
   int64_t highest = MemberOr<int64_t>(stored, kIdKey, 0);
   if (stored.is_structured()) {
@@ -92,7 +163,6 @@ int64_t HighestId(const Json& stored) {
 Json EmptyStruct() { return {{"type", "struct"}, {"fields", Json::array()}}; }
 
 void RequireSoundIds(const Json& stored, int depth) {
-  constexpr int kJsonDepthMax = 1000;
   if (depth > kJsonDepthMax) throw DamagedFile("its schema is nested too deeply");
   if (const Json& id = Member(stored, kIdKey); !id.is_null() && (!id.is_number_unsigned() || id > kColumnIdMax))
     throw DamagedFile("its schema has a column id of {}", Excerpt(id.is_structured() ? id.type_name() : DumpJson(id)));
@@ -146,6 +216,12 @@ std::vector<DeltaSchema::Computation> DeltaSchema::Computations() const {
           {MemberOr<std::string>(metadata, kGenerationKey, ""), metadata.contains("CURRENT_DEFAULT")});
   }
   return computations;
+}
+
+std::vector<Constraint> DeltaSchema::Constraints() const {
+  std::vector<Constraint> found;
+  FindConstraints(root_, Logical(), {}, false, found);
+  return found;
 }
 
 void DeltaSchema::Accommodate(const Schema& incoming, bool keep_local_times, Random& random) {

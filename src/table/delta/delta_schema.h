@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "format/types.h"
 #include "table/delta/delta_log.h"
+#include "table/table.h"
 
 namespace lakefeed::delta {
 
@@ -37,6 +38,9 @@ class DeltaSchema {
   };
   // One for each column of Logical().
   std::vector<Computation> Computations() const;
+
+  // Their paths lead through Logical().
+  std::vector<Constraint> Constraints() const;
 
   // Adds each field of `incoming`, at any depth, that is missing. Throws kConfig where a type does not
   // convert to the table's. Times without a zone are stored as UTC unless `keep_local_times`.

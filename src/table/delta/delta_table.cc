@@ -39,6 +39,7 @@ class DeltaTable final : public Table {
         checkpointer_(log_, runtime) {}
 
   void Refresh() override { log_.Update(); }
+  std::string_view format() const override { return "delta"; }
   int64_t version() const override { return log_.snapshot().version; }
   Location location() const override { return store_->root(); }
   FileAccess& access() const override { return *access_; }
@@ -173,7 +174,6 @@ class DeltaTable::Append final : public TableAppend {
                      Member(plan_.table.metadata, "partitionColumns")});
   }
 
-  // The entry is the `add` action's members, without braces, so that a commit can put more after them.
   PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                        const ColumnStats& stats) const override {
     Json values = Json::object();
@@ -181,26 +181,26 @@ class DeltaTable::Append final : public TableAppend {
       const auto text = PartitionText(partition, i);
       values[plan_.partition_keys[i]] = text ? Json(*text) : Json();
     }
-    const std::string add = DumpJson({{"path", PercentEncode(key, "-._~/=")},
-                                      {"partitionValues", std::move(values)},
-                                      {"size", bytes},
-                                      {"modificationTime", table_.runtime_.clock->NowMs()},
-                                      {"dataChange", ChangesRows(operation_)},
-                                      {"stats", StatsJson(plan_.layout.file_schema, stats, plan_.stats_columns_max)}});
-    return {.key = std::move(key), .bytes = bytes, .rows = stats.values, .entry = add.substr(1, add.size() - 2)};
+    return DescribeWith(std::move(key), bytes, std::move(values), stats);
+  }
+
+  PendingFile DescribeSuccessor(const DataFile& from, std::string key, int64_t bytes,
+                                const std::vector<Scalar>& partition, const ColumnStats& stats) const override {
+    if (from.stated_partition.empty()) return Describe(std::move(key), bytes, partition, stats);
+    return DescribeWith(std::move(key), bytes, Json::parse(from.stated_partition), stats);
   }
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
                        const MarkerChange& marker) override {
     DeltaLog& log = table_.log_;
-    std::optional<std::string> edit_actions;
+    std::optional<EditActions> edit_actions;
     int silences = 0;
     for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; log.Update()) {
       if (const auto outcome = Decided(files, edit, marker)) return *outcome;
       if (!edit_actions)
         edit_actions = WriteEditActions(log, edit, ChangesRows(operation_), marker, table_.runtime_.clock->NowMs());
       const int64_t version = log.snapshot().version + 1;
-      const std::string text = CommitText(files, marker) + *edit_actions;
+      const std::string text = CommitText(files, *edit_actions, marker);
       if (log.TryCommit(text)) {
         table_.StartWatch(marker.writer, marker.next, version - 1).Note(log, version, text);
         return CommitOutcome::kLanded;
@@ -217,6 +217,17 @@ class DeltaTable::Append final : public TableAppend {
   }
 
  private:
+  // The entry is the `add` action's members, without braces, so that a commit can put more after them.
+  PendingFile DescribeWith(std::string key, int64_t bytes, Json values, const ColumnStats& stats) const {
+    const std::string add = DumpJson({{"path", PercentEncode(key, "-._~/=")},
+                                      {"partitionValues", std::move(values)},
+                                      {"size", bytes},
+                                      {"modificationTime", table_.runtime_.clock->NowMs()},
+                                      {"dataChange", ChangesRows(operation_)},
+                                      {"stats", StatsJson(plan_.layout.file_schema, stats, plan_.stats_columns_max)}});
+    return {.key = std::move(key), .bytes = bytes, .rows = stats.values, .entry = add.substr(1, add.size() - 2)};
+  }
+
   std::optional<std::string> PartitionText(const std::vector<Scalar>& partition, size_t index) const {
     const Field& field = plan_.layout.schema.fields[plan_.layout.partition_columns[index]];
     std::string text = ScalarText(partition[index], field.type);
@@ -300,9 +311,7 @@ class DeltaTable::Append final : public TableAppend {
       info.update(
           {{"operation", ChangesRows(operation_) ? "MERGE" : "OPTIMIZE"}, {"operationParameters", Json::object()}});
     }
-    // An upsert gives an updated row a new id.
-    if (plan_.moved_layout.has_lineage && operation_ != Operation::kUpsert)
-      info["tags"]["delta.rowTracking.preserved"] = "true";
+    if (plan_.moved_layout.has_lineage) info["tags"]["delta.rowTracking.preserved"] = "true";
     if (marker.expected && !marker.accepts_history && table_.watches_.contains(marker.writer))
       info["lakefeed"]["recent"] = table_.watches_.at(marker.writer).RecentCommits(now_ms);
     if (Supports(plan_.table, "inCommitTimestamp") && plan_.table.IsTrue("delta.enableInCommitTimestamps")) {
@@ -311,7 +320,8 @@ class DeltaTable::Append final : public TableAppend {
     return info;
   }
 
-  std::string CommitText(const std::vector<PendingFile>& files, const MarkerChange& marker) const {
+  std::string CommitText(const std::vector<PendingFile>& files, const EditActions& edit,
+                         const MarkerChange& marker) const {
     const Snapshot& now = table_.log_.snapshot();
     const int64_t now_ms = table_.runtime_.clock->NowMs();
     std::string text;
@@ -330,19 +340,21 @@ class DeltaTable::Append final : public TableAppend {
         last_row_id = Json::parse(domain->second.at("configuration").get<std::string>()).at("rowIdHighWaterMark");
       });
     }
-    for (const PendingFile& file : files) {
+    const auto add_file = [&](const PendingFile& file) {
       const std::string ids =
           tracks_rows ? fmt::format(R"(,"baseRowId":{},"defaultRowCommitVersion":{})", last_row_id + 1, now.version + 1)
                       : "";
       text += fmt::format("{{\"add\":{{{}{}}}}}\n", file.entry, ids);
       last_row_id += file.rows;
-    }
-    if (tracks_rows && !files.empty()) {
+    };
+    std::ranges::for_each(files, add_file);
+    std::ranges::for_each(edit.unnumbered, add_file);
+    if (tracks_rows && files.size() + edit.unnumbered.size() > 0) {
       add_action("domainMetadata", {{"domain", kRowTrackingDomain},
                                     {"configuration", DumpJson({{"rowIdHighWaterMark", last_row_id}})},
                                     {"removed", false}});
     }
-    return text;
+    return text + edit.lines;
   }
 
   DeltaTable& table_;
@@ -355,7 +367,7 @@ class DeltaTable::Append final : public TableAppend {
 };
 
 std::unique_ptr<TableAppend> DeltaTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
-  RequireNoKey(settings);
+  RequireKeyForUpsertsOnly(settings);
   RequireWritable(log_.snapshot(), store_->root().ToString());
   return std::make_unique<Append>(*this, MakeAppendPlan(log_.snapshot(), incoming, settings, runtime_),
                                   settings.operation);

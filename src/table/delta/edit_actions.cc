@@ -36,7 +36,7 @@ std::string WithLooseBounds(std::string stats, int64_t rows) {
 
 }  // namespace
 
-std::string WriteEditActions(DeltaLog log, const TableEdit& edit, bool changes_rows, const MarkerChange& marker,
+EditActions WriteEditActions(DeltaLog log, const TableEdit& edit, bool changes_rows, const MarkerChange& marker,
                              int64_t now_ms) {
   std::unordered_map<std::string, Json> adds;
   for (const FileChange& change : edit.changes) adds[change.file.path];
@@ -46,7 +46,8 @@ std::string WriteEditActions(DeltaLog log, const TableEdit& edit, bool changes_r
   };
   if (!adds.empty()) log.Patiently([&] { log.VisitFileActions(note); });
 
-  std::string text;
+  EditActions actions;
+  std::string& text = actions.lines;
   VectorFile vectors(MarkerUuid(marker, 0));
   for (const FileChange& change : edit.changes) {
     const Json& old = adds[change.file.path];
@@ -61,7 +62,13 @@ std::string WriteEditActions(DeltaLog log, const TableEdit& edit, bool changes_r
     add.update(OnlyMembers(old, {"partitionValues", "modificationTime", "clusteringProvider"}));
     add["stats"] = WithLooseBounds(MemberOr<std::string>(old, "stats", ""), change.file.rows);
     add["deletionVector"] = vectors.Add(*change.deleted);
-    text += ActionLine("add", add);
+    if (add.contains("baseRowId")) {
+      text += ActionLine("add", add);
+    } else {
+      add.erase("defaultRowCommitVersion");
+      const std::string members = DumpJson(add);
+      actions.unnumbered.push_back({.rows = change.file.rows, .entry = members.substr(1, members.size() - 2)});
+    }
   }
   vectors.Store(log.store());
   for (const PendingFile& file : edit.feed) {
@@ -69,7 +76,7 @@ std::string WriteEditActions(DeltaLog log, const TableEdit& edit, bool changes_r
     cdc["dataChange"] = false;
     text += ActionLine("cdc", cdc);
   }
-  return text;
+  return actions;
 }
 
 }  // namespace lakefeed::delta

@@ -56,6 +56,31 @@ void RequireSoundAction(const std::string& name, const Json& body) {
     throw DamagedFile("an action '{}' has no path", name);
 }
 
+void AppendWithoutNulls(std::string& text, const Array& array, const Type& type, int64_t row) {
+  if (type.kind != TypeKind::kStruct) return AppendStrictJson(text, array, type, row);
+  text += '{';
+  for (size_t i = 0; i < type.fields.size(); ++i) {
+    const Array member = ChildOf(array, i);
+    if (IsNullAt(*member, row)) continue;
+    if (text.back() != '{') text += ',';
+    AppendJsonString(text, type.fields[i].name);
+    AppendWithoutNulls(text += ':', member, type.fields[i].type, row);
+  }
+  text += '}';
+}
+
+// A checkpoint may have a file's statistics only as a struct. They are kept as the text that a commit would have.
+void TakeParsedStats(const RowBatch& rows, const Schema& schema, int64_t row, Json& add) {
+  const size_t column = schema.Match("add").value_or(0);
+  const Type& type = schema.fields[column].type;
+  const auto member = type.Match("stats_parsed");
+  const Array stats = member ? ChildOf(ChildOf(rows, column), *member) : nullptr;
+  if (!member || IsNullAt(*stats, row)) return;
+  std::string text;
+  AppendWithoutNulls(text, stats, type.fields[*member].type, row);
+  add["stats"] = std::move(text);
+}
+
 void VisitParquet(ObjectStore& store, const ObjectInfo& object, Actions which, const ActionVisitor& visit) {
   Schema known = CheckpointSchema();
   known.fields.push_back({"sidecar", ParseType("struct(path varchar)")});
@@ -75,6 +100,8 @@ void VisitParquet(ObjectStore& store, const ObjectInfo& object, Actions which, c
           text.clear();
           AppendJson(text, column, known.fields[i].type, row);
           Json body = Json::parse(text);
+          if (known.fields[i].name == "add" && Member(body, "stats").is_null())
+            TakeParsedStats(read, reader.schema(), row, body);
           // Some writers fill the other actions' structs with nulls, or with empty names.
           const auto is_set = [&](const char* key) {
             return !Member(body, key).is_null() && body[key] != "" && body[key] != 0;

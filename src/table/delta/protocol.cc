@@ -136,7 +136,7 @@ std::vector<Field> RowTrackingColumns(const Snapshot& snapshot) {
   constexpr int kFirstId = 2'000'000'010;
   const auto id = snapshot.Property("delta.rowTracking.materializedRowIdColumnName");
   const auto version = snapshot.Property("delta.rowTracking.materializedRowCommitVersionColumnName");
-  if (!id || !version || !snapshot.IsTrue("delta.enableRowTracking")) return {};
+  if (!id || !version || !Supports(snapshot, "rowTracking") || snapshot.IsTrue("delta.rowTrackingSuspended")) return {};
   return {{.name = *id, .type = {TypeKind::kInt64}, .id = kFirstId},
           {.name = *version, .type = {TypeKind::kInt64}, .id = kFirstId + 1}};
 }

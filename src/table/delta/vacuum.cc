@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "base/units.h"
@@ -43,9 +44,10 @@ class Suspects {
     std::erase_if(files_, [&](const auto& file) { return test(file.second); });
   }
 
-  bool has_feed() const {
-    return std::ranges::any_of(files_, [](const auto& file) { return IsInFeed(file.second); });
+  bool Any(const std::function<bool(const ObjectInfo&)>& test) const {
+    return std::ranges::any_of(files_ | std::views::values, test);
   }
+
   static bool IsInFeed(const ObjectInfo& file) { return file.key.starts_with(kFeedFolder); }
 
   // Visits the commits that are still in the log, oldest first, while `goes_on` says so.
@@ -91,7 +93,7 @@ std::vector<Leftover> FindExpired(DeltaLog& log, int64_t before_ms, int64_t now_
     return file.modified_ms > (Suspects::IsInFeed(file) ? before_ms : std::min(before_ms, tombstones_from_ms));
   });
   // Checkpoints hold neither the feed nor old tombstones. The feed is known once a commit has only newer files of it.
-  bool knows_feed = !suspects.has_feed();
+  bool knows_feed = !suspects.Any(Suspects::IsInFeed);
   int64_t suspects_met = 0;
   int64_t feed_met = 0;
   const auto goes_on = [&](const ObjectInfo& commit) {
@@ -103,6 +105,15 @@ std::vector<Leftover> FindExpired(DeltaLog& log, int64_t before_ms, int64_t now_
     feed_met += name == "cdc" ? 1 : 0;
     suspects_met += suspects.Clear(action) ? 1 : 0;
   });
+  // What the log never named may be anyone's, such as a file that lay in the folder before the table was made.
+  const auto is_unclaimed = [&](const ObjectInfo& file) {
+    return !Suspects::IsInFeed(file) && file.key.ends_with(".parquet") && !removed.contains(BaseName(file.key));
+  };
+  suspects.VisitCommits(
+      INT64_MIN,
+      [&](const ObjectInfo& commit) { return commit.modified_ms <= before_ms && suspects.Any(is_unclaimed); },
+      [&](const std::string&, Json& action) { removed.insert_range(suspects.NamesIn(action)); });
+  suspects.ClearIf(is_unclaimed);
   return suspects.Rest();
 }
 

@@ -11,6 +11,7 @@
 #include "table/hudi/new_table.h"
 #include "table/hudi/time_partition.h"
 #include "table/hudi/write_rules.h"
+#include "table/hudi_conventions.h"
 
 namespace lakefeed::hudi {
 namespace {
@@ -215,6 +216,21 @@ void PlanKeys(AppendPlan& plan, const Timeline& timeline, const Schema& columns)
   }
 }
 
+// Hudi's usual indexes look for a key only in the row's own partition. In a table that lakefeed made, a key names one
+// row.
+void PlanKeyScope(AppendPlan& plan, const Timeline& timeline) {
+  if (plan.config.partition_fields().empty()) return;
+  const char* const index_key = "hoodie.index.type";
+  const bool is_ours = !timeline.has_table() || !plan.config.Text(kCreatedProperty).empty();
+  std::string index = FoldCase(plan.options.Text(index_key));
+  if (index.empty() && is_ours && plan.options.IsTrue(kUsualIndexKey)) {
+    plan.property_changes[kUsualIndexKey] = "true";
+  } else if (index.empty() && is_ours) {
+    index = FoldCase(plan.property_changes[index_key] = "GLOBAL_SIMPLE");
+  }
+  plan.is_key_within_partition = !index.starts_with("global_") && index != "record_index";
+}
+
 void LayOutFiles(AppendPlan& plan, const Schema& incoming, const Schema& columns) {
   WriteLayout& layout = plan.layout;
   layout.decimals = NarrowDecimals::kBytes;  // Avro readers take no other form
@@ -315,6 +331,7 @@ AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const Tabl
   LayOutFiles(plan, incoming, columns);
   LayOutPartitions(plan, columns);
   PlanKeys(plan, timeline, columns);
+  if (settings.takes_upserts && ChangesRows(settings.operation)) PlanKeyScope(plan, timeline);
   return plan;
 }
 

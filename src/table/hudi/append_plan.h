@@ -21,6 +21,7 @@ struct AppendPlan {
   TableConfig options;  // the same, under the pipeline's own properties
   HudiSchema schema;
   Properties property_changes = {};  // to be made before the commit
+  bool is_key_within_partition = true;
   WriteLayout layout = {};
   WriteLayout moved_layout = {};        // with the meta columns; the rows stay in their folder
   std::optional<RecordKeys> keys = {};  // over the stored columns; none if they are generated

@@ -1,10 +1,13 @@
 #include "table/hudi/commit_metadata.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "format/avro/avro_file.h"
 #include "format/avro/avro_json.h"
+#include "table/json_forms.h"
 
 namespace lakefeed::hudi {
 namespace {
@@ -32,6 +35,42 @@ std::string EncodeContainer(const std::string& schema, const AvroType& type, con
 
 std::string EncodeAs(const Json& schema, const Json& record) {
   return EncodeContainer(DumpJson(schema), AvroType::Parse(schema), record);
+}
+
+void RequireSoundCommit(const Json& commit) {
+  using enum JsonForm;
+  RequireShallow(commit);
+  RequireForms(commit, "the instant",
+               {{"partitionToWriteStats", kObject},
+                {"partitionToReplaceFileIds", kObject},
+                {"extraMetadata", kObject},
+                {"operationType", kText},
+                {"compacted", kFlag}});
+  const auto require_lists = [&](const char* key) -> const Json& {
+    if (std::ranges::all_of(Member(commit, key), &Json::is_array)) return Member(commit, key);
+    throw DamagedFile("'{}' must hold lists", key);
+  };
+  for (const Json& stats : require_lists("partitionToWriteStats")) {
+    for (const Json& stat : stats) {
+      RequireForms(stat, "a written file",
+                   {{"fileId", kText},
+                    {"path", kText},
+                    {"prevCommit", kText},
+                    {"partitionPath", kText},
+                    {"numWrites", kCounter},
+                    {"numDeletes", kCounter},
+                    {"numInserts", kCounter},
+                    {"fileSizeInBytes", kCounter},
+                    {"totalWriteBytes", kCounter}});
+    }
+  }
+  for (const Json& ids : require_lists("partitionToReplaceFileIds")) {
+    if (!std::ranges::all_of(ids, &Json::is_string)) throw DamagedFile("the id of a replaced file must be text");
+  }
+  for (const auto& [key, value] : Member(commit, "extraMetadata").items()) {
+    if (!value.is_string() && !value.is_null())
+      throw DamagedFile("'{}' of the extra metadata must be text", Excerpt(key));
+  }
 }
 
 }  // namespace
@@ -62,6 +101,7 @@ Json DecodeMetadata(std::string_view bytes) {
     metadata = Json::parse(bytes, nullptr, false);
   }
   if (!metadata.is_object()) throw DamagedFile("it holds neither a JSON object nor an Avro record");
+  RequireSoundCommit(metadata);
   return metadata;
 }
 

@@ -51,6 +51,7 @@ class GuardedUpload final : public Upload {
   GuardedUpload(std::unique_ptr<Upload> upload, std::function<bool()> may_show)
       : upload_(std::move(upload)), may_show_(std::move(may_show)) {}
 
+  void Expect(int64_t bytes) override { upload_->Expect(bytes); }
   void Append(std::string_view bytes) override { upload_->Append(bytes); }
   std::string Prepare() override { return upload_->Prepare(); }
   void Finish() override {
@@ -93,6 +94,7 @@ class HudiAppend final : public TableAppend {
             rules.orders_against_base || ordering.empty(),
             key.size() == 1 ? key : std::vector<std::string>(),
             false,
+            plan_.is_key_within_partition,
             std::string(kIsDeletedColumn)};
   }
 
@@ -312,7 +314,9 @@ class HudiAppend final : public TableAppend {
 
   bool StillHolds(const TableEdit& edit) {
     const Timeline& timeline = committer_->timeline();
-    if (edit.still_holds && timeline.CompletedTimes() != edit_checked_ && !edit.still_holds()) return false;
+    // A routine compaction also asks about pending instants.
+    const bool may_differ = timeline.CompletedTimes() != edit_checked_ || operation_ == Operation::kCompactOften;
+    if (edit.still_holds && may_differ && !edit.still_holds()) return false;
     edit_checked_ = timeline.CompletedTimes();
     const auto touches = watch_.and_then([&](GroupWatch& watch) { return watch.Advance(timeline); });
     if (previous_.empty()) return true;

@@ -175,6 +175,7 @@ class Planner : public std::enable_shared_from_this<Planner> {
           files.emplace_back(context_.timeline.store().Describe(first.key), first.bytes, partition.constants);
       file.naming = context_.history.NamingAt(first.time);
       file.partition = slice.group.first;
+      file.added_ms = ParseInstant(first.time).value_or(0);
       if (slice.logs.empty() && FileName::Parse(BaseName(first.key)).value_or(FileName()).is_vacant()) file.rows = 0;
       // In the first layout a log's name does not say whose blocks it holds.
       for (const SliceFile& log : slice.logs) {

@@ -1,5 +1,7 @@
 #include "table/hudi/hudi_table.h"
 
+#include <ranges>
+
 #include "table/hudi/after_commit.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/archiver.h"
@@ -12,6 +14,7 @@
 #include "table/hudi/hudi_move.h"
 #include "table/hudi/hudi_reader.h"
 #include "table/hudi/table_lock.h"
+#include "table/hudi/write_rules.h"
 
 namespace lakefeed::hudi {
 namespace {
@@ -29,6 +32,7 @@ class HudiTable final : public Table {
     for (auto& [writer, committer] : committers_) committer.RefreshJournal();
     timeline_.Refresh();
   }
+  std::string_view format() const override { return "hudi"; }
   int64_t version() const override { return timeline_.has_table() ? ParseInteger(timeline_.end()).value_or(0) : -1; }
   Location location() const override { return store_->root(); }
   FileAccess& access() const override { return *access_; }
@@ -89,6 +93,12 @@ class HudiTable final : public Table {
     return MarkerInFileName(writer, name);
   }
 
+  // A group keeps its id when Spark rewrites it, but Spark ends the write token with the number of its task.
+  bool MayBeOurs(std::string_view name) const override {
+    const FileName file = FileName::Parse(name).value_or(FileName());
+    return file.token.ends_with("-0") || file.is_vacant();
+  }
+
   void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
     Refresh();
     std::set<std::string> live;
@@ -110,6 +120,11 @@ class HudiTable final : public Table {
     });
   }
 
+  bool HasPendingWrite() override {
+    return FindLiveInstant(timeline_, timeline_.writes() | std::views::values | std::ranges::to<std::vector>(),
+                           runtime_.clock->NowMs())
+        .has_value();
+  }
   int64_t wanted_file_bytes() const override { return timeline_.config().Number("hoodie.parquet.max.file.size", 0); }
   int64_t wanted_retention_ms() const override { return 0; }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) override {

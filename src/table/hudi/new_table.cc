@@ -106,7 +106,10 @@ TableConfig NewTableConfig(const std::string& name, const TableFields& fields, c
                      {"hoodie.datasource.write.partitionpath.urlencode", "true"},
                      {"hoodie.datasource.write.drop.partition.columns", "false"},
                      {"hoodie.metadata.enable", "false"}});
-  std::erase_if(properties, [](const auto& property) { return property.second.empty(); });
+  // A lock's settings are each writer's own, and may hold passwords.
+  std::erase_if(properties, [](const auto& property) {
+    return property.second.empty() || property.first.starts_with("hoodie.write.lock.");
+  });
   RequireSound(TableConfig(properties), TableConfig(usual), fields);
   properties["hoodie.table.checksum"] =
       std::to_string(Crc32(asked.Text("hoodie.database.name") + "." + properties["hoodie.table.name"]));

@@ -59,6 +59,12 @@ void Timeline::ShowOnly(std::function<bool(const std::string&)> is_shown) {
   HideOthers();
 }
 
+bool Timeline::HasBucketFolder() {
+  if (!has_bucket_folder_ && !end_.empty())
+    has_bucket_folder_ = !ListSorted(*store_, {.folder = ".hoodie/.bucket_index/", .keys_only = true}).empty();
+  return has_bucket_folder_.value_or(false);
+}
+
 void Timeline::HideOthers() {
   for (auto& [time, write] : writes_) {
     if (is_shown_ && !is_shown_(time)) write.completed_key.clear();

@@ -53,6 +53,9 @@ class Timeline {
   bool IsVisible(const std::string& time) const;
   // Whether it is completed, here or in the archive.
   bool HasCompleted(const std::string& time);
+  // Whether the table has the folder of a bucket index that is consistently hashed, or set for each partition. Looks
+  // once.
+  bool HasBucketFolder();
   // "rollback" or "restore" if one has undone the instant, or plans to; else empty.
   std::string UndoerOf(const std::string& time);
 
@@ -78,6 +81,7 @@ class Timeline {
   std::string end_;
   std::string latest_time_;
   std::map<std::string, std::shared_ptr<const Json>> summaries_;
+  std::optional<bool> has_bucket_folder_;
   std::set<std::string> known_archived_;
 };
 

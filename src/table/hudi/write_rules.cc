@@ -33,25 +33,35 @@ bool HasBuckets(const TableConfig& config, Timeline& timeline) {
   return false;
 }
 
-// By default Hudi keeps no heartbeat, and then only the age of an instant tells.
 void RequireNoLiveWriter(const Timeline& timeline, int64_t now_ms) {
   std::vector<Instant> instants = timeline.services();
   instants.append_range(timeline.writes() | std::views::values);
-  for (const Instant& instant : instants) {
-    if (instant.is_completed() || instant.inflight_key.empty()) continue;
-    const auto heartbeat = timeline.store().Stat(HeartbeatKey(instant.time));
-    const auto sign = heartbeat ? heartbeat : timeline.store().Stat(instant.inflight_key);
-    if (!sign || now_ms - sign->modified_ms > (heartbeat ? kHeartbeatLifeMs : kUnwatchedLifeMs)) continue;
-    if (Authorship::Of(timeline.ReadDetails(instant.inflight_key).value_or(Json()))) continue;
-    throw Error(
-        ErrorKind::kUnavailable,
-        "cannot remove the metadata table of {} while another engine is at work on the instant {}; let it finish "
-        "or roll that back, give it hoodie.metadata.enable=false, and run again",
-        timeline.store().root().ToString(), instant.time);
-  }
+  // What is only requested may be a plan for later.
+  std::erase_if(instants, [](const Instant& instant) { return instant.inflight_key.empty(); });
+  const auto time = FindLiveInstant(timeline, instants, now_ms);
+  if (!time) return;
+  throw Error(ErrorKind::kUnavailable,
+              "cannot remove the metadata table of {} while another engine is at work on the instant {}; let it finish "
+              "or roll that back, give it hoodie.metadata.enable=false, and run again",
+              timeline.store().root().ToString(), *time);
 }
 
 }  // namespace
+
+// By default Hudi keeps no heartbeat, and then only the age of an instant tells.
+std::optional<std::string> FindLiveInstant(const Timeline& timeline, const std::vector<Instant>& among,
+                                           int64_t now_ms) {
+  for (const Instant& instant : among) {
+    if (instant.is_completed()) continue;
+    const std::string& key = instant.inflight_key.empty() ? instant.requested_key : instant.inflight_key;
+    const auto heartbeat = timeline.store().Stat(HeartbeatKey(instant.time));
+    const auto sign = heartbeat ? heartbeat : timeline.store().Stat(key);
+    if (!sign || now_ms - sign->modified_ms > (heartbeat ? kHeartbeatLifeMs : kUnwatchedLifeMs)) continue;
+    // One that has gone since was rolled back.
+    if (const auto details = timeline.ReadDetails(key); details && !Authorship::Of(*details)) return instant.time;
+  }
+  return std::nullopt;
+}
 
 void RequireWritable(const TableConfig& config, Timeline& timeline) {
   const auto refuse = [&](const std::string& what) {
@@ -69,6 +79,10 @@ void RequireWritable(const TableConfig& config, Timeline& timeline) {
     refuse("has the key generator " + config.key_generator());
   if (config.IsTrue("changelog.enabled") || config.IsTrue("hoodie.allow.operation.metadata.field"))
     refuse("is a changelog, whose files need the column _hoodie_operation");
+  if (timeline.HasBucketFolder())
+    refuse(
+        "places rows by a bucket index with consistent hashing, or with rules for each partition "
+        "(.hoodie/.bucket_index)");
   if (HasBuckets(config, timeline)) refuse("places rows by a bucket index (hoodie.index.type=BUCKET)");
 }
 

@@ -5,6 +5,9 @@
 // When a table can be written to without harming it, and the one thing that a writer may have to remove first.
 namespace lakefeed::hudi {
 
+// The time of one that another engine has begun, and seems to be at work on.
+std::optional<std::string> FindLiveInstant(const Timeline& timeline, const std::vector<Instant>& among, int64_t now_ms);
+
 // Throws kConfig, naming the feature, if appended files would be wrong for a table with these properties.
 void RequireWritable(const TableConfig& config, Timeline& timeline);
 

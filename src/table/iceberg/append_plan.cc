@@ -93,6 +93,24 @@ std::set<std::string> PartitionNames(const Metadata& table) {
   return names;
 }
 
+// Gives each field of a stored type that lacks one an entry in a name mapping. A name belongs to one field only.
+void ExtendMapping(Json& mapping, const Json& type) {
+  const auto extend = [&](const Json& id, const Json& name, const Json& inner) {
+    auto entry = std::ranges::find_if(mapping, [&](const Json& each) { return Member(each, "field-id") == id; });
+    if (entry == mapping.end()) {
+      for (Json& other : mapping) std::erase(other.at("names").get_ref<Json::array_t&>(), name);
+      entry = mapping.insert(mapping.end(), Json{{"field-id", id}, {"names", Json::array({name})}});
+    }
+    if (!inner.is_object()) return;
+    if (!Member(*entry, "fields").is_array()) (*entry)["fields"] = Json::array();
+    ExtendMapping((*entry)["fields"], inner);
+  };
+  for (const Json& field : Member(type, "fields")) extend(field.at("id"), field.at("name"), field.at("type"));
+  for (const std::string part : {"element", "key", "value"}) {
+    if (type.contains(part)) extend(type.at(part + "-id"), part, type[part]);
+  }
+}
+
 void RequireSupplied(const Schema& columns, const Schema& incoming) {
   if (incoming.fields.empty()) return;
   for (const Field& column : columns.fields) {
@@ -150,6 +168,11 @@ AppendPlan MakeAppendPlan(const Metadata& base, const Schema& incoming, const Ta
     schema["schema-id"] = schema_id;
     plan.updates = {{{"action", "add-schema"}, {"schema", schema}, {"last-column-id", last_id}},
                     {{"action", "set-current-schema"}, {"schema-id", -1}}};
+    if (const auto stored = base.Property(kNameMappingProperty)) {
+      Json mapping = Json::parse(*stored);
+      ExtendMapping(mapping, schema);
+      plan.updates.push_back({{"action", "set-properties"}, {"updates", {{kNameMappingProperty, DumpJson(mapping)}}}});
+    }
     plan.table = base.Updated(plan.updates, "", 0);
   }
   plan.layout.schema = SchemaForWriting(schema);

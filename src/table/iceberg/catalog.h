@@ -29,6 +29,10 @@ class Catalog {
   virtual void RequireWritable() const {}
   // Whether a new table is made by Create. If not, its first commit makes it, from a `base` that has no file.
   virtual bool creates_empty_tables() const { return false; }
+  // Where Create would put a table like `draft`. Empty if the catalog does not tell.
+  virtual std::string Propose(const Metadata& /*draft*/) { return PlannedLocation(); }
+  // Whether any of the catalog's tables, under whatever name, may have this metadata file.
+  virtual bool MayHold(const std::string& /*file*/) { return true; }
   // Makes a table like `draft` unless there is one, and refreshes.
   virtual void Create(const Metadata& /*draft*/) {}
 
@@ -41,6 +45,8 @@ class Catalog {
   // For a catalog that names its tables. Makes `file` the table's metadata if it is still at current(), or registers
   // it if there is no table. Refreshes, which tells the outcome.
   virtual void Repoint(const std::string& /*file*/) { Require(false, "only a catalog repoints a table"); }
+  // Throws kConfig unless Repoint can switch a table that exists. `may_drop` allows it to drop and register the table.
+  virtual void RequireRepointable(bool /*may_drop*/) const {}
   // For a process that died in Repoint after the switch.
   virtual void FinishRepoint() {}
   // Keeps all other writers from committing until Release, which Repoint includes.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "table/iceberg/manifest.h"
+#include "table/iceberg/neighbours.h"
 
 namespace lakefeed::iceberg {
 namespace {
@@ -62,7 +63,41 @@ std::set<std::string_view> NamesOf(const NamedFiles& files) {
   return names;
 }
 
-std::set<int64_t> ChooseKept(const Metadata& table, int64_t before_ms, int64_t now_ms) {
+// The branches and tags whose snapshots are older than `max-ref-age-ms`. The main branch never expires.
+std::vector<std::string> ExpiredRefs(const Metadata& table, int64_t now_ms) {
+  const int64_t usual_age_ms = table.IntegerProperty("history.expire.max-ref-age-ms", INT64_MAX);
+  std::vector<std::string> names;
+  for (const auto& [name, ref] : Member(table.json(), "refs").items()) {
+    const Json* const snapshot = table.SnapshotWithId(IdOf(ref));
+    if (name != "main" && snapshot != nullptr &&
+        now_ms - MemberOr(*snapshot, "timestamp-ms", now_ms) > MemberOr(ref, "max-ref-age-ms", usual_age_ms))
+      names.push_back(name);
+  }
+  return names;
+}
+
+// Throws kConfig if a metadata file that the table does not list is another table's. Gives those that cannot be read.
+std::set<std::string> RequireNoNeighbour(const Metadata& table, ObjectStore& store,
+                                         const std::vector<std::string>& keys, Catalog& catalog) {
+  std::vector<std::optional<std::string>> uuids(keys.size());
+  ParallelFor(keys.size(), kRequestConcurrency, [&](size_t i) { uuids[i] = TableUuidIn(store, keys[i]); });
+  std::set<std::string> unreadable;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (!uuids[i]) unreadable.insert(keys[i]);
+    if (!uuids[i] || uuids[i] == MemberOr<std::string>(table.json(), "table-uuid", "") ||
+        IsOfFailedCreation(store, keys[i], catalog))
+      continue;
+    throw Error(
+        ErrorKind::kConfig,
+        "cannot tell the orphans in {}: {} has another table's UUID, so that table's files lie there too. If it "
+        "was dropped, delete its metadata files first; if it was renamed, move one of the two with `lakefeed relocate`",
+        table.location(), store.Describe(keys[i]));
+  }
+  return unreadable;
+}
+
+std::set<int64_t> ChooseKept(const Metadata& table, const std::vector<std::string>& expired_refs, int64_t before_ms,
+                             int64_t now_ms) {
   const auto time_of = [](const Json& snapshot) { return MemberOr<int64_t>(snapshot, "timestamp-ms", INT64_MAX); };
   std::set<int64_t> kept;
   for (const Json& snapshot : Member(table.json(), "snapshots")) {
@@ -70,12 +105,14 @@ std::set<int64_t> ChooseKept(const Metadata& table, int64_t before_ms, int64_t n
   }
   const int64_t usual_count = table.IntegerProperty("history.expire.min-snapshots-to-keep", 1);
   Json refs = Member(table.json(), "refs");
+  for (const std::string& name : expired_refs) refs.erase(name);
   if (table.Head() != nullptr) refs["main"].update({{"snapshot-id", IdOf(*table.Head())}, {"type", "branch"}});
   for (const Json& ref : refs) {
     kept.insert(IdOf(ref));
     if (Member(ref, "type") != "branch") continue;
     const int64_t count = MemberOr(ref, "min-snapshots-to-keep", usual_count);
-    const int64_t from_ms = std::min(before_ms, now_ms - MemberOr<int64_t>(ref, "max-snapshot-age-ms", 0));
+    const int64_t from_ms =
+        std::min(before_ms, now_ms - std::max<int64_t>(MemberOr<int64_t>(ref, "max-snapshot-age-ms", 0), 0));
     const Json* snapshot = table.SnapshotWithId(IdOf(ref));
     // A snapshot ages from when the next one was made, since readers were taking it until then.
     for (int64_t taken = 0, ended_ms = INT64_MAX;
@@ -95,7 +132,8 @@ Expiry PlanSnapshotExpiry(Catalog& catalog, int64_t before_ms, int64_t now_ms, F
   catalog.Refresh();
   const Metadata table = catalog.current();
   RequireCollectable(table);
-  const std::set<int64_t> kept = ChooseKept(table, before_ms, now_ms);
+  const std::vector<std::string> expired_refs = ExpiredRefs(table, now_ms);
+  const std::set<int64_t> kept = ChooseKept(table, expired_refs, before_ms, now_ms);
   std::vector<const Json*> expired;
   Json ids = Json::array();
   int64_t last_expired = 0;
@@ -105,7 +143,7 @@ Expiry PlanSnapshotExpiry(Catalog& catalog, int64_t before_ms, int64_t now_ms, F
     ids.push_back(IdOf(snapshot));
     last_expired = std::max(last_expired, SequenceOf(snapshot));
   }
-  if (expired.empty()) return {};
+  if (expired.empty() && expired_refs.empty()) return {};
 
   // A later snapshot of ours has only what its parent has, and files that no expired one can know.
   std::vector<const Json*> witnesses;
@@ -125,9 +163,13 @@ Expiry PlanSnapshotExpiry(Catalog& catalog, int64_t before_ms, int64_t now_ms, F
         (lies_in(table.location()) || lies_in(table.DataFolder()) || lies_in(table.MetadataFolder())))
       expiry.files.push_back({path, bytes});
   }
-  expiry.record = [&catalog, table, ids] {
+  expiry.record = [&catalog, table, ids, expired_refs] {
     if (catalog.current().file() != table.file()) return false;
-    catalog.Commit(table, Json::array({{{"action", "remove-snapshots"}, {"snapshot-ids", ids}}}));
+    Json updates = Json::array();
+    for (const std::string& name : expired_refs)
+      updates.push_back({{"action", "remove-snapshot-ref"}, {"ref-name", name}});
+    if (!ids.empty()) updates.push_back({{"action", "remove-snapshots"}, {"snapshot-ids", ids}});
+    catalog.Commit(table, updates);
     catalog.Refresh();
     return std::ranges::none_of(ids, [&](const Json& id) { return catalog.current().SnapshotWithId(id) != nullptr; });
   };
@@ -149,6 +191,12 @@ std::vector<Leftover> FindUnnamedFiles(Catalog& catalog, bool with_metadata_file
     for (const Json& statistics : Member(table.json(), list)) needed[statistics.at("statistics-path")];
   }
   const std::set<std::string_view> spared = NamesOf(needed);
+  std::vector<std::string> unlisted;
+  for (const ObjectInfo& object : listed) {
+    if (BaseName(object.key).contains(".metadata.json") && !spared.contains(BaseName(object.key)))
+      unlisted.push_back(object.key);
+  }
+  const std::set<std::string> unreadable = RequireNoNeighbour(table, *store, unlisted, catalog);
   // Not every catalog says which metadata file is the current one.
   const bool knows_current = std::ranges::any_of(
       listed, [&](const ObjectInfo& object) { return BaseName(object.key) == BaseName(table.file()); });
@@ -158,7 +206,8 @@ std::vector<Leftover> FindUnnamedFiles(Catalog& catalog, bool with_metadata_file
     const bool is_of_a_kind =
         std::ranges::any_of(std::array{".parquet", ".avro", ".orc", ".puffin", ".stats"}, ends_so) ||
         (with_metadata_files && knows_current && ends_so(".metadata.json"));
-    if (is_of_a_kind && !spared.contains(BaseName(object.key))) orphans.push_back(LeftoverOf(*store, object));
+    if (is_of_a_kind && !spared.contains(BaseName(object.key)) && !unreadable.contains(object.key))
+      orphans.push_back(LeftoverOf(*store, object));
   }
   return orphans;
 }

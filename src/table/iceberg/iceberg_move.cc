@@ -30,7 +30,9 @@ class IcebergMove final : public TableMove {
         runtime_(runtime),
         to_(terms.access->StoreAt(terms.to.path)),
         catalog_access_(terms.to, runtime),
-        mover_(access, terms) {}
+        mover_(access, terms) {
+    if (terms.is_in_place && !HasArrived()) catalog.RequireRepointable(terms.may_drop_entry);
+  }
 
   std::string TableId() const override { return MemberOr<std::string>(catalog_.current().json(), "table-uuid", ""); }
   std::string Version() const override { return VersionName(catalog_.current()); }

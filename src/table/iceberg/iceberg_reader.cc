@@ -179,7 +179,7 @@ std::shared_ptr<TableSnapshot> ReadShape(const Metadata& metadata, const Json& s
   shape->access = access;
   shape->schema = SchemaForReading(schema, shape->unreadable);
   shape->naming.uses_file_ids = true;
-  if (const auto mapping = metadata.Property("schema.name-mapping.default"))
+  if (const auto mapping = metadata.Property(kNameMappingProperty))
     shape->naming.root.fields = ReadNameMappings(Json::parse(*mapping));
   const Json& key = Member(schema, "identifier-field-ids");
   for (size_t i = 0; i < shape->schema.fields.size(); ++i) {

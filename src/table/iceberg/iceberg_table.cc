@@ -12,6 +12,7 @@
 #include "table/iceberg/iceberg_move.h"
 #include "table/iceberg/iceberg_reader.h"
 #include "table/iceberg/marker.h"
+#include "table/iceberg/neighbours.h"
 #include "table/iceberg/snapshot_writer.h"
 
 namespace lakefeed::iceberg {
@@ -21,6 +22,18 @@ constexpr int kRacesMax = 200;
 
 std::optional<int64_t> HeadOf(const Metadata& metadata) {
   return metadata.Head() == nullptr ? std::nullopt : std::optional(IdOf(*metadata.Head()));
+}
+
+// Iceberg's default is copy-on-write, and lakefeed's for the tables that it has made is merge-on-read.
+bool MergesOnRead(const Metadata& table) {
+  const auto has_mode = [&](std::string_view key, std::string_view mode) {
+    return EqualsIgnoringCase(table.Property(key).value_or(""), mode);
+  };
+  if (table.format_version() == 1 || has_mode("write.update.mode", "copy-on-write") ||
+      has_mode("write.delete.mode", "copy-on-write"))
+    return false;
+  return table.Property(kMergeModeProperty) ? has_mode(kMergeModeProperty, "merge-on-read")
+                                            : table.Property(kCreatedProperty).has_value();
 }
 
 class IcebergTable final : public Table {
@@ -33,6 +46,7 @@ class IcebergTable final : public Table {
 
   void Refresh() override { catalog_->Refresh(); }
 
+  std::string_view format() const override { return "iceberg"; }
   int64_t version() const override {
     if (!metadata().exists()) return -1;
     return metadata().format_version() > 1 ? metadata().last_sequence()
@@ -87,7 +101,9 @@ class IcebergTable final : public Table {
 
   void Create(const Schema& incoming, const TableSettings& settings) override {
     PlanAppend(incoming, settings);
-    catalog_->Create(DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_));
+    const Metadata draft = DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);
+    if (location().empty()) RequireVacant(catalog_->Propose(draft));
+    catalog_->Create(draft);
   }
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
@@ -190,23 +206,21 @@ class IcebergTable final : public Table {
   }
 
   // Two tables in one folder would each take the other's files for orphans.
-  void RequireVacant() {
-    if (!address_.has_catalog() || metadata().exists() || location().empty()) return;
+  void RequireVacant(const std::string& folder) {
     try {
-      ObjectStore& store = *access_->StoreAt(location());
-      bool is_taken = store.Stat("metadata/version-hint.text").has_value();
-      if (!is_taken)
-        store.List({.folder = "_delta_log/", .keys_only = true}, [&](const ObjectInfo&) { is_taken = true; });
-      if (!is_taken) return;
+      if (folder.empty() || !HoldsTable(access_->Locate(folder), *catalog_, *access_)) return;
     } catch (const Error& error) {
       // A catalog may lend the way in only once it has the table.
       if (error.kind() == ErrorKind::kConfig) return;
       throw;
     }
+    // Another run may have made it just now, which the commit finds out.
+    Refresh();
+    if (metadata().exists()) return;
     throw Error(ErrorKind::kConfig,
-                "the catalog has no table {}, and {} holds one already; register that with another engine, or give "
-                "another `path`",
-                address_.table, location().ToString());
+                "the catalog has no table {}, and {} holds one already, such as a table that was renamed or dropped; "
+                "give the new table a `path` of its own, or register the other with another engine",
+                address_.table, access_->Locate(folder).ToString());
   }
 
   void RequireWritable() const {
@@ -233,19 +247,14 @@ class IcebergTable::Append final : public TableAppend {
         edit_checked_head_(HeadOf(base_)),
         data_folder_(base_.DataFolder()),
         manifests_(plan_.table, plan_.spec),
-        metrics_(base_, StoredColumns()) {}
+        metrics_(base_, StoredColumns()) {
+    if (operation_ == Operation::kUpsert && MergesOnRead(base_) && !base_.Property(kMergeModeProperty))
+      records_.emplace(kMergeModeProperty, "merge-on-read");
+  }
 
   const WriteLayout& layout() const override { return plan_.layout; }
   const WriteLayout& moved_layout() const override { return plan_.moved_layout; }
-  UpsertTerms upsert_terms() const override {
-    const auto asks_for_rewrites = [&](const char* key) {
-      return EqualsIgnoringCase(base_.Property(key).value_or(""), "copy-on-write");
-    };
-    return {.marks_deleted_rows =
-                base_.format_version() > 1 &&
-                std::ranges::none_of(std::array{"write.merge.mode", "write.update.mode", "write.delete.mode"},
-                                     asks_for_rewrites)};
-  }
+  UpsertTerms upsert_terms() const override { return {.marks_deleted_rows = MergesOnRead(base_)}; }
   ObjectStore& store() const override { return *table_.access_->StoreAt(table_.access_->Locate(data_folder_)); }
 
   std::string FolderOf(const std::vector<Scalar>& partition) const override {
@@ -372,9 +381,9 @@ class IcebergTable::Append final : public TableAppend {
 };
 
 std::unique_ptr<TableAppend> IcebergTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
-  RequireNoKey(settings);
+  RequireKeyForUpsertsOnly(settings);
   InputSchema();
-  RequireVacant();
+  if (address_.has_catalog() && !metadata().exists()) RequireVacant(catalog_->PlannedLocation());
   return Parsing([&]() -> std::unique_ptr<TableAppend> {
     const Metadata base =
         metadata().exists() ? metadata() : DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "format/block_codec.h"
+#include "table/iceberg/metadata_check.h"
 #include "table/iceberg/partition_spec.h"
 
 namespace lakefeed::iceberg {
@@ -61,6 +62,8 @@ void Apply(const Json& update, Json& json) {
     for (const auto& [key, value] : update.at("updates").items()) json["properties"][key] = value;
   } else if (action == "remove-snapshots") {
     RemoveSnapshots(update.at("snapshot-ids"), json);
+  } else if (action == "remove-snapshot-ref") {
+    json["refs"].erase(update.at("ref-name").get<std::string>());
   } else if (action == "add-snapshot") {
     const Json& snapshot = update.at("snapshot");
     json["snapshots"].push_back(snapshot);
@@ -88,12 +91,13 @@ struct Metadata::State {
   const Json* head = nullptr;
 };
 
-Metadata::Metadata(Json json, std::string file) {
+Metadata::Metadata(Json json, std::string file, bool is_ours) {
   const int version = json.at("format-version");
   if (version < 1 || version > kFormatVersionMax) {
     throw Error(ErrorKind::kConfig, "{} has Iceberg's format version {}, and lakefeed knows 1 to {}", file, version,
                 kFormatVersionMax);
   }
+  if (!is_ours) RequireSoundMetadata(json);
   FillInVersion1(json);
   const auto state = std::make_shared<State>(std::move(json), std::move(file));
   for (const Json& snapshot : Member(state->json, "snapshots")) state->snapshots[IdOf(snapshot)] = &snapshot;
@@ -170,7 +174,7 @@ Metadata Metadata::Updated(const Json& updates, std::string new_file, int64_t no
     log.push_back({{"metadata-file", file()}, {"timestamp-ms", last_updated}});
     log.erase(log.begin(), log.end() - std::min<int64_t>(std::ssize(log), earlier_files_max()));
   }
-  return {std::move(next), std::move(new_file)};
+  return {std::move(next), std::move(new_file), true};
 }
 
 std::vector<std::string> Metadata::EarlierFiles() const {

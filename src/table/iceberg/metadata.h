@@ -18,6 +18,9 @@ inline constexpr std::string_view kDataFolderProperties[] = {"write.data.path", 
                                                              "write.folder-storage.path"};
 inline constexpr std::string_view kMetadataFolderProperty = "write.metadata.path";
 
+inline constexpr std::string_view kNameMappingProperty = "schema.name-mapping.default";
+inline constexpr std::string_view kMergeModeProperty = "write.merge.mode";
+
 // One metadata file. It is kept as its JSON, so that a commit keeps whatever we do not understand; what version 1
 // leaves out is filled in. Immutable, and cheap to copy.
 class Metadata {
@@ -25,8 +28,8 @@ class Metadata {
   // No table.
   Metadata() = default;
   // `file` is empty for a table that is yet to be committed. Throws DamagedFile or Json::exception, and kConfig for
-  // a format version that we lack.
-  Metadata(Json json, std::string file);
+  // a format version that we lack. What `is_ours`, made of checked metadata, is not checked again.
+  Metadata(Json json, std::string file, bool is_ours = false);
   // The bytes may be gzipped.
   static Metadata Parse(std::string_view bytes, std::string file);
 

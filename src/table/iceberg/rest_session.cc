@@ -1,6 +1,7 @@
 #include "table/iceberg/rest_session.h"
 
 #include "base/text.h"
+#include "storage/requests.h"
 #include "storage/retries.h"
 #include "storage/s3_store.h"
 
@@ -13,15 +14,18 @@ std::string WithSlash(const std::string& url) { return url.ends_with('/') ? url 
 
 bool IsUnauthorized(const HttpResponse& response) { return response.status == 401 || response.status == 419; }
 
-std::string_view HeaderOf(const HttpResponse& response, std::string_view name) {
-  for (const auto& [each, value] : response.headers) {
-    if (EqualsIgnoringCase(each, name)) return value;
-  }
-  return {};
+// A gateway has pages of its own for when the server behind it is away.
+HttpResponse Proven(HttpResponse response, const char* proof) {
+  if (response.status != 200 || proof == nullptr) return response;
+  const Json answer = Json::parse(response.body, nullptr, false);
+  // Some servers leave out both members of a configuration that has nothing in them.
+  const bool is_config = proof == std::string_view("defaults") && answer.is_object() &&
+                         (answer.empty() || answer.contains("overrides") || answer.contains("endpoints"));
+  return is_config || answer.contains(proof) ? std::move(response) : HttpResponse{.body = kUnprovenReply};
 }
 
 int64_t AskedPauseMs(const HttpResponse& response) {
-  return std::clamp<int64_t>(ParseInteger(HeaderOf(response, "Retry-After")).value_or(0), 0, 3600) * kSecondMs;
+  return std::clamp<int64_t>(ParseInteger(response.Header("Retry-After")).value_or(0), 0, 3600) * kSecondMs;
 }
 
 std::string SecretOf(const std::string& credential) { return credential.substr(credential.find(':') + 1); }
@@ -41,10 +45,13 @@ RestSession::RestSession(const TableAddress& address, const Runtime& runtime)
     aws_credentials_ = FindAwsCredentials(options);
   }
   const char* const action = "read its configuration";
-  const HttpResponse response = Persist(
-      {.path = "config" + (config_.warehouse.empty() ? "" : "?warehouse=" + Escape(config_.warehouse))}, action);
+  const HttpResponse response =
+      Persist({.path = "config" + (config_.warehouse.empty() ? "" : "?warehouse=" + Escape(config_.warehouse)),
+               .proof = "defaults"},
+              action);
   const Json answer = Json::parse(response.body, nullptr, false);
   if (response.status != 200 || !answer.is_object()) Fail(action, response);
+  endpoints_ = Member(answer, "endpoints");
   for (const char* layer : {"defaults", "overrides"}) {
     for (const auto& [key, value] : Member(answer, layer).items()) {
       if (value.is_string()) settings_[key] = value;
@@ -62,6 +69,10 @@ std::string RestSession::EncodeNamespace(std::string_view dotted) const {
   return Join(levels, Escape(PercentDecode(MemberOr<std::string>(settings_, "namespace-separator", "%1F"))));
 }
 
+bool RestSession::MayOffer(std::string_view endpoint) const {
+  return endpoints_.empty() || std::ranges::contains(endpoints_, Json(endpoint));
+}
+
 void RestSession::SetTableToken(std::string token) {
   const std::scoped_lock lock(mutex_);
   table_token_ = std::move(token);
@@ -77,9 +88,9 @@ void RestSession::RenewToken() {
           Escape(SecretOf(credential)), Escape(config_.scope.empty() ? "catalog" : config_.scope)),
       .headers = {"Content-Type: application/x-www-form-urlencoded"},
       .timeout_ms = config_.timeout_ms};
-  HttpResponse response = http_->Send(request);
+  HttpResponse response = Proven(http_->Send(request), "access_token");
   for (Retries retries(runtime_); IsSilence(response) && retries.Wait(AskedPauseMs(response));)
-    response = http_->Send(request);
+    response = Proven(http_->Send(request), "access_token");
   const Json answer = Json::parse(response.body, nullptr, false);
   if (response.status != 200 || !Member(answer, "access_token").is_string()) {
     throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
@@ -107,7 +118,7 @@ HttpResponse RestSession::SendWith(const Request& request, const std::string& to
   } else if (!token.empty()) {
     http.headers.push_back("Authorization: Bearer " + token);
   }
-  return http_->Send(http);
+  return Proven(http_->Send(http), request.proof);
 }
 
 HttpResponse RestSession::Send(const Request& request) {
@@ -138,8 +149,7 @@ HttpResponse RestSession::Persist(const Request& request, std::string_view actio
 bool RestSession::IsSilence(const HttpResponse& response) {
   // Glue throttles with a 400.
   return response.status == 0 || response.status == 408 || response.status == 429 ||
-         (response.status >= 500 && response.status != 501) ||
-         HeaderOf(response, "x-amzn-ErrorType").contains("Throttl");
+         (response.status >= 500 && response.status != 501) || response.Header("x-amzn-ErrorType").contains("Throttl");
 }
 
 std::string RestSession::Describe(const HttpResponse& response) const {
@@ -164,6 +174,7 @@ std::string RestSession::Describe(const HttpResponse& response) const {
 void RestSession::Fail(std::string_view action, const HttpResponse& response) const {
   const char* advice =
       IsSilence(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
+  if (response.status == 0 && response.body == kUnprovenReply) advice = "check the catalog's `uri`, or try again later";
   if (response.status == 400 && !IsSilence(response))
     advice = "it may need a `warehouse`, a `path` for a new table (as Glue does), or `vended_credentials: false`";
   // Java's catalogs take no snapshot that is over a minute ahead of their own clock.

@@ -19,6 +19,8 @@ class RestSession {
     std::string etag = {};
     bool is_for_table = false;
     const char* method = nullptr;  // in place of POST or GET
+    // A member that the body of a 200 must have. Without it, the reply counts as none.
+    const char* proof = nullptr;
   };
 
   // Asks the server for its configuration.
@@ -28,6 +30,8 @@ class RestSession {
   std::string EncodeNamespace(std::string_view dotted) const;
   // What the server's configuration says, as an object of strings.
   const Json& settings() const { return settings_; }
+  // Whether the server has an endpoint such as "POST /v1/{prefix}/tables/rename", or does not say.
+  bool MayOffer(std::string_view endpoint) const;
   // A table may come with a token of its own.
   void SetTableToken(std::string token);
 
@@ -49,6 +53,7 @@ class RestSession {
   const Runtime& runtime_;
   CredentialSource aws_credentials_;
   Json settings_ = Json::object();
+  Json endpoints_;
   std::string base_url_;
 
   mutable std::recursive_mutex mutex_;

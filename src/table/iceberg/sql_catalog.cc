@@ -60,6 +60,14 @@ class SqlCatalog final : public Catalog {
         .ToString();
   }
 
+  bool MayHold(const std::string& file) override {
+    const std::string ending = fmt::format("%/{}", BaseName(file));
+    return !Persist(
+                "SELECT 1 FROM iceberg_tables WHERE metadata_location LIKE $1 OR previous_metadata_location LIKE $1",
+                {ending})
+                .rows.empty();
+  }
+
   CommitReply Commit(const Metadata& base, const Json& updates) override {
     const bool is_new = base.file().empty();
     const bool has_type_column = is_new && Prepare();

@@ -1,6 +1,8 @@
 #include "table/iceberg/vended_credentials.h"
 
+#include "base/checksum.h"
 #include "base/log.h"
+#include "base/secrets.h"
 #include "base/text.h"
 
 namespace lakefeed::iceberg {
@@ -28,6 +30,26 @@ AwsCredentials CredentialsIn(const Json& settings, const Location& place) {
   if (place.is_azure()) return {.session_token = AzureSetting(settings, "adls.sas-token", place)};
   return {Setting(settings, "s3.access-key-id"), Setting(settings, "s3.secret-access-key"),
           Setting(settings, "s3.session-token")};
+}
+
+// The encryption that the catalog asks for, unless the user has chosen one.
+void TakeEncryption(const Json& settings, StorageOptions& options) {
+  const std::string type = FoldCase(Setting(settings, "s3.sse.type"));
+  const std::string key = Setting(settings, "s3.sse.key");
+  if (type.empty() || type == "none" || !options.sse.empty() || !options.kms_key_id.empty()) return;
+  if (type == "s3") {
+    options.sse = "AES256";
+  } else if (type == "kms" || type == "dsse-kms") {
+    options.sse = type == "kms" ? "aws:kms" : "aws:kms:dsse";
+    options.kms_key_id = key;
+  } else if (type == "custom" && !key.empty()) {
+    NoteSecret(options.customer_key = key);
+  } else {
+    throw Error(ErrorKind::kConfig,
+                "the catalog asks for s3.sse.type={}{}, and lakefeed knows s3, kms, dsse-kms and custom; set the "
+                "storage key `sse` yourself",
+                Excerpt(type), type == "custom" ? " with no s3.sse.key" : "");
+  }
 }
 
 // When the first of them expires.
@@ -83,11 +105,15 @@ std::string VendedCredentials::ApplyTo(const Location& place, StorageOptions& op
     fill(options.region, "client.region", nullptr);
     if (const std::string style = Setting(settings, "s3.path-style-access"); !options.path_style && !style.empty())
       options.path_style = EqualsIgnoringCase(style, "true");
+    TakeEncryption(settings, options);
   }
+  // A store that was opened before the table was loaded has not had its settings.
+  const std::string name =
+      fmt::format("{} {} {} {:x}", prefix, options.sse, options.kms_key_id, Hash64(options.customer_key));
   const AwsCredentials lent = CredentialsIn(settings, place);
-  if (options.names_credentials() || (lent.key_id.empty() && lent.session_token.empty())) return "own";
+  if (options.names_credentials() || (lent.key_id.empty() && lent.session_token.empty())) return "own for " + name;
   options.lent_credentials = [this, prefix, root = place.Root()] { return Fresh(prefix, root); };
-  return "lent for " + prefix;
+  return "lent for " + name;
 }
 
 AwsCredentials VendedCredentials::Fresh(const std::string& prefix, const Location& place) {

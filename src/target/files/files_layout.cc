@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/hidden.h"
 #include "base/text.h"
 #include "format/conform.h"
+#include "format/parquet/parquet_reader.h"
 
 namespace lakefeed::files {
 namespace {
@@ -73,6 +75,20 @@ void AddPartition(const PartitionField& field, const Schema& visible, WriteLayou
   layout.partition_columns.push_back(column);
 }
 
+std::optional<ObjectInfo> FindParquetFile(ObjectStore& store, const std::string& folder) {
+  std::optional<ObjectInfo> found;
+  std::vector<std::string> below;
+  store.List({.folder = folder, .on_folder = [&](std::string key) { below.push_back(std::move(key)); }},
+             [&](const ObjectInfo& object) {
+               if (!folder.empty() && object.size > 0 && object.key.ends_with(".parquet") && !IsHidden(object.key))
+                 found = object;
+             });
+  for (const std::string& key : below) {
+    if (!found && !IsHidden(key)) found = FindParquetFile(store, key);
+  }
+  return found;
+}
+
 }  // namespace
 
 Schema ColumnsIn(const Record& record) { return Bare(record.schema, false); }
@@ -92,13 +108,28 @@ std::vector<PartitionField> PartitionsOf(const TargetConfig& config, const Recor
   return wanted.empty() ? PartitionField::ParseAll(record.partition_by) : wanted;
 }
 
-WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record) {
+bool HoldsPartitionColumns(ObjectStore& folder, const TargetConfig& config) {
+  const std::vector<PartitionField>& fields = config.settings.partition_by;
+  const auto file = config.format == "parquet" && !fields.empty() ? FindParquetFile(folder, "") : std::nullopt;
+  if (!file) return false;
+  try {
+    const Schema columns = ParquetReader(folder.Open(*file), file->size).schema();
+    return std::ranges::any_of(fields, [&](const PartitionField& field) {
+      return field.transform == Transform::kIdentity && columns.Named(field.column);
+    });
+  } catch (const DamagedFile&) {
+    return false;  // it has no schema to keep to
+  }
+}
+
+WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record,
+                   bool stores_partition_columns) {
   Schema visible = config.columns ? Schema() : ColumnsIn(record);
   Grow(visible, Bare(incoming, config.format == "parquet"), "");
   WriteLayout layout{.schema = visible};
   for (const PartitionField& field : PartitionsOf(config, record)) AddPartition(field, visible, layout);
   for (size_t column = 0; column < visible.fields.size(); ++column) {
-    if (std::ranges::contains(layout.partition_columns, column)) continue;
+    if (!stores_partition_columns && std::ranges::contains(layout.partition_columns, column)) continue;
     layout.stored_columns.push_back(column);
     layout.file_schema.fields.push_back(visible.fields[column]);
   }

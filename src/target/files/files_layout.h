@@ -1,5 +1,6 @@
 #pragma once
 
+#include "storage/object_store.h"
 #include "target/files/record.h"
 #include "target/partitioned_writer.h"
 #include "target/target_config.h"
@@ -13,9 +14,13 @@ Schema ColumnsIn(const Record& record);
 // The configured partitions, or else the recorded ones. Throws kConfig if they differ.
 std::vector<PartitionField> PartitionsOf(const TargetConfig& config, const Record& record);
 
+// Whether the Parquet files that are in the folder already hold a partition column too, as Arroyo's do.
+bool HoldsPartitionColumns(ObjectStore& folder, const TargetConfig& config);
+
 // Earlier columns keep their places and types, so that a reader can take all files as one table, unless
 // `config.columns` declares others. Throws kConfig if the rows or the partitions do not suit.
-WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record);
+WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record,
+                   bool stores_partition_columns);
 
 // As Hive spells it. A small file's key first meets the store after its commit, so all that one might refuse is
 // refused here.

@@ -144,6 +144,7 @@ class FilesTarget final : public Target {
   Committer committer_;
   FileNames names_;
   std::string state_path_;
+  bool stores_partition_columns_ = false;
   std::shared_ptr<OpenFiles> open_;
   std::atomic<bool> is_spoilt_ = false;  // the open files may hold rows of an attempt that was not committed
 };
@@ -159,7 +160,7 @@ class FilesAttempt final : public AttemptWriter {
 
   const Schema& schema() const override { return schema_; }
   int64_t batch_bytes() const override { return open_ ? BatchBytesFor(open_->layout(), target_.runtime_) : kMiB; }
-  void Write(int worker, const RowBatch& rows) override {
+  void Write(int worker, const RowBatch& rows, const Array& /*arrivals*/) override {
     if (!fit_ || LengthOf(rows) == 0) return;
     target_.is_spoilt_ = true;
     open_->Write(worker, fit_->Apply(rows));
@@ -201,6 +202,7 @@ class FilesAttempt final : public AttemptWriter {
     next.partition_by.clear();
     for (const PartitionField& field : PartitionsOf(target_.config_, target_.journal_.newest()))
       next.partition_by.push_back(field.ToString());
+    if (fit_) next.stores_partition_columns = target_.stores_partition_columns_;
     next.marker = terms_.attempt;
     next.format = target_.config_.format;
     next.schema = schema_;
@@ -230,7 +232,11 @@ std::unique_ptr<AttemptWriter> FilesTarget::Begin(const Schema& schema, const Ba
     names_.Resume(journal_.newest());
   }
   if (!schema.fields.empty()) {
-    WriteLayout layout = LayOut(ColumnsOf(schema, StoredAmong(schema, config_)), config_, journal_.newest());
+    const Record& last = journal_.newest();
+    stores_partition_columns_ =
+        last.schema.fields.empty() ? HoldsPartitionColumns(*data_, config_) : last.stores_partition_columns;
+    WriteLayout layout =
+        LayOut(ColumnsOf(schema, StoredAmong(schema, config_)), config_, journal_.newest(), stores_partition_columns_);
     if (!open_ || open_->layout().schema != layout.schema)
       open_ = std::make_shared<OpenFiles>(std::move(layout), config_, *data_, journal_, names_, runtime_);
   }

@@ -88,7 +88,7 @@ void OpenFile::AwaitParts(size_t left) {
 
 bool OpenFile::SendEarly() {
   const PartLimits limits = context_.data.parts().limits();
-  if (std::ssize(unsent_) < std::max(limits.part_bytes_min, kShortPartBytesMin) ||
+  if (limits.wants_equal_parts || std::ssize(unsent_) < std::max(limits.part_bytes_min, kShortPartBytesMin) ||
       std::ssize(entry_.parts) >= limits.parts_max / 4)
     return false;
   SendPart();

@@ -55,6 +55,7 @@ std::string EncodeRecord(const Record& record) {
                {"state_path", record.state_path},
                {"serial_pattern", record.serial_pattern},
                {"next_serial", record.next_serial}};
+  if (record.stores_partition_columns) body["stores_partition_columns"] = true;
   for (const FileEntry& file : record.files) body["files"].push_back(ToJson(file));
   return kStored.Seal(body);
 }
@@ -67,6 +68,7 @@ Record DecodeRecord(std::string_view bytes) {
                   .marker = Attempt::FromNumber(body.at("marker")),
                   .format = body.at("format"),
                   .partition_by = body.at("partition_by"),
+                  .stores_partition_columns = MemberOr(body, "stores_partition_columns", false),
                   .schema = TypeFromJson(body.at("schema")),
                   .state_path = body.at("state_path"),
                   .serial_pattern = body.at("serial_pattern"),

@@ -44,8 +44,9 @@ struct Record {
   Attempt marker;
   std::string format;
   std::vector<std::string> partition_by;
-  Schema schema;           // of the incoming rows, over all batches
-  std::string state_path;  // empty if it is the usual one
+  bool stores_partition_columns = false;  // in the files too, and not only in the names of their folders
+  Schema schema;                          // of the incoming rows, over all batches
+  std::string state_path;                 // empty if it is the usual one
   std::string serial_pattern;
   int64_t next_serial = 0;
   std::vector<FileEntry> files;

@@ -1,0 +1,81 @@
+#include "base/secrets.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <mutex>
+#include <ranges>
+#include <vector>
+
+#include "base/text.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr size_t kSecretBytesMin = 4;
+// A shorter value, such as "prod", is hidden only where it stands as a whole word.
+constexpr size_t kUnmistakableBytes = 8;
+
+struct Secrets {
+  std::mutex mutex;
+  std::vector<std::pair<std::string, std::string>> shown_for;  // the longest values first
+};
+
+Secrets& Noted() {
+  static Secrets& secrets = *new Secrets;
+  return secrets;
+}
+
+bool IsWordAt(std::string_view text, size_t at) {
+  return at < text.size() && (IsLetter(text[at]) || IsDigit(text[at]));
+}
+
+std::string WithoutNoted(std::string_view text) {
+  const std::scoped_lock lock(Noted().mutex);
+  if (Noted().shown_for.empty()) return std::string(text);
+  std::string safe;
+  for (size_t at = 0; at < text.size();) {
+    const auto starts_here = [&](const std::string& value) {
+      return text.substr(at).starts_with(value) &&
+             (value.size() >= kUnmistakableBytes || (!IsWordAt(text, at - 1) && !IsWordAt(text, at + value.size())));
+    };
+    const auto secret =
+        std::ranges::find_if(Noted().shown_for, [&](const auto& each) { return starts_here(each.first); });
+    const bool is_plain = secret == Noted().shown_for.end();
+    is_plain ? safe += text[at] : safe += secret->second;
+    at += is_plain ? 1 : secret->first.size();
+  }
+  return safe;
+}
+
+}  // namespace
+
+void NoteSecret(std::string_view value, std::string_view shown) {
+  const std::scoped_lock lock(Noted().mutex);
+  auto& known = Noted().shown_for;
+  if (value.size() < kSecretBytesMin || std::ranges::contains(known | std::views::keys, value)) return;
+  known.emplace(std::ranges::find_if(known, [&](const auto& each) { return each.first.size() < value.size(); }), value,
+                shown);
+}
+
+std::string Redact(std::string_view text) {
+  std::string safe = WithoutNoted(text);
+  if (!safe.contains("://")) return safe;
+  static const RE2& password = *new RE2(R"((://[^\s/:@]*:)[^\s/@]+@)", RE2::Latin1);
+  static const RE2& query = *new RE2(R"((https?://[^\s?'"]*\?)[^\s'"]*[^\s'":;,.)])", RE2::Latin1);
+  RE2::GlobalReplace(&safe, password, R"(\1***@)");
+  RE2::GlobalReplace(&safe, query, R"(\1***)");
+  return safe;
+}
+
+bool HoldsNotedSecret(std::string_view text) { return WithoutNoted(text) != text; }
+
+bool NamesSecret(std::string_view key) {
+  static const RE2& ending = *new RE2(
+      R"((?i)(secret|password|passwd|credentials?|(^|[._-])token|(secret|access|private|api)[._-]?key|jaas\.config)$|)"
+      R"(account[._-]key|sas[._-]token|^s3\.sse\.key$)",
+      RE2::Latin1);
+  return RE2::PartialMatch(key, ending);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,46 @@
+#include "table/arrival.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "format/arrow_util.h"
+#include "format/column_builder.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int kRowBits = 36;
+constexpr size_t kNumberBytes = sizeof(uint64_t);
+
+}  // namespace
+
+Array ArrivalsIn(int64_t split, int64_t first, int64_t count) {
+  const Field field{.type = {TypeKind::kInt64}};
+  ColumnBuilder column(field);
+  for (int64_t row = first; row < first + count; ++row) column.Add(((split + 1) << kRowBits) + row);
+  return column.Take();
+}
+
+Array PackArrivals(const RowBatch& numbers) {
+  std::vector<Array> inputs(numbers->child_data.size());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = ChildOf(numbers, i);
+  const Field field{.type = {TypeKind::kBinary}};
+  ColumnBuilder column(field);
+  for (int64_t row = 0; row < LengthOf(numbers); ++row) {
+    for (const Array& input : inputs)
+      column.values.Push(IsNullAt(*input, row) ? 0 : std::byteswap(input->GetValues<uint64_t>(1)[row]));
+    column.EndBytes();
+  }
+  return column.Take();
+}
+
+bool AreOrdered(std::string_view one, std::string_view other) {
+  const size_t differing = std::ranges::mismatch(one, other).in1 - one.begin();
+  const auto has_number = [&](std::string_view arrival) {
+    return arrival.substr(differing / kNumberBytes * kNumberBytes, kNumberBytes).find_first_not_of('\0') !=
+           std::string_view::npos;
+  };
+  return has_number(one) && has_number(other);
+}
+
+}  // namespace lakefeed
