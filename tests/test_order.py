@@ -91,6 +91,16 @@ def test_random_sql_between_a_table_and_its_mirror(pipe, seed):
         "SELECT id, v FROM e GROUP BY ALL",
         "SELECT id, v FROM e UNION SELECT id, v FROM e",
         "SELECT id, v FROM e QUALIFY count(*) OVER (PARTITION BY v) > 0",
+        "SELECT id, arg_max(v, id) AS v FROM e GROUP BY id",
+        "WITH l AS (SELECT DISTINCT ON (v % 7) v % 7 AS g FROM e) SELECT id, v FROM l JOIN e ON g = v % 7",
+        "WITH l AS (SELECT DISTINCT ON (v % 7) v % 7 AS g FROM e) SELECT * EXCLUDE (g) FROM l JOIN e ON g = v % 7",
+        "DROP VIEW IF EXISTS x; CREATE VIEW x AS FROM e; FROM x",
+        "CREATE TABLE m (g INT); INSERT INTO m VALUES (0), (1); CREATE VIEW x AS SELECT e.* FROM m, e WHERE g = v % 2; FROM x",
+        "CREATE TEMP TABLE x AS SELECT id, v - 1 AS v FROM e; UPDATE x SET v = x.v + 1; CREATE INDEX i ON x (id); FROM x",
+        "CREATE TABLE x AS FROM e UNION ALL SELECT id, -v FROM e; DELETE FROM x WHERE v <= 0; FROM x",
+        "CREATE TABLE x AS SELECT id, -v AS v FROM e; CREATE OR REPLACE TABLE x AS SELECT id, -v AS v FROM x; FROM x",
+        "CREATE TABLE x (id, v) AS SELECT id AS a, v AS b FROM e; FROM x",
+        "SELECT id, v FROM (PIVOT (SELECT *, 'whole' AS name FROM e) ON name USING first(',')) ORDER BY v",
         "CREATE TEMP TABLE t AS FROM e; CREATE VIEW w AS SELECT t.* FROM range(2) r, t WHERE r.range = v % 2; FROM w",
     ],
 )
@@ -112,6 +122,7 @@ def test_sql_keeps_the_order_and_shows_nothing_of_it(pipe, sql):
         "SELECT COLUMNS('^(id|k|v|_change_type)$') FROM range(9000) r JOIN e ON r.range = e.id",
         "SELECT w.* FROM range(9000) r JOIN (FROM e LIMIT 1000) w ON r.range = w.id",
         "SELECT DISTINCT e.* FROM range(9000) r JOIN e ON r.range = e.id",
+        "SELECT id, arg_max(COLUMNS('^(k|v|_change_type)$'), _commit_version) AS '\\0' FROM e GROUP BY id",
         "SELECT id, k, e AS v, _change_type FROM range(9000) r JOIN (SELECT *, v AS e FROM e) e ON r.range = e.id",
         "WITH w AS (FROM e) SELECT w.* FROM range(9000) r JOIN w ON r.range = w.id",
         "FROM e WHERE _change_type <> 'delete' UNION ALL FROM e WHERE _change_type = 'delete'",
@@ -125,6 +136,35 @@ def test_a_mirror_keeps_its_updated_rows(pipe, sql):
     source.delete(range(40, 60))
     pipe.run("--threads", "4")
     assert written(pipe) == source.all()
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT e.* FROM e JOIN c USING (agent)",
+        "SELECT ticket AS id, v FROM (SELECT e.id AS ticket, v FROM c JOIN e USING (agent))",
+        "SELECT id, v FROM e JOIN snapshot.c USING (agent) UNION ALL SELECT id, v FROM previous.e JOIN c USING (agent)",
+    ],
+)
+def test_of_two_joined_sources_the_one_with_the_key_decides(pipe, sql):
+    agents = Pipe(pipe.folder / "agents")
+    agents.put("a.json", lines({"agent": "ann"}, {"agent": "bob"}))
+    pipe.put("a.json", lines({"id": 1, "v": "new", "agent": "bob"}, {"id": 1, "v": "closed", "agent": "ann"}))
+    sources = {"name": "c", "path": agents.source}, {"name": "e", "path": pipe.source}
+    follow(pipe, *sources, sql=sql, target={"key": ["id"]}).run()
+    assert written(pipe, "id v") == [(1, "closed")]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "PIVOT (SELECT *, 'a' AS name FROM <SRC>) ON name USING count(*) ORDER BY id",
+        "CREATE TABLE x AS FROM <SRC>; CREATE VIEW w AS FROM x; INSERT INTO x VALUES (1, 3); FROM w",
+    ],
+)
+def test_rows_whose_order_is_lost_stop_the_run(pipe, sql):
+    Lake(pipe, "delta", key=["id"], sql=sql).put({"id": 1, "v": 1}, {"id": 1, "v": 2})
+    assert "`ordering`" in pipe.run(code=4).stderr
 
 
 def test_a_final_order_by_decides(pipe):

@@ -113,6 +113,31 @@ def test_a_full_refresh_that_would_lose_rows_needs_yes(pipe, kind, loss):
     assert kind.read_ids(pipe) == ([0, 1] if "another" in loss else [1])
 
 
+@pytest.mark.parametrize("rewrite", ["compaction", "upsert"])
+def test_a_full_refresh_knows_of_other_engines_rows_in_our_own_files(pipe, rewrite):
+    lake = Lake(pipe, "delta-rewriting", key=["id"])
+    lake.load({"id": 1, "v": "ours"}, {"id": 2, "v": "ours"})
+    pipe.table().update({"v": "'mended'"}, predicate="id = 2")
+    lake.load({"id": 3 if rewrite == "compaction" else 1, "v": "ours"})
+    lake.maintain("--compact")
+    lakefeed("relocate", pipe.target, pipe.folder / "moved")
+    pipe.target = str(pipe.folder / "moved")
+    assert "--yes" in lake.configure(key=["id"]).pipe.run("--full-refresh", code=2).stderr
+    assert ("mended",) in lake.tuples("v")
+    pipe.run("--full-refresh", "--yes")
+    pipe.run("--full-refresh")
+
+
+@every_format
+def test_a_full_refresh_knows_of_another_pipelines_update_in_a_compacted_file(pipe, form):
+    lake, other = Lake(pipe, form, key=["id"]), Pipe(pipe.folder / "other")
+    lake.load({"id": 1, "v": "ours"}, {"id": 2, "v": "ours"})
+    other.target = pipe.target
+    Lake(other, form, key=["id"]).load({"id": 2, "v": "theirs"}, arguments=["--name", "other"])
+    lake.maintain("--compact")
+    assert "--yes" in pipe.run("--full-refresh", code=2).stderr and ("theirs",) in lake.tuples("v")
+
+
 @every_path_table
 def test_a_new_name_does_not_load_everything_again(pipe, kind):
     pipe.configure(target=kind.settings(pipe), name="old").put("a.json", numbered(0, 2))

@@ -31,18 +31,19 @@ def with_salt(pipe, sql, form="delta"):
         "SELECT md5(email || '${SALT}') FROM FROM <SRC>",
         "SELECT (email || '${SALT}')::INT AS n FROM <SRC>",
         "SELECT ${SALT} FROM <SRC>",
+        "SELECT upper(email || '${SALT}')::INT AS n FROM <SRC>",
     ],
 )
 def test_a_variable_of_the_sql_is_not_in_errors(pipe, sql):
     with_salt(pipe, sql)
     for flags in ([], ["--json"], ["--dry-run"]):
         result = pipe.run(*flags, code=(2, 4))
-        assert "error" in result.stderr and SECRET not in result.stdout + result.stderr
+        assert "error" in result.stderr and SECRET not in (result.stdout + result.stderr).lower()
 
 
 @every_format
 def test_a_variable_of_the_sql_names_no_column(pipe, form):
-    lake = with_salt(pipe, "SELECT id, md5(email || '${SALT}') FROM <SRC>", form)
+    lake = with_salt(pipe, "SELECT *, x FROM (SELECT md5(email || '${SALT}') FROM <SRC>) x", form)
     shown = "".join(pipe.command(*words).stdout for words in (["validate"], ["run", "--dry-run"], ["run", "--once"]))
     assert len(lake.rows()[0]) == 2 and SECRET not in shown and SECRET.encode() not in stored_text(pipe)
     assert "pepper" not in json.dumps(lake.rows())
@@ -50,7 +51,9 @@ def test_a_variable_of_the_sql_names_no_column(pipe, form):
 
 @every_format
 def test_a_property_that_names_a_secret_is_not_stored(pipe, form):
-    lake = Lake(pipe, form, properties={"s3.secret-access-key": SECRET, "owner": "sales"})
+    lake = Lake(
+        pipe, form, properties={"s3.secret-access-key": SECRET, "jdbc.url": "db?password=a" + SECRET, "owner": "sales"}
+    )
     lake.load({"id": 1})
     assert b"sales" in stored_text(pipe) and SECRET.encode() not in stored_text(pipe) and SECRET not in lake.log
 

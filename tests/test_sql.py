@@ -549,3 +549,9 @@ def test_a_nul_in_a_name_does_not_cut_it_short(pipe):
     pipe.put("a.json", lines({"a\0b": 1, "a": 2, "s": {"c\0d": 3}}))
     pipe.run("--sql", "FROM <SRC>")
     assert pipe.rows() == [{"a_b": 1, "a": 2, "s": {"c_d": 3}}]
+
+
+def test_an_unpivot_of_a_star_is_a_query(pipe):
+    pipe.put("a.json", lines({"id": 1, "a": 2}))
+    pipe.run("--sql", "UNPIVOT <SRC> ON COLUMNS(* EXCLUDE (id))")
+    assert pipe.rows() == [{"id": 1, "name": "a", "value": 2}]

@@ -36,8 +36,8 @@ std::string WithoutNoted(std::string_view text) {
   std::string safe;
   for (size_t at = 0; at < text.size();) {
     const auto starts_here = [&](const std::string& value) {
-      return text.substr(at).starts_with(value) &&
-             (value.size() >= kUnmistakableBytes || (!IsWordAt(text, at - 1) && !IsWordAt(text, at + value.size())));
+      if (value.size() >= kUnmistakableBytes) return EqualsIgnoringCase(text.substr(at, value.size()), value);
+      return text.substr(at).starts_with(value) && !IsWordAt(text, at - 1) && !IsWordAt(text, at + value.size());
     };
     const auto secret =
         std::ranges::find_if(Noted().shown_for, [&](const auto& each) { return starts_here(each.first); });
@@ -70,12 +70,14 @@ std::string Redact(std::string_view text) {
 
 bool HoldsNotedSecret(std::string_view text) { return WithoutNoted(text) != text; }
 
-bool NamesSecret(std::string_view key) {
+bool IsSecretSetting(std::string_view key, std::string_view value) {
   static const RE2& ending = *new RE2(
       R"((?i)(secret|password|passwd|credentials?|(^|[._-])token|(secret|access|private|api)[._-]?key|jaas\.config)$|)"
-      R"(account[._-]key|sas[._-]token|^s3\.sse\.key$)",
+      R"(account[._-]key|sas[._-]token|connection[._-]string|^s3\.sse\.key$)",
       RE2::Latin1);
-  return RE2::PartialMatch(key, ending);
+  static const RE2& inside =
+      *new RE2(R"((?i)://[^\s/:@]*:[^\s/@]+@|(^|[?&;])(password|pwd|secret|token|accountkey|sig)=[^&;])", RE2::Latin1);
+  return RE2::PartialMatch(key, ending) || RE2::PartialMatch(value, inside);
 }
 
 }  // namespace lakefeed

@@ -15,7 +15,7 @@ void NoteSecret(std::string_view value, std::string_view shown = "***");
 std::string Redact(std::string_view text);
 bool HoldsNotedSecret(std::string_view text);
 
-// Whether a setting of this name, such as fs.s3a.secret.key, holds a secret.
-bool NamesSecret(std::string_view key);
+// By its name, such as fs.s3a.secret.key, or by a password in its value.
+bool IsSecretSetting(std::string_view key, std::string_view value);
 
 }  // namespace lakefeed

@@ -124,9 +124,9 @@ void SettleMode(PipelineConfig& config) {
 // Anyone who can read a table can read its properties.
 void DropSecretProperties(TargetConfig& target) {
   std::erase_if(target.settings.properties, [](const auto& property) {
-    if (!NamesSecret(property.first)) return false;
+    if (!IsSecretSetting(property.first, property.second)) return false;
     NoteSecret(property.second);
-    Warn("the property {} names a secret, so it is not stored in the table", property.first);
+    Warn("the property {} holds a secret, so it is not stored in the table", property.first);
     return true;
   });
 }

@@ -71,16 +71,18 @@ void RequireSameMode(const PipelineConfig& config, const State& state) {
 }
 
 std::optional<std::string> FindForeignRows(Feed& feed) {
-  const auto [rows, in_others_files] = feed.target().CountRows();
-  if (in_others_files > 0) {
-    return fmt::format("{} of its {} lie in files that another engine or pipeline wrote", FormatCount(in_others_files),
-                       CountOf(rows, "row"));
+  const auto [rows, in_others_files, may_be_mixed] = feed.target().CountRows();
+  if (in_others_files > 0)
+    return fmt::format("another engine or pipeline wrote the files of {}, out of {}", CountOf(in_others_files, "row"),
+                       FormatCount(rows));
+  if (const int64_t unexplained = rows - std::max<int64_t>(feed.state().own_rows, 0); unexplained > 0) {
+    return fmt::format(
+        "{} out of {} came from another writer, or from input that a reset or a removed source has forgotten",
+        CountOf(unexplained, "row"), FormatCount(rows));
   }
-  const int64_t unexplained = rows - std::max<int64_t>(feed.state().own_rows, 0);
-  if (unexplained <= 0) return std::nullopt;
-  return fmt::format(
-      "{} of its {} came from another writer, or from input that a reset or a removed source has forgotten",
-      FormatCount(unexplained), CountOf(rows, "row"));
+  if (rows == 0 || !may_be_mixed) return std::nullopt;
+  return "another engine or pipeline has written to it, and upserts or compactions may have mixed those rows with this "
+         "pipeline's";
 }
 
 void RefuseRefresh(const PipelineConfig& config, const std::vector<std::string>& losses) {

@@ -144,11 +144,12 @@ class SqlPass {
   }
 
   // DuckDB names a column that has no alias by its expression, with the value of any variable in that.
-  Schema WithoutVariablesInNames(const Schema& schema) const {
-    Schema named;
+  Type WithoutVariablesInNames(const Type& schema) const {
+    Type named{schema.kind, schema.precision, schema.scale};
     for (Field column : schema.fields) {
       const auto has_it = [&](const Input& input) { return input.batch && input.batch->schema().Named(column.name); };
       if (std::ranges::none_of(inputs_, has_it)) column.name = RestoreVariables(column.name, config_.sql_variables);
+      column.type = WithoutVariablesInNames(column.type);
       named.Add(std::move(column));
     }
     return named;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "progress/progress_store.h"
 #include "relocate/destination.h"
+#include "target/foreign_rows.h"
 #include "target/progress_place.h"
 
 namespace lakefeed::relocate {
@@ -81,6 +82,9 @@ void ProgressCarrier::RequireFree() const {
 }
 
 void ProgressCarrier::Carry(Copier& copier, const std::function<bool()>& has_moved_on) const {
+  const std::string note = fmt::format("{}/{}", table_.progress_folder(), kForeignRowsNoteName);
+  if (const auto text = terms_.is_data_only ? std::nullopt : table_.access().StoreAt(table_.location())->Get(note))
+    terms_.access->StoreAt(terms_.to.path)->Put(note, *text);
   for (const auto& [name, pipeline] : pipelines_) {
     if (pipeline.stays || name == kMaintenanceWriter) continue;
     const auto from = Source(pipeline.from);

@@ -71,6 +71,19 @@ bool IsName(const Json& text, std::string_view name) {
   return text.is_string() && EqualsIgnoringCase(text.get_ref<const std::string&>(), name);
 }
 
+// Where a source is joined to itself, its rows count before summaries of them.
+void SortBySignificance(Trace& trace) {
+  std::ranges::stable_sort(trace.columns, {}, [](const ArrivalColumn& column) {
+    return std::tuple(column.is_keyless, column.rank, column.source, column.is_latest);
+  });
+}
+
+// Of an item of a SELECT list, in lower case. Empty for an expression that has no alias.
+std::string ResultNameOf(const Json& item) {
+  const bool is_column = item["alias"] == "" && item.contains("column_names");
+  return FoldCase((is_column ? item["column_names"].back() : item["alias"]).get<std::string>());
+}
+
 // The tables whose columns a FROM clause offers, each with whether an outer join may find no row of it.
 void CollectTables(Json& from, bool is_padded, std::vector<std::pair<Json*, bool>>& tables) {
   if (from["type"] != "JOIN") return tables.push_back({&from, is_padded});
@@ -234,7 +247,8 @@ class QueryTracer::Query {
         const Slot slot{column.source, seen[column.source]++};
         side.names[slot] = column.name;
         ArrivalColumn& both = shared.try_emplace(slot, column).first->second;
-        both = {tracer_.NewName(), column.source, std::min(both.rank, column.rank), both.is_latest && column.is_latest};
+        both = {tracer_.NewName(), column.source, std::min(both.rank, column.rank), both.is_latest && column.is_latest,
+                both.is_keyless && column.is_keyless};
       }
     }
     if (shared.empty()) return std::nullopt;
@@ -247,7 +261,7 @@ class QueryTracer::Query {
     }
     node_["setop_all"] = true;
     Trace trace{shared | std::views::values | std::ranges::to<std::vector>()};
-    std::ranges::stable_sort(trace.columns, {}, &ArrivalColumn::rank);
+    SortBySignificance(trace);
     return trace;
   }
 
@@ -398,34 +412,38 @@ class QueryTracer::Query {
     return SkipHiddenInOrdinals();
   }
 
-  // 2 if the query selects a column of the target's key from this input, 1 if it may through `input.*`, and else 0.
-  int SuppliesKey(const Input& input) const {
-    int certainty = 0;
-    for (const Json& item : node_["select_list"]) {
-      if (IsName(Member(item, "relation_name"), input.alias)) certainty = std::max(certainty, 1);
-      const Json& name =
-          item["alias"] == "" && item.contains("column_names") ? item["column_names"].back() : item["alias"];
-      const auto is_of_input = [&](const Json& node) {
-        return Member(node, "column_names").size() > 1 && IsName(node["column_names"][0], input.alias);
-      };
-      if (std::ranges::any_of(tracer_.key_, [&](const std::string& key) { return IsName(name, key); }) &&
-          AnyNode(item, is_of_input))
-        certainty = 2;
-    }
-    return certainty;
+  // Whether the query selects a column of the target's key from this input.
+  bool GivesKey(const Input& input) const {
+    const Names columns = Describe(SelectFrom("*", *input.table), scope_).value_or(SqlColumns()).names;
+    const auto has = [&](const Json& name) {
+      return std::ranges::any_of(columns, [&](const std::string& column) { return IsName(name, column); });
+    };
+    const auto is_of_input = [&](const Json& node) {
+      const Json& path = Member(node, "column_names");
+      return !path.empty() && (has(path[0]) || (path.size() > 1 && IsName(path[0], input.alias)));
+    };
+    return std::ranges::any_of(node_["select_list"], [&](const Json& item) {
+      if (item["class"] != "STAR") return tracer_.key_.contains(ResultNameOf(item)) && AnyNode(item, is_of_input);
+      if (item["relation_name"] != "" && !IsName(item["relation_name"], input.alias)) return false;
+      return std::ranges::any_of(tracer_.key_, [&](const std::string& key) {
+        return has(key) &&
+               std::ranges::none_of(item["exclude_list"], [&](const Json& name) { return IsName(name, key); });
+      });
+    });
   }
 
-  // Where a source is joined to itself, its rows count before summaries of them, and the side with the key first.
-  Trace JoinedTrace() {
-    std::ranges::stable_sort(inputs_, std::greater(), [&](const Input& input) { return SuppliesKey(input); });
+  Trace JoinedTrace() const {
+    std::vector<bool> gives_key;
+    for (const Input& input : inputs_) gives_key.push_back(inputs_.size() > 1 && GivesKey(input));
     Trace trace;
-    for (const Input& input : inputs_) {
-      trace.columns.append_range(input.trace.columns);
-      trace.is_sorted |= input.trace.is_sorted;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      for (ArrivalColumn column : inputs_[i].trace.columns) {
+        column.is_keyless |= !gives_key[i] && std::ranges::contains(gives_key, true);
+        trace.columns.push_back(std::move(column));
+      }
+      trace.is_sorted |= inputs_[i].trace.is_sorted;
     }
-    std::ranges::stable_sort(trace.columns, {}, [](const ArrivalColumn& column) {
-      return std::tuple(column.rank, column.source, column.is_latest);
-    });
+    SortBySignificance(trace);
     return trace;
   }
 
@@ -509,6 +527,22 @@ class QueryTracer::Query {
   Names orders_;
   size_t extra_columns_ = 0;
 };
+
+QueryTracer::QueryTracer(SqlEngine& engine, const std::vector<std::string>& key) : engine_(engine) {
+  for (const std::string& name : key) key_.insert(FoldCase(name));
+}
+
+void QueryTracer::NoteKeyAliases(const Json& tree) {
+  Json visited = tree;
+  for (size_t known = 0; std::exchange(known, key_.size()) != key_.size();) {
+    VisitTree(visited, [&](const Json& node) {
+      for (const Json& item : Member(node, "select_list")) {
+        if (item.contains("column_names") && key_.contains(ResultNameOf(item)))
+          key_.insert(FoldCase(item["column_names"].back().get<std::string>()));
+      }
+    });
+  }
+}
 
 std::string QueryTracer::NewName() { return fmt::format("_lakefeed_arrival_{}", ++names_); }
 

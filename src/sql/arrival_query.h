@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,8 @@ namespace lakefeed {
 
 // One number of an arrival.
 struct ArrivalColumn {
-  // Which numbers count first in a join. Within a rank, sources count in the pipeline's order.
+  // In a join, the inputs that give the target's key count first. Then the rank decides, and then the order of the
+  // sources.
   enum class Rank : uint8_t {
     kNew,     // of the batch's new rows
     kPadded,  // the same, on the side of an outer join that may have no row
@@ -25,7 +27,8 @@ struct ArrivalColumn {
   std::string name;
   size_t source = 0;
   Rank rank = Rank::kNew;
-  bool is_latest = false;  // of several rows, which DISTINCT or GROUP BY has made one
+  bool is_latest = false;   // of several rows, which DISTINCT or GROUP BY has made one
+  bool is_keyless = false;  // another input of a join gives the key
 };
 
 // What a traced query or table has beside the user's columns.
@@ -53,7 +56,10 @@ enum class Sorting : uint8_t { kNothing, kReplaces, kBreaksTies };
 class QueryTracer {
  public:
   // `key` has the names of the target's key. `engine` must outlive it.
-  QueryTracer(SqlEngine& engine, std::vector<std::string> key) : engine_(engine), key_(std::move(key)) {}
+  QueryTracer(SqlEngine& engine, const std::vector<std::string>& key);
+
+  // Learns the names that the key's columns have before a statement renames them. For the last statement first.
+  void NoteKeyAliases(const Json& tree);
 
   // Rewrites a statement's tree. Gives nothing, and leaves the tree, if no row has an arrival or the query does not
   // bind.
@@ -65,7 +71,7 @@ class QueryTracer {
   class Query;
 
   SqlEngine& engine_;
-  const std::vector<std::string> key_;
+  std::set<std::string> key_;  // in lower case
   int names_ = 0;
 };
 

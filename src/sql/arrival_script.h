@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ class ArrivalScript {
   };
 
   // `key` has the names of the target's key. `engine` must outlive it.
-  ArrivalScript(SqlEngine& engine, std::vector<std::string> key) : engine_(engine), tracer_(engine, std::move(key)) {}
+  ArrivalScript(SqlEngine& engine, const std::vector<std::string>& key) : engine_(engine), tracer_(engine, key) {}
 
   // For a table that the engine has under this name.
   void AddTable(const SqlName& name, Relation relation, size_t source, Rows rows);
@@ -34,12 +35,17 @@ class ArrivalScript {
 
  private:
   SqlName NewTwinName() { return {"lakefeed_twins", tracer_.NewName()}; }
-  void Create(const SqlStatement& statement, bool may_trace);
+  void Create(const SqlStatement& statement, const std::string& name);
+  void Change(const SqlStatement& statement);
+  bool ChangeTwin(const std::string& statement, size_t place_of_name);
+  void Forget(const std::string& name);
+  Query RankByLastOrder(const std::string& query);
   void HeedInputOrder(const Json& tree, const std::string& text);
 
   SqlEngine& engine_;
   QueryTracer tracer_;
   Twins twins_;
+  std::set<std::string> views_;  // that the script has made
 };
 
 }  // namespace lakefeed

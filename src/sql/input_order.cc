@@ -14,6 +14,9 @@ constexpr std::string_view kOrderedAggregates[] = {"first",     "last",       "a
                                                    "array_agg", "string_agg", "group_concat", "listagg"};
 // DuckDB's own macros that call one of those, and take no ORDER BY.
 constexpr std::string_view kOrderedMacros[] = {"json_group_array", "json_group_object"};
+// Of rows that tie, these take the first that they meet.
+constexpr std::string_view kGreatestPickers[] = {"arg_max", "argmax", "max_by", "arg_max_null"};
+constexpr std::string_view kLeastPickers[] = {"arg_min", "argmin", "min_by", "arg_min_null"};
 // These go by a row's place in its partition, and not by its peers or its frame.
 constexpr std::string_view kCountingWindows[] = {"WINDOW_ROW_NUMBER", "WINDOW_NTILE", "WINDOW_LAG", "WINDOW_LEAD"};
 constexpr std::string_view kPickingWindows[] = {"WINDOW_FIRST_VALUE", "WINDOW_LAST_VALUE", "WINDOW_NTH_VALUE"};
@@ -45,6 +48,11 @@ void BreakTies(Json& orders, const Json& expressions) {
 void OrderFunctionsBy(Json& select, const Json& of_rows, const Json& of_results) {
   VisitExpressions(select, [&](Json& node) {
     if (node["class"] == "FUNCTION" && IsOrderedAggregate(node)) BreakTies(node["order_bys"]["orders"], of_rows);
+    const bool picks_greatest = IsAmong(Member(node, "function_name"), kGreatestPickers);
+    if (node["class"] == "FUNCTION" && (picks_greatest || IsAmong(node["function_name"], kLeastPickers)) &&
+        node["distinct"] == false) {
+      for (const Json& arrival : of_rows) node["order_bys"]["orders"].push_back(OrderBy(arrival, picks_greatest));
+    }
     if (node["class"] != "WINDOW") return;
     if (CountsRows(node)) {
       BreakTies(node["orders"], of_results);

@@ -78,8 +78,9 @@ bool ExcludeFromStars(Json& select, const NameSet& expressions,
 }
 
 bool IsPivot(const std::string& statement) {
-  return std::ranges::any_of(Tokenize(statement),
-                             [](const SqlToken& token) { return token.Is("pivot") || token.Is("pivot_wider"); });
+  return std::ranges::any_of(Tokenize(statement), [](const SqlToken& token) {
+    return token.Is("pivot") || token.Is("pivot_wider") || token.Is("unpivot") || token.Is("pivot_longer");
+  });
 }
 
 }  // namespace

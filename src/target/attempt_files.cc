@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "target/foreign_rows.h"
 
 namespace lakefeed {
 namespace {
@@ -122,7 +123,9 @@ class AttemptFiles::DataFileWriter final : public FileWriter {
 
 AttemptFiles::AttemptFiles(Table& table, const Schema& incoming, Operation operation, const TargetConfig& config,
                            const std::string& writer, Attempt attempt, const Runtime& runtime)
-    : append_(table.PlanAppend(incoming, For(operation, config.settings))),
+    : table_(table),
+      operation_(operation),
+      append_(table.PlanAppend(incoming, For(operation, config.settings))),
       marker_{.writer = writer, .next = attempt.Number(), .file_prefix = NamePrefix(kMetadataKind, writer, attempt)},
       name_prefix_(NamePrefix(kDataKind, writer, attempt)),
       codec_(config.codec.value_or(PageCodec())),
@@ -177,7 +180,11 @@ CommitOutcome AttemptFiles::Commit(const std::vector<PendingFile>& files, const 
   marker_.notes = notes;
   marker_.expected = previous.transform(&Attempt::Number);
   marker_.accepts_history = accepts_history;
-  return append_->Commit(files, edit, marker_);
+  const bool replaces_all = operation_ == Operation::kOverwrite;
+  if (!replaces_all) NoteForeignRows(table_, marker_.writer, edit);
+  const CommitOutcome outcome = append_->Commit(files, edit, marker_);
+  if (replaces_all && outcome == CommitOutcome::kLanded) ForgetForeignRows(table_);
+  return outcome;
 }
 
 }  // namespace lakefeed

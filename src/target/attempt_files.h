@@ -43,6 +43,8 @@ class AttemptFiles {
  private:
   class DataFileWriter;
 
+  Table& table_;
+  const Operation operation_;
   std::unique_ptr<TableAppend> append_;
   MarkerChange marker_;
   std::string name_prefix_;

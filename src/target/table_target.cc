@@ -156,23 +156,7 @@ class TableTarget final : public Target {
 
   RowCensus CountRows() override {
     Refresh();
-    if (version() < 0) return {};
-    const auto snapshot = table_->Read("");
-    const std::vector<DataFile> files = snapshot->plan_files({});
-    std::atomic<int64_t> rows = 0;
-    std::atomic<int64_t> in_others_files = 0;
-    ParallelFor(files.size(), runtime_.threads, [&](size_t i) {
-      const DataFile& file = files[i];
-      const bool is_counted = file.rows >= 0 && !file.deleted_rows && file.key_deletes.empty() && !file.merged_rows;
-      int64_t live = is_counted ? file.rows : 0;
-      const BatchStream stream = is_counted ? nullptr : ReadDataFile(*snapshot, file, {});
-      while (const RowBatch batch = stream ? stream() : nullptr) live += LengthOf(batch);
-      rows += live;
-      const bool is_ours =
-          AttemptOfFile(*table_, pipeline_, file.path) || AttemptOfFile(*table_, kMaintenanceWriter, file.path);
-      if (!is_ours || !table_->MayBeOurs(BaseName(file.path)) || file.merged_rows) in_others_files += live;
-    });
-    return {rows, in_others_files};
+    return version() < 0 ? RowCensus() : TakeCensus(*table_, pipeline_, config_.upserts(), runtime_);
   }
 
   Location location() const override { return table_->location(); }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "progress/progress_store.h"
+#include "target/foreign_rows.h"
 #include "target/target_config.h"
 
 namespace lakefeed {
@@ -31,12 +32,6 @@ struct AttemptResult {
   int64_t rows_updated = 0;
   int64_t rows_deleted = 0;
   std::optional<int64_t> rows_gained = {};  // by the target, where that is not one for each row given
-};
-
-// A table's live rows.
-struct RowCensus {
-  int64_t rows = 0;
-  int64_t in_others_files = 0;  // that neither this pipeline nor a compaction of ours has written
 };
 
 // What became of the files that a target keeps open across commits.

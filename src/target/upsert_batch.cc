@@ -310,11 +310,13 @@ void UpsertBatch::RequireOrder(BatchKeys& keys) const {
       AppendJson(text, rows, stored_columns, row);
       const uint64_t effect = deletes_[chunk.first + row] ? 0 : Hash64(text);
       if (effects.emplace(winner, effect).first->second == effect) return;
-      throw Error(ErrorKind::kData,
-                  "the SQL gives differing rows for one key, and nothing tells which came last; one is\n  {}\nSet "
-                  "`ordering` to columns that tell them apart, end the SQL with ORDER BY, or have it give one row for "
-                  "each key.",
-                  Excerpt(text));
+      throw Error(
+          ErrorKind::kData,
+          "the SQL gives differing rows for one key, and nothing tells which came last; one is\n  {}\nSet "
+          "`ordering` to columns that tell them apart, or have the SQL give one row for each key. Rows have no order "
+          "after a union of "
+          "two sources, where one row becomes several, or after PIVOT, INSERT, a table macro or a recursive query.",
+          Excerpt(text));
     });
   }
 }

@@ -253,9 +253,9 @@ void CheckConfig(const TargetConfig& config) {
                 "{} is for tables, and the target is plain {} files; leave it out, or change `format`", what,
                 config.format);
   };
+  refuse_if(!config.settings.key.empty() || !config.settings.ordering.empty(), "a `key` or an `ordering`");
   refuse_if(config.upserts(), "`mode: upsert`");
   refuse_if(config.mode == WriteMode::kOverwrite, "`mode: overwrite`");
-  refuse_if(!config.settings.key.empty() || !config.settings.ordering.empty(), "a `key` or an `ordering`");
   refuse_if(!config.settings.properties.empty(), "`properties`");
   refuse_if(
       config.upkeep.compacts.value_or(false) || config.upkeep.expire_ms.value_or(Upkeep::kNever) != Upkeep::kNever,
