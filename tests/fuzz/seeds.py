@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arroyo_support import Job
-from support import ROOT, SHARED, Pipe, lines
+from support import ROOT, SHARED, Pipe
 
 RECORDS = [
     {"id": 1, "t": "2026-03-29T02:30:00+02:00", "d": "2026-01-31", "s": 'é\n"\\\ud83d\ude00', "x": 1.5e3, "b": True},
@@ -90,23 +90,16 @@ def seeds_of_delta_log(_):
             yield from (bytes([use]) + log for use in (0, 1 + n % 5))
 
 
-def written(folder, pattern, **target):
-    """Metadata of a table that has nested columns, partitions and two commits."""
-    pipe = Pipe(folder).configure(target=target | {"partition_by": ["b"]})
-    for n in range(2):
-        pipe.put(f"{n}.json", lines({"id": n, "b": True, "geo": {"tags": ["a"]}}))
-        pipe.run()
-    return [path.read_bytes() for path in sorted((folder / "out").glob(pattern))]
-
-
-def seeds_of_iceberg_metadata(folder):
-    files = written(folder, "metadata/*.metadata.json", format="iceberg") + list(public("*.metadata.json", 4000))[::5]
+def seeds_of_iceberg_metadata(_):
+    files = [file for file in sampled("*.metadata.json") if len(file) < 16_000] + list(public("*.metadata.json"))[::5]
     yield from (bytes([use]) + file for file in files for use in range(6))
 
 
-def seeds_of_hudi_commit(folder):
-    files = written(folder, ".hoodie/*.commit", format="hudi", properties={"hoodie.table.version": "6"})
-    files += [file for file in public("*commit", 4000) if file.startswith(b"{")][::5]
+def seeds_of_hudi_commit(_):
+    stat = {"fileId": "a-0", "path": "p/a-0_0-0-0_20260101000000000.parquet", "prevCommit": "null", "numWrites": 1}
+    extra = {"schema": json.dumps(EVERY_TYPE | {"fields": EVERY_TYPE["fields"][:8]}), "lakefeed.writer": "default"}
+    own = {"partitionToWriteStats": {"p": [stat]}, "extraMetadata": extra | {"lakefeed.marker": "2147483649"}}
+    files = [json.dumps(own).encode(), *[file for file in public("*commit") if file.startswith(b"{")][::5]]
     yield from (bytes([use]) + file for file in files for use in range(6))
 
 

@@ -15,6 +15,8 @@
 namespace lakefeed::fuzz {
 namespace {
 
+constexpr int64_t kFarFutureMs = 100'000'000'000'000;
+
 // Printing reads every byte that the columns claim to hold.
 void PrintRows(AvroRows& rows) {
   const RowBatch batch = rows.Take();
@@ -36,7 +38,7 @@ void UseTable(const Location& root, const char* format, int use) {
     case 1: return void(table->History()->After(table->History()->Before(table->format() == "iceberg" ? "" : "0"), {}));
     case 2: return void(table->History()->ReceiptsSince(0));
     case 3: return table->VisitNamedFiles([](const NamedFile&) {});
-    case 4: return void(table->PlanExpiry(INT64_MAX / 2, {}));
+    case 4: return void(table->PlanExpiry(kFarFutureMs, {}));
     default:
       table->MarkerOf("default");
       table->FindUndoneCommit("default", 0);

@@ -92,7 +92,9 @@ struct Metadata::State {
 };
 
 Metadata::Metadata(Json json, std::string file, bool is_ours) {
-  const int version = json.at("format-version");
+  if (!Member(json, "format-version").is_number_integer())
+    throw DamagedFile("it has no whole number as its format-version");
+  const int64_t version = json["format-version"];
   if (version < 1 || version > kFormatVersionMax) {
     throw Error(ErrorKind::kConfig, "{} has Iceberg's format version {}, and lakefeed knows 1 to {}", file, version,
                 kFormatVersionMax);
