@@ -95,8 +95,10 @@ def test_random_sql_between_a_table_and_its_mirror(pipe, seed):
         "WITH l AS (SELECT DISTINCT ON (v % 7) v % 7 AS g FROM e) SELECT id, v FROM l JOIN e ON g = v % 7",
         "WITH l AS (SELECT DISTINCT ON (v % 7) v % 7 AS g FROM e) SELECT * EXCLUDE (g) FROM l JOIN e ON g = v % 7",
         "DROP VIEW IF EXISTS x; CREATE VIEW x AS FROM e; FROM x",
-        "CREATE TABLE m (g INT); INSERT INTO m VALUES (0), (1); CREATE VIEW x AS SELECT e.* FROM m, e WHERE g = v % 2; FROM x",
-        "CREATE TEMP TABLE x AS SELECT id, v - 1 AS v FROM e; UPDATE x SET v = x.v + 1; CREATE INDEX i ON x (id); FROM x",
+        "CREATE TABLE m (g INT); INSERT INTO m VALUES (0), (1); "
+        "CREATE VIEW x AS SELECT e.* FROM m, e WHERE g = v % 2; FROM x",
+        "CREATE TEMP TABLE x AS SELECT id, v - 1 AS v FROM e; "
+        "UPDATE x SET v = x.v + 1; CREATE INDEX i ON x (id); FROM x",
         "CREATE TABLE x AS FROM e UNION ALL SELECT id, -v FROM e; DELETE FROM x WHERE v <= 0; FROM x",
         "CREATE TABLE x AS SELECT id, -v AS v FROM e; CREATE OR REPLACE TABLE x AS SELECT id, -v AS v FROM x; FROM x",
         "CREATE TABLE x (id, v) AS SELECT id AS a, v AS b FROM e; FROM x",
