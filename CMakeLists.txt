@@ -58,26 +58,27 @@ endfunction()
 lakefeed_layer(base HOT calendar checksum text
   LIBRARIES Threads::Threads fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson re2::re2
     ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY} ${crypto_LIBRARY})
-lakefeed_layer(storage HOT local_store USES base
+lakefeed_layer(storage HOT local/local_store USES base
   LIBRARIES ${AWSSDK_LINK_LIBRARIES} ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
 target_link_libraries(lakefeed_storage PRIVATE google-cloud-cpp::storage Azure::azure-identity Azure::azure-storage-blobs)
 lakefeed_layer(format USES storage
-  HOT avro/avro_rows avro/avro_values batch cell column_builder convert number row_builder shape types csv/csv_parser csv/csv_tokenizer
+  HOT avro/avro_rows avro/avro_values batch cell column_builder convert number row_builder infer/shape types csv/csv_parser csv/csv_tokenizer
     json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
 lakefeed_layer(progress USES format)
-lakefeed_layer(table USES format HOT arrival partition deletes live_file_reader row_diff hudi/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
+lakefeed_layer(table USES format HOT arrival partition deletes live_file_reader row_diff hudi/write/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
 # Each table format is compiled as one unit: apart, its files spend most of their time on the same JSON templates.
 set_target_properties(lakefeed_table PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
 foreach(format delta iceberg hudi)
-  file(GLOB sources src/table/${format}/*.cc)
+  file(GLOB_RECURSE sources src/table/${format}/*.cc)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${format})
 endforeach()
-lakefeed_layer(source USES table progress HOT file_finder file_ledger file_split)
+lakefeed_layer(source USES table progress HOT files/file_finder files/file_ledger files/file_split)
 # It loads libduckdb by itself, from the folder of the other libraries.
 lakefeed_layer(sql USES table LIBRARIES ${CMAKE_DL_LIBS})
-lakefeed_layer(target USES sql progress HOT batch_keys key_columns key_probe partitioned_writer upsert_batch upsert_plan)
+lakefeed_layer(target USES sql progress
+  HOT partitioned_writer upsert/batch_keys upsert/key_columns upsert/key_probe upsert/upsert_batch upsert/upsert_plan)
 lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
 lakefeed_layer(relocate USES target)
 lakefeed_layer(compat USES pipeline)

@@ -13,7 +13,7 @@ from support import ROOT, lakefeed
 SCHEMA = json.loads((ROOT / "docs" / "pipeline.schema.json").read_text())
 VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 LEAST = {"sources": [{"path": "in"}], "target": {"path": "out"}}
-PARSERS = ["pipeline/config.cc", "table/table_address.cc", "storage/storage_options.cc"]
+PARSERS = ["pipeline/config/config.cc", "table/table_address.cc", "storage/storage_options.cc"]
 
 
 def forms_of(node):

@@ -7,9 +7,9 @@
 #include "base/json_fwd.h"
 #include "base/task_lines.h"
 #include "compat/arroyo/import_request.h"
-#include "compat/streamer.h"
-#include "pipeline/pipeline.h"
-#include "pipeline/reset.h"
+#include "compat/streamer/streamer.h"
+#include "pipeline/admin/reset.h"
+#include "pipeline/run/pipeline.h"
 
 // The commands, apart from the parsing of their arguments. Each returns the exit code, or throws.
 namespace lakefeed::cli {

@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "pipeline/inspect.h"
-#include "pipeline/open_source.h"
+#include "pipeline/admin/inspect.h"
+#include "pipeline/run/open_source.h"
 #include "target/files/files_target.h"
 
 namespace lakefeed::cli {

@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/signals.h"
 #include "target/files/files_target.h"
-#include "target/maintenance.h"
+#include "target/maintain/maintenance.h"
 
 namespace lakefeed::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/result_writer.h"
-#include "pipeline/file_table.h"
+#include "source/lookup/file_table.h"
 #include "sql/sql_engine.h"
 
 namespace lakefeed::cli {

@@ -6,7 +6,7 @@
 #include "cli/progress_line.h"
 #include "cli/server/status_server.h"
 #include "cli/signals.h"
-#include "pipeline/pipeline.h"
+#include "pipeline/run/pipeline.h"
 
 namespace lakefeed::cli {
 namespace {

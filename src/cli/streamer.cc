@@ -1,4 +1,4 @@
-#include "compat/streamer.h"
+#include "compat/streamer/streamer.h"
 
 #include "cli/command.h"
 

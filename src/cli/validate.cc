@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/command.h"
-#include "pipeline/inspect.h"
+#include "pipeline/admin/inspect.h"
 
 namespace lakefeed::cli {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json_fwd.h"
-#include "format/shape.h"
+#include "format/infer/shape.h"
 #include "format/types.h"
 
 // Types and shapes on their way to another process of the same release. Nothing is lost, and nothing is stored so.

@@ -10,9 +10,9 @@
 #include "format/batch.h"
 #include "format/cell.h"
 #include "format/column_builder.h"
+#include "format/infer/shape.h"
 #include "format/json/fast_path.h"
 #include "format/json/json_tree.h"
-#include "format/shape.h"
 
 namespace lakefeed {
 

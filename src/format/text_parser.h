@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/units.h"
+#include "format/infer/shape.h"
 #include "format/row_builder.h"
-#include "format/shape.h"
 
 namespace lakefeed {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "relocate/census.h"
+#include "relocate/inventory.h"
 
 namespace lakefeed::relocate {
 

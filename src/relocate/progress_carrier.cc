@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "progress/progress_store.h"
 #include "relocate/destination.h"
-#include "target/foreign_rows.h"
 #include "target/progress_place.h"
+#include "target/table/foreign_rows.h"
 
 namespace lakefeed::relocate {
 

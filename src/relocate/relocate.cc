@@ -8,7 +8,7 @@
 #include "relocate/destination.h"
 #include "relocate/plan.h"
 #include "relocate/progress_carrier.h"
-#include "storage/azure_account.h"
+#include "storage/azure/azure_account.h"
 
 namespace lakefeed::relocate {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "relocate/census.h"
+#include "relocate/inventory.h"
 #include "table/snapshot.h"
 #include "table/table.h"
 

@@ -10,11 +10,11 @@
 #include "base/temporary_file.h"
 #include "base/text.h"
 #include "format/arrow_util.h"
-#include "sql/duckdb_types.h"
-#include "sql/plan_filters.h"
-#include "sql/row_wise.h"
-#include "sql/scan_function.h"
-#include "sql/sink_function.h"
+#include "sql/duckdb/duckdb_types.h"
+#include "sql/duckdb/scan_function.h"
+#include "sql/duckdb/sink_function.h"
+#include "sql/plan/plan_filters.h"
+#include "sql/plan/row_wise.h"
 #include "sql/sql_text.h"
 
 namespace lakefeed {

@@ -4,8 +4,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "sql/plan/sql_tree.h"
 #include "sql/sql_text.h"
-#include "sql/sql_tree.h"
 
 namespace lakefeed {
 namespace {

@@ -1,9 +1,9 @@
 #include "storage/runtime.h"
 
-#include "storage/azure_store.h"
-#include "storage/gcs_store.h"
-#include "storage/local_store.h"
-#include "storage/s3_store.h"
+#include "storage/azure/azure_store.h"
+#include "storage/gcs/gcs_store.h"
+#include "storage/local/local_store.h"
+#include "storage/s3/s3_store.h"
 
 namespace lakefeed {
 

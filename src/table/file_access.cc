@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "storage/azure_account.h"
+#include "storage/azure/azure_account.h"
 
 namespace lakefeed {
 namespace {

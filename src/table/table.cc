@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "storage/azure_account.h"
+#include "storage/azure/azure_account.h"
 #include "storage/meanwhile.h"
 #include "table/delta/delta_table.h"
 #include "table/file_access.h"

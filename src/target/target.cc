@@ -6,7 +6,7 @@
 #include "storage/meanwhile.h"
 #include "table/file_access.h"
 #include "target/files/files_target.h"
-#include "target/table_target.h"
+#include "target/table/table_target.h"
 
 namespace lakefeed {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "progress/progress_store.h"
-#include "target/foreign_rows.h"
+#include "target/table/foreign_rows.h"
 #include "target/target_config.h"
 
 namespace lakefeed {

@@ -4,8 +4,8 @@
 #include "format/compression.h"
 #include "fuzzer.h"
 #include "progress/state.h"
-#include "source/file_ledger.h"
-#include "table/hudi/journal.h"
+#include "source/files/file_ledger.h"
+#include "table/hudi/write/journal.h"
 #include "target/files/record.h"
 
 namespace lakefeed::fuzz {

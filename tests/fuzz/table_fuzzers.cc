@@ -8,7 +8,7 @@
 #include "table/delta/deletion_vector.h"
 #include "table/delta/log_files.h"
 #include "table/history.h"
-#include "table/hudi/slice_logs.h"
+#include "table/hudi/read/slice_logs.h"
 #include "table/named_file.h"
 #include "table/table.h"
 

@@ -1,4 +1,4 @@
-#include "format/inference.h"
+#include "format/infer/inference.h"
 #include "format/json/json_writer.h"
 #include "format/text_parser.h"
 #include "fuzzer.h"

@@ -6,10 +6,10 @@
 #include <mutex>
 
 #include "base/log.h"
-#include "pipeline/pipeline.h"
+#include "pipeline/run/pipeline.h"
 #include "support.h"
 #include "table/scan.h"
-#include "target/maintenance.h"
+#include "target/maintain/maintenance.h"
 #include "targets.h"
 
 namespace lakefeed::test {

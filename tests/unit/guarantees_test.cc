@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "format/compression.h"
 #include "format/parquet/parquet_reader.h"
-#include "pipeline/pipeline.h"
+#include "pipeline/run/pipeline.h"
 #include "support.h"
 #include "table/snapshot.h"
 #include "targets.h"

@@ -8,8 +8,8 @@
 #include "format/convert.h"
 #include "support.h"
 #include "table/deletes.h"
-#include "table/iceberg/append_plan.h"
 #include "table/iceberg/manifest.h"
+#include "table/iceberg/write/append_plan.h"
 
 namespace lakefeed::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "format/inference.h"
+#include "format/infer/inference.h"
 #include "format/json/json_writer.h"
 #include "format/text_parser.h"
 #include "random_data.h"

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "source/file_ledger.h"
+#include "source/files/file_ledger.h"
 #include "support.h"
 
 namespace lakefeed::test {

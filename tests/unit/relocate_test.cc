@@ -10,7 +10,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "pipeline/pipeline.h"
+#include "pipeline/run/pipeline.h"
 #include "relocate/copy_task.h"
 #include "relocate/verify.h"
 #include "support.h"

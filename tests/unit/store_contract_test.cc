@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <set>
 
-#include "storage/azure_account.h"
+#include "storage/azure/azure_account.h"
 #include "storage/byte_stream.h"
 #include "storage/multipart_upload.h"
 #include "support.h"

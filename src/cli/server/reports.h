@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "pipeline/monitor.h"
+#include "pipeline/run/monitor.h"
 
 // What the status server says. Of the configuration they show only names, places, and the SQL as it was written.
 namespace lakefeed::cli {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "pipeline/monitor.h"
+#include "pipeline/run/monitor.h"
 
 namespace lakefeed::cli {
 

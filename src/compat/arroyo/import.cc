@@ -6,12 +6,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "compat/arroyo/import_record.h"
-#include "compat/arroyo/sink_survey.h"
+#include "compat/arroyo/sink_inventory.h"
 #include "format/parquet/parquet_reader.h"
-#include "pipeline/feed.h"
-#include "pipeline/import_guard.h"
-#include "pipeline/open_source.h"
-#include "source/file_source.h"
+#include "pipeline/run/import_guard.h"
+#include "pipeline/run/open_source.h"
+#include "pipeline/run/target_progress.h"
+#include "source/files/file_source.h"
 
 namespace lakefeed::arroyo {
 namespace {

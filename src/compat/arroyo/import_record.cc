@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/version.h"
-#include "pipeline/import_guard.h"
+#include "pipeline/run/import_guard.h"
 
 namespace lakefeed::arroyo {
 namespace {

@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "base/text.h"
-#include "pipeline/open_source.h"
-#include "source/file_finder.h"
-#include "source/file_position.h"
+#include "pipeline/run/open_source.h"
+#include "source/files/file_finder.h"
+#include "source/files/file_position.h"
 
 namespace lakefeed::arroyo {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "compat/arroyo/job.h"
-#include "pipeline/config.h"
-#include "source/file_ledger.h"
+#include "pipeline/config/config.h"
+#include "source/files/file_ledger.h"
 
 namespace lakefeed::arroyo {
 

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "pipeline/open_source.h"
+#include "pipeline/run/open_source.h"
 
 namespace lakefeed {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "pipeline/batch_commit.h"
+#include "pipeline/run/batch_commit.h"
 #include "pipeline/tasks/planner.h"
 #include "pipeline/tasks/tasks.h"
 

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "base/checksum.h"
-#include "pipeline/sql_pass.h"
+#include "pipeline/run/sql_pass.h"
 #include "pipeline/tasks/tasks.h"
 #include "sql/sql_engine.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/source_set.h"
+#include "pipeline/run/source_set.h"
 #include "pipeline/tasks/bodies.h"
 
 namespace lakefeed::tasks {

@@ -1,8 +1,8 @@
 #include <deque>
 
 #include "base/json.h"
-#include "pipeline/batch_commit.h"
-#include "pipeline/open_source.h"
+#include "pipeline/run/batch_commit.h"
+#include "pipeline/run/open_source.h"
 #include "pipeline/tasks/bodies.h"
 #include "pipeline/tasks/tasks.h"
 #include "sql/sql_engine.h"

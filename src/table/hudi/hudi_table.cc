@@ -2,19 +2,19 @@
 
 #include <ranges>
 
-#include "table/hudi/after_commit.h"
 #include "table/hudi/archive.h"
-#include "table/hudi/archiver.h"
-#include "table/hudi/cleaner.h"
-#include "table/hudi/commit_notes.h"
 #include "table/hudi/file_slices.h"
-#include "table/hudi/file_survey.h"
-#include "table/hudi/hudi_append.h"
-#include "table/hudi/hudi_history.h"
-#include "table/hudi/hudi_move.h"
-#include "table/hudi/hudi_reader.h"
-#include "table/hudi/table_lock.h"
-#include "table/hudi/write_rules.h"
+#include "table/hudi/maintain/archiver.h"
+#include "table/hudi/maintain/cleaner.h"
+#include "table/hudi/move/file_inventory.h"
+#include "table/hudi/move/hudi_move.h"
+#include "table/hudi/read/commit_properties.h"
+#include "table/hudi/read/hudi_history.h"
+#include "table/hudi/read/hudi_reader.h"
+#include "table/hudi/write/after_commit.h"
+#include "table/hudi/write/hudi_append.h"
+#include "table/hudi/write/table_lock.h"
+#include "table/hudi/write/write_rules.h"
 
 namespace lakefeed::hudi {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "storage/requests.h"
 #include "storage/retries.h"
-#include "storage/s3_store.h"
+#include "storage/s3/s3_store.h"
 
 namespace lakefeed::iceberg {
 namespace {

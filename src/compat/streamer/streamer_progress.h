@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pipeline/config/config.h"
+
+namespace lakefeed::compat {
+
+struct StreamerCheckpoints {
+  enum class Form : uint8_t {
+    kFiles,   // the newest modification time read
+    kTable,   // an instant
+    kTables,  // an entry for each source
+  };
+
+  Form form = Form::kFiles;
+  std::vector<std::string> paths;  // of the sources, as configured
+  // For each table, how it starts with no checkpoint: READ_LATEST, READ_UPTO_LATEST_COMMIT, or empty if it may not.
+  std::vector<std::string> strategies;
+  std::optional<std::string> forced;   // --checkpoint
+  std::optional<std::string> ignored;  // --ignore-checkpoint
+  int64_t new_table_version = 8;
+};
+
+// Keeps Streamer's checkpoint in each commit, and goes on from one that Spark wrote. Sources are named by their
+// indices. Throws kConfig for a forced checkpoint that does not suit the sources.
+std::shared_ptr<SharedProgress> ShareWithStreamer(StreamerCheckpoints checkpoints);
+
+}  // namespace lakefeed::compat

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "pipeline/config/config.h"
+
+// Questions about a pipeline. None of these changes the target or the source.
+namespace lakefeed {
+
+struct Preview {
+  Schema schema;                        // empty if there is nothing to read
+  std::vector<std::string> first_rows;  // as JSON
+  int64_t files = 0;
+  int64_t rows = 0;
+  int64_t bad_records = 0;
+  int64_t rescued_rows = 0;
+};
+
+// Reads the next batch, and gives its columns as the target would have them.
+Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime);
+// Reads a first batch of one source alone, if it is files.
+Preview PreviewSource(const SourceConfig& config, const BatchLimits& limits, const Runtime& runtime);
+
+// All that would stop a run at its start: access, stored progress, and the schema of a sample. On an
+// object store it writes and removes one small object, to try create-if-absent.
+std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime);
+
+struct PipelineStatus {
+  State state;  // batch 0 if nothing was committed
+  int64_t version = -1;
+  std::optional<Backlog> backlog;
+  std::optional<int64_t> rows_in_open_files;
+};
+
+// Without `with_backlog`, only the configuration's name and target are used.
+PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime);
+
+}  // namespace lakefeed

@@ -1,0 +1,179 @@
+#include "pipeline/admin/reset.h"
+
+#include <algorithm>
+
+#include "pipeline/run/open_source.h"
+#include "pipeline/run/quarantine.h"
+#include "pipeline/run/target_progress.h"
+#include "source/files/file_source.h"
+#include "source/table/table_source.h"
+
+namespace lakefeed {
+namespace {
+
+// The state to go on from, for a request that may be there to mend it.
+State BaseState(Feed& feed, const ResetRequest& request, ResetResult& result) {
+  const bool replaces_cursor = request.rewind || request.skip_existing;
+  if (!replaces_cursor && !request.accept_target) {
+    feed.LoadState();
+    return feed.state();
+  }
+  const std::optional<Attempt> marker = feed.target().marker();
+  Attempt base = feed.progress().NewestAttempt();
+  // A log that was cut back names a state that may be gone by now.
+  if (marker && (base.batch <= marker->batch + 1 || feed.progress().Has(*marker))) base = *marker;
+  try {
+    State state = feed.progress().Load(base);
+    if (marker != base && !replaces_cursor) {
+      result.warnings.push_back(fmt::format(
+          "the table does not show that the batches up to {} are in it; rows of any that is not will be missing",
+          base.batch));
+    }
+    return state;
+  } catch (const DamagedFile& damage) {
+    if (!replaces_cursor)
+      throw Error(ErrorKind::kData, "there is no progress to go on from: {}; use --rewind or --skip-existing",
+                  damage.what());
+    return {.attempt = base};
+  }
+}
+
+void DropSources(const ResetRequest& request, State& next, ResetResult& result) {
+  for (const std::string& name : request.drop) {
+    if (std::erase_if(next.sources, [&](const SourceState& source) { return source.name == name; }) == 0) {
+      throw Error(ErrorKind::kConfig,
+                  "the stored progress has no source '{}'; `lakefeed status` lists those that it has", name);
+    }
+    result.changes.push_back(fmt::format("drop the cursor of the source '{}'", name));
+    result.warnings.push_back(fmt::format(
+        "if '{}' is in the pipeline again it begins at its `start`, and rows that it had loaded may repeat", name));
+  }
+}
+
+std::vector<const SourceConfig*> ChooseSources(const PipelineConfig& config, const ResetRequest& request) {
+  for (const std::string& name : request.sources) {
+    if (!std::ranges::contains(config.sources, name, &SourceConfig::name))
+      throw Error(ErrorKind::kConfig, "the pipeline has no source '{}'; one without a name is known by its index",
+                  name);
+  }
+  std::vector<const SourceConfig*> chosen;
+  for (const SourceConfig& source : config.sources) {
+    if (request.sources.empty() || std::ranges::contains(request.sources, source.name)) chosen.push_back(&source);
+  }
+  return chosen;
+}
+
+SourceState* StoredState(const PipelineConfig& config, const SourceConfig& source, State& state) {
+  const auto match = MatchSources(config.sources, state.sources)[&source - config.sources.data()];
+  return match ? &state.sources[*match] : nullptr;
+}
+
+void AcceptPaths(const PipelineConfig& config, const std::vector<const SourceConfig*>& chosen, State& next,
+                 ResetResult& result, const Runtime& runtime) {
+  const size_t changes_before = result.changes.size();
+  const std::vector<SourceState> before = next.sources;
+  for (const SourceConfig* source : chosen) {
+    SourceState* const stored = StoredState(config, *source, next);
+    if (stored == nullptr) continue;
+    const std::string identity = SourceIdentity(*source);
+    const bool is_table = IsTableSource(*source, nullptr, runtime);
+    if (const auto own = std::ranges::find(before, identity, &SourceState::identity);
+        stored->identity != identity && own != before.end()) {
+      result.changes.push_back(
+          fmt::format("give '{}' the cursor that {} had as '{}'", source->name, identity, own->name));
+      std::string name = stored->name;
+      (*stored = *own).name = std::move(name);
+    } else if (is_table ? !IsCursorOf(TableOf(*source), stored->cursor, runtime)
+                        : HasCursor(*stored) && !IsFileCursor(stored->cursor)) {
+      result.changes.push_back(
+          fmt::format("begin {} at its `start`, since it is not what was read at {}", identity, stored->identity));
+      result.warnings.push_back(fmt::format("rows that {} shares with that will repeat", identity));
+      *stored = {.name = stored->name, .identity = identity, .cursor = "null"};
+    } else if (stored->identity != identity || chosen.size() == 1) {
+      result.changes.push_back(fmt::format("take {} for the {} at {}", identity,
+                                           is_table ? "table that was" : "files that were", stored->identity));
+      if (!is_table)
+        result.warnings.emplace_back("a file under another name than before is loaded again, and its rows repeat");
+      stored->identity = identity;
+    }
+  }
+  if (result.changes.size() == changes_before)
+    throw Error(ErrorKind::kConfig,
+                "the stored progress has no such source at another path; `lakefeed status` lists those that it has");
+}
+
+void Restart(const SourceConfig& configured, bool at_latest, Feed& feed, State& next, const Runtime& runtime) {
+  SourceConfig restarted = configured;
+  restarted.start = {.latest = at_latest};
+  restarted.table.start = at_latest ? TableStart::kLatest : TableStart::kSnapshot;
+  const auto source = OpenSource(restarted, nullptr, SourceMode::kPreview, feed.progress(), runtime);
+  source->Start();
+  SourceState state = source->Stage(next.attempt);
+  SourceState* const stored = StoredState(feed.config(), configured, next);
+  if (stored == nullptr) return next.sources.push_back(std::move(state));
+  state.schema = stored->schema;
+  *stored = std::move(state);
+}
+
+}  // namespace
+
+ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& request, bool apply,
+                          const Runtime& runtime) {
+  Feed feed(config, runtime);
+  if (!feed.progress().has_place())
+    throw Error(ErrorKind::kConfig, "the catalog has no table {}, so there is nothing to reset",
+                config.target.Describe());
+  ResetResult result;
+  const bool accepts_losses = request.accept_target || request.rewind || request.skip_existing;
+  if (const int64_t rows = accepts_losses ? feed.target().AcceptLosses() : 0; rows > 0) {
+    result.warnings.push_back(fmt::format("files with {} are not finished; any whose upload is gone is given up",
+                                          CountOf(rows, "committed row")));
+  }
+  if (apply) feed.target().Recover();
+  const int64_t newest = feed.progress().NewestAttempt().batch;
+  const int64_t committed = feed.target().marker().value_or(Attempt()).batch;
+  if ((feed.target().version() < 0 && !feed.target().HasRows(std::nullopt)) || newest + committed == 0) {
+    throw Error(ErrorKind::kConfig,
+                "the pipeline '{}' has committed nothing to {}, so there is nothing to reset; to start afresh, delete "
+                "{} if it exists",
+                config.name, config.target.Describe(), feed.progress().root().ToString());
+  }
+  const State base = BaseState(feed, request, result);
+  // Past every stored state, so that none of them is taken for a sign of a lost marker.
+  const int64_t batch = (newest > committed + 1 ? newest : std::max(committed, base.attempt.batch)) + 1;
+  State next = base.Successor({batch, feed.NewAttempt().tag});
+  const std::vector<const SourceConfig*> chosen = ChooseSources(config, request);
+
+  if (request.accept_target)
+    result.changes.push_back(fmt::format("accept the table as it is, and go on after batch {}", base.attempt.batch));
+  if (request.accept_path) AcceptPaths(config, chosen, next, result, runtime);
+  DropSources(request, next, result);
+  for (const SourceConfig* source : chosen) {
+    if (request.rewind) {
+      result.changes.push_back(fmt::format("forget what was loaded of {}", SourceIdentity(*source)));
+    } else if (request.skip_existing) {
+      result.changes.push_back(fmt::format("take all that is now in {} as loaded", SourceIdentity(*source)));
+    }
+  }
+  if (request.rewind) {
+    result.warnings.push_back(
+        fmt::format("the next run loads it all again: rows that are still in the table will repeat ({} loaded so far)",
+                    CountOf(base.rows, "row")));
+  } else if (request.skip_existing) {
+    result.warnings.emplace_back("rows there that are not in the table yet will never be loaded");
+  }
+  const auto restarts = [](const SourceState& source) { return source.cursor == "null"; };
+  if (request.rewind || request.skip_existing || !request.drop.empty() ||
+      (request.accept_path && std::ranges::any_of(next.sources, restarts)))
+    next.own_rows = 0;
+  if (!apply) return result;
+
+  for (const SourceConfig* source : chosen) {
+    if (request.rewind || request.skip_existing) Restart(*source, request.skip_existing, feed, next, runtime);
+  }
+  if (feed.target().marker()) PublishQuarantine(base, feed.progress(), config, runtime);
+  feed.CommitAlone(std::move(next), true);
+  return result;
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,192 @@
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "base/secrets.h"
+#include "base/text.h"
+#include "pipeline/config/config.h"
+#include "sql/sql_script.h"
+#include "sql/sql_text.h"
+#include "target/files/files_target.h"
+#include "target/maintain/maintenance.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr size_t kPipelineNameBytesMax = 100;
+
+void RequireApart(const Location& source, const Location& written, std::string_view key) {
+  if (!source.empty() && written.Resolved().Contains(source.Resolved()))
+    throw Error(ErrorKind::kConfig,
+                "the source {} lies in {}, which the pipeline writes to; give {} a folder of its own",
+                source.ToString(), written.ToString(), key);
+}
+
+void CheckSource(const SourceConfig& source, const PipelineConfig& config) {
+  if (source.name.empty() || !IsUtf8(source.name)) throw Error(ErrorKind::kConfig, "a source's name must be some text");
+  if (!source.text.records.empty() && source.text.framing == Framing::kNewline) {
+    throw Error(ErrorKind::kConfig,
+                "`records` reads documents, also when each is on one line; leave out `framing: newline`");
+  }
+  if (!source.file_key.empty() && !source.table_key.empty()) {
+    throw Error(ErrorKind::kConfig, "the source '{}' has `{}`, which is for files, and `{}`, which is for a table",
+                source.name, source.file_key, source.table_key);
+  }
+  TableAddress address = source.table;
+  address.path = source.path;
+  if (address.has_catalog() || !address.table.empty()) address.Check();
+  if (address.has_catalog() && address.table == config.target.table && address.catalog.uri == config.target.catalog.uri)
+    throw Error(ErrorKind::kConfig, "the source {} is the target; SQL reads that as previous.target", address.table);
+}
+
+void KeepApart(PipelineConfig& config) {
+  const auto exclude = [&](const Location& written, std::string_view key) {
+    for (SourceConfig& source : config.sources) {
+      RequireApart(source.path, written, key);
+      source.excluded.push_back(written);
+    }
+  };
+  if (!config.target.path.empty()) exclude(config.target.path, "the target");
+  if (config.target.state_path) exclude(config.target.state_path->Child(PathName(config.name)), "`state_path`");
+  if (config.quarantine_path) exclude(*config.quarantine_path, "`quarantine_path`");
+  for (size_t i = 0; i < config.sources.size(); ++i) {
+    if (config.sources[i].after_load == AfterLoad::kMove) exclude(config.sources[i].move_to, "`move_to`");
+  }
+}
+
+SourceUse UseOf(const SourceConfig& source, const SqlScript& script) {
+  const std::string name = FoldCase(source.name);
+  const bool reads_new = script.Reads({"", name});
+  const bool reads_before = script.Reads({"previous", name});
+  const bool reads_after = script.Reads({"snapshot", name});
+  if (!reads_new && !reads_before && !reads_after)
+    Warn("the SQL does not read the source '{}', so its rows are passed over", source.Label());
+  if (reads_before && name == "target")
+    throw Error(ErrorKind::kConfig, "previous.target is the pipeline's target; give the source 'target' another name");
+  if ((reads_before || reads_after) && source.after_load != AfterLoad::kKeep) {
+    throw Error(ErrorKind::kConfig,
+                "the SQL reads the earlier files of the source '{}', so `after_load` must keep them", source.name);
+  }
+  return {.has_sql = true,
+          .reads_whole = reads_before || reads_after,
+          .is_lookup = reads_after && !reads_new && !reads_before,
+          .names_files = script.Names("_file") || script.Names("_file_modified"),
+          .names_rescued = script.Names(std::string(kRescuedColumn)),
+          // Files that are read again must give the rows that they gave the first time.
+          .may_rescue = !(reads_before || reads_after) || script.Uses(std::string(kRescuedColumn))};
+}
+
+void ReadSql(const std::string& sql, PipelineConfig& config) {
+  if (sql.contains('\0') || !IsUtf8(sql)) throw Error(ErrorKind::kConfig, "the SQL is not text in UTF-8");
+  std::vector<std::string> names;
+  names.reserve(config.sources.size());
+  for (const SourceConfig& source : config.sources) names.push_back(source.name);
+  const Runtime runtime;
+  SqlEngine engine({}, runtime);
+  config.script = std::make_shared<SqlScript>(ReplacePlaceholders(sql, names), engine);
+  for (SourceConfig& source : config.sources) source.use = UseOf(source, *config.script);
+  const bool only_looks_up =
+      std::ranges::all_of(config.sources, [](const SourceConfig& source) { return source.use.is_lookup; });
+  for (SourceConfig& source : config.sources) source.use.starts_batches = only_looks_up || !source.use.is_lookup;
+}
+
+void SettleMode(PipelineConfig& config) {
+  TargetConfig& target = config.target;
+  const bool has_changes = std::ranges::any_of(
+      config.sources, [](const SourceConfig& source) { return source.table.changes == Changes::kEmit; });
+  const bool has_deletes = !Trim(target.upsert.delete_when).empty();
+  config.upserts_for_key_alone = !target.mode && !target.settings.key.empty() && !has_changes && !has_deletes;
+  if (!target.mode) target.mode = target.settings.key.empty() ? WriteMode::kAppend : WriteMode::kUpsert;
+  if (target.is_plain()) files::CheckConfig(target);
+  target.settings.takes_upserts = target.upserts();
+  target.upsert.mirrors = target.upserts() && has_changes;
+  if (!has_deletes) target.upsert.delete_when.clear();
+  if (has_deletes && !target.upserts())
+    throw Error(ErrorKind::kConfig, "`delete_when` needs `mode: upsert` and a `key`");
+  // A Hudi table has a key of its own, and the format may be known only once the table is opened.
+  if (target.has_catalog() || (!target.format.empty() && target.format != "hudi"))
+    RequireKeyForUpsertsOnly(target.settings);
+  for (const std::string& name : target.exclude) {
+    const auto is_it = [&](const std::string& other) { return EqualsIgnoringCase(name, other); };
+    if (std::ranges::any_of(target.settings.key, is_it) || std::ranges::any_of(target.settings.ordering, is_it))
+      throw Error(ErrorKind::kConfig, "`exclude` names '{}', which `key` or `ordering` needs to be stored", name);
+  }
+  if (const int64_t age_ms = target.upkeep.expire_ms.value_or(Upkeep::kNever);
+      age_ms != Upkeep::kNever && age_ms < kExpiryAgeMinMs && !target.upkeep.is_forced) {
+    throw Error(
+        ErrorKind::kConfig,
+        "an `expire` of {} could delete files that a live writer or reader needs; give at least {}, or if there "
+        "is none, set `force: true` beside it",
+        FormatDuration(age_ms), FormatDuration(kExpiryAgeMinMs));
+  }
+}
+
+// Anyone who can read a table can read its properties.
+void DropSecretProperties(TargetConfig& target) {
+  std::erase_if(target.settings.properties, [](const auto& property) {
+    if (!IsSecretSetting(property.first, property.second)) return false;
+    NoteSecret(property.second);
+    Warn("the property {} holds a secret, so it is not stored in the table", property.first);
+    return true;
+  });
+}
+
+void CheckCondition(const std::string& condition) {
+  const Runtime runtime;
+  try {
+    if (SqlEngine({}, runtime).Split(fmt::format("SELECT 1 WHERE ({}\n)", condition)).size() == 1) return;
+  } catch (const SqlError& error) {
+    throw Error(ErrorKind::kConfig, "in `delete_when`, {}", error.WithoutQuotedLine().c_str());
+  }
+  throw Error(ErrorKind::kConfig, "`delete_when` takes one condition");
+}
+
+void FitSourceToMode(SourceConfig& source, const PipelineConfig& config) {
+  const TargetConfig& target = config.target;
+  source.use.is_reloaded = target.mode == WriteMode::kOverwrite;
+  source.use.starts_batches |= source.use.is_reloaded;
+  source.use.is_ordered = target.upserts();
+  source.use.is_mirrored = target.upsert.mirrors;
+  if ((source.use.is_reloaded || config.refreshes) && source.after_load != AfterLoad::kKeep) {
+    throw Error(ErrorKind::kConfig, "{} reads all files of the source '{}' again, so `after_load` must keep them",
+                config.refreshes ? "--full-refresh" : "`mode: overwrite`", source.name);
+  }
+  if (config.sql || !target.upserts() || config.name_on_writing) return;
+  source.use.key = target.settings.key;
+  // So that an update is known as one, and its old row cannot outrank the new.
+  const auto is_column = [](const std::string& name) { return !name.contains('.'); };
+  if (source.table.key.empty() && !target.settings.ordering.empty() && std::ranges::all_of(source.use.key, is_column))
+    source.table.key = source.use.key;
+}
+
+}  // namespace
+
+void Complete(PipelineConfig& config) {
+  if (config.name.empty() || !IsUtf8(config.name) || PathName(config.name).size() > kPipelineNameBytesMax) {
+    throw Error(ErrorKind::kConfig,
+                "a pipeline's name goes into file names, so it must have 1 to {} letters, digits, '-', '_' or '.'",
+                kPipelineNameBytesMax);
+  }
+  if (config.name == kMaintenanceWriter)
+    throw Error(ErrorKind::kConfig, "the name {} is that of compactions; give the pipeline another", config.name);
+  std::set<std::string> names;
+  for (const SourceConfig& source : config.sources) {
+    CheckSource(source, config);
+    if (!names.insert(FoldCase(source.name)).second)
+      throw Error(ErrorKind::kConfig, "two sources are named '{}', and SQL would not tell them apart", source.name);
+  }
+  config.target.Check();
+  DropSecretProperties(config.target);
+  SettleMode(config);
+  if (!config.target.upsert.delete_when.empty()) CheckCondition(config.target.upsert.delete_when);
+  KeepApart(config);
+  if (config.sql) ReadSql(*config.sql, config);
+  for (SourceConfig& source : config.sources) FitSourceToMode(source, config);
+  if (config.sql) return;
+  if (config.sources.size() > 1)
+    throw Error(ErrorKind::kConfig,
+                "several sources need `sql` or `sql_file`, to say how their rows are joined or united");
+  config.sources[0].use.may_rescue = !config.target.columns || config.target.columns->Named(kRescuedColumn);
+}
+
+}  // namespace lakefeed

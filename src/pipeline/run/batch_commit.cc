@@ -1,0 +1,110 @@
+#include "pipeline/run/batch_commit.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace lakefeed {
+namespace {
+
+void ExplainColumns(const Schema& written, const Schema& before, const Target& target) {
+  std::vector<std::string> added;
+  for (const Field& field : written.fields) {
+    const auto old = before.Named(field.key(), &field - written.fields.data());
+    if (!old && field.origin)
+      Info("the column '{}' is stored as '{}', since the target cannot hold that name", Excerpt(*field.origin),
+           field.name);
+    if (!old || before.fields[*old].type.CountLeaves() != field.type.CountLeaves())
+      added.push_back(Excerpt(field.name));
+  }
+  if (!before.fields.empty() && target.InputSchema().CountLeaves() > before.CountLeaves())
+    Info("new columns or fields: {}", Join(added, ", "));
+}
+
+}  // namespace
+
+ClosedBatch CloseBatch(Feed& feed, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
+                       const Pass& pass) {
+  auto [files, deleted_keys, rows_updated, rows_deleted, rows_gained] = written.writer->Close();
+  Tally tally{.batches = 1,
+              .rows = pass.rows - written.bad_records->rows(),
+              .input_files = pass.files,
+              .input_bytes = pass.read.bytes,
+              .output_files = std::ssize(files),
+              .bad_records = pass.read.bad_records + written.bad_records->rows(),
+              .rescued_rows = pass.read.rescued_rows,
+              .rows_updated = rows_updated,
+              .rows_deleted = rows_deleted,
+              .skipped_sources = std::ranges::count_if(inputs, [](const Input& input) { return !input.batch; })};
+  for (const PendingFile& file : files) tally.output_bytes += file.bytes;
+  State next = feed.state().Successor(attempt);
+  next.sources = sources.Stage(inputs, attempt);
+  next.deleted_keys = deleted_keys;
+  next.quarantine = written.bad_records->Close();
+  next.rows += tally.rows;
+  if (sources.replaces() || sources.drops_cursors()) next.own_rows = 0;
+  next.own_rows += rows_gained.value_or(tally.rows);
+  next.upserted = feed.config().target.upserts();
+  next.bad_records += tally.bad_records;
+  next.rescued_rows += tally.rescued_rows;
+  return {tally, std::move(next), std::move(files)};
+}
+
+std::vector<ColumnChange> CompareColumns(const Schema& before, const Schema& after) {
+  std::vector<ColumnChange> changes;
+  if (before.fields.empty()) return changes;
+  for (const Field& field : after.fields) {
+    const auto old = before.Named(field.name, &field - after.fields.data());
+    ColumnChange change{field.name, field.type.ToString(), old ? before.fields[*old].type.ToString() : ""};
+    if (change.type != change.earlier_type) changes.push_back(std::move(change));
+  }
+  return changes;
+}
+
+void ConcludeBatch(Feed& feed, SourceSet& sources, Inputs& inputs, const Written& written, const Tally& tally,
+                   const Schema& schema_before, const Runtime& runtime) {
+  PublishQuarantine(feed.state(), feed.progress(), feed.config(), runtime);
+  sources.Accept(inputs, true);
+  ExplainColumns(written.writer->schema(), schema_before, feed.target());
+  if (tally.rescued_rows > 0) {
+    Warn("{} had values that do not fit their columns; those cells are null, and the values are in {}",
+         CountOf(tally.rescued_rows, "row"), kRescuedColumn);
+  }
+  if (tally.bad_records > 0) {
+    Warn("{} {}; one is {}", CountOf(tally.bad_records, "bad record"),
+         written.bad_records->are_kept()
+             ? "quarantined in " + QuarantineFolder(feed.progress(), feed.config()).ToString()
+             : "dropped",
+         written.bad_records->first());
+  }
+}
+
+bool Try(std::string_view what, const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kBug) throw;
+    Warn("could not {}, which is left for later: {}", what, error.what());
+    return false;
+  }
+}
+
+bool TidyProgress(Feed& feed) {
+  return Try("remove old progress and the files of failed attempts", [&] {
+    feed.progress().Tidy(feed.state(), [&](const FileFilter& has_lost) { feed.target().RemoveAttempts(has_lost); });
+  });
+}
+
+void MaintainTarget(Feed& feed, const Tally& committed, int64_t previous_commit_ms) {
+  Try("compact the table or end its old versions",
+      [&] { feed.target().Maintain(committed.output_files, previous_commit_ms); });
+  TendTarget(feed);
+}
+
+void TendTarget(Feed& feed) {
+  Try("write a checkpoint or clean old metadata", [&] { feed.target().Tend(); });
+}
+
+}  // namespace lakefeed

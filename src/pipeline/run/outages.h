@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pipeline/run/monitor.h"
+#include "storage/backoff.h"
+
+namespace lakefeed {
+
+// Decides which failures a run waits out, and for how long. The run then begins again from what is stored, as it would
+// after a crash, so no failure needs a recovery of its own. One thread at a time.
+class Outages {
+ public:
+  // `monitor` and `runtime` must outlive it.
+  Outages(bool are_outlasted, Monitor& monitor, const Runtime& runtime)
+      : are_outlasted_(are_outlasted), monitor_(monitor), runtime_(runtime) {}
+
+  // The target and the sources are open.
+  void NoteOpened() { is_open_ = was_ever_open_ = true; }
+  // A batch was committed, or a look found nothing to do.
+  void NoteProgress();
+
+  // Whether to wait this failure out. If so it says so, though not twice in a row.
+  bool Outlasts(const Error& error);
+  // Longer each time, until there is progress. Throws Stopped.
+  void Wait();
+
+ private:
+  const bool are_outlasted_;
+  Monitor& monitor_;
+  const Runtime& runtime_;
+  bool is_open_ = false;
+  bool was_ever_open_ = false;
+  bool is_denied_though_open_ = false;
+  bool was_denied_though_open_ = false;  // before the last wait
+  std::string said_;
+  std::optional<int64_t> since_ms_;
+  std::optional<Backoff> backoff_;
+};
+
+}  // namespace lakefeed

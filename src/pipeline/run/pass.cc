@@ -1,0 +1,129 @@
+#include "pipeline/run/pass.h"
+
+#include <atomic>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "format/conform.h"
+#include "pipeline/run/output_fit.h"
+#include "pipeline/run/sql_pass.h"
+#include "sql/sql_script.h"
+#include "table/arrival.h"
+#include "table/history.h"
+
+namespace lakefeed {
+namespace {
+
+// Makes a worker's sink hand on its rows with their arrivals.
+void NumberRows(int worker, const Output& output, ReadSink& sink) {
+  struct Next {
+    int64_t split = 0;
+    int64_t row = 0;
+  };
+  const auto next = std::make_shared<Next>();
+  sink.begin_split = [next](size_t split) { *next = {static_cast<int64_t>(split)}; };
+  sink.rows = [&output, worker, next](const RowBatch& rows) {
+    const int64_t count = LengthOf(rows);
+    output.rows(worker, rows, PackArrivals(MakeBatch({ArrivalsIn(next->split, next->row, count)}, count)));
+    next->row += count;
+  };
+}
+
+// Each worker decodes and encodes on its own thread.
+std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& output, const Runtime& runtime) {
+  if (!input.batch) return std::vector<ReadResult>(1);
+  const bool has_columns = !input.batch->schema().fields.empty();
+  const int64_t batch_bytes = has_columns ? output.begin(input.batch->schema()) : kMiB;
+  const auto sink_of = [&](int worker) {
+    ReadSink sink{[](const RowBatch&) {}, batch_bytes,
+                  [&](const BadRecord& record) { output.bad_record(*input.config, record); }, output.progress};
+    if (has_columns && input.config->use.is_ordered) {
+      NumberRows(worker, output, sink);
+    } else if (has_columns) {
+      sink.rows = [&, worker](const RowBatch& rows) { output.rows(worker, rows, nullptr); };
+    }
+    return sink;
+  };
+  ReadResult read = ReadSplits(*input.batch, sink_of, runtime, output.threads);
+  if (read.findings.empty()) return std::vector{std::move(read)};
+  input.batch->Revise(read.findings);
+  return std::nullopt;
+}
+
+void CheckColumns(const Schema& produced, Feed& feed) {
+  const PipelineConfig& config = feed.config();
+  const TargetConfig& target = config.target;
+  if (produced.fields.empty()) return;
+  if (target.upsert.mirrors && config.script && !produced.Named(kChangeTypeColumn) &&
+      !config.script->Names(std::string(kChangeTypeColumn))) {
+    throw Error(ErrorKind::kConfig,
+                "a source has `changes: emit`, and the SQL leaves out {0}, so deleted rows would stay; select {0} too",
+                kChangeTypeColumn);
+  }
+  for (const std::string& name : target.exclude) {
+    if (!produced.Named(name))
+      WarnOnce(fmt::format("`exclude` names '{}', and the rows have no such column yet", Excerpt(name)));
+  }
+  if (!feed.is_refreshing() || target.columns) return;
+  for (const Field& stored : feed.target().InputSchema().fields) {
+    const auto given = produced.Match(stored.name);
+    if (!given || stored.type.is_nested() || CanConvert(produced.fields[*given].type, stored.type)) continue;
+    WarnOnce(fmt::format(
+        "a full refresh keeps the table's types, so '{}' stays {}; for another type, use a new column or table",
+        stored.name, stored.type.ToString()));
+  }
+}
+
+}  // namespace
+
+void Pass::Fold(Inputs& inputs) const {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].batch) inputs[i].batch->Fold(reads[i].reports);
+  }
+}
+
+std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime) {
+  const PipelineConfig& config = feed.config();
+  // Files without SQL were read as the target's types already.
+  const bool has_own_types = config.script || (inputs[0].batch && inputs[0].batch->NewRows());
+  Pass pass;
+  std::optional<OutputFit> fit;
+  std::atomic<int64_t> rows = 0;
+  Output fitted = output;
+  fitted.threads = output.threads > 0 ? output.threads : runtime.threads;
+  Schema produced;
+  fitted.begin = [&](const Schema& schema) {
+    produced = schema;
+    if (config.script) CheckColumns(produced, feed);
+    if (has_own_types || config.target.columns || config.name_on_writing)
+      fit.emplace(schema, has_own_types ? feed.target().InputSchema() : Schema(), config);
+    pass.schema = fit ? fit->schema() : schema;
+    return output.begin(pass.schema);
+  };
+  fitted.rows = [&](int worker, const RowBatch& batch, const Array& arrivals) {
+    rows += LengthOf(batch);
+    output.rows(worker, fit ? fit->Apply(batch) : batch, arrivals);
+  };
+  auto reads = config.script ? RunSql(inputs, feed, fitted, runtime) : Copy(inputs[0], fitted, runtime);
+  if (!reads) return std::nullopt;
+  if (!config.script) CheckColumns(produced, feed);
+  pass.rows = rows;
+  pass.reads = std::move(*reads);
+  std::vector<SplitReport> totals;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    totals.push_back(pass.reads[i].total);
+    pass.files += inputs[i].batch ? inputs[i].batch->files() : 0;
+    pass.has_news |= config.script && inputs[i].batch && inputs[i].batch->is_news();
+  }
+  pass.read = ReadResult::Of(std::move(totals)).total;
+  pass.has_news |= pass.read.rows + pass.read.bad_records > 0;
+  return pass;
+}
+
+Pass Rehearse(Inputs& inputs, Feed& feed, const Runtime& runtime) {
+  for (;;) {
+    if (auto pass = RunPass(inputs, feed, {}, runtime)) return std::move(*pass);
+  }
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,95 @@
+#include "pipeline/run/safeguards.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "pipeline/run/open_source.h"
+#include "source/files/file_source.h"
+
+namespace lakefeed {
+namespace {
+
+// A folder may be shared between pipelines by `pattern`, or emptied by `after_load`.
+bool HasLoadedSomeOf(const SourceConfig& source, const SourceState& theirs, ProgressStore& progress,
+                     const Runtime& runtime) {
+  if (theirs.identity != SourceIdentity(source) || !HasCursor(theirs)) return false;
+  if (!IsFileCursor(theirs.cursor)) return true;
+  const auto fresh = OpenFileSource(source, SourceMode::kPreview, progress, runtime);
+  const auto resumed = OpenFileSource(source, SourceMode::kPreview, progress, runtime);
+  resumed->Resume(theirs);
+  // In this order, a file that arrives meanwhile hides nothing.
+  const int64_t bytes_left = resumed->MeasureBacklog().bytes;
+  return bytes_left < fresh->MeasureBacklog().bytes;
+}
+
+// The source of ours that the other pipeline has loaded from, if any.
+const SourceConfig* SourceSharedWith(const std::string& name, const PipelineConfig& config, const Runtime& runtime) {
+  TargetConfig theirs = config.target;
+  theirs.state_path.reset();
+  const auto target = OpenTarget(theirs, name, runtime);
+  const auto marker = target->marker();
+  if (!marker) return nullptr;
+  ProgressStore progress(target->OpenProgress(false));
+  for (const SourceState& stored : progress.Load(*marker).sources) {
+    for (const SourceConfig& source : config.sources) {
+      if (!source.start.is_given && !source.use.is_lookup && HasLoadedSomeOf(source, stored, progress, runtime))
+        return &source;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void RequireNoPredecessor(const PipelineConfig& config, const Runtime& runtime) {
+  for (const std::string& name : ListPipelines(config.target, runtime)) {
+    const SourceConfig* shared = nullptr;
+    try {
+      if (name != config.name) shared = SourceSharedWith(name, config, runtime);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kConfig) throw;
+      Warn("cannot tell what the pipeline '{}' has loaded into {}: {}", name, config.target.Describe(), error.what());
+    }
+    if (shared == nullptr) continue;
+    throw Error(
+        ErrorKind::kConfig,
+        "the pipeline '{0}' has loaded {1} into {2} already, and the new pipeline '{3}' would load those rows "
+        "again. Progress is kept under a pipeline's name, so to go on from it, set `name: {0}` (or --name {0}). "
+        "To start anew on purpose, give the source a `start`: `all` loads everything again, and `latest` only "
+        "what comes from now on",
+        name, SourceIdentity(*shared), config.target.Describe(), config.name);
+  }
+}
+
+void RequireSameMode(const PipelineConfig& config, const State& state) {
+  if (!config.upserts_for_key_alone || config.refreshes || state.rows == 0 || state.upserted == true) return;
+  throw Error(ErrorKind::kConfig,
+              "the pipeline '{}' has appended to {} so far, and a `key` without a `mode` means upsert. Set `mode: "
+              "append` to go on appending (only Hudi takes a `key` beside that), or `mode: upsert` to keep one row for "
+              "each key from now on",
+              config.name, config.target.Describe());
+}
+
+std::optional<std::string> FindForeignRows(Feed& feed) {
+  const auto [rows, in_others_files, may_be_mixed] = feed.target().CountRows();
+  if (in_others_files > 0)
+    return fmt::format("another engine or pipeline wrote the files of {}, out of {}", CountOf(in_others_files, "row"),
+                       FormatCount(rows));
+  if (const int64_t unexplained = rows - std::max<int64_t>(feed.state().own_rows, 0); unexplained > 0) {
+    return fmt::format(
+        "{} out of {} came from another writer, or from input that a reset or a removed source has forgotten",
+        CountOf(unexplained, "row"), FormatCount(rows));
+  }
+  if (rows == 0 || !may_be_mixed) return std::nullopt;
+  return "another engine or pipeline has written to it, and upserts or compactions may have mixed those rows with this "
+         "pipeline's";
+}
+
+void RefuseRefresh(const PipelineConfig& config, const std::vector<std::string>& losses) {
+  throw Error(ErrorKind::kConfig,
+              "a full refresh would delete rows of {} that it may not bring back: {}. Nothing was changed; to replace "
+              "them all the same, add --yes",
+              config.target.Describe(), Join(losses, "; and "));
+}
+
+}  // namespace lakefeed

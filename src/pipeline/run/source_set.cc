@@ -1,0 +1,334 @@
+#include "pipeline/run/source_set.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "pipeline/run/monitor.h"
+#include "pipeline/run/open_source.h"
+#include "pipeline/run/safeguards.h"
+#include "source/split_workers.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr const char* kFailuresCount = "schema_resolution_failures";
+constexpr BatchLimits kGlance = {.bytes_max = kMiB, .files_max = 1};
+constexpr BatchLimits kEverything = {.bytes_max = INT64_MAX / 64, .files_max = INT64_MAX / 64};
+
+[[noreturn]] void ThrowNoColumns(const SourceConfig& source) {
+  throw SchemaFailure(Error(ErrorKind::kData, "{} has no record yet to take columns from; for files, declare `columns`",
+                            SourceIdentity(source)));
+}
+
+bool HasInput(const Input& input) { return input.batch && (input.batch->is_news() || !input.batch->splits().empty()); }
+
+}  // namespace
+
+SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime, Monitor* monitor)
+    : feed_(feed), mode_(mode), runtime_(runtime), monitor_(monitor), replaces_(feed.is_refreshing()) {
+  const PipelineConfig& config = feed.config();
+  feed.Open(mode);
+  std::vector<SourceConfig> sources = config.sources;
+  std::vector<SourceState> stored = feed.state().sources;
+  if (config.shared_progress) config.shared_progress->Adopt(feed.target(), stored, sources);
+  const std::vector<std::optional<size_t>> matches = MatchSources(sources, stored);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Slot& slot = slots_.emplace_back(std::move(sources[i]), matches[i].transform([&](size_t j) { return stored[j]; }));
+    if (!feed.target().location().empty()) slot.config.excluded.push_back(feed.target().location());
+    if (slot.stored && slot.stored->counts.contains(kFailuresCount))
+      slot.failures = slot.stored->counts[kFailuresCount];
+    RequireSamePlace(slot);
+  }
+  for (size_t j = 0; j < stored.size(); ++j) {
+    if (std::ranges::contains(matches, j)) continue;
+    if (HasCursor(stored[j])) dropped_.push_back(stored[j].name);
+    Warn(
+        "the source '{}' ({}) is no longer in the pipeline, so the next commit drops its cursor; if it is added again, "
+        "it begins at its `start`",
+        stored[j].name, stored[j].identity);
+  }
+  // Opening may store a position, after which the pipeline is no longer new.
+  if (mode != SourceMode::kPreview) RequireSafeStart();
+  OpenClosed();
+}
+
+void SourceSet::RequireSafeStart() {
+  const PipelineConfig& config = feed_.config();
+  if (std::exchange(has_checked_start_, true) || config.shared_progress) return;
+  RequireSameMode(config, feed_.state());
+  const bool is_new = feed_.state().attempt.batch == 0 && feed_.state().sources.empty();
+  const auto has_start = [](const SourceConfig& source) { return source.start.is_given || source.use.is_lookup; };
+  if (!is_new || replaces_ || config.target.mode == WriteMode::kOverwrite ||
+      std::ranges::all_of(config.sources, has_start) || !feed_.target().HasRows(std::nullopt))
+    return;
+  RequireNoPredecessor(config, runtime_);
+  if (mode_ == SourceMode::kPreview || config.target.upserts()) return;
+  Warn(
+      "{} already has rows, and the pipeline '{}' is new, so it loads all its input; if some is in the table, stop "
+      "it and set `start`",
+      config.target.Describe(), config.name);
+}
+
+void SourceSet::RequireNoLosses() {
+  const PipelineConfig& config = feed_.config();
+  std::vector<std::string> losses;
+  if (const auto foreign = FindForeignRows(feed_)) losses.push_back(*foreign);
+  for (const std::string& name : dropped_)
+    losses.push_back(fmt::format("the source '{}' is no longer in the pipeline", name));
+  for (const Slot& slot : slots_) {
+    if (!slot.source || !slot.stored || !HasCursor(*slot.stored) || slot.config.use.is_lookup) continue;
+    if (const auto gone = slot.source->FindGoneInput())
+      losses.push_back(fmt::format("the source '{}' gave {}", slot.config.Label(), *gone));
+  }
+  if (losses.empty()) return;
+  if (!config.may_lose_rows && mode_ != SourceMode::kPreview) RefuseRefresh(config, losses);
+  Warn("the full refresh deletes rows that it may not bring back{}: {}",
+       config.may_lose_rows ? "" : ", so it needs --yes", Join(losses, "; and "));
+}
+
+void SourceSet::RequireSamePlace(const Slot& slot) const {
+  const std::string identity = SourceIdentity(slot.config);
+  if (!slot.stored || slot.stored->identity == identity || slot.stored->cursor == "null") return;
+  const PipelineConfig& config = feed_.config();
+  const bool was_anothers = std::ranges::contains(feed_.state().sources, identity, &SourceState::identity);
+  throw Error(
+      ErrorKind::kData,
+      "the source '{}' of the pipeline '{}' was {} and is now {}. {}To accept that, run `lakefeed reset{}{} "
+      "--source '{}' --accept-path --yes`: files or a table that have moved go on where they were, and another "
+      "table begins at its `start`. To load other files into the table, give the pipeline another name",
+      slot.config.name, config.name, slot.stored->identity, identity,
+      was_anothers
+          ? "Sources without a `name` are known by their order; give each a new name, and they keep their cursors. "
+          : "",
+      config.file.empty() ? "" : " ", config.file, slot.config.name);
+}
+
+bool SourceSet::Open(Slot& slot) {
+  const SourceState* const stored = slot.stored ? &*slot.stored : nullptr;
+  auto source = OpenSource(slot.config, stored, mode_, feed_.progress(), runtime_);
+  bool must_store = false;
+  try {
+    if (stored != nullptr && (HasCursor(*stored) || slot.config.use.is_lookup)) {
+      source->Resume(*stored);
+    } else {
+      must_store = source->Start();
+    }
+  } catch (const DamagedFile& damage) {
+    feed_.ThrowDamaged(damage);
+  }
+  slot.source = std::move(source);
+  return must_store;
+}
+
+bool SourceSet::OpenClosed() {
+  bool must_store = false;
+  for (Slot& slot : slots_) {
+    slot.failure.clear();
+    if (!slot.source) Resolving(slot, [&] { must_store |= Open(slot); });
+  }
+  if (must_store && mode_ != SourceMode::kPreview && !feed_.config().shared_progress) StoreStart();
+  return must_store;
+}
+
+void SourceSet::StoreStart() {
+  feed_.StoreStart([&](Attempt attempt) {
+    std::vector<SourceState> states;
+    for (Slot& slot : slots_) {
+      const bool is_new = slot.source && !(slot.stored && HasCursor(*slot.stored));
+      states.push_back(Finish(slot, is_new ? std::optional(slot.source->Stage(attempt)) : std::nullopt));
+      slot.stored = states.back();
+    }
+    return states;
+  });
+}
+
+void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
+  try {
+    if (slot.failure.empty()) work();
+  } catch (const Error& error) {
+    if (monitor_ != nullptr) monitor_->NoteFailure(&slot - slots_.data(), error.what());
+    const auto* const failure = dynamic_cast<const SchemaFailure*>(&error);
+    // Without one source, its rows would leave a table that is replaced.
+    if (failure == nullptr || replaces_ || (slots_.size() == 1 && !slot.config.skips_schema_failure)) throw;
+    // Rows that are joined without it would stay unmatched, although a wait would have brought it back.
+    if (error.kind() == ErrorKind::kUnavailable && slot.config.use.reads_whole) throw;
+    if (!slot.config.skips_schema_failure) {
+      std::throw_with_nested(
+          Error(error.kind(),
+                "cannot resolve the schema of the source '{}': {}. With `skip_on_schema_failure: true` the other "
+                "sources go on without it",
+                slot.config.Label(), error.what()));
+    }
+    slot.failure = error.what();
+    // An empty place may yet become a table.
+    if (!slot.stored || !HasCursor(*slot.stored)) slot.source.reset();
+  }
+}
+
+void SourceSet::ReportBacklogs() const {
+  for (size_t i = 0; monitor_ != nullptr && i < slots_.size(); ++i) {
+    if (slots_[i].source && slots_[i].failure.empty()) monitor_->NoteBacklog(i, slots_[i].source->backlog());
+  }
+}
+
+Schema SourceSet::TargetColumns() const {
+  const PipelineConfig& config = feed_.config();
+  if (config.script) return {};
+  Schema hints = config.target.columns.value_or(feed_.target().InputSchema());
+  // A row that deletes needs only its key.
+  for (Field& column : hints.fields) column.nullable |= config.target.upserts();
+  return hints;
+}
+
+std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
+  if (!feed_.config().script) return slot.source->Plan(limits, TargetColumns());
+  for (;;) {
+    auto batch = slot.source->Plan(limits, {});
+    if (!batch || batch->splits().empty() || !batch->schema().fields.empty()) return batch;
+    // SQL cannot take files that show no column, so they are passed if they prove empty.
+    const ReadResult read = SettleSchema(*batch, runtime_);
+    if (!batch->schema().fields.empty()) return batch;
+    if (read.total.rows + read.total.bad_records > 0) ThrowNoColumns(slot.config);
+    batch->Fold(read.reports);
+    batch->Accept();
+  }
+}
+
+std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_idle) {
+  RequireSafeStart();
+  if (!replaces_ && feed_.config().target.mode != WriteMode::kOverwrite) return PlanNew(limits, even_if_idle);
+  replaces_ = replaces_ || PlanNew(kGlance, even_if_idle);
+  return replaces_ ? std::optional(PlanAll()) : std::nullopt;
+}
+
+std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& pins) {
+  Inputs inputs;
+  for (Slot& slot : slots_) {
+    auto batch = slot.source ? slot.source->Replan(Json::parse(pins.at(inputs.size())), TargetColumns()) : nullptr;
+    if (!batch) return std::nullopt;
+    inputs.emplace_back(&slot.config, std::move(batch), slot.stored ? &*slot.stored : nullptr);
+  }
+  return inputs;
+}
+
+Inputs SourceSet::PlanAll() {
+  // Later tries have sources that start afresh, and know nothing of what was loaded.
+  if (feed_.is_refreshing() && feed_.config().target.mode != WriteMode::kOverwrite &&
+      !std::exchange(has_checked_losses_, true))
+    RequireNoLosses();
+  for (Slot& slot : slots_) {
+    // What was there at the first run is input too.
+    slot.config.start.latest = false;
+    slot.config.table.start = TableStart::kSnapshot;
+    slot.source = OpenSource(slot.config, slot.stored ? &*slot.stored : nullptr, mode_, feed_.progress(), runtime_);
+    slot.source->Start();
+  }
+  Inputs inputs = PlanNew(kEverything, true).value_or(Inputs());
+  if (feed_.is_refreshing() && feed_.target().version() >= 0 && std::ranges::none_of(inputs, HasInput)) {
+    throw Error(ErrorKind::kConfig, "the sources hold nothing, so a full refresh would empty {}; correct their paths",
+                feed_.config().target.Describe());
+  }
+  return inputs;
+}
+
+std::optional<Inputs> SourceSet::PlanNew(const BatchLimits& limits, bool even_if_idle) {
+  Inputs inputs;
+  for (bool has_moved = true; has_moved && std::ranges::none_of(inputs, HasInput);) {
+    runtime_.ThrowIfStopped();
+    for (const Input& input : inputs) {
+      if (input.batch) input.batch->Accept();
+    }
+    inputs.clear();
+    OpenClosed();
+    for (Slot& slot : slots_) {
+      Input& input = inputs.emplace_back(&slot.config, nullptr, slot.stored ? &*slot.stored : nullptr);
+      Resolving(slot, [&] { input.batch = PlanOne(slot, limits); });
+    }
+    has_moved = std::ranges::any_of(inputs, [](const Input& input) { return input.batch != nullptr; });
+  }
+  const bool makes_batch = even_if_idle || std::ranges::any_of(inputs, HasInput);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    Slot& slot = slots_[i];
+    Resolving(slot, [&] {
+      if (!makes_batch || (inputs[i].batch && !slot.config.use.has_sql)) return;
+      auto batch = inputs[i].batch ? std::move(inputs[i].batch) : slot.source->Idle();
+      if (batch->schema().fields.empty() && slot.config.use.has_sql) ThrowNoColumns(slot.config);
+      inputs[i].batch = std::move(batch);
+    });
+    if (slot.failure.empty() || (!makes_batch && has_planned_)) continue;
+    Warn("the source '{0}' is skipped, and keeps its cursor ({0}.schema_resolution_failure={1}): {2}",
+         slot.config.Label(), ++slot.failures, slot.failure);
+  }
+  has_planned_ = true;
+  ReportBacklogs();
+  // A job that shares its progress stores a start only if no batch does, since that may take a commit.
+  const auto has_unstored_start = [](const Slot& slot) {
+    return slot.source && slot.config.table.start == TableStart::kAtVersion &&
+           !(slot.stored && HasCursor(*slot.stored));
+  };
+  if (!makes_batch && mode_ != SourceMode::kPreview && feed_.config().shared_progress &&
+      std::ranges::any_of(slots_, has_unstored_start))
+    StoreStart();
+  return makes_batch ? std::optional(std::move(inputs)) : std::nullopt;
+}
+
+SourceState SourceSet::Finish(const Slot& slot, std::optional<SourceState> staged) const {
+  SourceState state = staged ? std::move(*staged) : slot.stored.value_or(SourceState{.cursor = "null"});
+  state.name = slot.config.name;
+  state.identity = SourceIdentity(slot.config);
+  if (slot.failures > 0) state.counts[kFailuresCount] = slot.failures;
+  return state;
+}
+
+std::vector<SourceState> SourceSet::Stage(Inputs& inputs, Attempt attempt) {
+  staged_.clear();
+  for (size_t i = 0; i < slots_.size(); ++i)
+    staged_.push_back(
+        Finish(slots_[i], inputs[i].batch ? std::optional(inputs[i].batch->Stage(attempt)) : std::nullopt));
+  return staged_;
+}
+
+void SourceSet::Accept(Inputs& inputs, bool was_committed) {
+  replaces_ = false;
+  if (was_committed) dropped_.clear();
+  feed_.EndRefresh();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].batch) inputs[i].batch->Accept();
+    if (was_committed) slots_[i].stored = staged_[i];
+  }
+  ReportBacklogs();
+}
+
+bool SourceSet::holds_input() const {
+  return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.source && slot.source->holds_input(); });
+}
+
+void SourceSet::Release() {
+  for (Slot& slot : slots_) {
+    if (slot.source) slot.source->Release();
+  }
+}
+
+Backlog SourceSet::backlog() const {
+  Backlog backlog;
+  for (const Slot& slot : slots_) {
+    if (slot.source && slot.failure.empty()) backlog.Add(slot.source->backlog());
+  }
+  return backlog;
+}
+
+Backlog SourceSet::MeasureBacklog() {
+  Backlog backlog;
+  for (Slot& slot : slots_) Resolving(slot, [&] { backlog.Add(slot.source->MeasureBacklog()); });
+  return backlog;
+}
+
+int64_t SourceSet::rest_ms() const {
+  int64_t rest_ms = 0;
+  for (const Slot& slot : slots_) rest_ms += slot.source ? slot.source->rest_ms() : 0;
+  return rest_ms;
+}
+
+}  // namespace lakefeed

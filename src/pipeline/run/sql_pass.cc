@@ -1,0 +1,255 @@
+#include "pipeline/run/sql_pass.h"
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+
+#include "base/text.h"
+#include "pipeline/run/rescue_watch.h"
+#include "pipeline/run/sql_tables.h"
+#include "source/split_relation.h"
+#include "sql/sql_script.h"
+#include "sql/sql_text.h"
+#include "table/arrival.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int64_t kInputBatchBytes = kMiB;
+constexpr int64_t kWorthwhileRows = 256;
+
+// DuckDB gives at most 2,048 rows at a time. Gathered, a small result is one file, and partitions get many rows at
+// once. Thread-safe.
+class Gatherer {
+ public:
+  using Consumer = std::function<void(int worker, const RowBatch&)>;
+
+  Gatherer(Consumer consume, int64_t batch_bytes) : consume_(std::move(consume)), batch_bytes_(batch_bytes) {}
+
+  void Add(const RowBatch& rows) {
+    std::unique_lock lock(mutex_);
+    held_.push_back(rows);
+    rows_ += LengthOf(rows);
+    bytes_ += MemoryBytesOf(rows);
+    if (bytes_ >= batch_bytes_) Write(lock);
+  }
+
+  void Flush() {
+    std::unique_lock lock(mutex_);
+    Write(lock);
+  }
+
+ private:
+  void Write(std::unique_lock<std::mutex>& lock) {
+    std::vector<RowBatch> batches = std::exchange(held_, {});
+    const bool joins = batches.size() > 1 && (batch_bytes_ > kMiB || rows_ < kWorthwhileRows * std::ssize(batches));
+    rows_ = bytes_ = 0;
+    const auto worker = static_cast<int>(std::ranges::find(busy_, false) - busy_.begin());
+    if (worker == std::ssize(busy_)) busy_.push_back(false);
+    busy_[worker] = true;
+    lock.unlock();
+    if (joins) batches = {Concatenate(batches)};
+    for (const RowBatch& rows : batches) consume_(worker, rows);
+    lock.lock();
+    busy_[worker] = false;
+  }
+
+  const Consumer consume_;
+  const int64_t batch_bytes_;
+  std::mutex mutex_;
+  std::vector<RowBatch> held_;
+  int64_t rows_ = 0;
+  int64_t bytes_ = 0;
+  std::vector<bool> busy_;
+};
+
+class SqlPass {
+ public:
+  SqlPass(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime)
+      : inputs_(inputs),
+        feed_(feed),
+        config_(feed.config()),
+        output_(output),
+        runtime_(runtime),
+        files_(inputs.size()) {}
+
+  std::optional<std::vector<ReadResult>> Run() {
+    try {
+      Query();
+    } catch (const AttemptEnded&) {
+      Require(Revise(), "an attempt ends for a finding");
+      return std::nullopt;
+    } catch (const SqlError& error) {
+      // It may have failed on columns that were not final. A lack of memory or disk is no fault of any record's.
+      if (Revise() || (error.kind() != ErrorKind::kUnavailable && (RefuseMisfits() || SettleSchemas())))
+        return std::nullopt;
+      // With arrivals, the line that DuckDB quotes is not the user's.
+      const bool is_rewritten = config_.target.upserts() && error.kind() != ErrorKind::kConfig;
+      throw SqlError(error.kind(), "{}{}", is_rewritten ? error.WithoutQuotedLine().c_str() : error.what(),
+                     AdviceOn(error).c_str());
+    }
+    std::vector<ReadResult> reads(inputs_.size());
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (files_[i]) reads[i] = files_[i]->Finish();
+      if (files_[i] || !inputs_[i].batch) continue;
+      for (const Split& split : inputs_[i].batch->splits()) reads[i].total.bytes += split.bytes;
+      output_.progress(reads[i].total.bytes);
+    }
+    if (Revise()) return std::nullopt;
+    int64_t rescued_rows = 0;
+    for (const ReadResult& read : reads) rescued_rows += read.total.rescued_rows;
+    if (!rescues_.AllCameOut(rescued_rows) && RefuseMisfits()) return std::nullopt;
+    return reads;
+  }
+
+  std::string ObstacleToSplitting(size_t input) {
+    SqlEngine engine({.threads = 1}, runtime_);
+    try {
+      return engine.ObstacleToSplitting(AddTables(engine).Sql(), {"", inputs_[input].config->name});
+    } catch (const SqlError& error) {
+      throw SqlError(error.kind(), "{}{}", error.what(), AdviceOn(error).c_str());
+    }
+  }
+
+ private:
+  void Query() {
+    const bool upserts = config_.target.upserts();
+    // The rest is for the files being read and written.
+    SqlEngine engine({runtime_.MemoryBudget() / 8 * (upserts ? 4 : 5), output_.threads, config_.narrows_hugeints},
+                     runtime_);
+    SqlTables tables = AddTables(engine);
+    const ArrivalScript::Query query = upserts ? tables.PrepareWithArrivals() : ArrivalScript::Query{tables.Sql()};
+    const auto sink = [&](const Schema& schema) { return StartOutput(schema, query.arrival_columns); };
+    config_.script->orders_rows() ? engine.Run(query.sql, sink) : engine.RunInParallel(query.sql, sink);
+    gatherer_->Flush();
+  }
+
+  // The last of the result's columns hold the rows' arrivals.
+  BatchConsumer StartOutput(Schema schema, size_t arrival_columns) {
+    std::vector<size_t> own(schema.fields.size() - arrival_columns);
+    std::vector<size_t> arrivals(arrival_columns);
+    std::ranges::iota(own, 0);
+    std::ranges::iota(arrivals, own.size());
+    schema.fields.resize(own.size());
+    if (!config_.sql_variables.empty()) schema = WithoutVariablesInNames(schema);
+    const auto consume = [this, own, arrivals](int worker, const RowBatch& rows) {
+      if (!config_.target.upserts()) return output_.rows(worker, rows, nullptr);
+      output_.rows(worker, ColumnsOf(rows, own), PackArrivals(ColumnsOf(rows, arrivals)));
+    };
+    gatherer_ = std::make_unique<Gatherer>(consume, output_.begin(schema));
+    return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
+      rescues_.NoteOutput(rows, rescued);
+      gatherer_->Add(rows);
+    };
+  }
+
+  // DuckDB names a column that has no alias by its expression, with the value of any variable in that.
+  Type WithoutVariablesInNames(const Type& schema) const {
+    Type named{schema.kind, schema.precision, schema.scale};
+    for (Field column : schema.fields) {
+      const auto has_it = [&](const Input& input) { return input.batch && input.batch->schema().Named(column.name); };
+      if (std::ranges::none_of(inputs_, has_it)) column.name = RestoreVariables(column.name, config_.sql_variables);
+      column.type = WithoutVariablesInNames(column.type);
+      named.Add(std::move(column));
+    }
+    return named;
+  }
+
+  SqlTables AddTables(SqlEngine& engine) {
+    SqlTables tables(config_, engine);
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      inputs_[i].batch ? tables.AddSource(i, inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(i, inputs_);
+    tables.AddTarget(feed_.target(), config_.target, feed_.is_refreshing());
+    return tables;
+  }
+
+  Relation NewRowsOf(size_t index) {
+    const SourceBatch& batch = *inputs_[index].batch;
+    if (auto rows = batch.NewRows()) return std::move(*rows);
+    const auto rescued = uses_rescued() ? std::nullopt : batch.schema().Named(kRescuedColumn);
+    const auto watch = [this, rescued](const RowBatch& rows) {
+      if (rescued) rescues_.NoteInput(ChildOf(rows, *rescued));
+    };
+    const auto set_aside = [this, index](const BadRecord& record) {
+      output_.bad_record(*inputs_[index].config, record);
+    };
+    if (!files_[index])
+      files_[index] = std::make_unique<SplitRelation>(
+          batch.schema(), batch.splits(), [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
+          ReadSink{watch, kInputBatchBytes, set_aside, output_.progress}, runtime_);
+    Relation relation = files_[index]->relation(kFirstNewSplit, config_.target.upserts());
+    relation.hidden = batch.hidden();
+    return relation;
+  }
+
+  // SQL that names the column has taken charge of it, unless it may mean another source's, or the target drops it.
+  bool uses_rescued() const {
+    const auto is_files = [](const Input& input) { return input.batch && !input.batch->NewRows(); };
+    return config_.script->Uses(std::string(kRescuedColumn)) && std::ranges::count_if(inputs_, is_files) == 1 &&
+           (!config_.target.columns || config_.target.columns->Named(kRescuedColumn));
+  }
+
+  bool Revise() {
+    bool has_revised = false;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const std::vector<std::string> findings = files_[i] ? files_[i]->findings() : std::vector<std::string>();
+      if (!findings.empty()) inputs_[i].batch->Revise(findings);
+      has_revised |= !findings.empty();
+    }
+    return has_revised;
+  }
+
+  bool RefuseMisfits() {
+    bool has_changed = false;
+    for (const Input& input : inputs_) has_changed |= !uses_rescued() && input.batch && input.batch->RefuseMisfits();
+    return has_changed;
+  }
+
+  // A column that the SQL needs may first show in a record that no sample held.
+  bool SettleSchemas() {
+    bool has_changed = false;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (!files_[i]) continue;
+      const Schema before = inputs_[i].batch->schema();
+      SettleSchema(*inputs_[i].batch, runtime_);
+      has_changed |= inputs_[i].batch->schema() != before;
+    }
+    return has_changed;
+  }
+
+  std::string AdviceOn(const SqlError& error) const {
+    if (error.kind() == ErrorKind::kUnavailable)
+      return "\nRaise --memory, make room in TMPDIR, or lower --threads or the batch's `max_bytes`.";
+    if (!std::string_view(error.what()).contains("Binder Error")) return "";
+    for (const Input& input : inputs_) {
+      if (!input.batch && (input.stored == nullptr || input.stored->schema.fields.empty()))
+        return fmt::format("\nThe source '{}' has never been read, so its columns are unknown.", input.config->Label());
+    }
+    const bool infers = std::ranges::any_of(files_, [](const auto& files) { return files != nullptr; });
+    return infers
+               ? "\nA field of the files is a column once some record has a value for it, or `column_hints` names it."
+               : "";
+  }
+
+  Inputs& inputs_;
+  Feed& feed_;
+  const PipelineConfig& config_;
+  const Output& output_;
+  const Runtime& runtime_;
+  std::vector<std::unique_ptr<SplitRelation>> files_;  // for the inputs that are files
+  RescueWatch rescues_;
+  std::unique_ptr<Gatherer> gatherer_;
+};
+
+}  // namespace
+
+std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, Feed& feed, const Output& output,
+                                              const Runtime& runtime) {
+  return SqlPass(inputs, feed, output, runtime).Run();
+}
+
+std::string ObstacleToSplitting(Inputs& inputs, size_t input, Feed& feed, const Runtime& runtime) {
+  return SqlPass(inputs, feed, {}, runtime).ObstacleToSplitting(input);
+}
+
+}  // namespace lakefeed

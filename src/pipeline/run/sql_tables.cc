@@ -1,0 +1,120 @@
+#include "pipeline/run/sql_tables.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "source/files/file_reader.h"
+#include "source/files/file_source.h"
+#include "source/table/table_changes.h"
+
+namespace lakefeed {
+namespace {
+
+// No table gives ids as high.
+constexpr int kFirstUnwrittenId = 2'000'000'100;
+
+// What a source would offer beside its stored columns.
+Relation StandIn(const Input& input, Schema schema, bool has_changes) {
+  const size_t usual = schema.fields.size();
+  const bool is_files = input.stored != nullptr && IsFileCursor(input.stored->cursor);
+  const auto offer = [&](std::string_view name, TypeKind kind) {
+    if (!schema.Named(name)) schema.fields.push_back({std::string(name), {kind}});
+  };
+  if (is_files) schema = WithFileColumns(std::move(schema), *input.config);
+  if (is_files) offer(kRescuedColumn, TypeKind::kString);
+  if (!is_files && has_changes) {
+    offer(kChangeTypeColumn, TypeKind::kString);
+    offer(kCommitVersionColumn, TypeKind::kInt64);
+  }
+  Relation relation = EmptyRelation(schema);
+  for (size_t i = usual; i < schema.fields.size(); ++i) relation.hidden.push_back(schema.fields[i].name);
+  if (!has_changes && input.config->table.changes == Changes::kEmit)
+    std::erase_if(relation.schema.fields, [](const Field& column) { return column.name == kChangeTypeColumn; });
+  return relation;
+}
+
+}  // namespace
+
+SqlTables::SqlTables(const PipelineConfig& config, SqlEngine& engine)
+    : config_(config), script_(*config.script), engine_(engine), arrivals_(engine, config.target.settings.key) {}
+
+std::string SqlTables::Sql() const {
+  std::vector<std::string> texts;
+  for (const SqlStatement& statement : script_.Statements(not_in_stars_, engine_))
+    texts.push_back(statement.head + statement.query);
+  return Join(texts, "\n;");
+}
+
+ArrivalScript::Query SqlTables::PrepareWithArrivals() {
+  // A mirror must apply a table's changes as they were committed, however its rows are sorted.
+  const Sorting sorting = config_.target.upsert.mirrors ? Sorting::kBreaksTies : Sorting::kReplaces;
+  return arrivals_.Prepare(script_.Statements(not_in_stars_, engine_),
+                           script_.orders_rows() ? sorting : Sorting::kNothing);
+}
+
+Relation SqlTables::Add(const SqlName& name, Relation relation) {
+  std::erase_if(relation.hidden, [&](const std::string& column) {
+    if (!script_.Names(FoldCase(column))) return false;
+    not_in_stars_[{name.schema, FoldCase(name.table)}].push_back(column);
+    return true;
+  });
+  engine_.AddTable(name, relation);
+  return relation;
+}
+
+void SqlTables::AddOfSource(size_t index, Rows rows, Relation relation) {
+  const SourceConfig& source = config_.sources[index];
+  const SqlName name{rows == Rows::kNew ? "" : (rows == Rows::kPrevious ? "previous" : "snapshot"), source.name};
+  relation = Add(name, std::move(relation));
+  // The rows of a lookup table have not arrived, so they say nothing of which change of a key is the last.
+  if (config_.target.upserts() && !source.use.is_lookup) arrivals_.AddTable(name, std::move(relation), index, rows);
+}
+
+void SqlTables::AddSource(size_t index, const Input& input, const Relation& new_rows) {
+  const std::string name = FoldCase(input.config->name);
+  if (!input.config->use.is_lookup) AddOfSource(index, Rows::kNew, new_rows);
+  if (script_.Reads({"previous", name})) AddOfSource(index, Rows::kPrevious, input.batch->RowsBefore());
+  if (!script_.Reads({"snapshot", name})) return;
+  auto whole = input.batch->RowsAfter();
+  AddOfSource(index, Rows::kSnapshot, whole ? std::move(*whole) : BothOf(input.batch->RowsBefore(), new_rows));
+}
+
+void SqlTables::AddFailedSource(size_t index, const Inputs& all) {
+  const Input& input = all[index];
+  Schema schema = input.stored == nullptr ? Schema() : input.stored->schema;
+  // One that was never read is taken to be like the others, if they are united. In a join, a guess would add columns.
+  const auto other = std::ranges::find_if(all, [](const Input& each) { return each.batch != nullptr; });
+  if (schema.fields.empty() && other != all.end() && !script_.Names("join")) {
+    schema = other->batch->schema();
+    const std::vector<std::string> hidden = other->batch->hidden();
+    std::erase_if(schema.fields, [&](const Field& column) { return std::ranges::contains(hidden, column.name); });
+  }
+  if (schema.fields.empty()) return;
+  const std::string name = FoldCase(input.config->name);
+  AddOfSource(index, Rows::kNew, StandIn(input, schema, true));
+  if (script_.Reads({"previous", name})) AddOfSource(index, Rows::kPrevious, StandIn(input, schema, false));
+  if (script_.Reads({"snapshot", name})) AddOfSource(index, Rows::kSnapshot, StandIn(input, schema, false));
+}
+
+void SqlTables::AddTarget(Target& target, const TargetConfig& config, bool is_emptied) {
+  const SqlName name{"previous", "target"};
+  if (!script_.Reads(name)) return;
+  const auto stored = target.Read();
+  if (!stored && !config.columns) {
+    throw Error(ErrorKind::kConfig,
+                "the SQL reads previous.target, and {} does not exist yet; declare the target's `columns`",
+                config.Describe());
+  }
+  if (!stored) return void(Add(name, EmptyRelation(config.columns.value_or(Schema()))));
+  const auto table = std::make_shared<TableSnapshot>(*stored);
+  const Schema declared = config.columns.value_or(Schema());
+  for (int id = kFirstUnwrittenId; Field column : declared.fields) {
+    column.id = id++;
+    if (!table->schema.Named(column.name)) table->schema.fields.push_back(std::move(column));
+  }
+  if (is_emptied) table->plan_files = [](const Filter&) { return std::vector<DataFile>(); };
+  table->rows_estimate = EstimateRows(table->plan_files({}));
+  Add(name, RelationOf(table, true));
+}
+
+}  // namespace lakefeed

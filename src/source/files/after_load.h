@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "source/files/file_config.h"
+#include "storage/runtime.h"
+
+namespace lakefeed {
+
+// Carries out `after_load`.
+class FileDisposer {
+ public:
+  FileDisposer(const FileSourceConfig& config, ObjectStore& store, bool is_allowed, const Runtime& runtime)
+      : config_(config),
+        store_(store),
+        runtime_(runtime),
+        is_active_(is_allowed && config.after_load != AfterLoad::kKeep) {}
+
+  bool is_active() const { return is_active_; }
+
+  // Notes a file whose rows are all committed.
+  void Hold(const ObjectInfo& loaded);
+  bool holds_files() const { return !held_.empty(); }
+  // Deletes or moves the noted files, except any that is no longer the noted version. A failure is only a warning: the
+  // file is found again, known to be loaded.
+  void Release();
+
+ private:
+  bool IsUnchanged(const ObjectInfo& object) const;
+  void CopyOut(const ObjectInfo& object) const;
+
+  const FileSourceConfig& config_;
+  ObjectStore& store_;
+  const Runtime& runtime_;
+  bool is_active_;
+  std::shared_ptr<ObjectStore> destination_;
+  std::map<std::string, ObjectInfo> held_;  // by key
+};
+
+}  // namespace lakefeed

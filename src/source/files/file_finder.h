@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "source/files/file_config.h"
+#include "storage/runtime.h"
+
+namespace re2 {
+class RE2;
+}
+
+namespace lakefeed {
+
+// Lists the files that a source's `path` and `pattern` select.
+class FileFinder {
+ public:
+  // Throws kConfig for a wrong pattern. `config` must outlive it.
+  FileFinder(const FileSourceConfig& config, const Runtime& runtime);
+  ~FileFinder();
+
+  // Throws kConfig unless `pattern` is a regular expression.
+  static void CheckPattern(const std::string& pattern);
+
+  // Keys are relative to this store: the folder, the part of a glob before its first wildcard, or a file's folder.
+  ObjectStore& store() const { return *store_; }
+  // False for a local path that is not there.
+  bool Exists() const;
+
+  // Lists folders in parallel; `visit` is called from several threads at once.
+  void Find(const std::string& start_after, const std::function<void(ObjectInfo)>& visit) const;
+
+ private:
+  bool IsExcluded(std::string_view key) const;
+  bool LeadsToOurOwn(std::string_view folder) const;
+  bool Selects(std::string_view key) const;
+
+  const FileSourceConfig& config_;
+  const Runtime& runtime_;
+  std::shared_ptr<ObjectStore> store_;
+  std::string only_file_;
+  std::unique_ptr<re2::RE2> glob_;
+  std::unique_ptr<re2::RE2> pattern_;
+  std::vector<std::string> excluded_folders_;
+  std::vector<Location> own_places_;
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,322 @@
+#include "source/files/file_reader.h"
+
+#include <future>
+#include <map>
+
+#include "base/text.h"
+#include "format/conform.h"
+#include "format/infer/inference.h"
+#include "format/json/json_writer.h"
+#include "format/parquet/parquet_reader.h"
+#include "table/partition.h"
+
+namespace lakefeed {
+namespace {
+
+using Kind = FileFinding::Kind;
+
+// A remote split starts with round trips, so the next is opened while one is read; more of them if they are small.
+constexpr size_t kPrefetchedSplitsMax = 16;
+constexpr int64_t kPrefetchedBytesMax = 16 * kMiB;
+constexpr int64_t kParquetBatchBytesMin = 2 * kMiB;
+
+// True if a file has another type for a column whose type can still change.
+bool WouldWiden(const Type& file, const Type& schema) {
+  if (!file.is_nested() || file.kind != schema.kind) return false;
+  for (size_t i = 0; i < file.fields.size(); ++i) {
+    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name, i) : std::optional(i);
+    if (!match) continue;
+    const Type& theirs = file.fields[i].type;
+    const Field& ours = schema.fields[*match];
+    if ((ours.fixity == Fixity::kOpen && !theirs.is_nested() && theirs != ours.type) || WouldWiden(theirs, ours.type))
+      return true;
+  }
+  return false;
+}
+
+// Bytes that go between text and binary columns must not be spelt as base64 on one side only.
+Type WithBytesAsIn(Type file, const Type& schema) {
+  if (CanConvert(file, schema) && (file.kind == TypeKind::kBinary || schema.kind == TypeKind::kBinary)) return schema;
+  for (size_t i = 0; i < file.fields.size() && file.kind == schema.kind; ++i) {
+    const auto match = file.kind == TypeKind::kStruct ? schema.Match(file.fields[i].name, i) : std::optional(i);
+    if (match) file.fields[i].type = WithBytesAsIn(file.fields[i].type, schema.fields[*match].type);
+  }
+  return file;
+}
+
+class FileReader final : public SplitReader {
+ public:
+  FileReader(const ReadContext& context, const Schema& schema, RowRules rules, ReadSink sink)
+      : context_(context),
+        schema_(schema),
+        rules_(rules),
+        sink_(std::move(sink)),
+        tree_(rules.depth_max),
+        file_columns_(WithFileColumns(schema, context.config).fields) {
+    file_columns_.erase(file_columns_.begin(), file_columns_.begin() + std::ssize(schema.fields));
+    ResetRows();
+  }
+
+  bool Prefetch(const Split& split) override {
+    if (context_.store.root().is_local()) return false;
+    const FileSplit part = FileSplit::Decode(split.spec);
+    // A file that the last batch left half read may still be open.
+    if ((part.begin > 0 && !part.is_one_of_several) || !part.damage.empty()) return false;
+    prefetched_[{part.file, part.begin}] = std::async(std::launch::async, [this, part] {
+      auto file = std::make_unique<InputFile>(context_.store, part.object, context_.config);
+      if (file->is_plain()) SeekToSplit(*file, part);
+      return file;
+    });
+    // The largest splits come first, so this one's size stands for theirs.
+    const size_t held = prefetched_.size();
+    return held < 2 || (held < kPrefetchedSplitsMax && split.bytes < kPrefetchedBytesMax / std::ssize(prefetched_));
+  }
+
+  SplitReport Read(const Split& split) override {
+    split_ = FileSplit::Decode(split.spec);
+    report_ = {};
+    may_be_astray_ = false;
+    const int64_t rows_before = rows_->rows_added();
+    const int64_t rescued_before = rows_->rows_rescued();
+    try {
+      report_.reach = (split_.damage.empty() ? ReadFile() : Abandon(split_.damage)).Encode();
+      report_.rows += rows_->rows_added() - rows_before;
+      report_.rescued_rows = rows_->rows_rescued() - rescued_before;
+      if (!file_columns_.empty()) Flush();
+    } catch (const Found& found) {
+      Report(found.kind);
+    } catch (const ObjectChanged& change) {
+      Report(change.vanished() ? Kind::kVanished : Kind::kReplaced);
+    } catch (const ObjectArchived&) {
+      Report(Kind::kArchived);
+    } catch (const DamagedFile& damage) {
+      Report(may_be_astray_ ? Kind::kUnsplit : (split_.settled ? Kind::kDamaged : Kind::kUnsettled), damage.what());
+    }
+    return report_;
+  }
+
+  void Flush() override {
+    rows_->Flush();
+    unflushed_bytes_ = 0;
+  }
+
+ private:
+  void ResetRows() {
+    rows_ = std::make_unique<RowBuilder>(schema_, rules_, [this](const RowBatch& rows) { Deliver(rows); });
+  }
+
+  void Deliver(const RowBatch& rows) const {
+    if (file_columns_.empty()) return sink_.rows(rows);
+    const std::string path = context_.store.Describe(split_.object.key);
+    std::vector<Array> columns;
+    for (size_t i = 0; i < schema_.fields.size(); ++i) columns.push_back(ChildOf(rows, i));
+    for (const Field& column : file_columns_) {
+      const Scalar value = column.type.is_text() ? Scalar(IsUtf8(path) ? path : PercentEncode(path, "/:.-_"))
+                                                 : Scalar(Int128{split_.object.modified_ms} * 1000);
+      columns.push_back(Repeat(column.type, value, LengthOf(rows)));
+    }
+    sink_.rows(MakeBatch(std::move(columns), LengthOf(rows)));
+  }
+
+  void Report(Kind kind, std::string cause = {}) {
+    report_.finding = FileFinding{kind, split_.file, std::move(cause)}.Encode();
+    report_.ends_attempt =
+        kind == Kind::kSurvey || kind == Kind::kRescue || kind == Kind::kUnsplit ||
+        ((kind == Kind::kDamaged || kind == Kind::kArchived) && context_.config.bad_data == BadData::kFail);
+    ResetRows();
+  }
+
+  FileReach ReadFile() {
+    std::unique_ptr<InputFile> file = context_.cache.TakeOpenFile(split_);
+    if (auto fetching = prefetched_.extract({split_.file, split_.begin})) file = fetching.mapped().get();
+    if (!file) file = std::make_unique<InputFile>(context_.store, split_.object, context_.config);
+    // Its listed size is no longer its end, so what seems its last record may be the start of one.
+    if (split_.settled && !context_.reads_again && file->reader()->has_grown()) throw Found(Kind::kReplaced);
+    rows_->Share(context_.SharedValuesOf(split_.object.key));
+    if (file->is_parquet()) return ReadParquet(*file);
+
+    may_be_astray_ =
+        split_.begin > split_.file_offset && file->Parser(split_.settled).lines() == TextParser::Lines::kSeemRecords;
+    const auto refuse = [&](int64_t line, std::string_view raw, const Refusal& refusal) {
+      if (may_be_astray_ && (refusal.stops_run || context_.config.bad_data == BadData::kFail))
+        throw Found(Kind::kUnsplit);
+      Refuse(line, raw, refusal);
+    };
+    const FileReach reach =
+        ScanText(*file, split_, context_.config.text, context_.cache,
+                 {.rows = rows_.get(), .refuse = refuse, .progress = [this](int64_t bytes) { AfterChunk(bytes); }});
+    if (!reach.at_end && !reach.waits && !file->is_plain()) context_.cache.KeepOpenFile(std::move(file));
+    return reach;
+  }
+
+  FileReach ReadParquet(const InputFile& file) {
+    ParquetReader reader = OpenParquet(file);
+    const auto end = static_cast<int>(std::min<int64_t>(split_.end, reader.row_groups()));
+    const int64_t passed = split_.begin == split_.file_offset ? split_.parser_state : 0;
+    int64_t row = 0;
+    for (int group = 0; group < end; row += reader.RowsIn(group++)) {
+      if (group >= split_.begin)
+        ReadRowGroup(reader, group, row, row + (group == split_.begin ? passed : 0), INT64_MAX);
+    }
+    if (split_.rows_past_end > 0 && end < reader.row_groups())
+      ReadRowGroup(reader, end, row, row, row + split_.rows_past_end);
+    return {.begin = split_.begin,
+            .end = end,
+            .fingerprint = split_.begin == 0 && passed == 0 ? FingerprintParquet(file, reader) : 0,
+            .counts_row_groups = true,
+            .at_end = end == reader.row_groups()};
+  }
+
+  // Takes the file's rows from `begin` to `end`, of a row group that starts at `row`.
+  void ReadRowGroup(ParquetReader& reader, int group, int64_t row, int64_t begin, int64_t end) {
+    reader.Read(group, std::max(sink_.batch_bytes / 2, kParquetBatchBytesMin), [&](const RowBatch& rows) {
+      const int64_t first = std::max(row, begin);
+      const int64_t count = std::min(row + LengthOf(rows), end) - first;
+      if (count > 0)
+        AddColumns(count == LengthOf(rows) ? rows : Slice(rows, first - row, count), reader.schema(), first);
+      row += LengthOf(rows);
+      AfterChunk(0);
+    });
+    AfterChunk(reader.StoredBytesIn(group));
+  }
+
+  ParquetReader OpenParquet(const InputFile& file) {
+    const int64_t size = file.object().size;
+    const bool prunes = rules_.new_columns == NewColumns::kIgnore;
+    ParquetReader reader(file.reader(), size,
+                         {.wanted = [&](const Field& column) { return !prunes || schema_.Match(column.name); }});
+    if (reader.schema().fields.empty()) return {file.reader(), size};  // the rows count even so
+    if (!rules_.surveyed && rules_.new_columns == NewColumns::kAdd && reader.schema() != checked_schema_) {
+      Shape shape;
+      shape.ObserveType(reader.schema());
+      if (WouldWiden(reader.schema(), schema_) || InferSchema(schema_, shape).schema != schema_)
+        throw Found(Kind::kSurvey);
+      checked_schema_ = reader.schema();
+    }
+    return reader;
+  }
+
+  // Columns that convert whole go straight on. Otherwise each row is judged as a JSON record would be.
+  void AddColumns(const RowBatch& rows, const Schema& file_schema, int64_t first_row) {
+    if (const auto shared = rows_->SharedScalars()) {
+      if (const RowBatch conformed =
+              Conform(rows, file_schema, schema_, *shared, rules_.new_columns == NewColumns::kIgnore).rows) {
+        report_.rows += LengthOf(conformed);
+        Deliver(conformed);
+        return;
+      }
+    }
+    const Schema written_as = WithBytesAsIn(file_schema, schema_);
+    std::string text;
+    for (int64_t row = 0; row < LengthOf(rows); ++row) {
+      text.clear();
+      AppendJson(text, rows, written_as, row);
+      const size_t size = text.size();
+      const std::string_view record(text.append(Buffer::kSlack, ' ').data(), size);
+      const auto fault = tree_.Parse(record);
+      if (const auto refusal = fault ? Refusal{*fault} : rows_->AddJson(tree_.root()))
+        Refuse(first_row + row + 1, record, *refusal);
+    }
+    Flush();
+  }
+
+  void AfterChunk(int64_t bytes) {
+    if (rows_->needs_survey()) throw Found(Kind::kSurvey);
+    if (rows_->needs_rescue_column()) throw Found(Kind::kRescue);
+    report_.bytes += bytes;
+    unflushed_bytes_ += bytes;
+    if (unflushed_bytes_ >= sink_.batch_bytes) Flush();
+    sink_.progress(bytes);
+  }
+
+  void Refuse(int64_t line, std::string_view raw, const Refusal& refusal) {
+    const BadRecord record{
+        .file = context_.store.Describe(split_.object.key), .line = line, .raw = raw, .reason = refusal.reason};
+    if (refusal.stops_run) throw Error(ErrorKind::kData, "{}: {}", record.Place(), record.reason);
+    if (context_.config.bad_data == BadData::kFail) {
+      throw Error(ErrorKind::kData,
+                  "{}: {}\n  {}\nMend the file and run again, or set `bad_data` to drop or quarantine.", record.Place(),
+                  record.reason, Excerpt(raw));
+    }
+    ++report_.bad_records;
+    sink_.bad_record(record);
+  }
+
+  FileReach Abandon(const std::string& damage) {
+    ++report_.bad_records;
+    sink_.bad_record({.file = context_.store.Describe(split_.object.key), .reason = damage});
+    return {.damaged = true};
+  }
+
+  const ReadContext& context_;
+  const Schema& schema_;
+  const RowRules rules_;
+  const ReadSink sink_;
+  std::unique_ptr<RowBuilder> rows_;
+  JsonTree tree_;
+  std::vector<Field> file_columns_;
+  int64_t unflushed_bytes_ = 0;
+  Schema checked_schema_;
+  std::map<std::pair<size_t, int64_t>, std::future<std::unique_ptr<InputFile>>> prefetched_;  // by file and begin
+
+  FileSplit split_;  // being read
+  SplitReport report_;
+  bool may_be_astray_ = false;  // a range that starts inside a quoted cell finds faults that are not there
+};
+
+}  // namespace
+
+std::vector<SharedValue> ReadContext::SharedValuesOf(std::string_view key) const {
+  const auto unescaped = [](std::string_view text) {
+    std::string decoded = PercentDecode(text);
+    return IsUtf8(decoded) ? decoded : PercentEncode(decoded, " -._");
+  };
+  std::vector<SharedValue> values;
+  for (const std::string_view folder : SplitText(key.substr(0, key.size() - BaseName(key).size()), '/')) {
+    const size_t equals = folder.find('=');
+    if (!config.reads_folder_values || equals == 0 || equals == std::string_view::npos) continue;
+    const std::string_view value = folder.substr(equals + 1);
+    values.push_back({.key = unescaped(folder.substr(0, equals))});
+    if (!value.empty() && value != kNullPartition) values.back().cell = unescaped(value);
+  }
+  if (!config.timestamp_column.empty()) values.push_back({config.timestamp_column, batch_time});
+  return values;
+}
+
+Schema WithFileColumns(Schema schema, const FileSourceConfig& config) {
+  if (!config.use.names_files || schema.fields.empty()) return schema;
+  for (const Field& column : {Field{"_file", {TypeKind::kString}}, Field{"_file_modified", {TypeKind::kTimestampTz}}}) {
+    if (!schema.Named(column.name)) schema.fields.push_back(column);
+  }
+  return schema;
+}
+
+std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Schema& schema, RowRules rules,
+                                           ReadSink sink) {
+  return std::make_unique<FileReader>(context, schema, rules, std::move(sink));
+}
+
+bool SurveySplit(const ReadContext& context, const FileSplit& split, Shape& shape,
+                 const std::function<void()>& after_chunk) {
+  if (!split.damage.empty()) return true;
+  try {
+    InputFile file(context.store, split.object, context.config);
+    if (file.is_parquet()) {
+      shape.ObserveType(ParquetReader(file.reader(), split.object.size).schema());
+    } else {
+      ScanText(file, split, context.config.text, context.cache,
+               {.shape = &shape, .progress = [&](int64_t) { after_chunk(); }});
+    }
+    return true;
+  } catch (const Found& found) {
+    shape = {};
+    return found.kind != Kind::kUnsplit;
+  } catch (const ObjectChanged&) {
+    shape = {};
+  } catch (const DamagedFile&) {
+    shape = {};
+  }
+  return true;
+}
+
+}  // namespace lakefeed

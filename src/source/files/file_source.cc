@@ -1,0 +1,268 @@
+#include "source/files/file_source.h"
+
+#include <mutex>
+#include <set>
+
+#include "base/calendar.h"
+#include "base/checksum.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "source/files/file_batch.h"
+
+namespace lakefeed {
+namespace {
+
+using Status = FileEntry::Status;
+
+constexpr int kCursorVersion = 1;
+// Listing takes at most a sixth of the time.
+constexpr int64_t kRestsPerListing = 5;
+constexpr BatchLimits kSample = {.bytes_max = 16 * kMiB, .files_max = 16};
+
+class FileSource final : public Source {
+ public:
+  FileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress, const Runtime& runtime)
+      : config_(std::move(config)),
+        mode_(mode),
+        progress_(progress),
+        runtime_(runtime),
+        finder_(config_, runtime),
+        queue_(config_, finder_, ledger_, mode, runtime) {}
+
+  const std::string& name() const override { return config_.name; }
+
+  void Resume(const SourceState& state) override {
+    const Json cursor = Json::parse(state.cursor);
+    RequireKnownVersion("the stored cursor", cursor.at("version"), kCursorVersion);
+    newest_ms_ = NewestTimeIn(state.cursor);
+    ObjectStore& store = progress_.attachments();
+    for (const std::string& segment : state.attachments) {
+      auto bytes = store.Get(segment);
+      if (!bytes) throw DamagedFile("{} is missing", store.Describe(segment));
+      try {
+        ledger_.LoadSegment(segment, std::move(*bytes));
+      } catch (const DamagedFile& damage) {
+        throw DamagedFile("{} is damaged: {}", store.Describe(segment), damage.what());
+      }
+    }
+    ledger_.LoadTail(Base64Decode(cursor.at("tail").get<std::string>()).value_or(""));
+    schema_ = state.schema;
+    queue_.Resume(cursor.at("full_listing_ms"));
+    if (!finder_.Exists()) Warn("the source {} does not exist now", config_.path.ToString());
+  }
+
+  bool Start() override {
+    if (!finder_.Exists())
+      throw SchemaFailure(Error(ErrorKind::kConfig, "the source {} does not exist; create it, or correct the path",
+                                config_.path.ToString()));
+    const StartAt& start = config_.start;
+    newest_ms_ = start.modified_after_ms.value_or(0);
+    if (start.is_all()) return false;
+    std::mutex mutex;
+    finder_.Find("", [&](const ObjectInfo& object) {
+      if (!start.latest && !IsBeforeStart(object)) return;
+      const FileEntry entry = SkipFile(finder_.store(), object, config_, runtime_.clock->NowMs());
+      const std::scoped_lock lock(mutex);
+      ledger_.Put(object.key, entry);
+    });
+    queue_.Resume(0);
+    return true;
+  }
+
+  SourceState Stage(Attempt attempt) override { return StageAfter({}, attempt); }
+  SourceState StageAfter(const FileUpdates& updates, Attempt attempt) { return Stage(updates, schema_, attempt); }
+
+  std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) override {
+    staged_.reset();
+    queue_.Refill();
+    if (queue_.waiting().empty())
+      return config_.use.is_reloaded && queue_.has_lost_files() ? NewBatch(limits, target_columns) : nullptr;
+    // Nothing can be committed before there is a column, so such a batch takes in more files until there is.
+    for (BatchLimits wider = limits;; wider = {4 * wider.bytes_max, 4 * wider.files_max}) {
+      auto batch = NewBatch(wider, target_columns);
+      if (!batch->lacks_columns()) return batch;
+      if (batch->files() < std::ssize(queue_.waiting())) continue;
+      if (mode_ != SourceMode::kFollow) return batch;
+      WarnOnce(fmt::format("no record in {} has a value to take a column from yet; waiting for one",
+                           config_.path.ToString()));
+      queue_.Clear();
+      return nullptr;
+    }
+  }
+
+  std::unique_ptr<SourceBatch> Idle() override {
+    if (schema_.fields.empty() && !config_.columns) ResolvingSchema([&] { schema_ = SampleSchema(); });
+    return NewBatch(kSample, {});
+  }
+
+  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& target_columns) override {
+    if (pin.at("kind") != FileBatch::kPinKind) return nullptr;
+    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), pin, runtime_);
+  }
+
+  bool holds_input() const override { return queue_.disposer().holds_files(); }
+  void Release() override { queue_.disposer().Release(); }
+
+  std::optional<std::string> FindGoneInput() override {
+    std::mutex mutex;
+    std::set<std::string, std::less<>> intact;
+    finder_.Find("", [&](const ObjectInfo& object) {
+      const FileEntry* const entry = ledger_.Find(object.key);
+      if (entry == nullptr || entry->rows == 0 || IsBeforeStart(object) || !StillHolds(object, *entry)) return;
+      const std::scoped_lock lock(mutex);
+      intact.insert(object.key);
+    });
+    int64_t files = 0;
+    int64_t rows = 0;
+    std::string first;
+    ledger_.Visit([&](std::string_view key, const FileEntry& entry) {
+      if (entry.rows == 0 || intact.contains(key)) return;
+      if (files++ == 0) first = finder_.store().Describe(key);
+      rows += entry.rows;
+    });
+    if (files == 0) return std::nullopt;
+    return fmt::format("{} from {} that it would no longer load, as they are gone, replaced or left out, such as {}",
+                       CountOf(rows, "row"), CountOf(files, "file"), first);
+  }
+
+  Backlog backlog() const override { return queue_.backlog(); }
+
+  Backlog MeasureBacklog() override {
+    std::mutex mutex;
+    Backlog backlog;
+    finder_.Find("", [&](const ObjectInfo& object) {
+      const FileEntry* const entry = ledger_.Find(object.key);
+      if (entry != nullptr && entry->status != Status::kUnfinished && entry->size == object.size) return;
+      const std::scoped_lock lock(mutex);
+      ++backlog.files;
+      backlog.bytes += queue_.UnreadBytes(object);
+    });
+    return backlog;
+  }
+
+  int64_t rest_ms() const override { return kRestsPerListing * queue_.listing_ms(); }
+
+ private:
+  bool IsBeforeStart(const ObjectInfo& object) const {
+    return object.modified_ms <= config_.start.modified_after_ms.value_or(INT64_MIN) ||
+           object.key <= config_.start.after_name.value_or("");
+  }
+
+  // Whether a file has the bytes that were loaded of it.
+  bool StillHolds(const ObjectInfo& object, const FileEntry& entry) const {
+    try {
+      return (entry.status != Status::kAbandoned && entry.Identifies(object)) ||
+             Reverify(finder_.store(), object, entry, config_);
+    } catch (const DamagedFile&) {
+      return false;
+    }
+  }
+
+  // Of files that `start` has passed over.
+  Schema SampleSchema() const {
+    FileSourceConfig all = config_;
+    all.use = {};
+    all.settle_ms = 0;
+    FileSource source(std::move(all), SourceMode::kPreview, progress_, runtime_);
+    const auto batch = source.Plan(kSample, {});
+    return batch ? TypeFromJson(TypeToJson(batch->schema())) : Schema();
+  }
+
+  std::unique_ptr<FileBatch> NewBatch(const BatchLimits& limits, const Schema& target_columns) {
+    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), limits,
+                                       mode_ != SourceMode::kFollow, runtime_);
+  }
+
+  ReadContext NewContext() { return {config_, finder_.store(), cache_, FormatInstantMs(runtime_.clock->NowMs())}; }
+
+  FileBatch::Owner NewOwner() {
+    return {.queue = queue_,
+            .ledger = ledger_,
+            .finder = finder_,
+            .stage = [this](const FileUpdates& updates, const Schema& schema,
+                            Attempt attempt) { return Stage(updates, schema, attempt); },
+            .accept = [this](const FileUpdates& updates) { Accept(updates); }};
+  }
+
+  SourceSchema RulesFor(const Schema& target_columns) {
+    // Under SQL, each batch finds out anew whether it has rescued values, and whether they are kept.
+    if (config_.use.has_sql || !config_.use.may_rescue)
+      std::erase_if(schema_.fields, [](const Field& field) {
+        return field.name == kRescuedColumn && field.fixity == Fixity::kSettled;
+      });
+    return {config_, schema_, target_columns};
+  }
+
+  SourceState Stage(const FileUpdates& updates, const Schema& schema, Attempt attempt) {
+    const std::string segment =
+        ProgressStore::AttachmentName(attempt, fmt::format("{:08x}.files", Hash64(config_.name) >> 32));
+    staged_ = {ledger_.Stage(updates, segment), schema};
+    const FileLedger::Staged& ledger = staged_->first;
+    if (ledger.new_segment) progress_.attachments().Put(segment, *ledger.new_segment);
+    Json cursor = {{"version", kCursorVersion},
+                   {"tail", Base64Encode(ledger.tail)},
+                   {"full_listing_ms", queue_.full_listing_ms()}};
+    if (config_.goes_by_time) cursor["newest_ms"] = NewestTimeAfter(updates);
+    SourceState state{.name = config_.name,
+                      .identity = IdentityOf(config_),
+                      .cursor = DumpJson(cursor),
+                      .schema = schema,
+                      .counts = ledger_.CountFiles(updates)};
+    for (const FileLedger::Segment& each : ledger.segments) state.attachments.push_back(each.name);
+    return state;
+  }
+
+  int64_t NewestTimeAfter(const FileUpdates& updates) const {
+    int64_t newest_ms = newest_ms_;
+    for (const auto& [key, entry] : updates) newest_ms = std::max(newest_ms, entry.modified_ms);
+    return newest_ms;
+  }
+
+  void Accept(const FileUpdates& updates) {
+    newest_ms_ = NewestTimeAfter(updates);
+    for (const auto& [key, entry] : updates) ledger_.Put(key, entry);
+    if (!staged_) return;
+    ledger_.Adopt(staged_->first);
+    schema_ = TypeFromJson(TypeToJson(staged_->second));
+  }
+
+  const FileSourceConfig config_;
+  const SourceMode mode_;
+  ProgressStore& progress_;
+  const Runtime& runtime_;
+  FileFinder finder_;
+  FileLedger ledger_;
+  FileQueue queue_;
+  ScanCache cache_;
+  Schema schema_;  // as last committed
+  int64_t newest_ms_ = 0;
+  std::optional<std::pair<FileLedger::Staged, Schema>> staged_;
+};
+
+}  // namespace
+
+std::string IdentityOf(const FileSourceConfig& config) {
+  const std::string path = config.path.ToString();
+  return IsUtf8(path) ? path : PercentEncode(path, "/:.-_");
+}
+
+bool IsFileCursor(const std::string& cursor) {
+  const Json stored = Json::parse(cursor);
+  return stored.contains("version") && !stored.contains("position");
+}
+
+int64_t NewestTimeIn(const std::string& cursor) { return MemberOr<int64_t>(Json::parse(cursor), "newest_ms", 0); }
+
+SourceState StageFileSource(FileSourceConfig config, const FileUpdates& read, Attempt attempt, ProgressStore& progress,
+                            const Runtime& runtime) {
+  return FileSource(std::move(config), SourceMode::kPreview, progress, runtime).StageAfter(read, attempt);
+}
+
+std::unique_ptr<Source> OpenFileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress,
+                                       const Runtime& runtime) {
+  return std::make_unique<FileSource>(std::move(config), mode, progress, runtime);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+
+#include "base/buffer.h"
+#include "source/files/file_config.h"
+#include "storage/byte_stream.h"
+#include "storage/object_store.h"
+
+namespace lakefeed {
+
+// One listed file, opened and recognised. If it is text, this is a window that moves through its content:
+// the bytes once inflated and in UTF-8. Throws DamagedFile, ObjectChanged and what the store throws.
+class InputFile {
+ public:
+  // What damage in a compressed stream does: throw, or end the content there.
+  enum class OnDamage : uint8_t { kThrow, kEnd };
+
+  // `config` must outlive it.
+  InputFile(ObjectStore& store, ObjectInfo object, const FileSourceConfig& config,
+            OnDamage on_damage = OnDamage::kThrow);
+
+  const ObjectInfo& object() const { return object_; }
+  const std::shared_ptr<ObjectReader>& reader() const { return reader_; }
+  bool is_remote() const { return is_remote_; }
+  bool is_parquet() const { return format_ == FileFormat::kParquet; }
+  // Its content is its bytes, so reading can start anywhere.
+  bool is_plain() const { return is_plain_; }
+
+  // Made at the first call, which must come before the window moves. An unsettled file may still grow.
+  TextParser& Parser(bool settled);
+
+  int64_t offset() const { return offset_; }
+  // The content from `offset`, as far as it has been read. A line break and Buffer::kSlack bytes follow it.
+  std::string_view window() const { return buffer_.view().substr(start_); }
+  // Nothing follows the window.
+  bool at_end() const { return at_end_; }
+
+  // It is so short that its layout was judged from all of it.
+  bool is_all_head() const { return is_all_head_; }
+
+  void Consume(size_t bytes);
+  // Reads more: a chunk, or as much again if the window is larger than that.
+  void Fill();
+  // Moves forward, or to the end if that comes first. Bytes up to `expected_end` may be fetched ahead.
+  void Seek(int64_t offset, int64_t expected_end);
+
+ private:
+  void FillTo(size_t window_bytes);
+  std::unique_ptr<ByteStream> RawFrom(int64_t offset, int64_t expected_end) const;
+  FileFormat DetectTextFormat(std::string_view head) const;
+
+  ObjectInfo object_;
+  const FileSourceConfig& config_;
+  OnDamage on_damage_;
+  bool is_remote_;
+  std::shared_ptr<ObjectReader> reader_;
+  FileFormat format_;
+  bool is_plain_ = false;
+  bool is_all_head_ = false;
+  std::unique_ptr<TextOptions> options_;  // if they differ from the source's
+  std::unique_ptr<TextParser> parser_;
+
+  std::unique_ptr<ByteStream> stream_;
+  Buffer buffer_;
+  size_t start_ = 0;
+  int64_t offset_ = 0;
+  int64_t expected_end_ = 0;  // of the last Seek
+  bool at_end_ = false;
+};
+
+}  // namespace lakefeed

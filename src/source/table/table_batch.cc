@@ -1,0 +1,117 @@
+#include "source/table/table_batch.h"
+
+#include <algorithm>
+
+#include "base/checksum.h"
+#include "base/json.h"
+#include "table/sift.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr const char* kPinKind = "table";
+
+class PartReader final : public SplitReader {
+ public:
+  PartReader(const TableScan& scan, ReadSink sink) : scan_(scan), sink_(std::move(sink)) {}
+
+  bool Prefetch(const Split&) override { return false; }
+
+  SplitReport Read(const Split& split) override {
+    SplitReport report{.bytes = split.bytes};
+    const BatchStream stream = scan_.Read(std::stoul(split.spec));
+    while (const RowBatch rows = stream()) {
+      report.rows += LengthOf(rows);
+      sink_.rows(rows);
+      sink_.progress(0);
+    }
+    sink_.progress(split.bytes);
+    return report;
+  }
+
+  void Flush() override {}
+
+ private:
+  const TableScan& scan_;
+  const ReadSink sink_;
+};
+
+}  // namespace
+
+TableBatch::TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use)
+    : owner_(std::move(owner)), rows_(changes.Rows()), hidden_(changes.hidden()) {
+  std::vector<size_t> columns;
+  for (size_t i = 0; i < rows_->schema.fields.size(); ++i) {
+    if (std::ranges::contains(hidden_, rows_->schema.fields[i].name)) continue;
+    columns.push_back(i);
+    schema_.fields.push_back(rows_->schema.fields[i]);
+  }
+  // The source's ids, defaults and constraints are not the target's.
+  schema_ = TypeFromJson(TypeToJson(schema_));
+  // SQL makes scans of its own, and may leave out a column that cannot be read.
+  scan_ = std::make_unique<TableScan>(rows_, use.has_sql ? std::vector<size_t>() : columns, Filter());
+  for (size_t part = 0; part < scan_->parts(); ++part) splits_.push_back({scan_->BytesIn(part), std::to_string(part)});
+  files_ = static_cast<int64_t>(scan_->files());
+}
+
+std::unique_ptr<SplitReader> TableBatch::NewReader(ReadSink sink) const {
+  return std::make_unique<PartReader>(*scan_, std::move(sink));
+}
+
+std::optional<Relation> TableBatch::NewRows() const {
+  Relation relation = RelationOf(rows_, false);
+  relation.hidden = hidden_;
+  relation.has_arrivals = true;
+  return relation;
+}
+
+Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
+  // Without it, SQL cannot tell which side of a join to hold in memory.
+  const int64_t rows = EstimateRows(table->plan_files({}));
+  Relation relation = RelationOf(std::move(table), true);
+  std::erase_if(relation.hidden, [&](const std::string& column) { return !std::ranges::contains(hidden_, column); });
+  relation.rows_estimate = rows;
+  return relation;
+}
+
+std::vector<std::string> TableBatch::NameInputs() const {
+  return splits_.empty() ? std::vector<std::string>() : std::vector{owner_.span};
+}
+
+uint64_t TableBatch::Fingerprint() const {
+  if (fingerprint_ != 0) return fingerprint_;
+  fingerprint_ = Hash64(DumpJson(TypeToJson(schema_)));
+  for (size_t part = 0; part < scan_->parts(); ++part)
+    fingerprint_ = Hash64(fmt::format("{} {} {}", fingerprint_, scan_->FileOf(part).path, scan_->BytesIn(part)));
+  return fingerprint_;
+}
+
+std::string TableBatch::Pin(std::optional<SplitRange> part) const {
+  Json pin = {{"kind", kPinKind}, {"plan", owner_.plan}, {"fingerprint", Fingerprint()}};
+  if (part) pin["part"] = {part->begin, part->end};
+  return DumpJson(pin);
+}
+
+std::string TableBatch::PlanIn(const Json& pin) { return pin.at("kind") == kPinKind ? pin.at("plan") : ""; }
+
+std::unique_ptr<SourceBatch> TableBatch::AsPinned(std::unique_ptr<TableBatch> batch, const Json& pin) {
+  if (!batch || pin.at("fingerprint") != batch->Fingerprint()) return nullptr;
+  if (!pin.contains("part")) return batch;
+  const int64_t begin = pin["part"].at(0);
+  const int64_t end = pin["part"].at(1);
+  batch->splits_ = std::vector<Split>(batch->splits_.begin() + begin, batch->splits_.begin() + end);
+  // SQL scans whole files, so each goes with its first split.
+  std::vector<DataFile> files;
+  for (int64_t part = begin; part < end; ++part) {
+    if (batch->scan_->StartsFile(part)) files.push_back(batch->scan_->FileOf(part));
+  }
+  batch->rows_ = WithFiles(*batch->rows_, std::move(files));
+  return batch;
+}
+
+SourceState TableBatch::Stage(Attempt /*attempt*/) {
+  was_staged_ = true;
+  return owner_.stage(schema_);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,31 @@
+#include "source/table/table_cursor.h"
+
+#include "base/json.h"
+#include "base/version.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int kTableCursorVersion = 1;
+
+}  // namespace
+
+std::optional<TableCursor> TableCursor::Decode(const std::string& cursor) {
+  const Json stored = Json::parse(cursor);
+  if (!stored.contains("position")) return std::nullopt;
+  RequireKnownVersion("the stored cursor", stored.at("version"), kTableCursorVersion);
+  TableCursor decoded{DumpJson(stored["position"])};
+  if (const Json& snapshot = Member(stored, "snapshot"); !snapshot.is_null()) {
+    decoded.files_loaded = snapshot.at("files_loaded").get<int64_t>();
+    decoded.names_hash = snapshot.at("names_hash");
+  }
+  return decoded;
+}
+
+std::string TableCursor::Encode() const {
+  Json stored = {{"version", kTableCursorVersion}, {"position", Json::parse(position)}};
+  if (files_loaded) stored["snapshot"] = {{"files_loaded", *files_loaded}, {"names_hash", names_hash}};
+  return DumpJson(stored);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,407 @@
+#include "source/table/table_source.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/checksum.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "source/table/table_batch.h"
+#include "source/table/table_cursor.h"
+#include "table/sift.h"
+#include "table/table.h"
+
+namespace lakefeed {
+namespace {
+
+using SnapshotPointer = std::shared_ptr<const TableSnapshot>;
+
+constexpr int kPassedNoteVersion = 1;
+constexpr size_t kRememberedPlansMax = 4;
+constexpr int64_t kMeasuredCommitsMax = 1000;
+
+// A table that has not changed is not listed again.
+SnapshotPointer RememberingPlans(const SnapshotPointer& snapshot) {
+  struct Memory {
+    std::mutex mutex;
+    std::vector<std::pair<Filter, std::vector<DataFile>>> plans;
+  };
+  const auto remembering = std::make_shared<TableSnapshot>(*snapshot);
+  remembering->plan_files = [snapshot, memory = std::make_shared<Memory>()](const Filter& filter) {
+    const std::scoped_lock lock(memory->mutex);
+    for (const auto& [known, files] : memory->plans) {
+      if (known == filter) return files;
+    }
+    if (memory->plans.size() == kRememberedPlansMax) memory->plans.pop_back();
+    return memory->plans.emplace_back(filter, snapshot->plan_files(filter)).second;
+  };
+  return remembering;
+}
+
+TableBatch::TableReader Giving(SnapshotPointer table) {
+  return [table = std::move(table)] { return table; };
+}
+
+// In an order that is the same in every run, wherever the table is: by commit, as far as the table tells.
+std::vector<DataFile> SortedFilesOf(const TableSnapshot& table, bool heeds_times) {
+  std::vector<DataFile> files = table.plan_files({});
+  std::erase_if(files, [](const DataFile& file) { return file.rows == 0; });
+  std::ranges::sort(files, {}, [&](const DataFile& file) {
+    return std::tuple(file.sequence, heeds_times ? file.added_ms : 0, BaseName(file.path), std::string_view(file.path));
+  });
+  return files;
+}
+
+// Tells both which files a snapshot has and, with `of_order`, in which order they are loaded.
+uint64_t HashOfNames(const std::vector<DataFile>& files, bool of_order) {
+  uint64_t hash = 0;
+  for (const DataFile& file : files) hash = hash * (of_order ? 31 : 1) + Hash64(BaseName(file.path));
+  return hash;
+}
+
+class TableSource final : public Source {
+ public:
+  TableSource(std::string name, TableSourceConfig config, const SourceUse& use, SourceMode mode,
+              ProgressStore& progress, const Runtime& runtime)
+      : name_(std::move(name)),
+        config_(std::move(config)),
+        use_(use),
+        mode_(mode),
+        progress_(progress),
+        runtime_(runtime) {
+    config_.orders_feed = use_.is_ordered;
+    if (use_.reads_whole) config_.copies = std::make_shared<RangeCache>();
+  }
+
+  const std::string& name() const override { return name_; }
+
+  void Resume(const SourceState& state) override {
+    schema_ = state.schema;
+    if (const auto cursor = TableCursor::Decode(state.cursor)) GoOnFrom(*cursor);
+  }
+
+  bool Start() override {
+    Look();
+    if (use_.is_lookup) return false;
+    if (config_.start == TableStart::kSnapshot) {
+      cursor_ = {history_->Newest(), 0};
+      return false;
+    }
+    const bool is_latest = config_.start == TableStart::kLatest;
+    GoOnFrom({is_latest ? history_->Newest() : history_->Before(config_.start_version)});
+    return is_latest;
+  }
+
+  SourceState Stage(Attempt /*attempt*/) override { return StateAt(cursor_, schema_); }
+
+  std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& /*target_columns*/) override {
+    if (use_.is_lookup && !use_.starts_batches) return nullptr;
+    if (!history_ || mode_ == SourceMode::kFollow) Look();
+    if (use_.is_lookup || (use_.is_reloaded && !cursor_.files_loaded))
+      return HasChanged() ? Whole(history_->Newest()) : nullptr;
+    RequireSameTable();
+    return cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits);
+  }
+
+  std::unique_ptr<SourceBatch> Idle() override {
+    if (use_.is_lookup) {
+      Look();
+      return Whole(history_->Newest());
+    }
+    const SnapshotPointer table = TableAt(cursor_.position);
+    return NewBatch(TableChanges(table, config_, runtime_), cursor_, Giving(table), table);
+  }
+
+  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& /*target_columns*/) override {
+    const Json plan = Json::parse(TableBatch::PlanIn(pin), nullptr, false);
+    if (!plan.is_array()) return nullptr;
+    Look();
+    const TableCursor end = TableCursor::Decode(plan.at(1)).value_or(TableCursor());
+    if (!history_->IsOwn(end.position)) return nullptr;
+    if (use_.is_lookup) return TableBatch::AsPinned(Whole(end.position), pin);
+    cursor_ = TableCursor::Decode(plan.at(0)).value_or(TableCursor());
+    BatchLimits limits{INT64_MAX, INT64_MAX};
+    if (end.files_loaded) limits.files_max = *end.files_loaded - cursor_.files_loaded.value_or(0);
+    return TableBatch::AsPinned(cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits, end.position), pin);
+  }
+
+  std::optional<std::string> FindGoneInput() override {
+    const bool keeps_changed_rows =
+        config_.changes == Changes::kEmit ? !use_.is_mirrored : config_.changes != Changes::kFail;
+    if (keeps_changed_rows) return "rows that its table may since have updated or deleted";
+    if (config_.changes == Changes::kEmit) return std::nullopt;
+    Look();
+    if (!history_->IsOwn(cursor_.position)) return "rows of a table that has been replaced";
+    try {
+      for (std::string position = cursor_.position; position != history_->Newest();) {
+        const CommitRun run = history_->After(position, {.commits = kMeasuredCommitsMax});
+        TableChanges changes(history_->Read(run.end, run.end), config_, runtime_);
+        for (const TableCommit& commit : run.commits) {
+          if (!changes.Add(commit)) return fmt::format("rows that {} of its table updated or deleted", commit.name);
+        }
+        if (std::exchange(position, run.end) == run.end) break;
+      }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      return "rows of a history that its table no longer has";
+    }
+    return std::nullopt;
+  }
+
+  Backlog backlog() const override { return backlog_; }
+
+  Backlog MeasureBacklog() override {
+    if (use_.is_lookup) return {};
+    Look();
+    RequireSameTable();
+    const CommitRun run = history_->After(cursor_.position, {.commits = kMeasuredCommitsMax});
+    Backlog backlog{run.files, run.bytes, std::ssize(run.commits) + run.commits_left};
+    if (cursor_.files_loaded) backlog.Add(SnapshotBacklog(*cursor_.files_loaded));
+    return backlog;
+  }
+
+  int64_t rest_ms() const override { return 0; }
+
+ private:
+  void Look() {
+    history_.reset();
+    ResolvingSchema([&] {
+      if (table_) table_->Refresh();
+      if (!table_ || table_->version() < 0) table_ = OpenTable(config_, runtime_);
+      if (table_->version() >= 0) {
+        history_ = table_->History();
+        return;
+      }
+      throw Error(stored_.position.empty() ? ErrorKind::kConfig : ErrorKind::kData,
+                  "there is no table at {}; create it or bring it back, or correct the source", config_.Describe());
+    });
+  }
+
+  void RequireSameTable() {
+    // A snapshot of which nothing is loaded yet gives way to the newest.
+    if (cursor_.files_loaded == 0) cursor_ = {history_->Newest(), 0};
+    if (history_->IsOwn(cursor_.position)) return;
+    throw Error(
+        ErrorKind::kData,
+        "the source '{0}' read another table than the one that is at {1} now: that one was replaced, or all "
+        "its history is gone. `lakefeed reset` with --source '{0}' --accept-path begins this one at its `start`",
+        name_, config_.Describe());
+  }
+
+  // Without a key, `skip` cannot tell a commit's new rows from its updated ones.
+  TableSourceConfig WithRecordedKey(const Schema& schema) const {
+    TableSourceConfig config = config_;
+    if (config.changes != Changes::kSkip || !config.key.empty()) return config;
+    const Json key = Json::parse(table_->Property(kKeyProperty).value_or(""), nullptr, false);
+    const auto is_column = [&](const Json& name) { return name.is_string() && schema.Named(name.get<std::string>()); };
+    if (key.is_array() && std::ranges::all_of(key, is_column)) config.key = key;
+    return config;
+  }
+
+  SnapshotPointer TableAt(const std::string& position) {
+    if (position == known_position_) return known_table_;
+    ResolvingSchema([&] { known_table_ = RememberingPlans(history_->Read(position, position)); });
+    known_position_ = position;
+    snapshot_files_.reset();
+    return known_table_;
+  }
+
+  bool HasChanged() const {
+    if (cursor_.position.empty() || cursor_.files_loaded || !history_->IsOwn(cursor_.position)) return true;
+    try {
+      return !history_->After(cursor_.position, {.commits = 1}).commits.empty();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      return true;  // a lookup needs no history
+    }
+  }
+
+  std::unique_ptr<TableBatch> Whole(const std::string& position) {
+    const SnapshotPointer table = TableAt(position);
+    TableSourceConfig plain;
+    plain.shown_own_columns = config_.shown_own_columns;
+    return NewBatch(TableChanges(table, plain, runtime_), {position}, Giving(table), table);
+  }
+
+  const std::vector<DataFile>& SnapshotFiles() {
+    const SnapshotPointer table = TableAt(cursor_.position);
+    if (!snapshot_files_) snapshot_files_ = SortedFilesOf(*table, true);
+    uint64_t hash = HashOfNames(*snapshot_files_, true);
+    // A stored cursor whose hash is a plain sum counts its files in an order that ignores their times.
+    if (cursor_.files_loaded > 0 && cursor_.names_hash == HashOfNames(*snapshot_files_, false)) {
+      snapshot_files_ = SortedFilesOf(*table, false);
+      hash = cursor_.names_hash;
+    }
+    if (cursor_.files_loaded > 0 && cursor_.names_hash != hash)
+      table->access->ThrowGone(
+          fmt::format("the snapshot of {} that was being loaded has other files now", config_.Describe()));
+    cursor_.names_hash = hash;
+    return *snapshot_files_;
+  }
+
+  Backlog SnapshotBacklog(int64_t loaded) {
+    const std::vector<DataFile>& files = SnapshotFiles();
+    Backlog backlog{std::ssize(files) - loaded};
+    for (auto file = files.begin() + loaded; file != files.end(); ++file) backlog.bytes += file->bytes;
+    return backlog;
+  }
+
+  std::unique_ptr<TableBatch> PlanSnapshot(const BatchLimits& limits) {
+    const std::vector<DataFile>& files = SnapshotFiles();
+    const SnapshotPointer table = TableAt(cursor_.position);
+    const auto first = files.begin() + cursor_.files_loaded.value_or(0);
+    auto end = first;
+    for (int64_t bytes = 0; end != files.end(); ++end) {
+      bytes += end->bytes;
+      if (end != first && (bytes > limits.bytes_max || end - first == limits.files_max)) break;
+    }
+    TableChanges changes(table, config_, runtime_);
+    changes.AddFiles({first, end}, ChangeType::kInsert, history_->NumberOf(cursor_.position));
+    backlog_ = SnapshotBacklog(first - files.begin());
+    const bool is_last = end == files.end();
+    Backlog left = SnapshotBacklog(end - files.begin());
+    left.commits = cursor_.position == history_->Newest() ? 0 : 1;
+    const auto up_to = [&](auto place) {
+      return use_.reads_whole ? WithFiles(*table, {files.begin(), place}) : nullptr;
+    };
+    return NewBatch(changes,
+                    is_last ? TableCursor{cursor_.position}
+                            : TableCursor{cursor_.position, end - files.begin(), cursor_.names_hash},
+                    Giving(up_to(first)), is_last ? table : up_to(end), left);
+  }
+
+  std::unique_ptr<TableBatch> PlanCommits(const BatchLimits& limits, const std::string& until = "") {
+    backlog_ = {};
+    if (cursor_.position == history_->Newest()) return nullptr;
+    ResolvingSchema([&] { history_->Read(history_->Newest(), history_->Newest()); });
+    for (int64_t commits_max = config_.commits_max;;) {
+      CommitRun run = history_->After(cursor_.position, {commits_max, limits.bytes_max, limits.files_max,
+                                                         config_.changes == Changes::kLastStates, until});
+      if (!until.empty()) run.end = until;
+      if (run.end == cursor_.position) return nullptr;
+      known_position_.clear();  // the run's files go with the columns as they are now
+      const SnapshotPointer table = TableAt(run.end);
+      const TableSourceConfig keyed = WithRecordedKey(table->schema);
+      TableChanges changes(table, keyed, runtime_);
+      const auto refused =
+          std::ranges::find_if(run.commits, [&](const TableCommit& commit) { return !changes.Add(commit); });
+      if (refused == run.commits.end()) {
+        backlog_ = {run.files, run.bytes, std::ssize(run.commits) + run.commits_left};
+        const auto before = [history = history_, from = cursor_.position, to = run.end] {
+          return RememberingPlans(history->Read(from, to));
+        };
+        return NewBatch(changes, {run.end}, before, table, {.commits = run.commits_left});
+      }
+      // The commits before it are delivered first.
+      commits_max = refused - run.commits.begin();
+      if (commits_max > 0) continue;
+      throw Error(ErrorKind::kData,
+                  "{} of {}, the source '{}', updated or deleted rows. Set `changes` to emit, which delivers them with "
+                  "{}, or to skip",
+                  refused->name, config_.Describe(), name_, kChangeTypeColumn);
+    }
+  }
+
+  std::unique_ptr<TableBatch> NewBatch(const TableChanges& changes, const TableCursor& end,
+                                       TableBatch::TableReader before, const SnapshotPointer& after,
+                                       Backlog left = {}) {
+    const auto accept = [this, end, left, warnings = changes.warnings()](bool was_staged) {
+      for (const std::string& warning : warnings) Warn("the source '{}' {}", name_, warning);
+      if (was_staged) stored_ = end;
+      if (!was_staged && end != cursor_) NotePassed(end);
+      if (was_staged && config_.copies) config_.copies->Sweep();
+      cursor_ = end;
+      backlog_ = left;
+    };
+    return std::make_unique<TableBatch>(
+        changes,
+        TableBatch::Owner{std::move(before), Giving(after),
+                          [this, end](const Schema& schema) { return StateAt(end, schema); }, accept,
+                          ((use_.starts_batches && use_.is_lookup) || use_.is_reloaded) && end != cursor_, SpanTo(end),
+                          DumpJson(Json::array({cursor_.position.empty() ? "null" : cursor_.Encode(),
+                                                end.position.empty() ? "null" : end.Encode()}))},
+        use_);
+  }
+
+  std::string SpanTo(const TableCursor& end) const {
+    if (!history_ || end.position.empty()) return config_.Describe();
+    const int64_t last = history_->NumberOf(end.position);
+    if (cursor_.position.empty() || cursor_.position == end.position)
+      return fmt::format("{} (as of version {})", config_.Describe(), last);
+    return fmt::format("{} (after version {}, up to {})", config_.Describe(), history_->NumberOf(cursor_.position),
+                       last);
+  }
+
+  SourceState StateAt(const TableCursor& cursor, const Schema& schema) const {
+    SourceState state{.name = name_, .identity = config_.Describe(), .cursor = "null", .schema = schema};
+    if (cursor.position.empty()) return state;
+    state.cursor = cursor.Encode();
+    if (history_) state.counts["version"] = history_->NumberOf(cursor.position);
+    if (cursor.files_loaded) state.counts["snapshot_files_loaded"] = *cursor.files_loaded;
+    return state;
+  }
+
+  // Commits without rows make no commit in the target, and may be cleaned away before the next one. So a note says
+  // that nothing lies between two cursors, which stays true whoever wrote it and whatever is committed later.
+  std::string NoteKey() const { return fmt::format("passed/{:016x}.json", Hash64(name_)); }
+  Json NoteFrom(const TableCursor& from) const {
+    return {{"version", kPassedNoteVersion},
+            {"source", config_.Describe()},
+            {"changes", static_cast<int>(config_.changes)},
+            {"from", from.Encode()}};
+  }
+
+  void NotePassed(const TableCursor& end) const {
+    if (mode_ == SourceMode::kPreview || use_.is_lookup || stored_.position.empty() || !progress_.has_place()) return;
+    Json note = NoteFrom(stored_);
+    note["to"] = end.Encode();
+    progress_.attachments().Put(NoteKey(), DumpJson(note));
+  }
+
+  void GoOnFrom(const TableCursor& cursor) {
+    cursor_ = stored_ = cursor;
+    if (!progress_.has_place()) return;
+    Json note = Json::parse(progress_.attachments().Get(NoteKey()).value_or(""), nullptr, false);
+    if (!Member(note, "to").is_string()) return;
+    const std::string to = note["to"];
+    note.erase("to");
+    if (note == NoteFrom(cursor)) cursor_ = TableCursor::Decode(to).value_or(cursor);
+  }
+
+  const std::string name_;
+  TableSourceConfig config_;
+  const SourceUse use_;
+  const SourceMode mode_;
+  ProgressStore& progress_;
+  const Runtime& runtime_;
+
+  std::unique_ptr<Table> table_;
+  std::shared_ptr<TableHistory> history_;
+  TableCursor cursor_;  // a lookup has no position until its first batch
+  TableCursor stored_;
+  Schema schema_;
+  Backlog backlog_;
+  std::string known_position_;
+  SnapshotPointer known_table_;
+  std::optional<std::vector<DataFile>> snapshot_files_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> OpenTableSource(std::string name, TableSourceConfig config, const SourceUse& use,
+                                        SourceMode mode, ProgressStore& progress, const Runtime& runtime) {
+  if (config.way_out.empty())
+    config.way_out = fmt::format(
+        "the source '{}' cannot go on without it. Restore it, or run `lakefeed reset` with --source '{}' and --rewind "
+        "(loads the whole table again) or --skip-existing (goes on from its newest version)",
+        name, name);
+  return std::make_unique<TableSource>(std::move(name), std::move(config), use, mode, progress, runtime);
+}
+
+bool IsCursorOf(const TableSourceConfig& config, const std::string& cursor, const Runtime& runtime) {
+  const auto decoded = TableCursor::Decode(cursor);
+  const auto table = OpenTable(config, runtime);
+  return decoded && table->version() >= 0 && table->History()->IsOwn(decoded->position);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sql/duckdb/duckdb_api.h"
+#include "sql/duckdb/first_failure.h"
+#include "table/relation.h"
+
+namespace lakefeed::duck {
+
+// The table function through which SQL reads relations. Its one argument is an index into `inputs`. Before a
+// relation's columns it has one that holds nothing: DuckDB asks for the first when it needs none, as for count(*).
+class ScanFunction {
+ public:
+  static constexpr const char* kName = "lakefeed_scan";
+
+  static std::string StandInName(const Schema& schema);
+
+  struct Input {
+    Relation relation;
+    Filter filter = {};  // for the scans that start from now on
+  };
+
+  // Both it and `failure` must outlive all statements of the connection.
+  void Register(Connection* connection, int threads, FirstFailure& failure);
+
+  std::vector<Input> inputs;
+
+ private:
+  struct Scan;
+  struct Worker;
+
+  static void Bind(BindInfo* info);
+  static void StartScan(InitInfo* info);
+  static void StartWorker(InitInfo* info);
+  static void Produce(FunctionInfo* info, Chunk* out);
+
+  Connection* connection_ = nullptr;
+  int threads_ = 1;
+  FirstFailure* failure_ = nullptr;
+};
+
+}  // namespace lakefeed::duck

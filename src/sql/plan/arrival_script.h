@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "sql/plan/arrival_query.h"
+#include "sql/sql_script.h"
+
+namespace lakefeed {
+
+// Makes the SQL of an upsert give each row's arrival (table/arrival.h) after its columns, so that it can run on all
+// threads. Rows whose arrival cannot be carried, as through a recursive query, have none, and the upsert then refuses
+// to choose between them.
+class ArrivalScript {
+ public:
+  // Which rows of a source a name stands for.
+  enum class Rows : uint8_t { kNew, kPrevious, kSnapshot };
+
+  struct Query {
+    std::string sql;
+    size_t arrival_columns = 0;
+  };
+
+  // `key` has the names of the target's key. `engine` must outlive it.
+  ArrivalScript(SqlEngine& engine, const std::vector<std::string>& key) : engine_(engine), tracer_(engine, key) {}
+
+  // For a table that the engine has under this name.
+  void AddTable(const SqlName& name, Relation relation, size_t source, Rows rows);
+
+  // Runs all statements but the last, and gives what to run in its place. `sorting` is kNothing unless the last has
+  // ORDER BY. Puts the engine on one thread if a result rests on the order of rows in a way that arrivals do not
+  // settle. Throws as SqlEngine::Run.
+  Query Prepare(const std::vector<SqlStatement>& statements, Sorting sorting);
+
+ private:
+  SqlName NewTwinName() { return {"lakefeed_twins", tracer_.NewName()}; }
+  void Create(const SqlStatement& statement, const std::string& name);
+  void Change(const SqlStatement& statement);
+  bool ChangeTwin(const std::string& statement, size_t place_of_name);
+  void Forget(const std::string& name);
+  Query RankByLastOrder(const std::string& query);
+  void HeedInputOrder(const Json& tree, const std::string& text);
+
+  SqlEngine& engine_;
+  QueryTracer tracer_;
+  Twins twins_;
+  std::set<std::string> views_;  // that the script has made
+};
+
+}  // namespace lakefeed

@@ -1,0 +1,211 @@
+#include "table/delta/write/append_plan.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "table/delta/delta_schema.h"
+#include "table/delta/protocol.h"
+#include "table/delta/write/generated_column.h"
+#include "table/history.h"
+
+namespace lakefeed::delta {
+namespace {
+
+bool HasLocalTimes(const Type& type) {
+  return type.kind == TypeKind::kTimestampNtz || std::ranges::any_of(type.fields, HasLocalTimes, &Field::type);
+}
+
+std::vector<size_t> SourceOf(const PartitionField& field, const Schema& schema) {
+  if (field.width == 0) return field.SourceIn(schema);
+  throw Error(ErrorKind::kConfig, "cannot partition by {}: only Iceberg tables have that; set `format: iceberg`",
+              field.ToString());
+}
+
+bool IsPlainColumn(const PartitionField& field, const std::vector<size_t>& source) {
+  return field.transform == Transform::kIdentity && source.size() == 1;
+}
+
+// Returns the partition columns of a new table.
+Json AddPartitionColumns(DeltaSchema& schema, const std::vector<PartitionField>& fields, Random& random) {
+  Json columns = Json::array();
+  for (const PartitionField& field : fields) {
+    Schema logical = schema.Logical();
+    const std::vector<size_t> source = SourceOf(field, logical);
+    std::string name = logical.fields[source.front()].name;
+    if (!IsPlainColumn(field, source)) {
+      for (size_t depth = 2; depth <= source.size(); ++depth)
+        name += "_" + FieldAt(logical, {source.begin(), source.begin() + static_cast<int>(depth)}).name;
+      if (field.transform != Transform::kIdentity) name += fmt::format("_{}", field.TransformName());
+      const std::string expression = GenerationExpression(field.transform, logical, source);
+      const Field& added =
+          logical.Add({name, ResultType(field.transform, FieldAt(logical, source).type).value_or(Type())});
+      name = added.name;
+      schema.AddGeneratedColumn(name, added.type, expression, random);
+    }
+    if (std::ranges::contains(columns, Json(name)))
+      throw Error(ErrorKind::kConfig, "`partition_by` names '{}' twice", name);
+    columns.push_back(name);
+  }
+  return columns;
+}
+
+void RequireSamePartitions(const WriteLayout& layout, const std::vector<PartitionField>& wanted) {
+  const auto matches = [&](const PartitionField& field, size_t column) {
+    const std::vector<size_t> source = SourceOf(field, layout.schema);
+    if (IsPlainColumn(field, source)) return source.front() == column;
+    const auto derived = std::ranges::find(layout.derived, column, &DerivedColumn::column);
+    return derived != layout.derived.end() && derived->transform == field.transform && derived->source == source;
+  };
+  if (wanted.empty() || std::ranges::equal(wanted, layout.partition_columns, matches)) return;
+  std::vector<std::string> names;
+  names.reserve(layout.partition_columns.size());
+  for (const size_t column : layout.partition_columns) names.push_back(layout.schema.fields[column].name);
+  throw Error(
+      ErrorKind::kConfig,
+      "`partition_by` differs from the table, which is partitioned by [{}]; leave it out, or write to another table",
+      Join(names, ", "));
+}
+
+void FindDerivedColumns(const DeltaSchema& schema, const Schema& incoming, WriteLayout& layout) {
+  std::vector<bool> supplied(layout.schema.fields.size(), incoming.fields.empty());
+  size_t place = 0;
+  for (const Field& field : incoming.fields)
+    supplied[place = layout.schema.Match(field.name, place).value_or(0)] = true;
+  const auto computations = schema.Computations();
+  for (size_t column = 0; column < supplied.size(); ++column) {
+    const Field& field = layout.schema.fields[column];
+    if (const std::string& expression = computations[column].generated_as; !expression.empty()) {
+      auto derived = ParseGenerationExpression(expression, layout.schema, column);
+      if (!derived) {
+        throw Error(ErrorKind::kConfig,
+                    "cannot write to the table: its column '{}' is generated as {} (the Delta feature "
+                    "generatedColumns), and lakefeed computes only the date, year, month, day or hour of a column",
+                    field.name, expression);
+      }
+      layout.derived.push_back(std::move(*derived));
+    } else if (!supplied[column] && computations[column].has_default) {
+      throw Error(ErrorKind::kConfig,
+                  "the table's column '{}' has a default (the Delta feature allowColumnDefaults), which lakefeed "
+                  "cannot compute; add it to the source's `columns` or `column_hints`",
+                  field.name);
+    } else if (!supplied[column] && !field.nullable) {
+      throw Error(ErrorKind::kConfig,
+                  "the table's column '{}' is NOT NULL, and the source has no such column; add it to `columns`",
+                  field.name);
+    }
+  }
+}
+
+void LayOutFiles(const DeltaSchema& schema, AppendPlan& plan) {
+  WriteLayout& layout = plan.layout;
+  const Schema physical = schema.Physical();
+  for (const Json& name : Member(plan.table.metadata, "partitionColumns")) {
+    const auto column = layout.schema.Named(name.get<std::string>());
+    if (!column || layout.schema.fields[*column].type.is_nested() ||
+        layout.schema.fields[*column].type.kind == TypeKind::kBinary) {
+      throw Error(ErrorKind::kConfig, "cannot partition by {}: engines do not agree on partition values of its type",
+                  DumpJson(name));
+    }
+    layout.partition_columns.push_back(*column);
+    plan.partition_keys.push_back(physical.fields[*column].name);
+  }
+  for (size_t column = 0; column < physical.fields.size(); ++column) {
+    if (std::ranges::contains(layout.partition_columns, column)) continue;
+    layout.stored_columns.push_back(column);
+    layout.file_schema.fields.push_back(physical.fields[column]);
+  }
+  if (layout.stored_columns.empty())
+    throw Error(ErrorKind::kConfig, "a Delta table needs one column that is not in `partition_by`");
+}
+
+void PlanChanges(Operation operation, AppendPlan& plan) {
+  if (operation != Operation::kUpsert && operation != Operation::kOverwrite) return;
+  if (plan.table.IsTrue("delta.appendOnly")) {
+    throw Error(ErrorKind::kConfig,
+                "cannot change or replace the table's rows: it has delta.appendOnly=true; unset that, or append");
+  }
+  if (operation != Operation::kUpsert || !plan.table.IsTrue("delta.enableChangeDataFeed")) return;
+  WriteLayout& feed = plan.feed_layout.emplace(plan.layout);
+  const Field type{std::string(kChangeTypeColumn), {TypeKind::kString}};
+  feed.folder = kFeedFolder;
+  feed.stored_columns.push_back(feed.schema.fields.size());
+  feed.schema.fields.push_back(type);
+  feed.file_schema.fields.push_back(type);
+}
+
+std::map<std::string, std::string> PropertiesOfNew(const TableSettings& settings) {
+  std::map<std::string, std::string> properties = settings.properties;
+  if (settings.takes_upserts) properties.emplace("delta.enableDeletionVectors", "true");
+  return properties;
+}
+
+Snapshot NewTable(const TableSettings& settings, const Runtime& runtime) {
+  std::map<std::string, std::string> properties = PropertiesOfNew(settings);
+  properties.emplace(kCreatedProperty, std::to_string(runtime.clock->NowMs()));
+  return {.protocol = NewProtocol(properties, false, false),
+          .metadata = {{"id", runtime.random->NextUuid()},
+                       {"format", {{"provider", "parquet"}, {"options", Json::object()}}},
+                       {"configuration", properties},
+                       {"createdTime", runtime.clock->NowMs()}}};
+}
+
+}  // namespace
+
+AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, const TableSettings& settings,
+                          const Runtime& runtime) {
+  AppendPlan plan{.table = snapshot.version < 0 ? NewTable(settings, runtime) : snapshot,
+                  .is_new_table = snapshot.version < 0};
+  DeltaSchema schema(plan.table);
+  SeededRandom seeded(settings.seed);
+  Random& random = settings.seed != 0 ? seeded : *runtime.random;
+  // An existing table's protocol is never raised: its other readers might not follow.
+  schema.Accommodate(incoming, plan.is_new_table || Supports(snapshot, "timestampNtz"), random);
+  if (plan.is_new_table)
+    plan.table.metadata["partitionColumns"] = AddPartitionColumns(schema, settings.partition_by, random);
+  plan.changes_metadata = schema.StoreIn(plan.table.metadata);
+  for (const auto& [key, value] : settings.records) {
+    plan.changes_metadata |= plan.table.Property(key) != value;
+    plan.table.metadata["configuration"][key] = value;
+  }
+  plan.layout.schema = schema.Logical();
+  plan.layout.constraints = schema.Constraints();
+  FindDerivedColumns(schema, incoming, plan.layout);
+  LayOutFiles(schema, plan);
+  PlanChanges(settings.operation, plan);
+  plan.moved_layout = WithLineage(plan.layout, RowTrackingColumns(plan.table));
+  for (size_t i = plan.layout.stored_columns.size(); i < plan.moved_layout.stored_columns.size(); ++i)
+    plan.moved_layout.file_schema.fields[i].id = -1;
+  if (plan.is_new_table) {
+    plan.table.protocol =
+        NewProtocol(PropertiesOfNew(settings), !plan.layout.derived.empty(), HasLocalTimes(plan.layout.schema));
+  } else {
+    RequireSamePartitions(plan.layout, settings.partition_by);
+  }
+  if (const auto retention = plan.table.Property("delta.setTransactionRetentionDuration")) {
+    WarnOnce(
+        fmt::format("the table sets delta.setTransactionRetentionDuration, so a pipeline that commits nothing for {} "
+                    "loses its marker and stops",
+                    *retention));
+  }
+  const int64_t indexed =
+      ParseInteger(plan.table.Property("delta.dataSkippingNumIndexedCols").value_or("")).value_or(-1);
+  if (indexed >= 0 && !Supports(plan.table, "clustering") && !plan.table.Property("delta.dataSkippingStatsColumns"))
+    plan.stats_columns_max = indexed;
+  return plan;
+}
+
+Schema InputSchemaOf(const Snapshot& snapshot) {
+  const DeltaSchema schema(snapshot);
+  const auto computations = schema.Computations();
+  Schema logical = schema.Logical();
+  Schema input;
+  for (size_t i = 0; i < computations.size(); ++i) {
+    // A writer that was handed the others would fill them with nulls.
+    if (computations[i].generated_as.empty() && !computations[i].has_default)
+      input.fields.push_back(std::move(logical.fields[i]));
+  }
+  return WithIncomingNames(std::move(input));
+}
+
+}  // namespace lakefeed::delta

@@ -1,0 +1,109 @@
+#include "table/delta/write/generated_column.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.h"
+
+namespace lakefeed::delta {
+namespace {
+
+struct Form {
+  Transform transform;
+  std::string_view before;
+  std::string_view after;
+};
+
+// A transform's first form is the one that is written: Spark and delta-rs compute the same from it.
+// delta-rs lacks YEAR, and takes DATE_FORMAT's pattern for plain text.
+constexpr Form kForms[] = {
+    {Transform::kDay, "CAST(", " AS DATE)"},
+    {Transform::kDay, "DATE(", ")"},
+    {Transform::kDay, "TO_DATE(", ")"},
+    {Transform::kYear, "EXTRACT(YEAR FROM ", ")"},
+    {Transform::kYear, "YEAR(", ")"},
+    {Transform::kMonth, "SUBSTRING(CAST(CAST(", " AS DATE) AS STRING), 1, 7)"},
+    {Transform::kHour, "SUBSTRING(REPLACE(REPLACE(CAST(", " AS STRING), 'T', '-'), ' ', '-'), 1, 13)"},
+    {Transform::kMonth, "DATE_FORMAT(", ", 'yyyy-MM')"},
+    {Transform::kHour, "DATE_FORMAT(", ", 'yyyy-MM-dd-HH')"},
+    {Transform::kDayText, "DATE_FORMAT(", ", 'yyyy-MM-dd')"},
+    {Transform::kMonthOfYear, "MONTH(", ")"},
+    {Transform::kDayOfMonth, "DAY(", ")"},
+    {Transform::kDayOfMonth, "DAYOFMONTH(", ")"},
+    {Transform::kHourOfDay, "HOUR(", ")"},
+    {Transform::kIdentity, "", ""},
+};
+
+bool IsNameCharacter(char c) { return IsLetter(c) || IsDigit(c) || c == '_'; }
+
+// Words in lower case, names without their backticks, strings with their quotes, and single marks.
+std::vector<std::string> Tokens(std::string_view text) {
+  std::vector<std::string> tokens;
+  for (text = Trim(text); !text.empty(); text = Trim(text)) {
+    const char first = text.front();
+    size_t size = std::max<size_t>(std::ranges::find_if_not(text, IsNameCharacter) - text.begin(), 1);
+    std::string token(text.substr(0, size));
+    if (first == '`' || first == '\'') {
+      while (size < text.size()) {
+        const char c = text[size++];
+        if (c == first && !text.substr(size).starts_with(first)) break;
+        size += c == first ? 1 : 0;  // a doubled quote
+        token += c;
+      }
+    }
+    tokens.push_back(first == '\'' ? token : FoldCase(first == '`' ? token.substr(1) : token));
+    text.remove_prefix(size);
+  }
+  return tokens;
+}
+
+std::vector<size_t> PathOf(std::span<const std::string> tokens, const Schema& schema) {
+  std::vector<size_t> path;
+  const Type* type = &schema;
+  for (size_t i = 0; i < tokens.size(); i += 2) {
+    const auto index = type->kind == TypeKind::kStruct ? type->Named(tokens[i]) : std::nullopt;
+    if (!index || (i + 1 < tokens.size() && tokens[i + 1] != ".")) return {};
+    path.push_back(*index);
+    type = &type->fields[*index].type;
+  }
+  return path;
+}
+
+}  // namespace
+
+std::string GenerationExpression(Transform transform, const Schema& schema, const std::vector<size_t>& source) {
+  std::vector<std::string> names;
+  const Type* type = &schema;
+  for (const size_t index : source) {
+    const std::string& name = type->fields[index].name;
+    std::string quoted;
+    for (const char c : name) quoted.append(c == '`' ? 2 : 1, c);
+    names.push_back(std::ranges::all_of(name, IsNameCharacter) && !IsDigit(name.front()) ? name : "`" + quoted + "`");
+    type = &type->fields[index].type;
+  }
+  const Form& form = *std::ranges::find(kForms, transform, &Form::transform);
+  return fmt::format("{}{}{}", form.before, Join(names, "."), form.after);
+}
+
+std::optional<DerivedColumn> ParseGenerationExpression(std::string_view expression, const Schema& schema,
+                                                       size_t column) {
+  const std::vector<std::string> tokens = Tokens(expression);
+  for (const Form& form : kForms) {
+    const std::vector<std::string> before = Tokens(form.before);
+    const std::vector<std::string> after = Tokens(form.after);
+    if (tokens.size() <= before.size() + after.size()) continue;
+    const std::span all(tokens);
+    if (!std::ranges::equal(all.first(before.size()), before) || !std::ranges::equal(all.last(after.size()), after))
+      continue;
+    std::vector<size_t> source =
+        PathOf(all.subspan(before.size(), tokens.size() - before.size() - after.size()), schema);
+    if (!source.empty() && ResultType(form.transform, FieldAt(schema, source).type) == schema.fields[column].type) {
+      return DerivedColumn{column, form.transform, std::move(source)};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace lakefeed::delta

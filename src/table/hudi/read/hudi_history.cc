@@ -1,0 +1,347 @@
+#include "table/hudi/read/hudi_history.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/calendar.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "table/hudi/read/hudi_reader.h"
+#include "table/hudi/read/unread_writes.h"
+#include "table/sift.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+// What a commit says of one file that it wrote.
+struct WrittenFile {
+  GroupId group;
+  SliceFile file;
+  bool is_log;
+  std::optional<std::string> previous;  // the write of the base file before it; empty in a new group
+  bool has_only_inserts;
+  bool has_rows;
+};
+
+struct WriteRecord {
+  std::string time;
+  std::vector<WrittenFile> files = {};
+  std::set<GroupId> replaced = {};
+  bool is_service = false;  // a compaction or a clustering
+
+  std::set<GroupId> Groups() const {
+    std::set<GroupId> groups = replaced;
+    for (const WrittenFile& written : files) groups.insert(written.group);
+    return groups;
+  }
+};
+
+WriteRecord ReadRecord(const std::string& time, const Json& commit) {
+  const std::string operation = MemberOr<std::string>(commit, "operationType", "");
+  WriteRecord record{.time = time,
+                     .is_service = Member(commit, "compacted") == true || operation == "COMPACT" ||
+                                   operation == "LOG_COMPACT" || operation == "CLUSTER"};
+  for (const auto& [partition, ids] : Member(commit, "partitionToReplaceFileIds").items()) {
+    for (const Json& id : ids) record.replaced.emplace(partition, id);
+  }
+  for (const auto& [partition, stats] : Member(commit, "partitionToWriteStats").items()) {
+    for (const Json& stat : stats) {
+      const std::string path = MemberOr<std::string>(stat, "path", "");
+      const int64_t rows = MemberOr(stat, "numWrites", 1L);
+      const auto name = FileName::Parse(BaseName(path));
+      if (!name && !path.empty() && !path.contains(".cdc") && rows > 0)
+        throw DamagedFile("it names the file '{}', which has no name of Hudi's", Excerpt(path));
+      if (!name || (name->log_version >= 0 && rows + MemberOr(stat, "numDeletes", 0L) == 0)) continue;
+      WrittenFile& written = record.files.emplace_back(
+          GroupId{partition, name->id},
+          SliceFile{fmt::format("{}{}{}", partition, partition.empty() ? "" : "/", BaseName(path)), name->time,
+                    MemberOr(stat, "fileSizeInBytes", 0L)},
+          name->log_version >= 0, std::nullopt,
+          Member(stat, "numUpdateWrites") == 0 && Member(stat, "numDeletes") == 0 &&
+              MemberOr(stat, "numInserts", 0L) > 0,
+          rows > 0);
+      if (const Json& previous = Member(stat, "prevCommit"); previous.is_string())
+        written.previous = previous == "null" || previous == time ? "" : previous.get<std::string>();
+    }
+  }
+  return record;
+}
+
+// The table as a reader at a position sees it.
+struct View {
+  Timeline timeline;
+  std::string at;
+  std::vector<FileSlice> slices;
+
+  View(Timeline whole, const Position& position, const std::set<GroupId>* only, const FileAccess& access)
+      : timeline(std::move(whole)), at(position.newest()) {
+    timeline.ShowOnly([position](const std::string& time) { return position.Covers(time); });
+    try {
+      if (!at.empty()) slices = ListSlices(timeline, at, only);
+    } catch (const MissingFile& missing) {
+      access.ThrowGone(fmt::format("the table's file {} is missing, or was cleaned away", missing.path));
+    }
+  }
+
+  // A cleaned group is simply absent, so the later writes are asked which groups they found there.
+  std::optional<GroupId> FindCleaned(const std::vector<WriteRecord>& later) const {
+    std::map<GroupId, std::string> base_times;
+    for (const FileSlice& slice : slices)
+      base_times[slice.group] = slice.base ? slice.base->time : slice.logs.front().time;
+    std::set<GroupId> seen;
+    for (const WriteRecord& record : later) {
+      for (const GroupId& group : record.replaced) {
+        if (seen.insert(group).second && !base_times.contains(group)) return group;
+      }
+      for (const WrittenFile& written : record.files) {
+        if (!seen.insert(written.group).second || written.is_log || written.previous.value_or("").empty()) continue;
+        const auto found = base_times.find(written.group);
+        if (found == base_times.end() || (!record.is_service && found->second != written.previous))
+          return written.group;
+      }
+    }
+    return std::nullopt;
+  }
+};
+
+[[noreturn]] void ThrowCleaned(const FileAccess& access, const Timeline& timeline, const GroupId& group,
+                               const std::string& at) {
+  access.ThrowGone(fmt::format("the file group {} of {}, as of the instant {}, was cleaned away", group.second,
+                               timeline.store().Describe(group.first), at));
+}
+
+WriteRecord RecordOf(UnreadWrites& unread, const UnreadWrites::Write& write, const Timeline& timeline,
+                     const FileAccess& access) {
+  WriteRecord record;
+  access.Decoding(timeline.store().Describe(write.key.empty() ? timeline.config().archive_folder() : write.key),
+                  [&] { record = ReadRecord(write.time, unread.DetailsOf(write)); });
+  return record;
+}
+
+// Lists the files at a position when they are first asked for.
+class LatePlanner {
+ public:
+  LatePlanner(std::shared_ptr<const SliceReader> reader, Timeline timeline, Position position)
+      : reader_(std::move(reader)), timeline_(std::move(timeline)), position_(std::move(position)) {}
+
+  std::vector<DataFile> Plan(const Filter& filter) {
+    const std::scoped_lock lock(mutex_);
+    if (planner_) return planner_(filter);
+    const FileAccess& access = *reader_->shape().access;
+    View view(timeline_, UnreadWrites(timeline_, position_, access).position(), nullptr, access);
+    // After the listing, so that it shows every write whose cleaning the listing could have met.
+    timeline_.Refresh();
+    UnreadWrites unread(timeline_, position_, access);
+    std::vector<WriteRecord> later;
+    for (const UnreadWrites::Write& write : unread.writes())
+      later.push_back(RecordOf(unread, write, timeline_, access));
+    if (const auto group = view.FindCleaned(later)) ThrowCleaned(access, timeline_, *group, view.at);
+    planner_ = reader_->Plan(std::move(view.timeline), view.at, std::move(view.slices));
+    return planner_(filter);
+  }
+
+ private:
+  const std::shared_ptr<const SliceReader> reader_;
+  Timeline timeline_;
+  const Position position_;
+  std::mutex mutex_;
+  FilePlanner planner_;
+};
+
+class HudiHistory final : public TableHistory {
+ public:
+  HudiHistory(Timeline& timeline, std::shared_ptr<FileAccess> access)
+      : timeline_(timeline), access_(std::move(access)) {}
+
+  std::string Newest() override { return AllBut(0); }
+
+  std::string Before(std::string_view version) override {
+    if (version.empty()) return AllBut(1);
+    const auto time = ParseIsoTime(version);
+    const auto local_ms =
+        time && time->form != ParsedTime::Form::kZoned ? FloorDiv(time->micros, 1000) : ParseInstant(version);
+    if (!local_ms && version != "0") {
+      throw Error(ErrorKind::kConfig,
+                  "{} has no version '{}' to start at; give an instant as yyyyMMddHHmmssSSS, or a time without a zone",
+                  timeline_.store().root().ToString(), Excerpt(version));
+    }
+    const Position before{time && local_ms ? FormatInstant(*local_ms) : std::string(version)};
+    return UnreadWrites(timeline_, before, *access_).position().Encode();
+  }
+
+  // A Hudi table has no id, so it is known by its instants.
+  bool IsOwn(const std::string& position) override {
+    if (Member(Json::parse(position), "format") != "hudi") return false;
+    const std::set<std::string> read = Position::Parse(position).read;
+    return read.empty() ||
+           std::ranges::any_of(read, [&](const std::string& time) { return timeline_.WriteAt(time) != nullptr; }) ||
+           timeline_.HasCompleted(*read.rbegin());
+  }
+  int64_t NumberOf(const std::string& position) override {
+    return ParseInteger(Position::Parse(position).newest()).value_or(0);
+  }
+
+  CommitRun After(const std::string& position, const RunLimits& limits) override {
+    UnreadWrites unread(timeline_, Position::Parse(position), *access_);
+    CommitRun run;
+    std::vector<WriteRecord> upserts;
+    const auto is_wanted = [&](const UnreadWrites::Write& write) {
+      return limits.until.empty() || Position::Parse(limits.until).Covers(write.time, write.completed);
+    };
+    while (!unread.writes().empty() && !run.Reaches(limits) && is_wanted(unread.writes().front())) {
+      WriteRecord record = RecordOf(unread, unread.writes().front(), timeline_, *access_);
+      const Position before = unread.position();
+      if (FollowsUnseenWrite(record, before)) break;
+      unread.Pop();
+      if (!record.is_service) run.Add(limits.as_upserts ? Sized(record) : Describe(record, before, unread.position()));
+      if (limits.as_upserts) upserts.push_back(std::move(record));
+    }
+    if (limits.as_upserts && !run.commits.empty()) {
+      run = {};
+      run.Add(Merge(upserts, unread.position()));
+    }
+    run.end = unread.position().Encode();
+    run.commits_left = std::ssize(unread.writes());
+    return run;
+  }
+
+  std::shared_ptr<const TableSnapshot> Read(const std::string& position, const std::string& /*shape*/) override {
+    const auto snapshot = std::make_shared<TableSnapshot>(reader()->shape());
+    snapshot->plan_files = [planner = std::make_shared<LatePlanner>(reader(), timeline_, Position::Parse(position))](
+                               const Filter& filter) { return planner->Plan(filter); };
+    return snapshot;
+  }
+
+ private:
+  const std::shared_ptr<const SliceReader>& reader() {
+    if (!reader_) reader_ = std::make_shared<SliceReader>(timeline_, timeline_.end(), access_);
+    return reader_;
+  }
+
+  // The position before the last `count` writes.
+  std::string AllBut(size_t count) const {
+    const std::string& first = timeline_.start();
+    UnreadWrites unread(timeline_,
+                        count == 0 && !first.empty() ? Position{.floor = first, .read = {first}} : Position{first},
+                        *access_);
+    while (unread.writes().size() > count) unread.Pop();
+    return unread.position().Encode();
+  }
+
+  // A listing that ran beside two commits can show the second without the first.
+  bool FollowsUnseenWrite(const WriteRecord& record, const Position& position) const {
+    const auto unseen = std::ranges::find_if(record.files, [&](const WrittenFile& written) {
+      const std::string previous = written.previous.value_or("");
+      return !written.is_log && !record.is_service && !previous.empty() && !position.Covers(previous);
+    });
+    if (unseen == record.files.end()) return false;
+    WarnOnce(fmt::format("the instant {} of {} builds on {}, which is not completed; waiting for that", record.time,
+                         timeline_.store().root().ToString(), unseen->previous.value_or("")));
+    return true;
+  }
+
+  static TableCommit NewCommit(const std::string& time) {
+    return {"the instant " + time, ParseInteger(time).value_or(0)};
+  }
+
+  static TableCommit Sized(const WriteRecord& record) {
+    TableCommit commit;
+    for (const WrittenFile& written : record.files) commit.added.push_back({.bytes = written.file.bytes});
+    return commit;
+  }
+
+  std::vector<DataFile> FilesOf(View view) {
+    return reader()->Plan(std::move(view.timeline), view.at, std::move(view.slices))({});
+  }
+
+  DataFile OnlyRowsOf(DataFile file, std::vector<std::string> times) {
+    const TableSnapshot& shape = reader()->shape();
+    return Sifted({reader(), &shape}, std::move(file), {.fields = {shape.schema.fields.front()}},
+                  HasTextAmong(std::move(times)));
+  }
+
+  // Each file that the writes name must be there, unless one of them went on to supersede it.
+  void RequireWritten(const View& view, const std::vector<WriteRecord>& records) const {
+    std::map<GroupId, std::set<std::string>> named;
+    for (const WriteRecord& record : records) {
+      for (const GroupId& group : record.replaced) named.erase(group);
+      for (const WrittenFile& written : record.files) {
+        if (!written.is_log) named[written.group].clear();
+        if (!written.is_log || !record.is_service) named[written.group].insert(written.file.key);
+      }
+    }
+    for (const FileSlice& slice : view.slices) {
+      if (slice.base) named[slice.group].erase(slice.base->key);
+      for (const SliceFile& log : slice.logs) named[slice.group].erase(log.key);
+    }
+    for (const auto& [group, keys] : named) {
+      for (const std::string& key : keys) {
+        if (!timeline_.store().Stat(key)) ThrowCleaned(*access_, timeline_, group, view.at);
+      }
+    }
+  }
+
+  TableCommit Describe(WriteRecord record, const Position& before, const Position& after) {
+    TableCommit commit = NewCommit(record.time);
+    // A new base file, or one that only took in more rows, needs no comparison with what was there.
+    const auto stands_alone = [&](const WrittenFile& written) {
+      return record.replaced.empty() && !written.is_log && written.previous && written.file.key.ends_with(".parquet") &&
+             (written.previous->empty() || (written.has_only_inserts && timeline_.config().has_meta_values()));
+    };
+    std::set<GroupId> compared = record.replaced;
+    for (const WrittenFile& written : record.files) {
+      if (!stands_alone(written)) compared.insert(written.group);
+    }
+    std::vector<FileSlice> slices;
+    std::vector<bool> are_new;
+    for (const WrittenFile& written : record.files) {
+      if (compared.contains(written.group) || !written.has_rows) continue;
+      slices.push_back({written.group, written.file});
+      are_new.push_back(written.previous == "");
+    }
+    commit.added = reader()->Plan(timeline_, record.time, std::move(slices))({});
+    for (size_t i = 0; i < are_new.size(); ++i) {
+      if (!are_new[i]) commit.added[i] = OnlyRowsOf(std::move(commit.added[i]), {record.time});
+    }
+    if (compared.empty()) return commit;
+
+    std::erase_if(record.files, [&](const WrittenFile& written) { return !compared.contains(written.group); });
+    View old_view(timeline_, before, &compared, *access_);
+    View new_view(timeline_, after, &compared, *access_);
+    if (const auto group = old_view.FindCleaned({record})) ThrowCleaned(*access_, timeline_, *group, old_view.at);
+    RequireWritten(new_view, {record});
+    commit.removed = FilesOf(std::move(old_view));
+    commit.added.append_range(FilesOf(std::move(new_view)));
+    return commit;
+  }
+
+  TableCommit Merge(const std::vector<WriteRecord>& records, const Position& end) {
+    if (!timeline_.config().has_meta_values()) {
+      throw Error(ErrorKind::kConfig, "{} has no incremental query, since it has hoodie.populate.meta.fields=false",
+                  timeline_.store().root().ToString());
+    }
+    std::set<GroupId> groups;
+    std::vector<std::string> times;
+    for (const WriteRecord& record : records) {
+      groups.merge(record.Groups());
+      if (!record.is_service) times.push_back(record.time);
+    }
+    View view(timeline_, end, &groups, *access_);
+    RequireWritten(view, records);
+    TableCommit commit = NewCommit(times.back());
+    for (DataFile& file : FilesOf(std::move(view))) commit.added.push_back(OnlyRowsOf(std::move(file), times));
+    return commit;
+  }
+
+  Timeline& timeline_;
+  const std::shared_ptr<FileAccess> access_;
+  std::shared_ptr<const SliceReader> reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<TableHistory> OpenHistory(Timeline& timeline, std::shared_ptr<FileAccess> access) {
+  return std::make_unique<HudiHistory>(timeline, std::move(access));
+}
+
+}  // namespace lakefeed::hudi

@@ -1,0 +1,118 @@
+#include "table/hudi/write/journal.h"
+
+#include "base/json.h"
+#include "base/sealed_json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "table/file_access.h"
+
+namespace lakefeed::hudi {
+namespace {
+
+constexpr SealedJson kStoredEntry = {"entry", 1};
+constexpr size_t kRecentMax = 32;
+constexpr size_t kEntriesKept = 4;
+constexpr std::string_view kSuffix = ".json";
+
+std::string Encode(const JournalEntry& entry) {
+  Json body = {{"marker", entry.marker ? Json(*entry.marker) : Json()},
+               {"recent", entry.recent},
+               {"withdrawn", entry.withdrawn}};
+  if (const auto& decided = entry.decided) {
+    body["decided"] = {{"marker", decided->marker},
+                       {"accepts_history", decided->accepts_history},
+                       {"instant", decided->time},
+                       {"replaces", decided->replaces},
+                       {"is_edit", decided->is_edit},
+                       {"completed", decided->completed},
+                       {"key", decided->upload.key},
+                       {"upload", decided->upload.id},
+                       {"commit", Json::parse(decided->commit)}};
+  }
+  return kStoredEntry.Seal(body);
+}
+
+JournalEntry JournalEntryIn(const Json& body) {
+  JournalEntry entry{.recent = body.at("recent"), .withdrawn = body.at("withdrawn")};
+  if (!body.at("marker").is_null()) entry.marker = body["marker"];
+  if (const Json& decided = Member(body, "decided"); !decided.is_null()) {
+    entry.decided = {.marker = decided.at("marker"),
+                     .accepts_history = decided.at("accepts_history"),
+                     .time = decided.at("instant"),
+                     .commit = DumpJson(decided.at("commit")),
+                     .replaces = MemberOr(decided, "replaces", false),
+                     .is_edit = MemberOr(decided, "is_edit", false),
+                     .completed = decided.at("completed"),
+                     .upload = {decided.at("key"), decided.at("upload")}};
+  }
+  return entry;
+}
+
+JournalEntry Decode(const std::string& text, const std::string& where) {
+  JournalEntry entry;
+  if (!DamageIn([&] { entry = JournalEntryIn(kStoredEntry.Unseal(text, where)); })) return entry;
+  throw Error(ErrorKind::kData,
+              "{}, which records the pipeline's last commit, is damaged. Restore it, or stop the pipeline and delete "
+              "its folder; the commit is then looked for on the timeline",
+              where);
+}
+
+}  // namespace
+
+JournalEntry JournalEntry::Published() const {
+  if (!decided) return *this;
+  JournalEntry next{decided->marker, decided->accepts_history ? std::vector<std::string>() : recent};
+  next.recent.push_back(decided->time);
+  if (next.recent.size() > kRecentMax) next.recent.erase(next.recent.begin());
+  return next;
+}
+
+// A name of dots alone would lead elsewhere.
+Journal::Journal(ObjectStore& store, const std::string& writer)
+    : store_(&store), folder_(fmt::format("{}{}/", kFolder, PercentEncode(writer, "-_"))) {}
+
+void Journal::Refresh() {
+  for (;;) {
+    std::vector<int64_t> numbers;
+    for (const ObjectInfo& object : ListSorted(*store_, {.folder = folder_, .keys_only = true})) {
+      const std::string_view name = BaseName(object.key);
+      if (const auto number = ParseInteger(name.substr(0, name.find('.'))); number && object.key == KeyOf(*number))
+        numbers.push_back(*number);
+    }
+    if (numbers.empty()) {
+      newest_.reset();
+    } else if (numbers_.empty() || numbers.back() != numbers_.back()) {
+      const auto text = store_->Get(KeyOf(numbers.back()));
+      if (!text) continue;  // a live run has gone on, and trimmed it
+      newest_ = Decode(*text, store_->Describe(KeyOf(numbers.back())));
+    }
+    numbers_ = std::move(numbers);
+    return;
+  }
+}
+
+bool Journal::Append(const JournalEntry& entry) {
+  const int64_t number = numbers_.empty() ? 1 : numbers_.back() + 1;
+  if (!CreateObject(*store_, KeyOf(number), Encode(entry))) return false;
+  numbers_.push_back(number);
+  newest_ = entry;
+  return true;
+}
+
+void Journal::Trim() {
+  for (; numbers_.size() > kEntriesKept; numbers_.erase(numbers_.begin())) store_->Delete(KeyOf(numbers_.front()));
+}
+
+std::vector<std::string> Journal::Writers(ObjectStore& store) {
+  std::vector<std::string> writers;
+  const auto note = [&](std::string folder) {
+    folder.pop_back();
+    writers.push_back(PercentDecode(BaseName(folder)));
+  };
+  store.List({.folder = kFolder, .on_folder = note}, [](const ObjectInfo&) {});
+  return writers;
+}
+
+std::string Journal::KeyOf(int64_t number) const { return fmt::format("{}{:019}{}", folder_, number, kSuffix); }
+
+}  // namespace lakefeed::hudi

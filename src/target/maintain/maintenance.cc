@@ -1,0 +1,256 @@
+#include "target/maintain/maintenance.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "progress/progress_store.h"
+#include "storage/backoff.h"
+#include "target/maintain/compaction.h"
+
+namespace lakefeed {
+namespace {
+
+constexpr int kRacesMax = 10;
+// In files of full size. A commit that is lost wastes no more, and a pipeline waits no longer.
+constexpr int64_t kFullCommitSize = 16;
+constexpr int64_t kRoutineCommitSize = 2;
+
+[[noreturn]] void ThrowBusy(const TargetConfig& config) {
+  throw Error(ErrorKind::kUnavailable, "cannot maintain {}: other writers keep changing it; try again later",
+              config.Describe());
+}
+
+}  // namespace
+
+// One commit of a compaction.
+class Maintainer::Round {
+ public:
+  explicit Round(Maintainer& owner) : owner_(owner), table_(owner.table_) {
+    table_.Refresh();
+    snapshot_ = table_.Read("");
+    files = snapshot_->plan_files({});
+  }
+
+  // Takes the first moves, up to a size. False if another writer came between.
+  bool Commit(std::vector<Move> moves, int64_t bytes_max, Operation operation, Tended& tended) {
+    TableEdit edit;
+    Tended done = tended;
+    size_t taken = 0;
+    for (; taken < moves.size() && done.bytes - tended.bytes < bytes_max; ++taken) {
+      for (const DataFile& file : moves[taken].files) {
+        edit.changes.push_back({file});
+        done.bytes += file.bytes;
+      }
+    }
+    moves.resize(taken);
+    done.files += std::ssize(edit.changes);
+    const auto written =
+        owner_.options_.is_dry_run ? std::optional(std::ssize(moves)) : Rewrite(moves, edit, operation);
+    if (!written) return false;
+    done.files_written += *written;
+    tended = done;
+    for (const FileChange& change : edit.changes) owner_.options_.on_file(change.file.path, change.file.bytes);
+    return true;
+  }
+
+  std::vector<DataFile> files;
+
+ private:
+  // Gives the number of new files, if they were committed.
+  std::optional<int64_t> Rewrite(const std::vector<Move>& moves, TableEdit& edit, Operation operation) {
+    const Runtime& runtime = owner_.runtime_;
+    const auto holds = [&] {
+      const std::set<std::string> live = StatesOfFiles(table_);
+      return std::ranges::all_of(edit.changes,
+                                 [&](const FileChange& change) { return live.contains(StateOf(change.file)); });
+    };
+    // A pipeline can compact later, and the other engine would lose its work.
+    const auto may_go_on = [&] { return operation != Operation::kCompactOften || !table_.HasPendingWrite(); };
+    edit.still_holds = [&] { return holds() && may_go_on(); };
+    // Either may refresh. The commit must then be planned on the same files and columns.
+    try {
+      table_.Recover(kMaintenanceWriter, owner_.config_.settings);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kSuperseded) throw;
+      return std::nullopt;
+    }
+    const auto previous = table_.MarkerOf(kMaintenanceWriter).transform(Attempt::FromNumber);
+    if (table_.Read("")->schema != snapshot_->schema || !edit.still_holds()) return std::nullopt;
+    const Attempt attempt{previous.value_or(Attempt()).batch + 1,
+                          Attempt::FromNumber(static_cast<int64_t>(runtime.random->Next() >> 1)).tag};
+    AttemptFiles attempt_files(table_, {}, operation, owner_.config_, kMaintenanceWriter, attempt, runtime);
+    notes().WriteNote(attempt);
+    std::vector<PendingFile> written;
+    std::optional<CommitOutcome> outcome;
+    try {
+      written = MoveRows(*snapshot_, moves, attempt_files, runtime);
+      table_.Refresh();
+      outcome = CommitOutcome::kLost;
+      outcome = attempt_files.Commit(written, edit, previous, true, {});
+    } catch (const Stopped&) {
+      if (!outcome) attempt_files.Discard();
+      throw;
+    } catch (const Error& error) {
+      if (!outcome) attempt_files.Discard();
+      // The winner of a race aborts the loser's uploads, and may expire the files that it reads.
+      table_.Refresh();
+      const bool was_overtaken = table_.MarkerOf(kMaintenanceWriter) != previous.transform(&Attempt::Number);
+      if (error.kind() == ErrorKind::kBug || (error.kind() != ErrorKind::kSuperseded && !was_overtaken)) throw;
+    }
+    if (outcome == CommitOutcome::kLanded) {
+      RemoveLosers(previous.value_or(Attempt()), attempt);
+      return std::ssize(written);
+    }
+    // A commit that may have landed before another's took its marker is known by its files.
+    std::set<std::string, std::less<>> names;
+    for (const PendingFile& file : written) names.emplace(BaseName(file.key));
+    bool has_landed = false;
+    table_.VisitFiles([&](std::string_view name, bool) { has_landed |= names.contains(name); });
+    if (has_landed) return std::ssize(written);
+    if (outcome == CommitOutcome::kOutdated) attempt_files.Discard();
+    return std::nullopt;
+  }
+
+  ProgressStore notes() const {
+    return ProgressStore(
+        table_.access().StoreAt(table_.location().Child(table_.progress_folder()).Child(kMaintenanceWriter)));
+  }
+
+  // The attempts at the last two commits that left a note and did not make them.
+  void RemoveLosers(Attempt previous, Attempt winner) const {
+    const auto has_lost = [&](Attempt attempt) {
+      return attempt != previous && attempt != winner &&
+             (attempt.batch == previous.batch || attempt.batch == winner.batch);
+    };
+    try {
+      const std::vector<Attempt> begun = notes().ListNotes();
+      if (std::ranges::any_of(begun, has_lost))
+        RemoveAttemptFiles(table_, kMaintenanceWriter,
+                           [&](Attempt attempt, std::string_view) { return has_lost(attempt); });
+      for (const Attempt attempt : begun) {
+        if (attempt.batch <= winner.batch) notes().RemoveNote(attempt);
+      }
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kBug) throw;
+      WarnOnce(fmt::format("the files of failed compactions are left to orphan removal: {}", error.what()));
+    }
+  }
+
+  Maintainer& owner_;
+  Table& table_;
+  std::shared_ptr<const TableSnapshot> snapshot_;
+};
+
+Maintainer::Maintainer(Table& table, TargetConfig config, Options options, const Runtime& runtime)
+    : table_(table), config_(std::move(config)), options_(std::move(options)), runtime_(runtime) {
+  config_.mode.reset();
+  config_.settings = {.properties = config_.settings.properties};
+  const int64_t wanted = table.wanted_file_bytes();
+  file_bytes_ = config_.rolling_bytes.value_or(wanted > 0 ? wanted : kUsualRollingBytes);
+  config_.rolling_bytes = file_bytes_;
+}
+
+Tended Maintainer::Compact() {
+  Tended tended;
+  std::optional<std::set<std::string>> at_first;  // so that it ends beside a busy writer
+  for (Backoff backoff(runtime_, kRacesMax, 20, 2'000);;) {
+    Round round(*this);
+    if (!at_first) {
+      at_first.emplace();
+      for (const DataFile& file : round.files) at_first->insert(file.path);
+    }
+    std::erase_if(round.files, [&](const DataFile& file) { return !at_first->contains(file.path); });
+    std::vector<Move> moves = PlanFullCompaction(round.files, file_bytes_);
+    if (moves.empty()) return tended;
+    const int64_t bytes_max = options_.is_dry_run ? INT64_MAX : std::max(kFullCommitSize * file_bytes_, kGiB);
+    if (round.Commit(std::move(moves), bytes_max, Operation::kCompact, tended)) {
+      if (options_.is_dry_run) return tended;
+      table_.TendMetadata(config_.settings);
+      continue;
+    }
+    if (!backoff.Wait()) ThrowBusy(config_);
+  }
+}
+
+Tended Maintainer::CompactRoutinely() {
+  Tended tended;
+  Round round(*this);
+  std::vector<Move> moves = PlanRoutineCompaction(round.files, file_bytes_);
+  if (!moves.empty())
+    round.Commit(std::move(moves), kRoutineCommitSize * file_bytes_, Operation::kCompactOften, tended);
+  return tended;
+}
+
+// After a migration, or under XTable, two tables name the same files, and neither knows what the other needs.
+void Maintainer::RequireAlone() const {
+  std::vector<std::string> others = TableFormatsIn(*table_.access().StoreAt(table_.Roots().front()));
+  std::erase(others, table_.format());
+  if (others.empty()) return;
+  throw Error(ErrorKind::kConfig,
+              "cannot delete files of {}: its folder also holds a table in the format {}, which may need them. If that "
+              "table is no longer used, delete its metadata first",
+              config_.Describe(), Join(others, " and "));
+}
+
+Tended Maintainer::Expire(int64_t age_ms) {
+  RequireAlone();
+  if (const int64_t wanted_ms = table_.wanted_retention_ms(); wanted_ms > age_ms && !options_.is_forced) {
+    WarnOnce(fmt::format("the properties of {} keep old versions for {}, so younger ones do not expire unless forced",
+                         config_.Describe(), FormatDuration(wanted_ms)));
+    age_ms = wanted_ms;
+  }
+  const int64_t before_ms = runtime_.clock->NowMs() - age_ms;
+  for (Backoff backoff(runtime_, kRacesMax, 20, 2'000);;) {
+    Expiry expiry = table_.PlanExpiry(before_ms, config_.settings);
+    if (options_.is_dry_run || !expiry.record || expiry.record()) {
+      Tended tended{.versions = expiry.versions};
+      Remove(std::move(expiry.files), tended);
+      if (!options_.is_dry_run && expiry.record) table_.TendMetadata(config_.settings);
+      return tended;
+    }
+    if (!backoff.Wait()) ThrowBusy(config_);
+  }
+}
+
+Tended Maintainer::RemoveOrphans(int64_t age_ms) {
+  RequireAlone();
+  const int64_t before_ms = runtime_.clock->NowMs() - age_ms;
+  std::vector<Leftover> orphans = table_.FindOrphans();
+  if (!options_.is_dry_run) table_.TendMetadata(config_.settings);
+  std::erase_if(orphans, [&](const Leftover& file) { return file.modified_ms > before_ms; });
+  Tended tended;
+  Remove(std::move(orphans), tended);
+  return tended;
+}
+
+// Our own files say whose they are, so even a forced age spares those of a batch that is still open.
+bool Maintainer::MayYetBeCommitted(const Leftover& file, const std::vector<std::string>& writers) const {
+  if (file.modified_ms < runtime_.clock->NowMs() - kOrphanAgeMinMs) return false;
+  auto author = AttemptInName(BaseName(file.path));
+  for (const std::string& writer : writers) {
+    if (const auto marker = table_.MarkerInName(writer, BaseName(file.path)))
+      author.emplace(writer, Attempt::FromNumber(*marker));
+  }
+  return author && author->second.batch > Attempt::FromNumber(table_.MarkerOf(author->first).value_or(0)).batch;
+}
+
+void Maintainer::Remove(std::vector<Leftover> files, Tended& tended) const {
+  if (files.empty()) return;
+  const std::vector<std::string> writers = table_.Writers();
+  std::erase_if(files, [&](const Leftover& file) { return MayYetBeCommitted(file, writers); });
+  for (const bool is_last : {false, true}) {
+    ParallelFor(options_.is_dry_run ? 0 : files.size(), kRequestConcurrency, [&](size_t i) {
+      runtime_.ThrowIfStopped();
+      if (files[i].goes_last == is_last) table_.access().Delete(files[i].path);
+    });
+  }
+  for (const Leftover& file : files) {
+    ++tended.files;
+    tended.bytes += file.bytes;
+    options_.on_file(file.path, file.bytes);
+  }
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,64 @@
+#include "target/table/foreign_rows.h"
+
+#include <algorithm>
+
+#include "base/parallel.h"
+#include "base/text.h"
+#include "table/scan.h"
+#include "table/sift.h"
+#include "target/table/attempt_files.h"
+
+namespace lakefeed {
+namespace {
+
+std::shared_ptr<ObjectStore> NoteStore(Table& table) {
+  return table.access().StoreAt(table.location().Child(table.progress_folder()));
+}
+
+bool IsBy(const Table& table, const std::string& writer, const DataFile& file) {
+  return AttemptOfFile(table, writer, file.path) && table.MayBeOurs(BaseName(file.path)) && !file.merged_rows;
+}
+
+int64_t CountLiveRows(const TableSnapshot& snapshot, const DataFile& file) {
+  if (file.rows >= 0 && !file.deleted_rows && file.key_deletes.empty() && !file.merged_rows) return file.rows;
+  int64_t live = 0;
+  for (const BatchStream stream = ReadDataFile(snapshot, file, {}); const RowBatch batch = stream();)
+    live += LengthOf(batch);
+  return live;
+}
+
+}  // namespace
+
+RowCensus TakeCensus(Table& table, const std::string& pipeline, bool upserts, const Runtime& runtime) {
+  const auto snapshot = table.Read("");
+  const std::vector<DataFile> files = snapshot->plan_files({});
+  std::vector<int64_t> live(files.size());
+  ParallelFor(files.size(), runtime.threads, [&](size_t i) { live[i] = CountLiveRows(*snapshot, files[i]); });
+  RowCensus census;
+  for (size_t i = 0; i < files.size(); ++i) {
+    census.rows += live[i];
+    if (!IsBy(table, pipeline, files[i]) && !IsBy(table, kMaintenanceWriter, files[i]))
+      census.in_others_files += live[i];
+  }
+  const auto is_other = [&](const std::string& writer) { return writer != pipeline && writer != kMaintenanceWriter; };
+  const std::vector<std::string> writers = table.Writers();
+  const bool has_rewritten = upserts || std::ranges::contains(writers, kMaintenanceWriter);
+  census.may_be_mixed =
+      NoteStore(table)->Stat(kForeignRowsNoteName) || (has_rewritten && std::ranges::any_of(writers, is_other));
+  return census;
+}
+
+void NoteForeignRows(Table& table, const std::string& writer, const TableEdit& edit) {
+  std::vector<std::string> writers;
+  const auto is_foreign = [&](const FileChange& change) {
+    // A file whose rows are only marked as deleted keeps its name.
+    if (change.deleted || change.file.rows == 0 || IsBy(table, writer, change.file)) return false;
+    if (writers.empty()) (writers = table.Writers()).emplace_back(kMaintenanceWriter);
+    return std::ranges::none_of(writers, [&](const std::string& each) { return IsBy(table, each, change.file); });
+  };
+  if (std::ranges::any_of(edit.changes, is_foreign)) NoteStore(table)->Put(kForeignRowsNoteName, R"({"version":1})");
+}
+
+void ForgetForeignRows(Table& table) { NoteStore(table)->Delete(kForeignRowsNoteName); }
+
+}  // namespace lakefeed

@@ -1,0 +1,227 @@
+#include "target/table/table_target.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/checksum.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "format/exact_json.h"
+#include "format/json/json_writer.h"
+#include "table/file_access.h"
+#include "table/history.h"
+#include "table/sift.h"
+#include "target/layout_fit.h"
+#include "target/maintain/auto_maintenance.h"
+#include "target/progress_place.h"
+#include "target/table/stored_rows.h"
+#include "target/upsert/upsert_writer.h"
+
+namespace lakefeed {
+namespace {
+
+void TakeIncomingNames(Type& read, const Type& written) {
+  for (size_t i = 0; i < read.fields.size() && read.kind == written.kind; ++i) {
+    const auto match = read.kind == TypeKind::kStruct ? written.Named(read.fields[i].name, i) : std::optional(i);
+    if (!match) continue;
+    if (read.kind == TypeKind::kStruct) read.fields[i].name = written.fields[*match].key();
+    TakeIncomingNames(read.fields[i].type, written.fields[*match].type);
+  }
+}
+
+// Appends, or replaces all.
+class TableAttempt final : public SharedAttempt {
+ public:
+  TableAttempt(Table& table, const Schema& incoming, const BatchTerms& terms, const TargetConfig& config,
+               const std::string& pipeline, const Runtime& runtime)
+      : table_(table),
+        incoming_(incoming),
+        set_aside_(terms.set_aside),
+        replaces_(terms.replaces && table.version() >= 0),
+        deleted_keys_(terms.replaces ? DeletedKeys() : terms.deleted_keys),
+        files_(table, ColumnsOf(incoming, StoredAmong(incoming, config)),
+               replaces_ ? Operation::kOverwrite : Operation::kAppend, config, pipeline, terms.attempt, runtime),
+        fit_(incoming, StoredAmong(incoming, config), files_.append().layout()),
+        batch_bytes_(BatchBytesFor(files_.append().layout(), runtime)),
+        writer_(files_.NewWriter(files_.append().layout())) {}
+
+  const Schema& schema() const override { return fit_.visible(); }
+  int64_t batch_bytes() const override { return batch_bytes_; }
+  void Write(int worker, const RowBatch& rows, const Array& /*arrivals*/) override {
+    writer_.Write(worker, fit_.Apply(Screen(rows)));
+  }
+
+  AttemptResult Close() override {
+    AttemptResult result{writer_.Close(), deleted_keys_};
+    result.files.append_range(adopted_);
+    // As late as can be, since any commit after this costs the whole batch.
+    if (replaces_) edit_ = RemoveAllFiles(table_);
+    return result;
+  }
+
+  void Discard() override { files_.Discard(); }
+
+  CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous, bool accepts_history,
+                       const CommitNotes& notes) override {
+    return files_.Commit(files, edit_, previous, accepts_history, notes);
+  }
+
+  uint64_t Rules() const override {
+    const WriteLayout& layout = files_.append().layout();
+    return Hash64(DumpJson({ExactJson(layout.file_schema), layout.partition_columns, files_.append().Rules()}));
+  }
+  std::string Share(std::optional<Attempt> previous) override { return files_.Share(previous); }
+  void Join(const std::string& ticket, std::optional<Attempt> previous, std::optional<TaskTry> task) override {
+    files_.Join(ticket, previous, task);
+  }
+
+  bool Adopt(std::vector<PendingFile> files) override {
+    adopted_ = std::move(files);
+    std::atomic<bool> all_there = true;
+    ObjectStore& store = files_.append().store();
+    ParallelFor(adopted_.size(), store.root().is_local() ? 1 : kRequestConcurrency, [&](size_t i) {
+      const auto object = store.Stat(adopted_[i].key);
+      if (!object || object->size != adopted_[i].bytes) all_there = false;
+    });
+    return all_there;
+  }
+
+ private:
+  // Sets aside the rows that break a constraint, and gives the others.
+  RowBatch Screen(const RowBatch& rows) const {
+    const std::map<int64_t, std::string> violations = fit_.FindViolations(rows);
+    if (violations.empty()) return rows;
+    for (const auto& [row, reason] : violations) {
+      std::string text;
+      AppendStrictJson(text, rows, incoming_, row);
+      set_aside_(text, reason);
+    }
+    std::vector<int32_t> kept(LengthOf(rows));
+    std::ranges::iota(kept, 0);
+    std::erase_if(kept, [&](int32_t row) { return violations.contains(row); });
+    return TakeRows(rows, kept);
+  }
+
+  Table& table_;
+  const Schema incoming_;
+  const BadRowSink set_aside_;
+  const bool replaces_;
+  const DeletedKeys deleted_keys_;
+  AttemptFiles files_;
+  const LayoutFit fit_;
+  const int64_t batch_bytes_;
+  PartitionedWriter& writer_;
+  std::vector<PendingFile> adopted_;
+  TableEdit edit_;
+};
+
+class TableTarget final : public Target {
+ public:
+  TableTarget(TargetConfig config, std::string pipeline, const Runtime& runtime)
+      : config_(std::move(config)),
+        pipeline_(std::move(pipeline)),
+        runtime_(runtime),
+        table_(OpenTable(config_, runtime)),
+        upkeeper_(*table_, config_, runtime),
+        probe_(runtime) {}
+
+  void Refresh() override { table_->Refresh(); }
+  int64_t version() const override { return table_->version(); }
+  std::optional<Attempt> marker() const override { return table_->MarkerOf(pipeline_).transform(Attempt::FromNumber); }
+  std::optional<std::string> FindUndoneCommit(int64_t base_version) override {
+    return table_->FindUndoneCommit(pipeline_, base_version);
+  }
+  Schema InputSchema() const override { return table_->InputSchema(); }
+  std::shared_ptr<const TableSnapshot> Read() override {
+    if (version() < 0) return nullptr;
+    // A position stays readable while the table is checkpointed and cleaned.
+    const auto history = table_->History();
+    const auto rows = std::make_shared<TableSnapshot>(*history->Read(history->Newest(), history->Newest()));
+    if (rows->schema.fields.size() == rows->own_columns) return nullptr;
+    TakeIncomingNames(rows->schema, table_->PlanAppend(InputSchema(), config_.settings)->layout().schema);
+    return rows;
+  }
+  CommitNotes LastNotes(const NotesTest& test, bool in_archive) override { return table_->LastNotes(test, in_archive); }
+  std::optional<std::string> Property(std::string_view key) const override { return table_->Property(key); }
+  bool HasRows(std::optional<Attempt> of) override {
+    bool any = false;
+    // A file that was compacted away still shows that its attempt was committed.
+    if (version() >= 0)
+      table_->VisitFiles([&](std::string_view name, bool is_live) {
+        any |= of ? AttemptOfFile(*table_, pipeline_, name) == of : is_live;
+      });
+    return any;
+  }
+
+  RowCensus CountRows() override {
+    Refresh();
+    return version() < 0 ? RowCensus() : TakeCensus(*table_, pipeline_, config_.upserts(), runtime_);
+  }
+
+  Location location() const override { return table_->location(); }
+
+  std::shared_ptr<ObjectStore> OpenProgress(bool may_write) override {
+    ProgressPlace place = FindProgressPlace(config_, pipeline_, *table_, may_write);
+    config_.settings.records = std::move(place.records);
+    return std::move(place.store);
+  }
+
+  void Recover() override { table_->Recover(pipeline_, config_.settings); }
+
+  bool must_be_created() const override { return table_->must_be_created(); }
+  void Create(const Schema& schema) override {
+    table_->Create(ColumnsOf(schema, StoredAmong(schema, config_)), config_.settings);
+  }
+
+  std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override {
+    config_.settings.is_compacted_often = upkeeper_.compacts();
+    if (config_.upserts() && !schema.fields.empty()) {
+      // A follower tells new rows from updated ones by it.
+      if (table_->format() != "hudi" && (version() < 0 || Property(kCreatedProperty)))
+        config_.settings.records[kKeyProperty] = DumpJson(config_.settings.key);
+      return NewUpsertWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);
+    }
+    return std::make_unique<TableAttempt>(*table_, schema, terms, config_, pipeline_, runtime_);
+  }
+
+  bool takes_tasks() const override { return true; }
+  std::unique_ptr<SharedAttempt> BeginShared(const Schema& schema, const BatchTerms& terms) override {
+    TargetConfig config = config_;
+    config.settings.is_compacted_often = false;  // tasks would fill the same small files
+    config.settings.seed = Hash64(pipeline_ + terms.attempt.Name()) | 1;
+    return std::make_unique<TableAttempt>(*table_, schema, terms, config, pipeline_, runtime_);
+  }
+
+  void Maintain(int64_t files, int64_t previous_commit_ms) override {
+    upkeeper_.AfterCommit(files, previous_commit_ms);
+  }
+  void Tend() override { table_->TendMetadata(config_.settings); }
+
+  void RemoveAttempts(const FileFilter& has_lost) override {
+    try {
+      RemoveAttemptFiles(*table_, pipeline_, has_lost);
+    } catch (const Error& error) {
+      // Some catalogs' stores, such as that of S3 Tables, allow no listing and no deleting.
+      if (error.kind() != ErrorKind::kConfig || !config_.has_catalog()) throw;
+      Warn("the files of failed attempts are left to orphan removal: {}", error.what());
+    }
+  }
+
+ private:
+  TargetConfig config_;
+  const std::string pipeline_;
+  const Runtime& runtime_;
+  std::unique_ptr<Table> table_;
+  Upkeeper upkeeper_;
+  KeyProbe probe_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> OpenTableTarget(const TargetConfig& config, const std::string& pipeline,
+                                        const Runtime& runtime) {
+  return std::make_unique<TableTarget>(config, pipeline, runtime);
+}
+
+}  // namespace lakefeed

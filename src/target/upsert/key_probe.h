@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "storage/runtime.h"
+#include "table/live_file_reader.h"
+#include "target/upsert/batch_keys.h"
+#include "target/upsert/key_columns.h"
+
+namespace lakefeed {
+
+// A file in which keys are looked for.
+struct KeyedFile {
+  std::string id;  // equal only where the rows are
+  std::function<std::unique_ptr<LiveFileReader>()> open;
+  std::function<RowBatch(const RowBatch&)> to_key_rows;
+  std::vector<std::optional<size_t>> places;  // of the key's parts among the columns that are read, where they are such
+  // Runs a read, so that damage is reported with the file's name.
+  std::function<void(const std::function<void()>&)> decoding;
+};
+
+// Finds a batch's keys in files. From batch to batch it keeps the bounds of each row group, and as many key rows as its
+// memory holds. One thread at a time.
+class KeyProbe {
+ public:
+  struct Match {
+    size_t file;
+    const RowBatch& rows;
+    int64_t row;
+    int64_t position;  // in the file
+    BatchKeys::Winner& winner;
+    bool is_newer;  // the stored row's ordering is the greater
+  };
+
+  explicit KeyProbe(const Runtime& runtime) : runtime_(runtime) {}
+
+  // Forgets files that have long gone unused, and all of them if `shape` is not that of the last batch.
+  void BeginBatch(const std::string& shape);
+  // `bounds` is met by all the keys; its columns are the key's parts. `visit` is called by one thread at a time.
+  void Find(const std::vector<KeyedFile>& files, const KeyColumns& columns, const Filter& bounds, BatchKeys& keys,
+            const std::function<void(const Match&)>& visit);
+  // Of a file that had a match, with the deleted ones; -1 if it is not known.
+  int64_t RowsIn(const KeyedFile& file) const { return known_.at(file.id).rows; }
+
+ private:
+  struct Group {
+    std::vector<ValueRange> ranges;  // by part
+    std::optional<std::vector<PlacedRows>> keys = {};
+  };
+  struct Known {
+    std::vector<Group> groups;
+    int64_t rows = -1;
+    int64_t bytes = 0;
+    int64_t last_batch = 0;
+  };
+  class Search;
+
+  bool MakeRoom(Known& file, int64_t bytes);
+  void ForgetBefore(int64_t batch);
+
+  const Runtime& runtime_;
+  std::string shape_;
+  int64_t batch_ = 0;
+  std::mutex mutex_;
+  std::map<std::string, Known> known_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace lakefeed

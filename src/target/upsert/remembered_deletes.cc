@@ -1,0 +1,114 @@
+#include "target/upsert/remembered_deletes.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace lakefeed {
+namespace {
+
+// Tells these columns from any in which the stored values would mean something else.
+std::string Signature(const KeyColumns& columns) {
+  std::string text;
+  for (size_t part = 0; const Field& field : columns.parts().fields) {
+    const std::string type =
+        field.type.is_integer() ? "integer" : (field.type.is_real() ? "real" : field.type.ToString());
+    text += fmt::format("{}{} {}", part == 0 ? "" : (part == columns.key_size() ? " by " : ", "), FoldCase(field.name),
+                        type);
+    ++part;
+  }
+  return text;
+}
+
+}  // namespace
+
+RememberedDeletes::RememberedDeletes(const DeletedKeys& stored, const KeyColumns& columns, int64_t keep_ms,
+                                     ProgressStore* progress, const Runtime& runtime)
+    : stored_(stored),
+      columns_(columns),
+      progress_(progress),
+      now_ms_(runtime.clock->NowMs()),
+      kept_from_ms_(now_ms_ - keep_ms),
+      schema_(columns.parts()) {
+  std::erase_if(stored_.segments,
+                [&](const DeletedKeys::Segment& segment) { return segment.newest_ms <= kept_from_ms_; });
+  stored_.columns = Signature(columns);
+  if (stored.columns != stored_.columns && !std::exchange(stored_.segments, {}).empty()) {
+    WarnOnce(fmt::format("the deletes that were remembered for the key {} are forgotten, since it is now {}",
+                         stored.columns, stored_.columns));
+  }
+  schema_.fields.push_back({"deleted_ms", {TypeKind::kInt64}});
+  for (size_t i = 0; i + 1 < schema_.fields.size(); ++i) schema_.fields[i].name = fmt::format("part_{}", i);
+  naming_ = FieldNaming::ByName(schema_);
+}
+
+KeyedFile RememberedDeletes::FileOf(const DeletedKeys::Segment& segment) const {
+  ObjectStore& store = progress_->attachments();
+  const auto open_object = [&store, name = segment.name] {
+    const auto object = store.Stat(name);
+    if (!object) throw DamagedFile("it is missing");
+    return FileAccess::OpenFile{store.Open(*object), object->size};
+  };
+  const auto decoding = [path = store.Describe(segment.name)](const std::function<void()>& work) {
+    if (const auto damage = DamageIn(work)) {
+      throw Error(ErrorKind::kData,
+                  "cannot read {}, which holds deleted keys: {}. Restore it, or run one batch with `keep_deletes: 0s`, "
+                  "which forgets them",
+                  path, *damage);
+    }
+  };
+  KeyedFile file{
+      segment.name,
+      [this, open_object] { return std::make_unique<LiveFileReader>(plain_, schema_, naming_, open_object); },
+      std::identity(),
+      {},
+      decoding};
+  for (size_t part = 0; part < columns_.key_size(); ++part) file.places.emplace_back(part);
+  return file;
+}
+
+std::vector<KeyedFile> RememberedDeletes::Files() const {
+  std::vector<KeyedFile> files;
+  files.reserve(stored_.segments.size());
+  for (const DeletedKeys::Segment& segment : stored_.segments) files.push_back(FileOf(segment));
+  return files;
+}
+
+bool RememberedDeletes::IsRemembered(const RowBatch& rows, int64_t row) const {
+  return ScalarAt(ChildOf(rows, schema_.fields.size() - 1), {TypeKind::kInt64}, row) > Scalar(Int128{kept_from_ms_});
+}
+
+void RememberedDeletes::Add(int64_t count, const std::function<void(const BatchConsumer&)>& give, Attempt attempt) {
+  if (count == 0 || kept_from_ms_ == now_ms_) return;
+  std::vector<DeletedKeys::Segment>& segments = stored_.segments;
+  auto merged = segments.end();
+  for (; merged != segments.begin() && std::prev(merged)->rows < 2 * count; --merged) count += std::prev(merged)->rows;
+
+  const std::string name = ProgressStore::AttachmentName(attempt, "deletes");
+  const auto upload = progress_->attachments().StartUpload(name);
+  ParquetWriter writer(schema_, {}, [&](std::string_view bytes) { upload->Append(bytes); });
+  for (const DeletedKeys::Segment& segment : std::span(merged, segments.end())) {
+    const KeyedFile file = FileOf(segment);
+    file.decoding([&] {
+      const auto reader = file.open();
+      for (int group = 0; group < reader->groups(); ++group) {
+        reader->Seek(group);
+        for (PlacedRows read = reader->Next(); read.rows; read = reader->Next()) {
+          for (int64_t row = 0; row < LengthOf(read.rows); ++row) read.deleted.push_back(!IsRemembered(read.rows, row));
+          const RowBatch kept = read.Live();
+          writer.Append(kept, 0, LengthOf(kept));
+        }
+      }
+    });
+  }
+  give([&](const RowBatch& keys) {
+    writer.Append(WithColumn(keys, Repeat({TypeKind::kInt64}, Int128{now_ms_}, LengthOf(keys))), 0, LengthOf(keys));
+  });
+  writer.Finish();
+  upload->Finish();
+  segments.erase(merged, segments.end());
+  segments.push_back({name, writer.rows(), now_ms_});
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <mutex>
+#include <vector>
+
+#include "format/filter.h"
+#include "format/row_spool.h"
+#include "target/target.h"
+#include "target/upsert/batch_keys.h"
+#include "target/upsert/key_columns.h"
+
+namespace lakefeed {
+
+class LayoutFit;
+class SqlEngine;
+
+// The rows of one upsert, which are kept until it is known which of them win. Each has a number, from 0.
+class UpsertBatch {
+ public:
+  // Takes those rows that are chosen, among some that have the numbers from `first` on.
+  using RowVisitor = std::function<void(int worker, const RowBatch& rows, int64_t first)>;
+
+  // `columns`, `config` and `runtime` must outlive it.
+  UpsertBatch(Schema incoming, const KeyColumns& columns, const TargetConfig& config, const Runtime& runtime);
+
+  // Keeps a copy of the rows and of their packed arrivals. Thread-safe.
+  void Add(const RowBatch& rows, const Array& arrivals);
+
+  // After the last Add: finds the rows that delete, also by a column that is true, and sets aside those that the
+  // table's columns cannot take.
+  void Screen(const LayoutFit& fit, std::string_view delete_flag, const BadRowSink& set_aside);
+  int64_t size() const { return size_; }
+  bool Deletes(int64_t row) const { return deletes_[row]; }
+
+  // All keys meet it. Its columns are the key's parts.
+  Filter Bounds() const;
+  // Gives every key once, in as many parts as it takes to stay within memory.
+  void ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit, bool with_ordering = true) const;
+  // Throws kData if a key's winner counts, and differs from another row of which nothing tells whether it came earlier.
+  void RequireOrder(BatchKeys& keys) const;
+
+  // Both give the chosen rows: whole, on several threads, or their key rows, in order.
+  void VisitRows(const std::vector<bool>& chosen, const RowVisitor& visit) const;
+  void VisitKeys(const std::vector<bool>& chosen, const BatchConsumer& visit) const;
+
+ private:
+  struct Chunk {
+    size_t rows;  // in the spools
+    size_t keys;
+    int64_t first;
+    int64_t count;
+    std::string first_arrival;
+  };
+
+  void MarkByCondition();
+  void MarkChanges();
+  // Those whose value for the ordering or for `delete_when` was rescued, and so would be taken for null.
+  std::vector<std::pair<int64_t, std::string>> FindMisjudged(const RowBatch& rows, size_t rescued) const;
+  void MarkByColumn(std::string_view name, const std::function<void(int64_t row, const std::string& text)>& mark) const;
+  Array ArrivalsOf(const RowBatch& keys) const { return ChildOf(keys, columns_.parts().fields.size()); }
+  static RowBatch Choose(const RowBatch& rows, const Chunk& chunk, const std::vector<bool>& chosen);
+
+  const Schema incoming_;
+  const KeyColumns& columns_;
+  const TargetConfig& config_;
+  const Runtime& runtime_;
+  RowSpool rows_;
+  RowSpool keys_;                                   // key rows, and then arrivals
+  std::future<std::shared_ptr<SqlEngine>> engine_;  // for `delete_when`; it starts while the rows are read
+
+  std::mutex mutex_;
+  std::vector<Chunk> chunks_;
+  int64_t size_ = 0;
+  int64_t key_bytes_ = 0;
+  std::vector<bool> deletes_;
+  std::vector<bool> is_left_out_;
+};
+
+}  // namespace lakefeed
