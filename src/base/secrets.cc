@@ -21,7 +21,7 @@ struct Secrets {
   std::vector<std::pair<std::string, std::string>> shown_for;  // the longest values first
 };
 
-Secrets& Noted() {
+Secrets& Registered() {
   static Secrets& secrets = *new Secrets;
   return secrets;
 }
@@ -30,9 +30,9 @@ bool IsWordAt(std::string_view text, size_t at) {
   return at < text.size() && (IsLetter(text[at]) || IsDigit(text[at]));
 }
 
-std::string WithoutNoted(std::string_view text) {
-  const std::scoped_lock lock(Noted().mutex);
-  if (Noted().shown_for.empty()) return std::string(text);
+std::string WithoutRegistered(std::string_view text) {
+  const std::scoped_lock lock(Registered().mutex);
+  if (Registered().shown_for.empty()) return std::string(text);
   std::string safe;
   for (size_t at = 0; at < text.size();) {
     const auto starts_here = [&](const std::string& value) {
@@ -40,8 +40,8 @@ std::string WithoutNoted(std::string_view text) {
       return text.substr(at).starts_with(value) && !IsWordAt(text, at - 1) && !IsWordAt(text, at + value.size());
     };
     const auto secret =
-        std::ranges::find_if(Noted().shown_for, [&](const auto& each) { return starts_here(each.first); });
-    const bool is_plain = secret == Noted().shown_for.end();
+        std::ranges::find_if(Registered().shown_for, [&](const auto& each) { return starts_here(each.first); });
+    const bool is_plain = secret == Registered().shown_for.end();
     is_plain ? safe += text[at] : safe += secret->second;
     at += is_plain ? 1 : secret->first.size();
   }
@@ -50,16 +50,16 @@ std::string WithoutNoted(std::string_view text) {
 
 }  // namespace
 
-void NoteSecret(std::string_view value, std::string_view shown) {
-  const std::scoped_lock lock(Noted().mutex);
-  auto& known = Noted().shown_for;
+void RegisterSecret(std::string_view value, std::string_view shown) {
+  const std::scoped_lock lock(Registered().mutex);
+  auto& known = Registered().shown_for;
   if (value.size() < kSecretBytesMin || std::ranges::contains(known | std::views::keys, value)) return;
   known.emplace(std::ranges::find_if(known, [&](const auto& each) { return each.first.size() < value.size(); }), value,
                 shown);
 }
 
 std::string Redact(std::string_view text) {
-  std::string safe = WithoutNoted(text);
+  std::string safe = WithoutRegistered(text);
   if (!safe.contains("://")) return safe;
   static const RE2& password = *new RE2(R"((://[^\s/:@]*:)[^\s/@]+@)", RE2::Latin1);
   static const RE2& query = *new RE2(R"((https?://[^\s?'"]*\?)[^\s'"]*[^\s'":;,.)])", RE2::Latin1);
@@ -68,7 +68,7 @@ std::string Redact(std::string_view text) {
   return safe;
 }
 
-bool HoldsNotedSecret(std::string_view text) { return WithoutNoted(text) != text; }
+bool HoldsRegisteredSecret(std::string_view text) { return WithoutRegistered(text) != text; }
 
 bool IsSecretSetting(std::string_view key, std::string_view value) {
   static const RE2& ending = *new RE2(

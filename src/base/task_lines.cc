@@ -81,7 +81,7 @@ void TaskPlan::WriteTo(const std::function<void(const std::string&)>& print) con
   print(Seal({{"event", "plan"},
               {"plan", id},
               {"step", step},
-              {"note", note.empty() ? Json() : Json(note)},
+              {"note", remark.empty() ? Json() : Json(remark)},
               {"tasks", tasks.size()},
               {"splits", splits},
               {"bytes", bytes},

@@ -23,7 +23,7 @@ struct Task {
 struct TaskPlan {
   std::string id;
   std::string step;
-  std::string note = {};  // for people
+  std::string remark = {};  // for people
   int64_t splits = 0;
   std::string body = "null";
   std::vector<Task> tasks = {};

@@ -49,7 +49,7 @@ std::unique_ptr<Table> OpenExistingTable(const TargetConfig& config, const Runti
       config.Describe());
 }
 
-std::string Summary(std::string_view task, const Tended& done, bool is_dry_run) {
+std::string Summary(std::string_view task, const MaintenanceResult& done, bool is_dry_run) {
   const std::string files = fmt::format("{} ({})", CountOf(done.files, "file"), FormatBytes(done.bytes));
   if (task == "compact")
     return fmt::format("{} {} into {}.", is_dry_run ? "Would compact" : "Compacted", files,
@@ -82,9 +82,9 @@ int Maintain(const MaintainArguments& arguments, Runtime& runtime) {
     if (arguments.dry_run) Print(path);
   };
   Maintainer maintainer(*table, config, {arguments.dry_run, arguments.force, on_file}, runtime);
-  const auto run = [&](std::string_view name, const std::function<Tended()>& work) {
+  const auto run = [&](std::string_view name, const std::function<MaintenanceResult()>& work) {
     task = name;
-    const Tended done = work();
+    const MaintenanceResult done = work();
     if (!arguments.json) return Print(Summary(task, done, arguments.dry_run));
     PrintJson({{"event", "summary"},
                {"task", task},

@@ -24,7 +24,7 @@ void StepArguments::WorkOnTasks(const std::function<std::string(const Task&)>& w
 }
 
 void PrintPlan(const TaskPlan& plan) {
-  if (!plan.note.empty()) Info("{}", plan.note);
+  if (!plan.remark.empty()) Info("{}", plan.remark);
   plan.WriteTo(PrintWhole);
 }
 

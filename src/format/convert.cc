@@ -19,9 +19,9 @@ bool AddIfAny(ColumnBuilder& column, const std::optional<T>& value) {
   return value.has_value();
 }
 
-void NoteLostNanoseconds() {
-  static std::atomic<bool> noted = false;
-  if (!noted.load(std::memory_order_relaxed) && !noted.exchange(true)) {
+void WarnOfLostNanoseconds() {
+  static std::atomic<bool> has_warned = false;
+  if (!has_warned.load(std::memory_order_relaxed) && !has_warned.exchange(true)) {
     Warn(
         "tables hold microseconds, so timestamps lose their last three digits; declare or hint a column as varchar to "
         "keep them");
@@ -42,7 +42,7 @@ bool AddTime(ColumnBuilder& column, const std::optional<ParsedTime>& time) {
     return false;
   }
   if (column.field->type.is_nanos()) return AddIfAny(column, time->InNanos());
-  if (time->nanos != 0) NoteLostNanoseconds();
+  if (time->nanos != 0) WarnOfLostNanoseconds();
   column.Add(time->micros);
   return true;
 }

@@ -159,7 +159,7 @@ std::optional<std::vector<Scalar>> RowBuilder::SharedScalars() const {
 
 void RowBuilder::Flush() {
   if (root_.length == 0) return;
-  if (!needs_survey_ && !needs_rescue_column_) consumer_(root_.View());
+  if (!needs_schema_scan_ && !needs_rescue_column_) consumer_(root_.View());
   rows_flushed_ += root_.length;
   root_.Truncate(0);
 }
@@ -254,7 +254,7 @@ bool RowBuilder::AddEntries(ColumnBuilder& column, const JsonNode& object, const
 
 void RowBuilder::AddNull(ColumnBuilder& column, const Path& path) {
   // A survey may yet give the column a type that holds the value.
-  if (!column.field->nullable && !needs_survey_)
+  if (!column.field->nullable && !needs_schema_scan_)
     Refuse(
         fmt::format("'{}' is a key or NOT NULL in the target, and has no value that fits", Excerpt(path.ToString())));
   column.AddNull();
@@ -271,8 +271,8 @@ void RowBuilder::EndStruct(ColumnBuilder& column, const Path* path) {
 }
 
 void RowBuilder::OnMisfit(const Field& field, const Value& value, const Path& path) {
-  if (field.fixity == Fixity::kOpen && !rules_.surveyed) {
-    needs_survey_ = true;
+  if (field.fixity == Fixity::kOpen && !rules_.is_schema_scanned) {
+    needs_schema_scan_ = true;
   } else if (field.fixity == Fixity::kDeclared) {
     const bool order_unknown = field.type.is_temporal() && value.json == nullptr && LooksLikeDate(value.cell);
     Refuse(fmt::format("'{}' is declared as {}, but holds {}{}", Excerpt(path.ToString()), field.type.ToString(),
@@ -290,8 +290,8 @@ void RowBuilder::OnUnknownKey(const Value& value, const Path& path) {
                        Excerpt(path.ToString())),
            true);
   } else if (rules_.new_columns == NewColumns::kAdd) {
-    if (rules_.surveyed) Rescue(value, path);
-    needs_survey_ |= !rules_.surveyed;
+    if (rules_.is_schema_scanned) Rescue(value, path);
+    needs_schema_scan_ |= !rules_.is_schema_scanned;
   }
 }
 

@@ -21,7 +21,7 @@ enum class NewColumns : uint8_t { kAdd, kIgnore, kFail };
 struct RowRules {
   NewColumns new_columns = NewColumns::kAdd;
   // The schema was inferred from every record, so what still does not fit is rescued.
-  bool surveyed = false;
+  bool is_schema_scanned = false;
   // Without it, a record with a value to rescue is refused.
   bool rescues = true;
   int depth_max = 128;
@@ -78,7 +78,7 @@ class RowBuilder {
   bool skips_unknown_keys() const { return rules_.new_columns == NewColumns::kIgnore; }
 
   // Once either is true the rows are incomplete, and the batch must be read again with a wider schema.
-  bool needs_survey() const { return needs_survey_; }
+  bool needs_schema_scan() const { return needs_schema_scan_; }
   bool needs_rescue_column() const { return needs_rescue_column_; }
   int64_t rows_added() const { return rows_flushed_ + root_.length; }
   int64_t rows_rescued() const { return rows_rescued_; }
@@ -127,7 +127,7 @@ class RowBuilder {
 
   std::optional<Refusal> refusal_;  // of the row being added
   std::string rescued_;             // its rescued members, without braces
-  bool needs_survey_ = false;
+  bool needs_schema_scan_ = false;
   bool needs_rescue_column_ = false;
   int64_t rows_flushed_ = 0;
   int64_t rows_rescued_ = 0;

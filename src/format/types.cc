@@ -327,7 +327,7 @@ Type TypeFromJson(const Json& json) {
   Type type{KindNamed(name).value_or(TypeKind::kDecimal)};
   if (!type.is_nested()) return ParseType(name);
   for (const Json& member : Member(json, "fields")) {
-    Field field{.name = member.at("name"), .type = TypeFromJson(member), .fixity = Fixity::kSettled};
+    Field field{.name = member.at("name"), .type = TypeFromJson(member), .fixity = Fixity::kCommitted};
     if (member.contains("hinted")) field.fixity = Fixity::kHinted;
     if (member.contains("origin")) field.origin = member["origin"].get<std::string>();
     if (member.contains("day_first"))

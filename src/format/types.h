@@ -52,10 +52,10 @@ inline constexpr std::string_view kRescuedColumn = "_rescued_data";
 
 // Where a source column's type came from, which decides what becomes of a value that does not fit.
 enum class Fixity : uint8_t {
-  kOpen,      // inferred and not yet committed: the type widens
-  kSettled,   // inferred and committed: the value is rescued
-  kHinted,    // from `column_hints` or the target: the value is converted if it can be, else rescued
-  kDeclared,  // from `columns`: the value is converted if it can be, else the record is bad
+  kOpen,       // inferred and not yet committed: the type widens
+  kCommitted,  // inferred and committed: the value is rescued
+  kHinted,     // from `column_hints` or the target: the value is converted if it can be, else rescued
+  kDeclared,   // from `columns`: the value is converted if it can be, else the record is bad
 };
 
 // How a date such as 01/02/2026 is read.

@@ -14,16 +14,16 @@ namespace {
 
 constexpr std::string_view kFolder = "state/";
 constexpr std::string_view kStateSuffix = "json";
-constexpr std::string_view kNoteSuffix = "begun";
+constexpr std::string_view kIntentSuffix = "begun";
 constexpr std::string_view kChoiceSuffix = "chosen";
 constexpr SealedJson kStoredChoice = {"files", 1};
-constexpr std::string_view kNote = "{\"version\":1}\n";
+constexpr std::string_view kIntent = "{\"version\":1}\n";
 
 // Besides the newest: a commit that another engine overwrote is made again from the state before it.
 constexpr int kOlderStatesKept = 2;
 
 std::string StateKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kStateSuffix); }
-std::string NoteKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kNoteSuffix); }
+std::string IntentKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kIntentSuffix); }
 std::string ChoiceKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kChoiceSuffix); }
 std::optional<Attempt> WriterOf(std::string_view key) { return Attempt::FromName(BaseName(key)); }
 
@@ -105,7 +105,7 @@ std::vector<ObjectInfo> ProgressStore::ListToCarry(Attempt committed) const {
   std::erase_if(objects, [&](const ObjectInfo& object) {
     const auto writer = WriterOf(object.key);
     return writer &&
-           (object.key == NoteKey(*writer) || (object.key == StateKey(*writer) && writer->batch > committed.batch));
+           (object.key == IntentKey(*writer) || (object.key == StateKey(*writer) && writer->batch > committed.batch));
   });
   return objects;
 }
@@ -120,12 +120,12 @@ bool ProgressStore::HasWhole(Attempt committed) const {
   }
 }
 
-void ProgressStore::WriteNote(Attempt first) {
+void ProgressStore::WriteIntent(Attempt first) {
   // A rival's clean-up may remove the note between the two puts, which proves nothing about the store.
   for (int tries_left = 2;; --tries_left) {
-    store_->Put(NoteKey(first), kNote);
+    store_->Put(IntentKey(first), kIntent);
     try {
-      RequireConditionalPuts(*store_, NoteKey(first), kNote);
+      RequireConditionalPuts(*store_, IntentKey(first), kIntent);
       return;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kConfig || tries_left == 0) throw;
@@ -133,21 +133,22 @@ void ProgressStore::WriteNote(Attempt first) {
   }
 }
 
-void ProgressStore::RemoveNote(Attempt first) { store_->Delete(NoteKey(first)); }
+void ProgressStore::RemoveIntent(Attempt first) { store_->Delete(IntentKey(first)); }
 
-std::vector<Attempt> ProgressStore::ListNotes() const {
-  std::vector<Attempt> notes;
+std::vector<Attempt> ProgressStore::ListIntents() const {
+  std::vector<Attempt> intents;
   for (const ObjectInfo& object : ListObjects(*store_)) {
-    if (const auto writer = WriterOf(object.key); writer && object.key == NoteKey(*writer)) notes.push_back(*writer);
+    if (const auto writer = WriterOf(object.key); writer && object.key == IntentKey(*writer))
+      intents.push_back(*writer);
   }
-  return notes;
+  return intents;
 }
 
 bool ProgressStore::ChooseFiles(Attempt attempt, const std::set<std::string>& names) {
   return CreateObject(*store_, ChoiceKey(attempt), kStoredChoice.Seal(names));
 }
 
-void ProgressStore::Tidy(const State& committed, const std::function<void(const FileFilter&)>& remove_files) {
+void ProgressStore::RemoveGarbage(const State& committed, const std::function<void(const FileFilter&)>& remove_files) {
   auto listing = Meanwhile(store_->root(), [this] { return ListObjects(*store_); });
   const std::set<std::string> in_use = KeysInUse(*store_, committed);
   std::vector<std::string> spent;
@@ -156,7 +157,7 @@ void ProgressStore::Tidy(const State& committed, const std::function<void(const 
   for (ObjectInfo& object : listing.get()) {
     const auto writer = WriterOf(object.key);
     if (!writer || writer->batch > committed.attempt.batch || in_use.contains(object.key)) continue;
-    if (object.key == NoteKey(*writer)) {
+    if (object.key == IntentKey(*writer)) {
       if (writer->tag == committed.attempt.tag) continue;
       ended_tags.insert(writer->tag);
     }

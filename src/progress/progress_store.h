@@ -45,17 +45,17 @@ class ProgressStore {
   // A note says that a tag may have left files behind. It is written before the tag's first file, so
   // that the target is searched for such files only after a crash or a lost race.
   // Writing one also proves that the store honours create-if-absent.
-  void WriteNote(Attempt first);
-  void RemoveNote(Attempt first);
-  std::vector<Attempt> ListNotes() const;
+  void WriteIntent(Attempt first);
+  void RemoveIntent(Attempt first);
+  std::vector<Attempt> ListIntents() const;
 
   // Where tasks wrote an attempt's files, some more than once: names those that its commit takes. The others are
-  // removed by Tidy. False if other files were chosen before.
+  // removed by RemoveGarbage. False if other files were chosen before.
   [[nodiscard]] bool ChooseFiles(Attempt attempt, const std::set<std::string>& names);
 
   // Removes what no run can need now that `committed` has landed. `remove_files` is called, if need be,
   // to remove the data files that it is told no commit can name.
-  void Tidy(const State& committed, const std::function<void(const FileFilter&)>& remove_files);
+  void RemoveGarbage(const State& committed, const std::function<void(const FileFilter&)>& remove_files);
 
  private:
   std::shared_ptr<ObjectStore> store_;

@@ -10,7 +10,7 @@ namespace lakefeed {
 namespace {
 
 constexpr SealedJson kStored = {"state", State::kVersion};
-constexpr size_t kReignsMax = 100;
+constexpr size_t kEpochsMax = 100;
 
 Attempt AttemptIn(const Json& name) {
   const auto attempt = Attempt::FromName(name.get<std::string>());
@@ -29,7 +29,7 @@ State StateIn(const Json& body) {
   if (body.contains("upserted")) state.upserted = body["upserted"].get<bool>();
   if (body.contains("parent")) state.parent = AttemptIn(body["parent"]);
   if (body.contains("quarantine")) state.quarantine = body["quarantine"].get<std::string>();
-  for (const Json& reign : Member(body, "reigns")) state.reigns.push_back(AttemptIn(reign));
+  for (const Json& epoch : Member(body, "reigns")) state.epochs.push_back(AttemptIn(epoch));
   for (const Json& source : Member(body, "sources")) {
     state.sources.push_back({.name = source.at("name"),
                              .identity = source.at("identity"),
@@ -54,16 +54,16 @@ State State::Successor(Attempt next) const {
   successor.parent = attempt;
   successor.quarantine.reset();
   // Nothing is known of the batches that a reset steps over.
-  if (next.batch > attempt.batch + 1) successor.reigns.clear();
-  if (successor.reigns.empty() || successor.reigns.back().tag != next.tag) successor.reigns.push_back(next);
-  if (successor.reigns.size() > kReignsMax) successor.reigns.erase(successor.reigns.begin());
+  if (next.batch > attempt.batch + 1) successor.epochs.clear();
+  if (successor.epochs.empty() || successor.epochs.back().tag != next.tag) successor.epochs.push_back(next);
+  if (successor.epochs.size() > kEpochsMax) successor.epochs.erase(successor.epochs.begin());
   return successor;
 }
 
 bool State::ProvesLost(Attempt other) const {
   if (other.batch > attempt.batch) return false;
-  for (const Attempt& reign : reigns | std::views::reverse) {
-    if (reign.batch <= other.batch) return reign.tag != other.tag;
+  for (const Attempt& epoch : epochs | std::views::reverse) {
+    if (epoch.batch <= other.batch) return epoch.tag != other.tag;
   }
   return false;
 }
@@ -76,7 +76,7 @@ std::string EncodeState(const State& state) {
   if (state.upserted) body["upserted"] = *state.upserted;
   if (state.parent) body["parent"] = state.parent->Name();
   if (state.quarantine) body["quarantine"] = *state.quarantine;
-  for (const Attempt& reign : state.reigns) body["reigns"].push_back(reign.Name());
+  for (const Attempt& epoch : state.epochs) body["reigns"].push_back(epoch.Name());
   for (const SourceState& source : state.sources) {
     body["sources"].push_back({{"name", source.name},
                                {"identity", source.identity},

@@ -40,7 +40,7 @@ struct State {
   Attempt attempt;
   std::optional<Attempt> parent;
   // The first batch that each recent tag won, oldest first.
-  std::vector<Attempt> reigns;
+  std::vector<Attempt> epochs;
   int64_t base_version = -1;  // of the target when the batch began; its commit came later
   int64_t written_ms = 0;
   int64_t rows = 0;  // over all batches, as are the next two

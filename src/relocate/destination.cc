@@ -10,7 +10,7 @@
 namespace lakefeed::relocate {
 namespace {
 
-constexpr SealedJson kStoredNote = {"relocation", 1};
+constexpr SealedJson kStoredRecord = {"relocation", 1};
 
 std::string_view ContainerOf(const Location& place) {
   return std::string_view(place.bucket()).substr(0, place.bucket().find('@'));
@@ -44,14 +44,14 @@ bool ShowSameObject(ObjectStore& listed, ObjectStore& other) {
 
 }  // namespace
 
-void RequireApart(const MoveTerms& terms, FileAccess& access, bool has_note) {
+void RequireApart(const MoveTerms& terms, FileAccess& access, bool has_record) {
   const Location to = terms.to.path.Resolved();
   for (const Location& root : terms.placement.roots()) {
     const auto from = SeenFrom(to, root);
     if (!from || (!from->Contains(to) && !to.Contains(*from))) continue;
     // Buckets of one name may be on two servers. A destination with a note has passed this test, and holds copies.
     if (!to.is_local() && !terms.has_same_access &&
-        (has_note || !ShowSameObject(*access.StoreAt(root), *terms.access->StoreAt(*from))))
+        (has_record || !ShowSameObject(*access.StoreAt(root), *terms.access->StoreAt(*from))))
       continue;
     throw Error(ErrorKind::kConfig, "{} {} the table's own place, {}; choose a destination apart from it",
                 terms.to_spelling, *from == to ? "is" : (from->Contains(to) ? "lies inside" : "contains"),
@@ -67,15 +67,15 @@ void RequireEmpty(ObjectStore& store) {
 }
 
 Destination::Destination(std::shared_ptr<ObjectStore> root, std::string_view progress_folder)
-    : root_(std::move(root)), key_(fmt::format("{}/{}", progress_folder, kRelocationNoteName)) {
+    : root_(std::move(root)), key_(fmt::format("{}/{}", progress_folder, kRelocationRecordName)) {
   const auto object = root_->Stat(key_);
   const auto bytes = object ? root_->Get(key_) : std::nullopt;
   if (!object || !bytes) return;
   const auto damage = DamageIn([&] {
-    const Json note = kStoredNote.Unseal(*bytes, root_->Describe(key_));
-    claim_ = {PercentDecode(note.at("source").get<std::string>()), note.at("table"), note.at("mode")};
-    offered_ = note.at("offered").get<CommitNames>();
-    if (note.at("finished")) finished_ms_ = object->modified_ms;
+    const Json record = kStoredRecord.Unseal(*bytes, root_->Describe(key_));
+    claim_ = {PercentDecode(record.at("source").get<std::string>()), record.at("table"), record.at("mode")};
+    offered_ = record.at("offered").get<CommitNames>();
+    if (record.at("finished")) finished_ms_ = object->modified_ms;
   });
   if (damage) {
     throw Error(ErrorKind::kData,
@@ -109,11 +109,11 @@ void Destination::RequireOffered(const CommitNames& commits) const {
 }
 
 std::string Destination::Encode(bool is_finished) const {
-  return kStoredNote.Seal({{"source", PercentEncode(claim_.source, "-._~/:=@")},
-                           {"table", claim_.table_id},
-                           {"mode", claim_.mode},
-                           {"offered", offered_},
-                           {"finished", is_finished}});
+  return kStoredRecord.Seal({{"source", PercentEncode(claim_.source, "-._~/:=@")},
+                             {"table", claim_.table_id},
+                             {"mode", claim_.mode},
+                             {"offered", offered_},
+                             {"finished", is_finished}});
 }
 
 void Destination::Begin() {

@@ -23,7 +23,7 @@ class Destination {
 
   ObjectStore& store() const { return *root_; }
   bool is_new() const { return is_new_; }
-  bool HasNoteOf(const std::string& table_id) const { return !is_new_ && claim_.table_id == table_id; }
+  bool HasRecordOf(const std::string& table_id) const { return !is_new_ && claim_.table_id == table_id; }
   // When the last run ended, on the store's clock, if it ended well; else -1.
   int64_t finished_ms() const { return finished_ms_; }
 
@@ -50,7 +50,7 @@ class Destination {
 };
 
 // Throws kConfig if the new root is, holds or lies in one of the table's. `access` reaches the table.
-void RequireApart(const MoveTerms& terms, FileAccess& access, bool has_note);
+void RequireApart(const MoveTerms& terms, FileAccess& access, bool has_record);
 // Throws kConfig if the store holds any object.
 void RequireEmpty(ObjectStore& store);
 

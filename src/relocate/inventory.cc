@@ -6,7 +6,7 @@
 
 namespace lakefeed::relocate {
 
-void Census::Add(const NamedFile& named) {
+void Inventory::Add(const NamedFile& named) {
   const Location place = access_.Locate(named.path);
   std::optional<std::string> inside = placement_.KeyInside(place);
   File file{.need = named.need, .carriage = named.carriage, .is_parquet = named.is_parquet, .is_outside = !inside};
@@ -23,28 +23,28 @@ void Census::Add(const NamedFile& named) {
                 PlaceOf(entry).ToString(), place.ToString());
   }
   const bool is_unusable = !known.object || !known.fault.empty() || !named.fault.empty();
-  if (known.carriage == Carriage::kGrowing || (is_unusable && named.need > known.need)) known.is_settled = false;
+  if (known.carriage == Carriage::kGrowing || (is_unusable && named.need > known.need)) known.is_done = false;
   known.need = std::max(known.need, named.need);
   if (known.recorded_bytes < 0) known.recorded_bytes = named.bytes;
   if (known.rows < 0) known.rows = named.rows;
   if (!named.fault.empty()) known.fault = named.fault;
 }
 
-std::vector<Census::Entry*> Census::Look() {
+std::vector<Inventory::Entry*> Inventory::Look() {
   std::vector<Entry*> open;
   for (Entry& entry : files_) {
-    if (entry.second.is_settled) continue;
+    if (entry.second.is_done) continue;
     entry.second.object.reset();
     open.push_back(&entry);
   }
   std::ranges::sort(open, {}, [](const Entry* entry) -> const std::string& { return entry->first; });
   bool is_listed = open.size() > kLookupsMax;
   try {
-    const auto note = [&](ObjectInfo object) {
+    const auto collect = [&](ObjectInfo object) {
       File* const file = Find(std::exchange(object.key, {}));
-      if (file != nullptr && !file->is_settled && file->elsewhere.empty()) file->object = std::move(object);
+      if (file != nullptr && !file->is_done && file->elsewhere.empty()) file->object = std::move(object);
     };
-    if (is_listed) access_.StoreAt(placement_.root())->List({}, note);
+    if (is_listed) access_.StoreAt(placement_.root())->List({}, collect);
   } catch (const Error& error) {
     // Some catalogs' stores allow no listing.
     if (error.kind() != ErrorKind::kConfig) throw;
@@ -69,30 +69,30 @@ std::vector<Census::Entry*> Census::Look() {
   return open;
 }
 
-void Census::DropUnsettled() {
-  std::erase_if(files_, [](const Entry& entry) { return !entry.second.is_settled; });
+void Inventory::DropUndone() {
+  std::erase_if(files_, [](const Entry& entry) { return !entry.second.is_done; });
 }
 
-Census::File* Census::Find(const std::string& key) {
+Inventory::File* Inventory::Find(const std::string& key) {
   const auto found = files_.find(key);
   return found == files_.end() ? nullptr : &found->second;
 }
 
-void Census::ForEach(const std::function<void(const Entry&)>& visit) const { std::ranges::for_each(files_, visit); }
+void Inventory::ForEach(const std::function<void(const Entry&)>& visit) const { std::ranges::for_each(files_, visit); }
 
-Location Census::PlaceOf(const Entry& entry) const {
+Location Inventory::PlaceOf(const Entry& entry) const {
   return entry.second.elsewhere.empty() ? placement_.root().Child(entry.first)
                                         : Location::Parse(entry.second.elsewhere);
 }
 
-std::pair<std::shared_ptr<ObjectStore>, ObjectInfo> Census::Reach(const Entry& entry) const {
+std::pair<std::shared_ptr<ObjectStore>, ObjectInfo> Inventory::Reach(const Entry& entry) const {
   ObjectInfo object = entry.second.object.value_or(ObjectInfo());
   std::shared_ptr<ObjectStore> store;
   std::tie(store, object.key) = access_.Reach(PlaceOf(entry));
   return {std::move(store), std::move(object)};
 }
 
-int64_t Census::CountRows(const Entry& entry, bool decodes) const {
+int64_t Inventory::CountRows(const Entry& entry, bool decodes) const {
   const auto [store, object] = Reach(entry);
   ParquetReader reader(store->Open(object), object.size, {.exact = true});
   int64_t rows = 0;

@@ -17,14 +17,14 @@ namespace lakefeed::relocate {
 inline constexpr size_t kLookupsMax = 200;
 
 // The files that a table names, each once, beside what its stores hold. A file takes about 400 bytes.
-class Census {
+class Inventory {
  public:
   struct File {
     Need need = Need::kOptional;
     Carriage carriage = Carriage::kCopied;
     bool is_parquet = false;
     bool is_outside = false;
-    bool is_settled = false;    // an earlier round has dealt with it
+    bool is_done = false;       // an earlier round has dealt with it
     bool may_be_there = false;  // at the destination
     int64_t recorded_bytes = -1;
     int64_t rows = -1;
@@ -35,13 +35,13 @@ class Census {
   using Entry = std::pair<const std::string, File>;
 
   // The arguments must outlive it.
-  Census(FileAccess& access, const Placement& placement) : access_(access), placement_(placement) {}
+  Inventory(FileAccess& access, const Placement& placement) : access_(access), placement_(placement) {}
 
   // Thread-safe.
   void Add(const NamedFile& named);
   // Finds the objects of the files that are not settled, and gives those files in the order of their keys.
   std::vector<Entry*> Look();
-  void DropUnsettled();
+  void DropUndone();
 
   File* Find(const std::string& key);
   void ForEach(const std::function<void(const Entry&)>& visit) const;

@@ -12,10 +12,10 @@ constexpr size_t kFilesNamedMax = 5;
 
 }  // namespace
 
-Plan::Plan(Census& census) : census_(census), files_(census.Look()) {
+Plan::Plan(Inventory& inventory) : inventory_(inventory), files_(inventory.Look()) {
   CheckSizes();
-  for (const Census::Entry* entry : files_) {
-    const Census::File& file = entry->second;
+  for (const Inventory::Entry* entry : files_) {
+    const Inventory::File& file = entry->second;
     if (file.need != Need::kOptional && (!file.object || !file.fault.empty()))
       (file.need == Need::kLive ? lost_live_ : lost_history_).push_back(entry);
   }
@@ -23,28 +23,28 @@ Plan::Plan(Census& census) : census_(census), files_(census.Look()) {
 
 // Some writers record wrong sizes, and readers do not mind. A file that was cut short has no footer.
 void Plan::CheckSizes() {
-  std::vector<std::pair<Census::Entry*, int64_t>> odd;
-  for (Census::Entry* entry : files_) {
-    const Census::File& file = entry->second;
+  std::vector<std::pair<Inventory::Entry*, int64_t>> odd;
+  for (Inventory::Entry* entry : files_) {
+    const Inventory::File& file = entry->second;
     if (file.object && file.carriage == Carriage::kCopied && file.recorded_bytes >= 0 &&
         file.recorded_bytes != file.object->size)
       odd.emplace_back(entry, file.object->size);
   }
   ParallelFor(odd.size(), kRequestConcurrency, [&](size_t i) {
-    Census::File& file = odd[i].first->second;
-    if (!file.is_parquet || DamageIn([&] { census_.CountRows(*odd[i].first, false); }))
+    Inventory::File& file = odd[i].first->second;
+    if (!file.is_parquet || DamageIn([&] { inventory_.CountRows(*odd[i].first, false); }))
       file.fault = "it " + DescribeMismatch(odd[i].second, file.recorded_bytes, "byte");
   });
   std::erase_if(odd, [](const auto& file) { return !file.first->second.fault.empty(); });
   if (odd.empty()) return;
   Warn("the table records a wrong size for {} that can be read all the same, such as {}",
-       CountOf(std::ssize(odd), "file"), census_.PlaceOf(*odd.front().first).ToString());
+       CountOf(std::ssize(odd), "file"), inventory_.PlaceOf(*odd.front().first).ToString());
 }
 
-std::string Plan::Describe(const std::vector<const Census::Entry*>& lost) const {
+std::string Plan::Describe(const std::vector<const Inventory::Entry*>& lost) const {
   std::vector<std::string> names;
-  for (const Census::Entry* entry : lost | std::views::take(kFilesNamedMax)) {
-    const std::string place = census_.PlaceOf(*entry).ToString();
+  for (const Inventory::Entry* entry : lost | std::views::take(kFilesNamedMax)) {
+    const std::string place = inventory_.PlaceOf(*entry).ToString();
     names.push_back(entry->second.object ? fmt::format("{} ({})", place, entry->second.fault) : place);
   }
   if (lost.size() > names.size())

@@ -10,9 +10,9 @@ namespace lakefeed::relocate {
 class Plan {
  public:
   // Looks for the census's new files, and reads those whose size is not the recorded one.
-  explicit Plan(Census& census);
+  explicit Plan(Inventory& inventory);
 
-  const std::vector<Census::Entry*>& files() const { return files_; }
+  const std::vector<Inventory::Entry*>& files() const { return files_; }
   int64_t missing_history() const { return std::ssize(lost_history_); }
 
   // Throws kData if a live file is lost, or without `skips_history` any other that a version needs.
@@ -20,12 +20,12 @@ class Plan {
 
  private:
   void CheckSizes();
-  std::string Describe(const std::vector<const Census::Entry*>& lost) const;
+  std::string Describe(const std::vector<const Inventory::Entry*>& lost) const;
 
-  Census& census_;
-  std::vector<Census::Entry*> files_;
-  std::vector<const Census::Entry*> lost_live_;
-  std::vector<const Census::Entry*> lost_history_;
+  Inventory& inventory_;
+  std::vector<Inventory::Entry*> files_;
+  std::vector<const Inventory::Entry*> lost_live_;
+  std::vector<const Inventory::Entry*> lost_history_;
 };
 
 }  // namespace lakefeed::relocate

@@ -33,11 +33,11 @@ std::map<std::string, ProgressCarrier::Pipeline> ProgressCarrier::FindPipelines(
   };
   // A pipeline that has not committed yet may have stored where it starts.
   const auto add_folders = [&](const Location& source, const Location& destination) {
-    const auto note = [&](const std::string& folder) {
+    const auto collect = [&](const std::string& folder) {
       add(PercentDecode(folder.substr(0, folder.size() - 1)), source, destination);
     };
     try {
-      Source(source)->List({.on_folder = note, .keys_only = true}, [](const ObjectInfo&) {});
+      Source(source)->List({.on_folder = collect, .keys_only = true}, [](const ObjectInfo&) {});
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kConfig) throw;
     }
@@ -82,9 +82,9 @@ void ProgressCarrier::RequireFree() const {
 }
 
 void ProgressCarrier::Carry(Copier& copier, const std::function<bool()>& has_moved_on) const {
-  const std::string note = fmt::format("{}/{}", table_.progress_folder(), kForeignRowsNoteName);
-  if (const auto text = terms_.is_data_only ? std::nullopt : table_.access().StoreAt(table_.location())->Get(note))
-    terms_.access->StoreAt(terms_.to.path)->Put(note, *text);
+  const std::string flag = fmt::format("{}/{}", table_.progress_folder(), kForeignRowsFlagName);
+  if (const auto text = terms_.is_data_only ? std::nullopt : table_.access().StoreAt(table_.location())->Get(flag))
+    terms_.access->StoreAt(terms_.to.path)->Put(flag, *text);
   for (const auto& [name, pipeline] : pipelines_) {
     if (pipeline.stays || name == kMaintenanceWriter) continue;
     const auto from = Source(pipeline.from);

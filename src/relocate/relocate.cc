@@ -78,7 +78,7 @@ class Relocation {
         terms_(TermsOf(request_, *table_, runtime)),
         move_(table_->StartMove(terms_)),
         destination_(terms_.access->StoreAt(terms_.to.path), table_->progress_folder()),
-        census_(table_->access(), terms_.placement),
+        inventory_(table_->access(), terms_.placement),
         progress_(*table_, terms_, move_->sets_properties()),
         copier_(request.bytes_per_second, meter.bytes_done, runtime),
         table_id_(move_->TableId()),
@@ -104,7 +104,7 @@ class Relocation {
                     "the table's writers keep getting ahead; pause them and run again, which copies only what is new");
       }
     }
-    census_.ForEach([&](const Census::Entry& entry) {
+    inventory_.ForEach([&](const Inventory::Entry& entry) {
       if (!entry.second.object) return;
       ++report_.files;
       report_.bytes += entry.second.object->size;
@@ -120,10 +120,10 @@ class Relocation {
   std::vector<CopyTask> ListCopies() {
     if (HasArrived()) return {};
     RequireDestination();
-    const Plan plan = Survey();
+    const Plan plan = TakeInventory();
     plan.RequireWhole(request_.skips_missing_history);
     std::vector<CopyTask> copies;
-    for (const Census::Entry* entry : FilesToCopy(plan)) {
+    for (const Inventory::Entry* entry : FilesToCopy(plan)) {
       // A task that is tried again finds what its last try has copied.
       if (entry->second.carriage != Carriage::kGrowing) copies.emplace_back(TaskFor(*entry)).may_be_there = true;
     }
@@ -131,7 +131,7 @@ class Relocation {
   }
 
  private:
-  bool HasArrived() const { return move_->HasArrived() && destination_.HasNoteOf(table_id_); }
+  bool HasArrived() const { return move_->HasArrived() && destination_.HasRecordOf(table_id_); }
 
   void RequireDestination() {
     RequireApart(terms_, table_->access(), !destination_.is_new());
@@ -175,22 +175,22 @@ class Relocation {
     if (report_.rounds == 1 && destination_.is_new()) progress_.RequireFree();
   }
 
-  Plan Survey() {
+  Plan TakeInventory() {
     ++report_.rounds;
     Pin();
     destination_.RequireOffered(move_->ReadDestination());
-    census_.DropUnsettled();
-    move_->Survey([&](const NamedFile& file) {
+    inventory_.DropUndone();
+    move_->TakeInventory([&](const NamedFile& file) {
       runtime_.ThrowIfStopped();
       if (!terms_.is_data_only || !file.fault.empty() || !move_->Stays(table_->access().Locate(file.path)))
-        census_.Add(file);
+        inventory_.Add(file);
     });
-    return Plan(census_);
+    return Plan(inventory_);
   }
 
   // True if the move is done.
   bool Round() {
-    const Plan plan = Survey();
+    const Plan plan = TakeInventory();
     if (request_.is_dry_run) Show(plan);
     plan.RequireWhole(request_.skips_missing_history);
     if (!request_.is_dry_run) Copy(plan);
@@ -200,7 +200,7 @@ class Relocation {
     CommitNames commits = move_->ReadDestination();
     destination_.RequireOffered(commits);
     commits.merge(move_->Prepare([this](const std::string& key) -> std::optional<int64_t> {
-      const Census::File* const file = census_.Find(key);
+      const Inventory::File* const file = inventory_.Find(key);
       return file != nullptr && file->object && file->fault.empty() ? std::optional(file->object->size) : std::nullopt;
     }));
     if ((terms_.is_in_place || report_.rounds <= kPatientRounds) && HasMovedOn()) return false;
@@ -210,25 +210,25 @@ class Relocation {
   }
 
   void Show(const Plan& plan) const {
-    for (const Census::Entry* entry : plan.files()) {
+    for (const Inventory::Entry* entry : plan.files()) {
       if (const auto& object = entry->second.object)
-        request_.on_planned(census_.PlaceOf(*entry), terms_.to.path.Child(entry->first), object->size);
+        request_.on_planned(inventory_.PlaceOf(*entry), terms_.to.path.Child(entry->first), object->size);
     }
   }
 
   // Marks the files that may have a copy, and settles those that surely have.
   void FindCopies(const Plan& plan) {
     const bool lists = !destination_.is_new() && plan.files().size() > kLookupsMax;
-    for (Census::Entry* entry : plan.files())
+    for (Inventory::Entry* entry : plan.files())
       entry->second.may_be_there = !lists && (!destination_.is_new() || report_.rounds > 1);
     if (!lists) return;
     destination_.store().List({}, [&](const ObjectInfo& there) {
-      Census::File* const file = census_.Find(there.key);
-      if (file == nullptr || file->is_settled || !file->object || file->carriage == Carriage::kRewritten) return;
+      Inventory::File* const file = inventory_.Find(there.key);
+      if (file == nullptr || file->is_done || !file->object || file->carriage == Carriage::kRewritten) return;
       file->may_be_there = true;
       const CopyResult* const checked = checked_.Find(*file->object, terms_.to.path.Child(there.key));
-      file->is_settled = IsKnownCopy(*file->object, there, checked != nullptr ? INT64_MAX : destination_.finished_ms());
-      if (file->is_settled) Count(checked != nullptr ? *checked : CopyResult{.was_there = true});
+      file->is_done = IsKnownCopy(*file->object, there, checked != nullptr ? INT64_MAX : destination_.finished_ms());
+      if (file->is_done) Count(checked != nullptr ? *checked : CopyResult{.was_there = true});
     });
   }
 
@@ -236,32 +236,32 @@ class Relocation {
   void AbortLeftUploads() {
     ObjectStore& store = destination_.store();
     for (const OpenUpload& upload : store.ListUploads()) {
-      if (census_.Find(upload.key) != nullptr) store.AbortUpload(upload);
+      if (inventory_.Find(upload.key) != nullptr) store.AbortUpload(upload);
     }
   }
 
-  std::vector<Census::Entry*> FilesToCopy(const Plan& plan) {
+  std::vector<Inventory::Entry*> FilesToCopy(const Plan& plan) {
     destination_.Begin();
     if (!destination_.is_new() && destination_.finished_ms() < 0 && !std::exchange(has_aborted_, true))
       AbortLeftUploads();
     FindCopies(plan);
-    std::vector<Census::Entry*> files;
-    for (Census::Entry* entry : plan.files()) {
-      const Census::File& file = entry->second;
-      if (!file.is_settled && file.object && file.carriage != Carriage::kRewritten) files.push_back(entry);
+    std::vector<Inventory::Entry*> files;
+    for (Inventory::Entry* entry : plan.files()) {
+      const Inventory::File& file = entry->second;
+      if (!file.is_done && file.object && file.carriage != Carriage::kRewritten) files.push_back(entry);
     }
     return files;
   }
 
-  CopyTask TaskFor(const Census::Entry& entry) const {
-    return {census_.PlaceOf(entry), entry.second.object.value_or(ObjectInfo()), terms_.to.path.Child(entry.first),
+  CopyTask TaskFor(const Inventory::Entry& entry) const {
+    return {inventory_.PlaceOf(entry), entry.second.object.value_or(ObjectInfo()), terms_.to.path.Child(entry.first),
             entry.second.may_be_there, destination_.finished_ms()};
   }
 
   void Copy(const Plan& plan) {
-    const std::vector<Census::Entry*> files = FilesToCopy(plan);
+    const std::vector<Inventory::Entry*> files = FilesToCopy(plan);
     int64_t bytes = 0;
-    for (const Census::Entry* entry : files) bytes += entry->second.object.value_or(ObjectInfo()).size;
+    for (const Inventory::Entry* entry : files) bytes += entry->second.object.value_or(ObjectInfo()).size;
     meter_.files = meter_.files_done + std::ssize(files);
     meter_.bytes = meter_.bytes_done + bytes;
     std::mutex mutex;
@@ -269,13 +269,13 @@ class Relocation {
       CopyTask task = TaskFor(*files[i]);
       const CopyResult* const checked = checked_.Find(task.object, task.to);
       if (checked != nullptr) task.vouched_ms = INT64_MAX;
-      const CopyResult result = copier_.Run(task, *census_.Reach(*files[i]).first, destination_.store());
-      files[i]->second.is_settled = true;
+      const CopyResult result = copier_.Run(task, *inventory_.Reach(*files[i]).first, destination_.store());
+      files[i]->second.is_done = true;
       ++meter_.files_done;
       const std::scoped_lock lock(mutex);
       Count(result.was_there && checked != nullptr ? *checked : result);
     });
-    for (Census::Entry* entry : plan.files()) entry->second.is_settled = true;
+    for (Inventory::Entry* entry : plan.files()) entry->second.is_done = true;
   }
 
   void Count(const CopyResult& result) {
@@ -294,7 +294,7 @@ class Relocation {
   MoveTerms terms_;
   std::unique_ptr<TableMove> move_;
   Destination destination_;
-  Census census_;
+  Inventory inventory_;
   ProgressCarrier progress_;
   Copier copier_;
   const std::string table_id_;

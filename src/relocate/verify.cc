@@ -15,10 +15,10 @@ using PathTest = std::function<bool(const std::string&)>;
 
 constexpr int kPassesMax = 5;
 
-std::optional<Finding> Check(const Census& census, const Census::Entry& entry, const PathTest& reads) {
-  const Census::File& file = entry.second;
+std::optional<Finding> Check(const Inventory& inventory, const Inventory::Entry& entry, const PathTest& reads) {
+  const Inventory::File& file = entry.second;
   if (file.need == Need::kOptional) return std::nullopt;
-  const std::string path = census.PlaceOf(entry).ToString();
+  const std::string path = inventory.PlaceOf(entry).ToString();
   const auto found = [&](Kind kind, std::string detail) {
     return Finding{kind, path, std::move(detail), file.need == Need::kLive};
   };
@@ -30,7 +30,7 @@ std::optional<Finding> Check(const Census& census, const Census::Entry& entry, c
   if (!file.fault.empty()) return found(Kind::kUnreadable, "cannot be read: " + file.fault);
   if (!file.is_parquet || !reads(path)) return std::nullopt;
   int64_t rows = 0;
-  if (const auto damage = DamageIn([&] { rows = census.CountRows(entry, true); }))
+  if (const auto damage = DamageIn([&] { rows = inventory.CountRows(entry, true); }))
     return found(Kind::kUnreadable, "cannot be read: " + *damage);
   if (file.rows >= 0 && rows != file.rows) return found(Kind::kWrongRows, DescribeMismatch(rows, file.rows, "row"));
   return std::nullopt;
@@ -64,14 +64,14 @@ Verdict Pass(const TableAddress& address, bool is_deep, const PathTest& reads, c
   const auto table = OpenTable(address, runtime);
   if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", address.Describe());
   const Placement placement(table->Roots(), address.map_paths);
-  Census census(table->access(), placement);
-  table->VisitNamedFiles([&](const NamedFile& file) { census.Add(file); });
-  const std::vector<Census::Entry*> files = census.Look();
+  Inventory inventory(table->access(), placement);
+  table->VisitNamedFiles([&](const NamedFile& file) { inventory.Add(file); });
+  const std::vector<Inventory::Entry*> files = inventory.Look();
   Verdict verdict;
   std::mutex mutex;
   ParallelFor(files.size(), runtime.threads, [&](size_t i) {
-    const Census::File& file = files[i]->second;
-    auto finding = Check(census, *files[i], [&](const std::string& path) { return is_deep && reads(path); });
+    const Inventory::File& file = files[i]->second;
+    auto finding = Check(inventory, *files[i], [&](const std::string& path) { return is_deep && reads(path); });
     const std::scoped_lock lock(mutex);
     verdict.files += file.object ? 1 : 0;
     verdict.bytes += file.object ? file.object->size : 0;

@@ -114,7 +114,7 @@ struct SplitRange {
 };
 
 // Where tasks read a batch, a look at all its records is a step of its own.
-enum class Survey : uint8_t {
+enum class SchemaScan : uint8_t {
   kNeedless,  // it would not change the schema
   kPossible,
   kAwaited,  // no row can be read before it
@@ -162,11 +162,11 @@ class SourceBatch {
   virtual void Accept() = 0;
 
   // JSON by which Source::Replan gives this batch in another process; or a part of it, which can only be read.
-  virtual std::string Pin(std::optional<SplitRange> part) const = 0;
-  virtual Survey survey() const { return Survey::kNeedless; }
-  virtual void AwaitSurvey() {}
+  virtual std::string Save(std::optional<SplitRange> part) const = 0;
+  virtual SchemaScan schema_scan() const { return SchemaScan::kNeedless; }
+  virtual void AwaitSchemaScan() {}
   // For a part that awaits it. Gives findings.
-  virtual std::vector<std::string> SurveyPart() const { return {}; }
+  virtual std::vector<std::string> ScanPartSchema() const { return {}; }
 };
 
 // A stream of rows with a position. Start, Plan and Idle may throw SchemaFailure. One thread at a time.
@@ -189,7 +189,7 @@ class Source {
   virtual std::unique_ptr<SourceBatch> Idle() = 0;
   // In place of Plan: the batch that gave a pin. Null if the source can no longer give exactly that. For a part,
   // neither Resume nor Start is needed.
-  virtual std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& target_columns) = 0;
+  virtual std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& target_columns) = 0;
   // Whether Release has work to do.
   virtual bool holds_input() const { return false; }
   // Lets go of all input that it has been moved past, as `after_load` asks. Only once the target has shown that
@@ -202,7 +202,7 @@ class Source {
   // Looks at what is waiting, and changes nothing.
   virtual Backlog MeasureBacklog() = 0;
   // The least time to leave between two looks for new input.
-  virtual int64_t rest_ms() const = 0;
+  virtual int64_t pause_ms() const = 0;
 };
 
 }  // namespace lakefeed

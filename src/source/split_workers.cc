@@ -98,7 +98,7 @@ ReadSink DiscardingSink() {
           .progress = [](int64_t) {}};
 }
 
-ReadResult SettleSchema(SourceBatch& batch, const Runtime& runtime) {
+ReadResult ReadUntilSchemaFits(SourceBatch& batch, const Runtime& runtime) {
   for (;;) {
     ReadResult read = ReadSplits(batch, [](int) { return DiscardingSink(); }, runtime, runtime.threads);
     if (read.findings.empty()) return read;

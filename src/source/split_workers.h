@@ -46,6 +46,6 @@ ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int
 ReadSink DiscardingSink();
 
 // Reads and revises the batch, keeping nothing, until its schema holds.
-ReadResult SettleSchema(SourceBatch& batch, const Runtime& runtime);
+ReadResult ReadUntilSchemaFits(SourceBatch& batch, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -195,7 +195,7 @@ class SqlEngine::Session {
   }
 
   Index Parse(const std::string& sql, Owned<Extracted>& statements) {
-    has_seen_secret_ = has_seen_secret_ || HoldsNotedSecret(sql);
+    has_seen_secret_ = has_seen_secret_ || HoldsRegisteredSecret(sql);
     return duckdb_extract_statements(connection_.get(), sql.c_str(), std::out_ptr(statements));
   }
 

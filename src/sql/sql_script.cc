@@ -113,7 +113,7 @@ SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {
   for (const std::string& text : engine.Split(sql)) {
     const SqlStatement& statement = statements_.emplace_back(SqlStatement::Cut(text));
     Json tree = engine.TreeOf(statement.query);
-    NoteWords(statement.query, tree.is_null());
+    CollectWords(statement.query, tree.is_null());
     VisitScopes(tree, created, [&](const Json& node, const NameSet& expressions) {
       if (const auto name = TableNamedBy(node, expressions)) read_.insert(*name);
     });
@@ -127,7 +127,7 @@ SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {
                 Excerpt(Trim(statements_.back().head + statements_.back().query)));
 }
 
-void SqlScript::NoteWords(const std::string& statement, bool guesses_tables) {
+void SqlScript::CollectWords(const std::string& statement, bool guesses_tables) {
   const std::vector<SqlToken> tokens = Tokenize(statement);
   const auto is = [&](size_t i, std::string_view word) { return i < tokens.size() && tokens[i].Is(word); };
   size_t excluded_until = 0;

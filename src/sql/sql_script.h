@@ -38,7 +38,7 @@ class SqlScript {
                                        SqlEngine& engine) const;
 
  private:
-  void NoteWords(const std::string& statement, bool guesses_tables);
+  void CollectWords(const std::string& statement, bool guesses_tables);
 
   std::vector<SqlStatement> statements_;
   std::set<SqlName> read_;

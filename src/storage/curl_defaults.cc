@@ -19,7 +19,7 @@ constexpr const char* kUsualBundles[] = {
     "/etc/ssl/cert.pem",
 };
 
-constexpr long kSilenceSecondsMax = 60;
+constexpr long kStallSecondsMax = 60;
 
 // The one that the user has named, or else this machine's; empty if there is none.
 std::string CertificateFile() {
@@ -34,9 +34,9 @@ void SetDefaults(CURL* curl) {
   static const std::string kFile = CertificateFile();
   static const std::string kFolder = Variable({"SSL_CERT_DIR"});
   if (curl == nullptr) return;
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kSilenceSecondsMax);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kStallSecondsMax);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kSilenceSecondsMax);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSecondsMax);
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, long{kRequestDeadlineMs});
   if (!kFile.empty() || !kFolder.empty())
     curl_easy_setopt(curl, CURLOPT_CAINFO, kFile.empty() ? nullptr : kFile.c_str());

@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kUndefinedTable = "42P01";
 constexpr std::string_view kReadOnly = "25006";  // as during a failover
 // The classes of SQLSTATE that waiting may cure: connections, clashes, rollbacks, resources, shutdowns, the system.
-constexpr std::string_view kPassingClasses[] = {"08", "23", "40", "53", "55", "57", "58"};
+constexpr std::string_view kTransientClasses[] = {"08", "23", "40", "53", "55", "57", "58"};
 
 std::string FirstLine(std::string_view text) { return std::string(Trim(text.substr(0, text.find('\n')))); }
 
@@ -89,7 +89,7 @@ class Postgres final : public Database {
       const char* const field = PQresultErrorField(reply, PG_DIAG_SQLSTATE);
       const std::string_view state = field == nullptr ? "08" : field;
       if (state == kUndefinedTable) return {.lacks_table = true};
-      if (state == kReadOnly || std::ranges::contains(kPassingClasses, state.substr(0, 2)))
+      if (state == kReadOnly || std::ranges::contains(kTransientClasses, state.substr(0, 2)))
         Drop(PQresultErrorMessage(reply));
       throw Error(ErrorKind::kConfig, "cannot use the PostgreSQL catalog: {}", FirstLine(PQresultErrorMessage(reply)));
     }

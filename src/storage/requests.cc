@@ -25,12 +25,13 @@ std::string AdviceToWait(bool had_reply) {
 
 void ThrowFailure(std::string_view action, std::string_view where, const RequestFailure& failure) {
   ThrowIfUntrusted(action, where, failure.message);
-  std::string advice = failure.is_passing() ? AdviceToWait(failure.status != 0) : "check the path and the storage keys";
+  std::string advice =
+      failure.is_transient() ? AdviceToWait(failure.status != 0) : "check the path and the storage keys";
   const bool is_denied = failure.status == 401 || failure.status == 403;
   if (is_denied) advice = "check the credentials and their permissions";
   const std::string reply = failure.status == 0 ? "no reply" : fmt::format("HTTP {} {}", failure.status, failure.code);
   const std::string_view first_line = std::string_view(failure.message).substr(0, failure.message.find('\n'));
-  const Error error(failure.is_passing() ? ErrorKind::kUnavailable : ErrorKind::kConfig, "cannot {} {}: {} ({}); {}",
+  const Error error(failure.is_transient() ? ErrorKind::kUnavailable : ErrorKind::kConfig, "cannot {} {}: {} ({}); {}",
                     action, where, Trim(reply), Trim(first_line), advice);
   if (is_denied && !failure.has_fixed_credentials) throw CredentialsLapsed(error);
   throw Error(error);

@@ -23,7 +23,9 @@ struct RequestFailure {
   bool has_fixed_credentials = false;  // which nothing can renew while this process lives
 
   // Below 300, the reply did not prove success.
-  bool is_passing() const { return status < 300 || status == 408 || status == 429 || (status >= 500 && status != 501); }
+  bool is_transient() const {
+    return status < 300 || status == 408 || status == 429 || (status >= 500 && status != 501);
+  }
 };
 
 // For a reply whose status claims success, and whose headers or body do not bear that out.
@@ -37,7 +39,7 @@ template <typename Send>
 std::invoke_result_t<Send> Retried(const Runtime& runtime, const Send& send) {
   for (Retries retries(runtime);;) {
     auto answer = send();
-    if (answer || !answer.error().is_passing() || !retries.Wait()) return answer;
+    if (answer || !answer.error().is_transient() || !retries.Wait()) return answer;
   }
 }
 

@@ -58,7 +58,7 @@ void StorageOptions::Set(std::string_view key, std::string_view value) {
   for (const auto& [name, member] : kPlainKeys) {
     if (key != name) continue;
     this->*member = value;
-    if (!VariableOfSecret(key).empty()) NoteSecret(value);
+    if (!VariableOfSecret(key).empty()) RegisterSecret(value);
     return;
   }
   if (key == "endpoint") {

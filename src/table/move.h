@@ -42,7 +42,7 @@ using CommitNames = std::set<std::string>;
 // The true size of a file that a survey has named, by its key; nothing if it is gone or damaged.
 using SizeFinder = std::function<std::optional<int64_t>(const std::string& key)>;
 
-// A format's part in moving a table, in rounds: Pin, Survey, the copying of files, Prepare, and Publish. A round
+// A format's part in moving a table, in rounds: Pin, TakeInventory, the copying of files, Prepare, and Publish. A round
 // may end after any step, and the next then has less to do. One thread at a time.
 class TableMove {
  public:
@@ -67,7 +67,7 @@ class TableMove {
   // The newest commits at the destination. Publish adds only to these.
   virtual CommitNames ReadDestination() = 0;
   // Visits the files to move. It may leave out those that an earlier round has prepared.
-  virtual void Survey(const NamedFileVisitor& visit) = 0;
+  virtual void TakeInventory(const NamedFileVisitor& visit) = 0;
   // Once the files are copied, writes all that shows no table yet. Gives the commits that ReadDestination may find
   // during or after Publish.
   virtual CommitNames Prepare(const SizeFinder& size_of) = 0;

@@ -93,10 +93,10 @@ std::vector<std::string> TableFormatsIn(ObjectStore& store) {
       return format;
     }));
   }
-  std::vector<std::future<std::optional<ObjectInfo>>> move_notes;
+  std::vector<std::future<std::optional<ObjectInfo>>> move_records;
   for (const char* parent : {"", ".hoodie/"}) {
-    move_notes.push_back(Meanwhile(store.root(), [&store, parent] {
-      return store.Stat(fmt::format("{}{}/{}", parent, kProgressFolder, kRelocationNoteName));
+    move_records.push_back(Meanwhile(store.root(), [&store, parent] {
+      return store.Stat(fmt::format("{}{}/{}", parent, kProgressFolder, kRelocationRecordName));
     }));
   }
   std::vector<std::string> found;
@@ -104,8 +104,8 @@ std::vector<std::string> TableFormatsIn(ObjectStore& store) {
     if (const std::string_view format = listing.get(); !format.empty()) found.emplace_back(format);
   }
   if (!found.empty()) return found;
-  for (auto& note : move_notes) {
-    if (!note.get()) continue;
+  for (auto& record : move_records) {
+    if (!record.get()) continue;
     throw Error(ErrorKind::kConfig,
                 "{} holds no table, but files of one that is being moved there; run `lakefeed relocate` to its end, or "
                 "after --data-only use the table where it was",

@@ -26,7 +26,7 @@ struct TableSnapshot;
 
 inline constexpr std::string_view kProgressFolder = "_lakefeed";
 // Of the note that a relocation keeps in the progress folder of its destination.
-inline constexpr std::string_view kRelocationNoteName = ".relocation.json";
+inline constexpr std::string_view kRelocationRecordName = ".relocation.json";
 // The writer whose marker all compactions carry, whoever makes them.
 inline constexpr const char* kMaintenanceWriter = "_maintenance";
 // The property of a table that lakefeed created. It holds the time, in milliseconds since 1970.
@@ -43,8 +43,8 @@ struct PendingFile {
   std::string entry;  // what the table's metadata will say of it, in that format's terms
 };
 
-using CommitNotes = std::map<std::string, std::string>;
-using NotesTest = std::function<bool(const CommitNotes&)>;
+using CommitProperties = std::map<std::string, std::string>;
+using PropertiesTest = std::function<bool(const CommitProperties&)>;
 
 // A number that a commit stores for one writer, on the condition that the last one is still there.
 struct MarkerChange {
@@ -56,7 +56,7 @@ struct MarkerChange {
   // Starts the name of any metadata file that is written before the commit.
   std::string file_prefix;
   // For other programs to read, where the format has a place: Hudi's extraMetadata.
-  CommitNotes notes = {};
+  CommitProperties properties = {};
 };
 
 // A commit whose outcome stays unknown throws kUnavailable instead.
@@ -212,7 +212,7 @@ class Table {
   // Its commits, for a table that exists. It must not outlive the next Refresh.
   virtual std::unique_ptr<TableHistory> History() = 0;
   // The notes of the last commit whose notes pass the test. It looks into archived commits only if asked.
-  virtual CommitNotes LastNotes(const NotesTest& /*test*/, bool /*in_archive*/) { return {}; }
+  virtual CommitProperties LastProperties(const PropertiesTest& /*test*/, bool /*in_archive*/) { return {}; }
 
   // The columns that a writer supplies, under their incoming names.
   virtual Schema InputSchema() const = 0;
@@ -231,7 +231,7 @@ class Table {
   // Throws kConfig if the rows or settings do not suit the table, or it needs a feature that we lack.
   virtual std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) = 0;
   // Keeps the metadata quick to read. Changes no rows, and may fail without harm.
-  virtual void TendMetadata(const TableSettings& settings) = 0;
+  virtual void Checkpoint(const TableSettings& settings) = 0;
   // The folders that appends write to.
   virtual std::vector<std::shared_ptr<ObjectStore>> WrittenStores() = 0;
   // For a name that StartFile chose for this writer, the marker of its append.

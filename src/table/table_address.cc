@@ -67,8 +67,8 @@ void CatalogConfig::Set(std::string_view key, std::string_view value) {
     throw Error(ErrorKind::kConfig, "unknown catalog key '{}'; did you mean '{}'?", Excerpt(key), Nearest(key, names));
   }
   this->*known->member = key == "type" ? FoldCase(value) : std::string(value);
-  if (key == "token") NoteSecret(value);
-  if (key == "credential") NoteSecret(value.substr(value.find(':') + 1));
+  if (key == "token") RegisterSecret(value);
+  if (key == "credential") RegisterSecret(value.substr(value.find(':') + 1));
   if (!type.empty() && type != "rest" && type != "sql")
     throw Error(ErrorKind::kConfig, "a catalog's `type` is rest or sql, and not '{}'",
                 Excerpt(std::exchange(type, "")));

@@ -31,14 +31,14 @@ std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string
 std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime) {
   const auto table = OpenTable(config, runtime);
   std::set<std::string> names(std::from_range, table->Writers());
-  const auto note = [&](std::string folder) {
+  const auto collect = [&](std::string folder) {
     folder.pop_back();
     names.insert(PercentDecode(folder));
   };
   if (!config.has_catalog())
     table->access()
         .StoreAt(config.path.Child(table->progress_folder()), true)
-        ->List({.on_folder = note}, [](const ObjectInfo&) {});
+        ->List({.on_folder = collect}, [](const ObjectInfo&) {});
   names.erase(kMaintenanceWriter);
   return {names.begin(), names.end()};
 }

@@ -54,7 +54,7 @@ class AttemptWriter {
   // table/arrival.h has them; only an upsert needs them, and other modes may get null.
   virtual void Write(int worker, const RowBatch& rows, const Array& arrivals) = 0;
   // After the last row: does what needs them all. With no rows it only checks the settings.
-  virtual void Settle() {}
+  virtual void Finish() {}
   // Makes all rows durable, and gives the files that it has closed.
   virtual AttemptResult Close() = 0;
   // Removes what was written. Only for an attempt that never came to Commit.
@@ -63,7 +63,7 @@ class AttemptWriter {
   // Makes the files and this attempt's marker visible at once, if `previous` is still the marker.
   // With `accepts_history`, whatever became of earlier commits is accepted.
   virtual CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous,
-                               bool accepts_history, const CommitNotes& notes) = 0;
+                               bool accepts_history, const CommitProperties& properties) = 0;
 };
 
 // One try at one task of an attempt.
@@ -103,12 +103,12 @@ class Target {
   // Its rows, under the names that they came with. Null if it does not exist.
   virtual std::shared_ptr<const TableSnapshot> Read() = 0;
   // Both as Table's.
-  virtual CommitNotes LastNotes(const NotesTest& test, bool in_archive) = 0;
+  virtual CommitProperties LastProperties(const PropertiesTest& test, bool in_archive) = 0;
   virtual std::optional<std::string> Property(std::string_view key) const = 0;
   // From any writer, or from one attempt of this pipeline. Refreshes, and may take as long as listing its files.
   virtual bool HasRows(std::optional<Attempt> of) = 0;
   // Refreshes, and may read the footer and the deletes of every file.
-  virtual RowCensus CountRows() { return {}; }
+  virtual RowCounts CountRows() { return {}; }
   // Empty if its catalog has yet to choose.
   virtual Location location() const = 0;
   // The pipeline's own folder, for progress and quarantine; null if that is not known until Create. A run calls
@@ -139,7 +139,7 @@ class Target {
   // Upkeep between batches, which may fail without harm: of its data after a commit of so many files, and of its
   // metadata.
   virtual void Maintain(int64_t files, int64_t previous_commit_ms) = 0;
-  virtual void Tend() = 0;
+  virtual void Checkpoint() = 0;
   // Removes this pipeline's files and uploads that have lost.
   virtual void RemoveAttempts(const FileFilter& has_lost) = 0;
 };

@@ -22,7 +22,7 @@ struct UpsertRules {
 };
 
 // What a pipeline does for its table between batches. Each is on by default only if lakefeed created the table.
-struct Upkeep {
+struct MaintenanceConfig {
   static constexpr int64_t kNever = -1;
   static constexpr int64_t kUsualExpiryMs = 7 * kDayMs;
 
@@ -51,7 +51,7 @@ struct TargetConfig : TableAddress {
   TableSettings settings;
   std::optional<WriteMode> mode;
   UpsertRules upsert;
-  Upkeep upkeep;
+  MaintenanceConfig maintenance;
   std::optional<PageCodec> codec;
   std::optional<int64_t> rolling_bytes;
   FilesSettings files;

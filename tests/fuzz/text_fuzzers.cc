@@ -41,7 +41,7 @@ std::string Decode(std::string_view text, const ParserMaker& make, const Schema&
   };
   Parse(text, make, {.rows = &rows, .refuse = refuse}, step);
   rows.Flush();
-  return rows.needs_survey() || rows.needs_rescue_column() ? "again" : decoded + refusals;
+  return rows.needs_schema_scan() || rows.needs_rescue_column() ? "again" : decoded + refusals;
 }
 
 // The columns come from all of the text, or from its first half, so that the rest may not fit.
@@ -61,7 +61,7 @@ void FuzzJson(std::string_view input) {
   const ParserMaker make = [&](std::string_view head) { return MakeJsonParser(head, options); };
   const auto schema = ChooseSchema(input, make, choice);
   if (!schema) return;
-  RowRules rules{.new_columns = static_cast<NewColumns>((choice >> 4) % 3), .surveyed = true};
+  RowRules rules{.new_columns = static_cast<NewColumns>((choice >> 4) % 3), .is_schema_scanned = true};
   rules.fast_path = FastPathKind::kNone;
   const std::string expected = Decode(input, make, *schema, rules, input.size());
   for (const FastPathKind kind : {FastPathKind::kPortable, BestFastPath()}) {
@@ -78,7 +78,7 @@ void FuzzCsv(std::string_view input) {
   const ParserMaker make = [&](std::string_view head) { return MakeCsvParser(head, true, options); };
   const auto schema = ChooseSchema(input, make, choice);
   if (!schema) return;
-  const RowRules rules{.surveyed = true};
+  const RowRules rules{.is_schema_scanned = true};
   Require(Decode(input, make, *schema, rules, input.size()) == Decode(input, make, *schema, rules, 16 + (choice >> 4)),
           "a file gives the same rows however it is cut");
 }

@@ -47,7 +47,7 @@ Decoded Decode(std::string_view text, const Schema& schema, RowRules rules,
                       const Refusal& refusal) { decoded.refusals.push_back(std::string(raw) + refusal.reason); }},
        step);
   rows.Flush();
-  decoded.needs_rerun = rows.needs_survey() || rows.needs_rescue_column();
+  decoded.needs_rerun = rows.needs_schema_scan() || rows.needs_rescue_column();
   decoded.rescued = rows.rows_rescued();
   return decoded;
 }
@@ -78,7 +78,7 @@ TEST(JsonFastPath, EqualsTheGeneralPath) {
     if (dice.OneIn(5)) schema.fields[0].nullable = false;
     schema.fields.push_back({std::string(kRescuedColumn), {TypeKind::kJson}});
     RowRules rules{.new_columns = static_cast<NewColumns>(dice.Below(3)),
-                   .surveyed = !dice.OneIn(8),
+                   .is_schema_scanned = !dice.OneIn(8),
                    .depth_max = dice.OneIn(5) ? 3 : 128};
     const TextOptions options{.framing = Framing::kNewline, .depth_max = rules.depth_max};
 

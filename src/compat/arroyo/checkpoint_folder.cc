@@ -12,14 +12,14 @@ namespace {
 std::map<int64_t, std::string, std::greater<>> ListEpochs(ObjectStore& store, const std::string& folder,
                                                           std::string_view prefix, std::string_view suffix) {
   std::map<int64_t, std::string, std::greater<>> keys;
-  const auto note = [&](const std::string& key) {
+  const auto collect = [&](const std::string& key) {
     std::string_view name = std::string_view(key).substr(folder.size());
     if (!name.starts_with(prefix) || !name.ends_with(suffix)) return;
     name.remove_prefix(prefix.size());
     if (const auto epoch = ParseInteger(name.substr(0, name.size() - suffix.size()))) keys[*epoch] = key;
   };
-  store.List({.folder = folder, .on_folder = note, .keys_only = true},
-             [&](const ObjectInfo& object) { note(object.key); });
+  store.List({.folder = folder, .on_folder = collect, .keys_only = true},
+             [&](const ObjectInfo& object) { collect(object.key); });
   return keys;
 }
 

@@ -32,7 +32,7 @@ class Importer {
         config_(config),
         runtime_(runtime),
         job_(ReadJob(checkpoint, request.sink, findings_)),
-        feed_(config, runtime),
+        progress_(config, runtime),
         record_{.origin =
                     fmt::format("{} at the epoch {} of the job {}", job_.sink_id, checkpoint.epoch, checkpoint.job)},
         plan_{.checkpoint = checkpoint.store->root().ToString(),
@@ -46,11 +46,11 @@ class Importer {
   void Run(const std::function<void(const ImportPlan&)>& show) {
     plan_.was_done = ReadProgress();
     if (plan_.was_done) {
-      if (!request_.dry_run) ImportRecord::End(feed_.progress());
+      if (!request_.dry_run) ImportRecord::End(progress_.store());
       return show(plan_);
     }
     OpenSink();
-    Survey();
+    TakeInventory();
     const std::string refusal = WeighRisks();
     show(plan_);
     if (!refusal.empty())
@@ -61,13 +61,13 @@ class Importer {
  private:
   // True if this import has been committed.
   bool ReadProgress() {
-    feed_.LoadState();
-    if (!feed_.progress().has_place()) return false;
-    const State& state = feed_.state();
-    const std::optional<ImportRecord> earlier = ImportRecord::Load(feed_.progress());
+    progress_.LoadState();
+    if (!progress_.store().has_place()) return false;
+    const State& state = progress_.state();
+    const std::optional<ImportRecord> earlier = ImportRecord::Load(progress_.store());
     const bool is_ours = earlier && earlier->origin == record_.origin;
     // One that had no table to commit to has only stored where to start.
-    if (is_ours && !feed_.progress().attachments().Stat(kImportGuardKey)) return true;
+    if (is_ours && !progress_.store().attachments().Stat(kImportGuardKey)) return true;
     const auto has_won = [&](Attempt attempt) { return !state.ProvesLost(attempt); };
     if (is_ours && state.attempt.batch > 0 && std::ranges::any_of(earlier->attempts, has_won)) return true;
     if (state.attempt.batch > 0 || (!is_ours && !state.sources.empty())) {
@@ -79,7 +79,7 @@ class Importer {
     }
     if (earlier && !is_ours) {
       throw Error(ErrorKind::kData, "an import of {} has begun; run that one again, or to give it up, delete {}",
-                  earlier->origin, feed_.progress().root().ToString());
+                  earlier->origin, progress_.store().root().ToString());
     }
     if (earlier) record_.lacking = earlier->lacking;
     return false;
@@ -87,7 +87,7 @@ class Importer {
 
   void OpenSink() {
     // Only plain files are kept open, and `format` may have been left out.
-    const bool is_table = !feed_.target().rows_in_open_files();
+    const bool is_table = !progress_.target().rows_in_open_files();
     if (job_.sink.writes_table == !is_table) {
       throw Error(ErrorKind::kConfig, "the job wrote {}; set the target's `format` to {}",
                   is_table ? "plain files" : "a table", is_table ? "parquet or json" : "delta or iceberg");
@@ -106,7 +106,7 @@ class Importer {
   ObjectStore& store() const { return table_ ? table_->store() : *folder_; }
   KnownFiles ReadTable() const { return table_->KnownSince(checkpoint_.start_ms - kClockSkewMs); }
 
-  void Survey() {
+  void TakeInventory() {
     if (!checkpoint_.newer.empty()) {
       findings_.risks.emplace_back(
           Risk::kOlderCheckpoint,
@@ -129,7 +129,7 @@ class Importer {
     if (checkpoint_.is_committed || !request_.assumed.empty())
       evidence.was_committed = checkpoint_.is_committed || request_.assumed == "committed";
     plan_.files = ListFiles(std::move(job_.sink), store().root());
-    SurveySink(plan_.files, store(), evidence, findings_);
+    TakeSinkInventory(plan_.files, store(), evidence, findings_);
     for (const SinkFile& file : plan_.files) Examine(file);
     plan_.positions = FindPositions(job_.sources, finish_ms + kClockSkewMs, config_, runtime_, findings_);
   }
@@ -171,17 +171,17 @@ class Importer {
   }
 
   void Apply() {
-    feed_.SettleProgress();
-    const Attempt attempt = feed_.NewAttempt();
+    progress_.ClaimProgressFolder();
+    const Attempt attempt = progress_.NewAttempt();
     record_.attempts = {attempt};
     for (const SinkFile& file : plan_.files) {
       if (file.needs_commit) record_.lacking.insert(file.key);
     }
-    record_.Begin(feed_.progress());
-    feed_.progress().WriteNote(attempt);
+    record_.Begin(progress_.store());
+    progress_.store().WriteIntent(attempt);
     Commit(attempt, FinishFiles());
-    feed_.progress().RemoveNote(attempt);
-    ImportRecord::End(feed_.progress());
+    progress_.store().RemoveIntent(attempt);
+    ImportRecord::End(progress_.store());
   }
 
   // Gives those to commit.
@@ -214,30 +214,30 @@ class Importer {
       const Position& position = plan_.positions[i];
       states.push_back(position.taken_from.empty()
                            ? SourceState{.name = source.name, .identity = SourceIdentity(source), .cursor = "null"}
-                           : StageFileSource(source, position.files, attempt, feed_.progress(), runtime_));
+                           : StageFileSource(source, position.files, attempt, progress_.store(), runtime_));
     }
     return states;
   }
 
   void Commit(Attempt attempt, const std::vector<PendingFile>& files) {
     // A table cannot be made without columns.
-    if (table_ && files.empty() && feed_.target().version() < 0)
-      return feed_.StoreStart([&](Attempt) { return StageSources(attempt); });
-    State next = feed_.state().Successor(attempt);
+    if (table_ && files.empty() && progress_.target().version() < 0)
+      return progress_.StoreStart([&](Attempt) { return StageSources(attempt); });
+    State next = progress_.state().Successor(attempt);
     next.sources = StageSources(attempt);
-    if (files.empty()) return feed_.CommitAlone(std::move(next), false);
+    if (files.empty()) return progress_.CommitAlone(std::move(next), false);
 
     const KnownFiles known = ReadTable();
     for (const PendingFile& file : files) {
       next.rows += file.rows;
       if (!Names(known, file.key)) continue;
-      feed_.ThrowIfSuperseded();
+      progress_.ThrowIfSuperseded();
       throw Error(ErrorKind::kData, "another writer has just committed {}; stop the Arroyo job, and run again",
                   store().Describe(file.key));
     }
-    const auto writer = feed_.target().Begin(table_->new_columns(), feed_.TermsFor(attempt, false));
-    if (feed_.Commit(std::move(next), *writer, files) == CommitOutcome::kLanded) return;
-    feed_.RequireStanding();
+    const auto writer = progress_.target().Begin(table_->new_columns(), progress_.TermsFor(attempt, false));
+    if (progress_.Commit(std::move(next), *writer, files) == CommitOutcome::kLanded) return;
+    progress_.RequireStillCommitted();
     throw Error(ErrorKind::kUnavailable, "{} was changed or vacuumed during the import; run it again",
                 config_.target.Describe());
   }
@@ -248,7 +248,7 @@ class Importer {
   const Runtime& runtime_;
   Findings findings_;
   Job job_;
-  Feed feed_;
+  TargetProgress progress_;
   ImportRecord record_;
   ImportPlan plan_;
   // One of these two is set.

@@ -95,7 +95,7 @@ void Complete(const SinkFile& file, const Multipart& multipart, PartUploads& upl
 
 }  // namespace
 
-void SinkFile::SettleOn(const ObjectInfo& object) {
+void SinkFile::MatchTo(const ObjectInfo& object) {
   head_bytes = object.size;
   may_be_longer = false;
   tail = {};
@@ -154,7 +154,7 @@ bool Finish(SinkFile& file, ObjectStore& store) {
                   "{} came out with {} bytes, and the checkpoint says {}; remove it, and restore the checkpoint",
                   store.Describe(file.key), object.size, file.bytes());
     }
-    file.SettleOn(object);
+    file.MatchTo(object);
   }
   if (!file.temporary.empty()) store.Delete(file.temporary);
   return true;

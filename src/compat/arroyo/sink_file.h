@@ -23,7 +23,7 @@ struct SinkFile {
   int64_t bytes() const { return head_bytes + std::ssize(tail); }
   bool Fits(const ObjectInfo& object) const { return may_be_longer ? object.size >= bytes() : object.size == bytes(); }
   // Takes an object for the whole file.
-  void SettleOn(const ObjectInfo& object);
+  void MatchTo(const ObjectInfo& object);
 
   std::string key;  // in the sink's store
   bool is_open = false;

@@ -37,9 +37,9 @@ std::optional<bool> IsUploading(const SinkFile& file, ObjectStore& store) {
                        : "give that one another name, and run again");
 }
 
-class Survey {
+class SinkInventory {
  public:
-  Survey(std::vector<SinkFile>& files, ObjectStore& store, const Evidence& evidence)
+  SinkInventory(std::vector<SinkFile>& files, ObjectStore& store, const Evidence& evidence)
       : files_(files), store_(store), evidence_(evidence) {}
 
   void Run(Findings& findings) {
@@ -143,14 +143,14 @@ class Survey {
     // V2 writes a small file before the checkpoint that closes it has ended. No reader of a table has seen that.
     const bool may_replace = is_uploading || (is_all_tail && evidence_.table && !is_in_place);
     if (object && !may_replace) {
-      if (!is_in_place) NoteOtherBytes(file, *object);
-      return file.SettleOn(*object);
+      if (!is_in_place) RecordOtherBytes(file, *object);
+      return file.MatchTo(*object);
     }
     file.step = file.upload ? Step::kComplete : (is_all_tail || has_temporary ? Step::kWrite : Step::kLeaveOut);
     if (file.step == Step::kLeaveOut || (file.upload && upload_state == false)) missing_.push_back(where);
   }
 
-  void NoteOtherBytes(SinkFile& file, const ObjectInfo& object) {
+  void RecordOtherBytes(SinkFile& file, const ObjectInfo& object) {
     if (file.is_open && object.modified_ms < evidence_.checkpoint_ms && !evidence_.table)
       ThrowNameUsedBefore(store_.Describe(file.key), false);
     if (!file.is_open) {
@@ -176,8 +176,8 @@ bool Names(const KnownFiles& table, const std::string& key) {
   return table.named.contains(key) || table.named.contains(PercentDecode(key));
 }
 
-void SurveySink(std::vector<SinkFile>& files, ObjectStore& store, const Evidence& evidence, Findings& findings) {
-  Survey(files, store, evidence).Run(findings);
+void TakeSinkInventory(std::vector<SinkFile>& files, ObjectStore& store, const Evidence& evidence, Findings& findings) {
+  SinkInventory(files, store, evidence).Run(findings);
 }
 
 }  // namespace lakefeed::arroyo

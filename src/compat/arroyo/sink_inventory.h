@@ -25,6 +25,6 @@ bool Names(const KnownFiles& table, const std::string& key);
 
 // Decides each file's step, and whether it needs a commit. Changes nothing in the store. Throws kData where that cannot
 // be decided, and kConfig if the store is not the job's sink.
-void SurveySink(std::vector<SinkFile>& files, ObjectStore& store, const Evidence& evidence, Findings& findings);
+void TakeSinkInventory(std::vector<SinkFile>& files, ObjectStore& store, const Evidence& evidence, Findings& findings);
 
 }  // namespace lakefeed::arroyo

@@ -69,7 +69,7 @@ constexpr StreamerFlag kFlags[] = {
     {"--merge-impl-classes", true, kRefused},
 };
 
-void SettleFlags(const StreamerArguments& arguments) {
+void CheckFlags(const StreamerArguments& arguments) {
   std::vector<std::string> ignored;
   for (const StreamerFlag& flag : kFlags) {
     if (!arguments.Has(flag.name) || flag.fate == kHonoured) continue;
@@ -195,7 +195,7 @@ std::string SimpleName(std::string_view class_name) {
 }
 
 PipelineConfig TranslateStreamer(const StreamerArguments& arguments) {
-  SettleFlags(arguments);
+  CheckFlags(arguments);
   StreamerProperties properties;
   if (!arguments.Value("--props").empty())
     properties.ReadFile(Location::Parse(arguments.Value("--props")), arguments.storage);
@@ -209,7 +209,7 @@ PipelineConfig TranslateStreamer(const StreamerArguments& arguments) {
   StreamerCheckpoints checkpoints{.forced = properties.Take("hoodie.streamer.checkpoint.reset_key")};
   TranslateSources(arguments, properties, TakeSchemas(arguments, properties, config), config, checkpoints);
   const std::vector<std::string> scripts = TakeScripts(arguments, properties);
-  properties.SettleRest();
+  properties.CheckUnread();
 
   if (scripts.empty() && config.sources.size() > 1)
     throw Error(ErrorKind::kConfig, "several sources need a --transformer-class, with SQL that joins or unites them");

@@ -26,17 +26,19 @@ constexpr std::string_view kByRequestTime = "resumeFromInstantRequestTime:";
 constexpr std::string_view kByCompletionTime = "resumeFromInstantCompletionTime:";
 constexpr const char* kBeforeAll = "000";
 
-std::string NoteOf(const CommitNotes& notes, const char* key) { return notes.contains(key) ? notes.at(key) : ""; }
+std::string PropertyOf(const CommitProperties& properties, const char* key) {
+  return properties.contains(key) ? properties.at(key) : "";
+}
 
-bool HasCheckpoint(const CommitNotes& notes) {
+bool HasCheckpoint(const CommitProperties& properties) {
   return std::ranges::any_of(std::array{kKey, kResetKey, kSecondKey, kSecondResetKey},
-                             [&](const char* key) { return !NoteOf(notes, key).empty(); });
+                             [&](const char* key) { return !PropertyOf(properties, key).empty(); });
 }
 
 struct Checkpoint : CheckpointText {
-  static Checkpoint In(const CommitNotes& notes) {
-    const bool is_second = !NoteOf(notes, kSecondKey).empty();
-    return {Parse(NoteOf(notes, is_second ? kSecondKey : kKey)), is_second};
+  static Checkpoint In(const CommitProperties& properties) {
+    const bool is_second = !PropertyOf(properties, kSecondKey).empty();
+    return {Parse(PropertyOf(properties, is_second ? kSecondKey : kKey)), is_second};
   }
 
   bool by_completion = false;
@@ -55,12 +57,12 @@ class StreamerProgress final : public SharedProgress {
   }
 
   void Adopt(Target& target, std::vector<SourceState>& stored, std::vector<SourceConfig>& sources) override {
-    last_ = target.LastNotes(HasCheckpoint, true);
+    last_ = target.LastProperties(HasCheckpoint, true);
     const std::vector<SourceState> own = std::exchange(stored, {});
-    const bool is_ignored = settings_.ignored && settings_.ignored != NoteOf(last_, kIgnoreKey);
+    const bool is_ignored = settings_.ignored && settings_.ignored != PropertyOf(last_, kIgnoreKey);
     const bool is_forced =
         !is_ignored && settings_.forced &&
-        settings_.forced != NoteOf(last_, last_.contains(kSecondResetKey) ? kSecondResetKey : kResetKey);
+        settings_.forced != PropertyOf(last_, last_.contains(kSecondResetKey) ? kSecondResetKey : kResetKey);
     Checkpoint checkpoint = is_ignored ? Checkpoint() : Checkpoint::In(last_);
     if (is_forced) {
       RequireWhole(checkpoint);
@@ -92,8 +94,8 @@ class StreamerProgress final : public SharedProgress {
     }
   }
 
-  CommitNotes NotesFor(Target& target, const State& next) override {
-    const CommitNotes newest = target.LastNotes(HasCheckpoint, false);
+  CommitProperties PropertiesFor(Target& target, const State& next) override {
+    const CommitProperties newest = target.LastProperties(HasCheckpoint, false);
     if (!newest.empty() && newest != last_ && !newest.contains(hudi::kWriterKey)) {
       throw Error(ErrorKind::kSuperseded,
                   "Hudi Streamer has committed to the target while this run was at work, so this one stops; stop that "
@@ -114,11 +116,11 @@ class StreamerProgress final : public SharedProgress {
       text.entries[index] = {Fingerprint(settings_.paths[index]), value};
       if (!by_completion) WarnOfHoles(state);
     }
-    CommitNotes notes = {
+    CommitProperties properties = {
         {by_completion ? kSecondKey : kKey, settings_.form == Form::kTables ? text.ToString() : text.entries[0].value}};
-    if (settings_.forced) notes[by_completion ? kSecondResetKey : kResetKey] = *settings_.forced;
-    if (settings_.ignored) notes[kIgnoreKey] = *settings_.ignored;
-    return notes;
+    if (settings_.forced) properties[by_completion ? kSecondResetKey : kResetKey] = *settings_.forced;
+    if (settings_.ignored) properties[kIgnoreKey] = *settings_.ignored;
+    return properties;
   }
 
   int64_t malformed_entries() const override { return malformed_entries_; }
@@ -213,9 +215,9 @@ class StreamerProgress final : public SharedProgress {
   Checkpoint Recovered(Target& target, int64_t index, const SourceConfig& source, const SourceState* mine) const {
     const bool has_own = mine != nullptr && HasCursor(*mine);
     if (has_own && last_.contains(hudi::kWriterKey)) return {};
-    Checkpoint earlier = Checkpoint::In(target.LastNotes(
-        [&](const CommitNotes& notes) {
-          const Checkpoint each = Checkpoint::In(notes);
+    Checkpoint earlier = Checkpoint::In(target.LastProperties(
+        [&](const CommitProperties& properties) {
+          const Checkpoint each = Checkpoint::In(properties);
           const auto entry = each.entries.find(index);
           return entry != each.entries.end() && (entry->second.fingerprint.empty() ||
                                                  entry->second.fingerprint == Fingerprint(settings_.paths[index]));
@@ -288,7 +290,7 @@ class StreamerProgress final : public SharedProgress {
 
   const StreamerCheckpoints settings_;
   Checkpoint forced_;
-  CommitNotes last_;
+  CommitProperties last_;
   std::atomic<int64_t> malformed_entries_ = 0;
   std::map<std::pair<std::string, bool>, std::string> adopted_;  // by source and form
 };

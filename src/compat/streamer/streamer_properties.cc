@@ -110,7 +110,7 @@ void StreamerProperties::Refuse(const std::string& key, std::string_view why) co
               why.empty() ? "which may change the result; leave it out, or keep this job on Spark" : why);
 }
 
-void StreamerProperties::SettleRest() const {
+void StreamerProperties::CheckUnread() const {
   std::vector<std::string> ignored;
   for (const std::string& key : KeysBelow("")) {
     if (!IsHarmless(key, entries_.at(key).value)) Refuse(key);

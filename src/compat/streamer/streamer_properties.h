@@ -32,7 +32,7 @@ class StreamerProperties {
 
   [[noreturn]] void Refuse(const std::string& key, std::string_view why = "") const;
   // Notes the keys that are left and only tune Spark or Hudi's services, and refuses the others.
-  void SettleRest() const;
+  void CheckUnread() const;
 
  private:
   struct Entry {

@@ -220,7 +220,7 @@ struct MarkEvidence {
   bool comma = false;
   bool grouped = false;
 
-  void Note(const std::string& cell) {
+  void Observe(const std::string& cell) {
     const auto reads = [&](char mark, bool with_groups) {
       const auto respelled = RespellNumber(cell, {.decimal_mark = mark, .grouped = with_groups}, false);
       return respelled && Number::Parse(*respelled);
@@ -241,7 +241,7 @@ void ChooseStyles(const Sample& sample, size_t first_data_row, const CsvOptions&
   MarkEvidence in_file;
   for (size_t column = 0; column < evidence.size(); ++column) {
     for (size_t row = first_data_row; row < sample.rows.size() && !options.decimal; ++row) {
-      if (column < sample.rows[row].cells.size()) evidence[column].Note(sample.rows[row].cells[column]);
+      if (column < sample.rows[row].cells.size()) evidence[column].Observe(sample.rows[row].cells[column]);
     }
     in_file.point |= evidence[column].point;
     in_file.comma |= evidence[column].comma;

@@ -12,7 +12,7 @@ namespace {
 // With more keys than this, an object is a map if the average key is in fewer than a tenth of them.
 constexpr size_t kRareKeysMin = 200;
 // After this many cells of plain text, a column is text and no warning is due.
-constexpr int64_t kTextCellsToSettle = 20;
+constexpr int64_t kTextCellsToDecide = 20;
 
 bool IsCodeLike(std::string_view cell) {
   const size_t mark = cell.find_first_of("eE");
@@ -95,7 +95,7 @@ bool Shape::ObserveTimeCell(std::string_view cell, DateOrder order) {
 }
 
 void Shape::ObserveCell(std::string_view cell, const CellStyle& style) {
-  if (text_cells > kTextCellsToSettle) return;
+  if (text_cells > kTextCellsToDecide) return;
   ++cells;
   const auto respelled = RespellNumber(cell, style, false);
   if (const auto number = respelled ? Number::Parse(*respelled) : std::nullopt) {

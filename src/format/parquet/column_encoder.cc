@@ -121,14 +121,14 @@ void GatherBytes(Buffer& out, const arrow::ArrayData& array, const Indices& indi
 }
 
 template <typename T>
-void NoteIntegers(std::string_view plain, ColumnStats& stats) {
+void BoundIntegers(std::string_view plain, ColumnStats& stats) {
   const auto [low, high] =
       std::ranges::minmax(std::span(reinterpret_cast<const T*>(plain.data()), plain.size() / sizeof(T)));
   stats.Widen(Int128{low}, Int128{high});
 }
 
 template <typename T>
-void NoteReals(std::string_view plain, ColumnStats& stats) {
+void BoundReals(std::string_view plain, ColumnStats& stats) {
   T low = INFINITY;
   T high = -INFINITY;
   for (const T value : std::span(reinterpret_cast<const T*>(plain.data()), plain.size() / sizeof(T))) {
@@ -139,7 +139,7 @@ void NoteReals(std::string_view plain, ColumnStats& stats) {
   if (low <= high) stats.Widen(double{low}, double{high});
 }
 
-void NoteBytes(std::string_view plain, ColumnStats& stats) {
+void BoundBytes(std::string_view plain, ColumnStats& stats) {
   // Most comparisons are settled by the first eight bytes.
   const auto head_of = [](std::string_view value) {
     const uint64_t head = std::byteswap(Load<uint64_t>(value.data()));
@@ -159,7 +159,7 @@ void NoteBytes(std::string_view plain, ColumnStats& stats) {
   stats.Widen(std::string(low), std::string(high));
 }
 
-void NoteWideDecimals(std::string_view plain, size_t width, ColumnStats& stats) {
+void BoundWideDecimals(std::string_view plain, size_t width, ColumnStats& stats) {
   for (const char* at = plain.begin(); at < plain.end(); at += width) {
     const Int128 value = std::byteswap(Load<Int128>(at)) >> 8 * (16 - width);
     stats.Widen(value, value);
@@ -250,7 +250,7 @@ void ColumnEncoder::FlushPage(bool is_last) {
   AppendLevels(repetitions_, repetition_max_, page);
   AppendLevels(definitions_, definition_max_, page);
   const bool coded = dictionary_open_ && value_count_ > 0 && EncodeWithDictionary(is_last, page);
-  if (!coded) NoteBounds(values_.view());
+  if (!coded) UpdateBounds(values_.view());
   if (kind_ == TypeKind::kBool) {
     std::memset(values_.Room(8), 0, 8);
     // The multiplication gathers the low bit of each of eight bytes into the top byte.
@@ -290,7 +290,7 @@ bool ColumnEncoder::EncodeWithDictionary(bool is_last, Buffer& page) {
     }
   }
   // The dictionary holds NaN once, so it cannot count them.
-  if (kind_ == TypeKind::kFloat || kind_ == TypeKind::kDouble) NoteBounds(values_.view());
+  if (kind_ == TypeKind::kFloat || kind_ == TypeKind::kDouble) UpdateBounds(values_.view());
   const int bit_width = std::max(std::bit_width(dictionary_.size() - 1), 1);
   page.Push(static_cast<uint8_t>(bit_width));
   AppendRle<uint32_t>(page, {indices, value_count_}, bit_width);
@@ -311,25 +311,26 @@ void ColumnEncoder::AppendLevels(const Buffer& levels, Level level_max, Buffer& 
   std::memcpy(page.data() + start, &size, sizeof(size));
 }
 
-void ColumnEncoder::NoteBounds(std::string_view plain) {
+void ColumnEncoder::UpdateBounds(std::string_view plain) {
   // Engines disagree on the order of UUIDs.
   if (plain.empty() || IsFixedBytes(kind_)) return;
   ColumnStats& stats = chunk_.stats;
   if (kind_ == TypeKind::kFloat || kind_ == TypeKind::kDouble) {
-    (width_ == 4 ? NoteReals<float> : NoteReals<double>)(plain, stats);
+    (width_ == 4 ? BoundReals<float> : BoundReals<double>)(plain, stats);
   } else if (width_ == 0) {
-    NoteBytes(plain, stats);
+    BoundBytes(plain, stats);
   } else if (is_wide_decimal_) {
-    NoteWideDecimals(plain, width_, stats);
+    BoundWideDecimals(plain, width_, stats);
   } else {
-    (width_ == 1 ? NoteIntegers<uint8_t> : (width_ == 4 ? NoteIntegers<int32_t> : NoteIntegers<int64_t>))(plain, stats);
+    (width_ == 1 ? BoundIntegers<uint8_t> : (width_ == 4 ? BoundIntegers<int32_t> : BoundIntegers<int64_t>))(plain,
+                                                                                                             stats);
   }
 }
 
 ColumnChunk ColumnEncoder::Finish(const std::function<void(std::string_view)>& write) {
   FlushPage(true);
   if (chunk_.dictionary_coded_pages > 0) {
-    if (kind_ != TypeKind::kFloat && kind_ != TypeKind::kDouble) NoteBounds(dictionary_.plain());
+    if (kind_ != TypeKind::kFloat && kind_ != TypeKind::kDouble) UpdateBounds(dictionary_.plain());
     Buffer page;
     chunk_.plain_bytes += AppendPage(page, codec_, kDictionaryPage, dictionary_.size(), kPlain, dictionary_.plain());
     chunk_.dictionary_bytes = std::ssize(page);

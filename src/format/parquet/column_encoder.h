@@ -71,7 +71,7 @@ class ColumnEncoder {
   void FlushPage(bool is_last);
   bool EncodeWithDictionary(bool is_last, Buffer& page);
   void AppendLevels(const Buffer& levels, Level level_max, Buffer& page) const;
-  void NoteBounds(std::string_view plain);
+  void UpdateBounds(std::string_view plain);
 
   TypeKind kind_;
   bool is_wide_decimal_;

@@ -16,7 +16,7 @@ constexpr size_t kFirstRows = 10;
 struct EnoughRows : std::exception {};
 
 struct Opened {
-  std::unique_ptr<Feed> feed;
+  std::unique_ptr<TargetProgress> progress;
   std::unique_ptr<SourceSet> sources;
 };
 
@@ -24,11 +24,11 @@ struct Opened {
 Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const Runtime& runtime) {
   for (int tries_left = 20;; --tries_left) {
     try {
-      Opened opened{std::make_unique<Feed>(config, runtime)};
+      Opened opened{std::make_unique<TargetProgress>(config, runtime)};
       if (with_source) {
-        opened.sources = std::make_unique<SourceSet>(*opened.feed, SourceMode::kPreview, runtime);
+        opened.sources = std::make_unique<SourceSet>(*opened.progress, SourceMode::kPreview, runtime);
       } else {
-        opened.feed->LoadState();
+        opened.progress->LoadState();
       }
       return opened;
     } catch (const Error& error) {
@@ -38,9 +38,9 @@ Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const R
 }
 
 // Gives the columns that the target would have.
-Schema TryTarget(Feed& feed, const Schema& schema, bool replaces) {
-  const auto writer = feed.target().Begin(schema, feed.TermsFor(feed.NewAttempt(), replaces));
-  writer->Settle();
+Schema TryTarget(TargetProgress& progress, const Schema& schema, bool replaces) {
+  const auto writer = progress.target().Begin(schema, progress.TermsFor(progress.NewAttempt(), replaces));
+  writer->Finish();
   return writer->schema();
 }
 
@@ -52,7 +52,7 @@ Preview PreviewOf(const Schema& schema, int64_t files, int64_t rows, const Split
           .rescued_rows = read.rescued_rows};
 }
 
-std::vector<std::string> FirstRows(Inputs& inputs, Feed& feed, const Schema& schema, const Schema& shown,
+std::vector<std::string> FirstRows(Inputs& inputs, TargetProgress& progress, const Schema& schema, const Schema& shown,
                                    const Runtime& runtime) {
   std::vector<std::string> lines;
   const auto show = [&](int, const RowBatch& read, const Array&) {
@@ -64,7 +64,7 @@ std::vector<std::string> FirstRows(Inputs& inputs, Feed& feed, const Schema& sch
     }
   };
   try {
-    RunPass(inputs, feed, {.rows = show, .threads = 1}, runtime);
+    RunPass(inputs, progress, {.rows = show, .threads = 1}, runtime);
   } catch (const EnoughRows&) {
     return lines;
   }
@@ -74,18 +74,18 @@ std::vector<std::string> FirstRows(Inputs& inputs, Feed& feed, const Schema& sch
 }  // namespace
 
 Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime) {
-  const auto [feed, sources] = OpenBesideLiveRun(config, true, runtime);
+  const auto [progress, sources] = OpenBesideLiveRun(config, true, runtime);
   auto inputs = sources->Plan(config.limits, false);
   if (!inputs) return {};
-  const Pass pass = Rehearse(*inputs, *feed, runtime);
+  const Pass pass = Rehearse(*inputs, *progress, runtime);
   pass.Fold(*inputs);
   Preview preview = PreviewOf(pass.schema, pass.files, pass.rows, pass.read);
   if (preview.schema.fields.empty()) return preview;
-  preview.schema = TryTarget(*feed, pass.schema, sources->replaces());
+  preview.schema = TryTarget(*progress, pass.schema, sources->replaces());
   Schema supplied = preview.schema;
   for (Field& column : supplied.fields) column.nullable |= config.target.upserts();
   std::erase_if(supplied.fields, [&](const Field& field) { return !pass.schema.Named(field.key()); });
-  preview.first_rows = FirstRows(*inputs, *feed, pass.schema, supplied, runtime);
+  preview.first_rows = FirstRows(*inputs, *progress, pass.schema, supplied, runtime);
   return preview;
 }
 
@@ -95,7 +95,7 @@ Preview PreviewSource(const SourceConfig& config, const BatchLimits& limits, con
   source->Start();
   const auto batch = IsTableSource(config, nullptr, runtime) ? nullptr : source->Plan(limits, {});
   if (!batch) return {};
-  const ReadResult read = SettleSchema(*batch, runtime);
+  const ReadResult read = ReadUntilSchemaFits(*batch, runtime);
   batch->Fold(read.reports);
   return PreviewOf(batch->schema(), batch->files(), read.total.rows, read.total);
 }
@@ -112,37 +112,38 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
     }
   };
   const bool has_target = check([&] {
-    const auto feed = OpenBesideLiveRun(config, false, runtime).feed;
-    for (const Location& place : {feed->target().location(), config.target.state_path.value_or(Location())}) {
+    const auto progress = OpenBesideLiveRun(config, false, runtime).progress;
+    for (const Location& place : {progress->target().location(), config.target.state_path.value_or(Location())}) {
       if (place.is_local()) RequireWritableFolder(place);
     }
-    feed->target().InputSchema();
-    if (!feed->progress().has_place() || feed->progress().root().is_local()) return;
-    if (!config.target.state_path) feed->SettleProgress();
-    if (!feed->progress().has_place()) return;
-    const Attempt probe = feed->NewAttempt();
-    feed->progress().WriteNote(probe);
-    feed->progress().RemoveNote(probe);
+    progress->target().InputSchema();
+    if (!progress->store().has_place() || progress->store().root().is_local()) return;
+    if (!config.target.state_path) progress->ClaimProgressFolder();
+    if (!progress->store().has_place()) return;
+    const Attempt probe = progress->NewAttempt();
+    progress->store().WriteIntent(probe);
+    progress->store().RemoveIntent(probe);
   });
   for (const SourceConfig& source : config.sources) {
     if (!has_target) check([&] { PreviewSource(source, {.bytes_max = kMiB, .files_max = 1}, runtime); });
   }
   check([&] {
     if (!has_target) return;
-    const auto [feed, sources] = OpenBesideLiveRun(config, true, runtime);
+    const auto [progress, sources] = OpenBesideLiveRun(config, true, runtime);
     auto inputs = sources->Plan({.bytes_max = std::min(config.limits.bytes_max, 16 * kMiB), .files_max = 100},
                                 config.sql.has_value());
-    const Pass pass = inputs ? Rehearse(*inputs, *feed, runtime) : Pass{config.sources[0].columns.value_or(Schema())};
+    const Pass pass =
+        inputs ? Rehearse(*inputs, *progress, runtime) : Pass{config.sources[0].columns.value_or(Schema())};
     if (inputs) pass.Fold(*inputs);
-    if (!pass.schema.fields.empty()) TryTarget(*feed, pass.schema, sources->replaces());
+    if (!pass.schema.fields.empty()) TryTarget(*progress, pass.schema, sources->replaces());
   });
   return problems;
 }
 
 PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime) {
-  const auto [feed, sources] = OpenBesideLiveRun(config, with_backlog, runtime);
-  return {feed->state(), feed->target().version(), sources ? std::optional(sources->MeasureBacklog()) : std::nullopt,
-          feed->target().rows_in_open_files()};
+  const auto [progress, sources] = OpenBesideLiveRun(config, with_backlog, runtime);
+  return {progress->state(), progress->target().version(),
+          sources ? std::optional(sources->MeasureBacklog()) : std::nullopt, progress->target().rows_in_open_files()};
 }
 
 }  // namespace lakefeed

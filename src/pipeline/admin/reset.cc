@@ -12,18 +12,18 @@ namespace lakefeed {
 namespace {
 
 // The state to go on from, for a request that may be there to mend it.
-State BaseState(Feed& feed, const ResetRequest& request, ResetResult& result) {
+State BaseState(TargetProgress& progress, const ResetRequest& request, ResetResult& result) {
   const bool replaces_cursor = request.rewind || request.skip_existing;
   if (!replaces_cursor && !request.accept_target) {
-    feed.LoadState();
-    return feed.state();
+    progress.LoadState();
+    return progress.state();
   }
-  const std::optional<Attempt> marker = feed.target().marker();
-  Attempt base = feed.progress().NewestAttempt();
+  const std::optional<Attempt> marker = progress.target().marker();
+  Attempt base = progress.store().NewestAttempt();
   // A log that was cut back names a state that may be gone by now.
-  if (marker && (base.batch <= marker->batch + 1 || feed.progress().Has(*marker))) base = *marker;
+  if (marker && (base.batch <= marker->batch + 1 || progress.store().Has(*marker))) base = *marker;
   try {
-    State state = feed.progress().Load(base);
+    State state = progress.store().Load(base);
     if (marker != base && !replaces_cursor) {
       result.warnings.push_back(fmt::format(
           "the table does not show that the batches up to {} are in it; rows of any that is not will be missing",
@@ -102,14 +102,15 @@ void AcceptPaths(const PipelineConfig& config, const std::vector<const SourceCon
                 "the stored progress has no such source at another path; `lakefeed status` lists those that it has");
 }
 
-void Restart(const SourceConfig& configured, bool at_latest, Feed& feed, State& next, const Runtime& runtime) {
+void Restart(const SourceConfig& configured, bool at_latest, TargetProgress& progress, State& next,
+             const Runtime& runtime) {
   SourceConfig restarted = configured;
   restarted.start = {.latest = at_latest};
   restarted.table.start = at_latest ? TableStart::kLatest : TableStart::kSnapshot;
-  const auto source = OpenSource(restarted, nullptr, SourceMode::kPreview, feed.progress(), runtime);
+  const auto source = OpenSource(restarted, nullptr, SourceMode::kPreview, progress.store(), runtime);
   source->Start();
   SourceState state = source->Stage(next.attempt);
-  SourceState* const stored = StoredState(feed.config(), configured, next);
+  SourceState* const stored = StoredState(progress.config(), configured, next);
   if (stored == nullptr) return next.sources.push_back(std::move(state));
   state.schema = stored->schema;
   *stored = std::move(state);
@@ -119,29 +120,29 @@ void Restart(const SourceConfig& configured, bool at_latest, Feed& feed, State& 
 
 ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& request, bool apply,
                           const Runtime& runtime) {
-  Feed feed(config, runtime);
-  if (!feed.progress().has_place())
+  TargetProgress progress(config, runtime);
+  if (!progress.store().has_place())
     throw Error(ErrorKind::kConfig, "the catalog has no table {}, so there is nothing to reset",
                 config.target.Describe());
   ResetResult result;
   const bool accepts_losses = request.accept_target || request.rewind || request.skip_existing;
-  if (const int64_t rows = accepts_losses ? feed.target().AcceptLosses() : 0; rows > 0) {
+  if (const int64_t rows = accepts_losses ? progress.target().AcceptLosses() : 0; rows > 0) {
     result.warnings.push_back(fmt::format("files with {} are not finished; any whose upload is gone is given up",
                                           CountOf(rows, "committed row")));
   }
-  if (apply) feed.target().Recover();
-  const int64_t newest = feed.progress().NewestAttempt().batch;
-  const int64_t committed = feed.target().marker().value_or(Attempt()).batch;
-  if ((feed.target().version() < 0 && !feed.target().HasRows(std::nullopt)) || newest + committed == 0) {
+  if (apply) progress.target().Recover();
+  const int64_t newest = progress.store().NewestAttempt().batch;
+  const int64_t committed = progress.target().marker().value_or(Attempt()).batch;
+  if ((progress.target().version() < 0 && !progress.target().HasRows(std::nullopt)) || newest + committed == 0) {
     throw Error(ErrorKind::kConfig,
                 "the pipeline '{}' has committed nothing to {}, so there is nothing to reset; to start afresh, delete "
                 "{} if it exists",
-                config.name, config.target.Describe(), feed.progress().root().ToString());
+                config.name, config.target.Describe(), progress.store().root().ToString());
   }
-  const State base = BaseState(feed, request, result);
+  const State base = BaseState(progress, request, result);
   // Past every stored state, so that none of them is taken for a sign of a lost marker.
   const int64_t batch = (newest > committed + 1 ? newest : std::max(committed, base.attempt.batch)) + 1;
-  State next = base.Successor({batch, feed.NewAttempt().tag});
+  State next = base.Successor({batch, progress.NewAttempt().tag});
   const std::vector<const SourceConfig*> chosen = ChooseSources(config, request);
 
   if (request.accept_target)
@@ -169,10 +170,10 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
   if (!apply) return result;
 
   for (const SourceConfig* source : chosen) {
-    if (request.rewind || request.skip_existing) Restart(*source, request.skip_existing, feed, next, runtime);
+    if (request.rewind || request.skip_existing) Restart(*source, request.skip_existing, progress, next, runtime);
   }
-  if (feed.target().marker()) PublishQuarantine(base, feed.progress(), config, runtime);
-  feed.CommitAlone(std::move(next), true);
+  if (progress.target().marker()) PublishQuarantine(base, progress.store(), config, runtime);
+  progress.CommitAlone(std::move(next), true);
   return result;
 }
 

@@ -241,19 +241,19 @@ void ReadSource(Value value, const std::string& folder, PipelineConfig& config) 
   value.ReadKeys(keys, {value.Has("table") || value.Has("catalog") ? "table" : "path"});
 }
 
-void ReadUpkeep(Value value, Upkeep& upkeep) {
+void ReadMaintenance(Value value, MaintenanceConfig& maintenance) {
   if (!value.is_map()) {
     const bool is_on = value.Flag();
-    upkeep = {is_on, is_on ? Upkeep::kUsualExpiryMs : Upkeep::kNever};
+    maintenance = {is_on, is_on ? MaintenanceConfig::kUsualExpiryMs : MaintenanceConfig::kNever};
     return;
   }
   const auto read_expire = [&](Value age) {
     const bool is_off = std::ranges::contains(std::array{"never", "false", "off"}, FoldCase(age.Text()));
-    upkeep.expire_ms = is_off ? Upkeep::kNever : age.DurationMs();
+    maintenance.expire_ms = is_off ? MaintenanceConfig::kNever : age.DurationMs();
   };
-  value.ReadKeys({{"compact", [&](Value v) { upkeep.compacts = v.Flag(); }},
+  value.ReadKeys({{"compact", [&](Value v) { maintenance.compacts = v.Flag(); }},
                   {"expire", read_expire},
-                  {"force", [&](Value v) { upkeep.is_forced = v.Flag(); }}});
+                  {"force", [&](Value v) { maintenance.is_forced = v.Flag(); }}});
 }
 
 void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
@@ -308,7 +308,7 @@ void ReadTarget(Value value, const std::string& folder, TargetConfig& target) {
       {"delete_when", read_condition},
       {"keep_deletes", [&](Value v) { target.upsert.keep_deletes_ms = v.DurationMs(); }},
       {"exclude", [&](Value list) { list.ForEachItem([&](Value v) { target.exclude.push_back(v.Text()); }); }},
-      {"maintenance", [&](Value v) { ReadUpkeep(v, target.upkeep); }},
+      {"maintenance", [&](Value v) { ReadMaintenance(v, target.maintenance); }},
       {"compression", read_codec},
       {"rolling", read_rolling},
       {"file_names", read_names},

@@ -33,7 +33,7 @@ class SharedProgress {
   // At the start of a run. May replace or drop stored cursors, and set where sources without one start.
   virtual void Adopt(Target& target, std::vector<SourceState>& stored, std::vector<SourceConfig>& sources) = 0;
   // For the commit of `next`. Throws kSuperseded if the other program has committed meanwhile.
-  virtual CommitNotes NotesFor(Target& target, const State& next) = 0;
+  virtual CommitProperties PropertiesFor(Target& target, const State& next) = 0;
   // The entries that Adopt has skipped so far. Thread-safe.
   virtual int64_t malformed_entries() const = 0;
 };

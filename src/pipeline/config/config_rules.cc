@@ -90,7 +90,7 @@ void ReadSql(const std::string& sql, PipelineConfig& config) {
   for (SourceConfig& source : config.sources) source.use.starts_batches = only_looks_up || !source.use.is_lookup;
 }
 
-void SettleMode(PipelineConfig& config) {
+void ResolveMode(PipelineConfig& config) {
   TargetConfig& target = config.target;
   const bool has_changes = std::ranges::any_of(
       config.sources, [](const SourceConfig& source) { return source.table.changes == Changes::kEmit; });
@@ -111,8 +111,8 @@ void SettleMode(PipelineConfig& config) {
     if (std::ranges::any_of(target.settings.key, is_it) || std::ranges::any_of(target.settings.ordering, is_it))
       throw Error(ErrorKind::kConfig, "`exclude` names '{}', which `key` or `ordering` needs to be stored", name);
   }
-  if (const int64_t age_ms = target.upkeep.expire_ms.value_or(Upkeep::kNever);
-      age_ms != Upkeep::kNever && age_ms < kExpiryAgeMinMs && !target.upkeep.is_forced) {
+  if (const int64_t age_ms = target.maintenance.expire_ms.value_or(MaintenanceConfig::kNever);
+      age_ms != MaintenanceConfig::kNever && age_ms < kExpiryAgeMinMs && !target.maintenance.is_forced) {
     throw Error(
         ErrorKind::kConfig,
         "an `expire` of {} could delete files that a live writer or reader needs; give at least {}, or if there "
@@ -125,7 +125,7 @@ void SettleMode(PipelineConfig& config) {
 void DropSecretProperties(TargetConfig& target) {
   std::erase_if(target.settings.properties, [](const auto& property) {
     if (!IsSecretSetting(property.first, property.second)) return false;
-    NoteSecret(property.second);
+    RegisterSecret(property.second);
     Warn("the property {} holds a secret, so it is not stored in the table", property.first);
     return true;
   });
@@ -177,7 +177,7 @@ void Complete(PipelineConfig& config) {
   }
   config.target.Check();
   DropSecretProperties(config.target);
-  SettleMode(config);
+  ResolveMode(config);
   if (!config.target.upsert.delete_when.empty()) CheckCondition(config.target.upsert.delete_when);
   KeepApart(config);
   if (config.sql) ReadSql(*config.sql, config);

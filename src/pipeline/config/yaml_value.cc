@@ -90,9 +90,9 @@ std::string YamlValue::SecretText(Variables& used) const {
   const std::string text = ExpandVariables(TextAsWritten(), &used);
   for (const auto& [name, value] : used) {
     const std::string shown = fmt::format("${{{}}}", name);
-    NoteSecret(value, shown);
+    RegisterSecret(value, shown);
     // SQL ends a string at a quote, and an error may then show a piece.
-    for (const std::string_view piece : SplitText(value, '\'')) NoteSecret(piece, shown);
+    for (const std::string_view piece : SplitText(value, '\'')) RegisterSecret(piece, shown);
   }
   return text;
 }

@@ -24,7 +24,7 @@ void ExplainColumns(const Schema& written, const Schema& before, const Target& t
 
 }  // namespace
 
-ClosedBatch CloseBatch(Feed& feed, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
+ClosedBatch CloseBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
                        const Pass& pass) {
   auto [files, deleted_keys, rows_updated, rows_deleted, rows_gained] = written.writer->Close();
   Tally tally{.batches = 1,
@@ -38,14 +38,14 @@ ClosedBatch CloseBatch(Feed& feed, SourceSet& sources, Inputs& inputs, Attempt a
               .rows_deleted = rows_deleted,
               .skipped_sources = std::ranges::count_if(inputs, [](const Input& input) { return !input.batch; })};
   for (const PendingFile& file : files) tally.output_bytes += file.bytes;
-  State next = feed.state().Successor(attempt);
+  State next = progress.state().Successor(attempt);
   next.sources = sources.Stage(inputs, attempt);
   next.deleted_keys = deleted_keys;
   next.quarantine = written.bad_records->Close();
   next.rows += tally.rows;
   if (sources.replaces() || sources.drops_cursors()) next.own_rows = 0;
   next.own_rows += rows_gained.value_or(tally.rows);
-  next.upserted = feed.config().target.upserts();
+  next.upserted = progress.config().target.upserts();
   next.bad_records += tally.bad_records;
   next.rescued_rows += tally.rescued_rows;
   return {tally, std::move(next), std::move(files)};
@@ -62,11 +62,11 @@ std::vector<ColumnChange> CompareColumns(const Schema& before, const Schema& aft
   return changes;
 }
 
-void ConcludeBatch(Feed& feed, SourceSet& sources, Inputs& inputs, const Written& written, const Tally& tally,
-                   const Schema& schema_before, const Runtime& runtime) {
-  PublishQuarantine(feed.state(), feed.progress(), feed.config(), runtime);
+void ConcludeBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, const Written& written,
+                   const Tally& tally, const Schema& schema_before, const Runtime& runtime) {
+  PublishQuarantine(progress.state(), progress.store(), progress.config(), runtime);
   sources.Accept(inputs, true);
-  ExplainColumns(written.writer->schema(), schema_before, feed.target());
+  ExplainColumns(written.writer->schema(), schema_before, progress.target());
   if (tally.rescued_rows > 0) {
     Warn("{} had values that do not fit their columns; those cells are null, and the values are in {}",
          CountOf(tally.rescued_rows, "row"), kRescuedColumn);
@@ -74,7 +74,7 @@ void ConcludeBatch(Feed& feed, SourceSet& sources, Inputs& inputs, const Written
   if (tally.bad_records > 0) {
     Warn("{} {}; one is {}", CountOf(tally.bad_records, "bad record"),
          written.bad_records->are_kept()
-             ? "quarantined in " + QuarantineFolder(feed.progress(), feed.config()).ToString()
+             ? "quarantined in " + QuarantineFolder(progress.store(), progress.config()).ToString()
              : "dropped",
          written.bad_records->first());
   }
@@ -91,20 +91,21 @@ bool Try(std::string_view what, const std::function<void()>& work) {
   }
 }
 
-bool TidyProgress(Feed& feed) {
+bool RemoveGarbage(TargetProgress& progress) {
   return Try("remove old progress and the files of failed attempts", [&] {
-    feed.progress().Tidy(feed.state(), [&](const FileFilter& has_lost) { feed.target().RemoveAttempts(has_lost); });
+    progress.store().RemoveGarbage(progress.state(),
+                                   [&](const FileFilter& has_lost) { progress.target().RemoveAttempts(has_lost); });
   });
 }
 
-void MaintainTarget(Feed& feed, const Tally& committed, int64_t previous_commit_ms) {
+void MaintainTarget(TargetProgress& progress, const Tally& committed, int64_t previous_commit_ms) {
   Try("compact the table or end its old versions",
-      [&] { feed.target().Maintain(committed.output_files, previous_commit_ms); });
-  TendTarget(feed);
+      [&] { progress.target().Maintain(committed.output_files, previous_commit_ms); });
+  CheckpointTarget(progress);
 }
 
-void TendTarget(Feed& feed) {
-  Try("write a checkpoint or clean old metadata", [&] { feed.target().Tend(); });
+void CheckpointTarget(TargetProgress& progress) {
+  Try("write a checkpoint or clean old metadata", [&] { progress.target().Checkpoint(); });
 }
 
 }  // namespace lakefeed

@@ -25,11 +25,11 @@ struct ClosedBatch {
 };
 
 // Closes the files, and stages the cursors of inputs that were folded.
-ClosedBatch CloseBatch(Feed& feed, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
+ClosedBatch CloseBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
                        const Pass& pass);
 // After it has landed: publishes the bad records, moves the sources on, and tells what a person should know.
-void ConcludeBatch(Feed& feed, SourceSet& sources, Inputs& inputs, const Written& written, const Tally& tally,
-                   const Schema& schema_before, const Runtime& runtime);
+void ConcludeBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, const Written& written,
+                   const Tally& tally, const Schema& schema_before, const Runtime& runtime);
 
 std::vector<ColumnChange> CompareColumns(const Schema& before, const Schema& after);
 
@@ -37,8 +37,8 @@ std::vector<ColumnChange> CompareColumns(const Schema& before, const Schema& aft
 bool Try(std::string_view what, const std::function<void()>& work);
 
 // Each of these is such work.
-bool TidyProgress(Feed& feed);
-void MaintainTarget(Feed& feed, const Tally& committed, int64_t previous_commit_ms);
-void TendTarget(Feed& feed);
+bool RemoveGarbage(TargetProgress& progress);
+void MaintainTarget(TargetProgress& progress, const Tally& committed, int64_t previous_commit_ms);
+void CheckpointTarget(TargetProgress& progress);
 
 }  // namespace lakefeed

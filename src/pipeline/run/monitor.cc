@@ -29,7 +29,7 @@ Monitor::Monitor(const PipelineConfig& config, const Runtime& runtime)
     reading_.sources.push_back({source.Label(), SourceIdentity(source)});
 }
 
-void Monitor::NoteOpened(const State& state, int64_t version) {
+void Monitor::OnOpened(const State& state, int64_t version) {
   const std::scoped_lock lock(mutex_);
   reading_.phase = Phase::kRunning;
   reading_.batch = state.attempt.batch;
@@ -37,7 +37,7 @@ void Monitor::NoteOpened(const State& state, int64_t version) {
   if (state.attempt.batch > 0) reading_.committed_ms = state.written_ms;
 }
 
-void Monitor::NoteBacklog(size_t source, const Backlog& backlog) {
+void Monitor::OnBacklog(size_t source, const Backlog& backlog) {
   const std::scoped_lock lock(mutex_);
   const int64_t now_ms = runtime_.clock->NowMs();
   reading_.sources[source].backlog = backlog;
@@ -53,13 +53,13 @@ void Monitor::NoteBacklog(size_t source, const Backlog& backlog) {
   }
 }
 
-void Monitor::NoteFailure(size_t source, std::string cause) {
+void Monitor::OnSourceFailure(size_t source, std::string cause) {
   const std::scoped_lock lock(mutex_);
   ++reading_.sources[source].failures;
   reading_.sources[source].failure = std::move(cause);
 }
 
-void Monitor::NoteCommit(CommitNotice commit) {
+void Monitor::OnCommit(CommitNotice commit) {
   const std::scoped_lock lock(mutex_);
   const int64_t now_ms = runtime_.clock->NowMs();
   reading_.batch = commit.batch;
@@ -78,18 +78,18 @@ void Monitor::NoteCommit(CommitNotice commit) {
   Remember(reading_.commits, now_ms, reading_.batch, std::move(commit));
 }
 
-void Monitor::NoteFiles(const Tally& files) {
+void Monitor::OnFilesFinished(const Tally& files) {
   const std::scoped_lock lock(mutex_);
   reading_.total.Add(files);
 }
 
-void Monitor::NoteTrouble(std::string cause) {
+void Monitor::OnOutage(std::string cause) {
   const std::scoped_lock lock(mutex_);
   if (reading_.trouble.empty()) ++reading_.outages;
   reading_.trouble = std::move(cause);
 }
 
-void Monitor::NoteProgress() {
+void Monitor::OnProgress() {
   const std::scoped_lock lock(mutex_);
   reading_.trouble.clear();
 }

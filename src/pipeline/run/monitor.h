@@ -68,16 +68,16 @@ class Monitor {
   std::atomic<int64_t> bytes = 0;
   std::atomic<int64_t> backlog_bytes = 0;
 
-  void NoteOpened(const State& state, int64_t version);
+  void OnOpened(const State& state, int64_t version);
   // After a look at a source, or a batch from it.
-  void NoteBacklog(size_t source, const Backlog& backlog);
-  void NoteFailure(size_t source, std::string cause);
-  void NoteCommit(CommitNotice commit);
+  void OnBacklog(size_t source, const Backlog& backlog);
+  void OnSourceFailure(size_t source, std::string cause);
+  void OnCommit(CommitNotice commit);
   // For files that are finished between commits.
-  void NoteFiles(const Tally& files);
-  // An outage lasts until NoteProgress.
-  void NoteTrouble(std::string cause);
-  void NoteProgress();
+  void OnFilesFinished(const Tally& files);
+  // An outage lasts until OnProgress.
+  void OnOutage(std::string cause);
+  void OnProgress();
 
   Reading Read() const;
 

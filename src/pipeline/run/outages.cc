@@ -24,10 +24,10 @@ bool IsLapse(const std::exception& error) {
 
 }  // namespace
 
-void Outages::NoteProgress() {
+void Outages::OnProgress() {
   if (!since_ms_) return;
   Info("going on, after {} of trouble", FormatDuration(SteadyMs() - *since_ms_));
-  monitor_.NoteProgress();
+  monitor_.OnProgress();
   is_denied_though_open_ = was_denied_though_open_ = false;
   since_ms_.reset();
   backoff_.reset();
@@ -45,7 +45,7 @@ bool Outages::Outlasts(const Error& error) {
   std::string cause = error.what();
   if (cause.ends_with(kAdviceToRetry)) cause.resize(cause.size() - kAdviceToRetry.size());
   if (!since_ms_) since_ms_ = SteadyMs();
-  monitor_.NoteTrouble(cause);
+  monitor_.OnOutage(cause);
   if (std::exchange(said_, cause) != cause) Warn("{}; nothing is lost, and the run waits and tries again", cause);
   return true;
 }

@@ -17,9 +17,9 @@ class Outages {
       : are_outlasted_(are_outlasted), monitor_(monitor), runtime_(runtime) {}
 
   // The target and the sources are open.
-  void NoteOpened() { is_open_ = was_ever_open_ = true; }
+  void OnOpened() { is_open_ = was_ever_open_ = true; }
   // A batch was committed, or a look found nothing to do.
-  void NoteProgress();
+  void OnProgress();
 
   // Whether to wait this failure out. If so it says so, though not twice in a row.
   bool Outlasts(const Error& error);

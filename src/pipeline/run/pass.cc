@@ -50,8 +50,8 @@ std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& ou
   return std::nullopt;
 }
 
-void CheckColumns(const Schema& produced, Feed& feed) {
-  const PipelineConfig& config = feed.config();
+void CheckColumns(const Schema& produced, TargetProgress& progress) {
+  const PipelineConfig& config = progress.config();
   const TargetConfig& target = config.target;
   if (produced.fields.empty()) return;
   if (target.upsert.mirrors && config.script && !produced.Named(kChangeTypeColumn) &&
@@ -64,8 +64,8 @@ void CheckColumns(const Schema& produced, Feed& feed) {
     if (!produced.Named(name))
       WarnOnce(fmt::format("`exclude` names '{}', and the rows have no such column yet", Excerpt(name)));
   }
-  if (!feed.is_refreshing() || target.columns) return;
-  for (const Field& stored : feed.target().InputSchema().fields) {
+  if (!progress.is_refreshing() || target.columns) return;
+  for (const Field& stored : progress.target().InputSchema().fields) {
     const auto given = produced.Match(stored.name);
     if (!given || stored.type.is_nested() || CanConvert(produced.fields[*given].type, stored.type)) continue;
     WarnOnce(fmt::format(
@@ -82,8 +82,8 @@ void Pass::Fold(Inputs& inputs) const {
   }
 }
 
-std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime) {
-  const PipelineConfig& config = feed.config();
+std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime) {
+  const PipelineConfig& config = progress.config();
   // Files without SQL were read as the target's types already.
   const bool has_own_types = config.script || (inputs[0].batch && inputs[0].batch->NewRows());
   Pass pass;
@@ -94,9 +94,9 @@ std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, co
   Schema produced;
   fitted.begin = [&](const Schema& schema) {
     produced = schema;
-    if (config.script) CheckColumns(produced, feed);
+    if (config.script) CheckColumns(produced, progress);
     if (has_own_types || config.target.columns || config.name_on_writing)
-      fit.emplace(schema, has_own_types ? feed.target().InputSchema() : Schema(), config);
+      fit.emplace(schema, has_own_types ? progress.target().InputSchema() : Schema(), config);
     pass.schema = fit ? fit->schema() : schema;
     return output.begin(pass.schema);
   };
@@ -104,9 +104,9 @@ std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, co
     rows += LengthOf(batch);
     output.rows(worker, fit ? fit->Apply(batch) : batch, arrivals);
   };
-  auto reads = config.script ? RunSql(inputs, feed, fitted, runtime) : Copy(inputs[0], fitted, runtime);
+  auto reads = config.script ? RunSql(inputs, progress, fitted, runtime) : Copy(inputs[0], fitted, runtime);
   if (!reads) return std::nullopt;
-  if (!config.script) CheckColumns(produced, feed);
+  if (!config.script) CheckColumns(produced, progress);
   pass.rows = rows;
   pass.reads = std::move(*reads);
   std::vector<SplitReport> totals;
@@ -120,9 +120,9 @@ std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, co
   return pass;
 }
 
-Pass Rehearse(Inputs& inputs, Feed& feed, const Runtime& runtime) {
+Pass Rehearse(Inputs& inputs, TargetProgress& progress, const Runtime& runtime) {
   for (;;) {
-    if (auto pass = RunPass(inputs, feed, {}, runtime)) return std::move(*pass);
+    if (auto pass = RunPass(inputs, progress, {}, runtime)) return std::move(*pass);
   }
 }
 

@@ -34,9 +34,9 @@ struct Pass {
 };
 
 // Gives nothing if it has revised the inputs: the output is then to be discarded, and the pass run again.
-std::optional<Pass> RunPass(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime);
+std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime);
 
 // Runs passes, keeping nothing, until one holds.
-Pass Rehearse(Inputs& inputs, Feed& feed, const Runtime& runtime);
+Pass Rehearse(Inputs& inputs, TargetProgress& progress, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -15,7 +15,7 @@
 namespace lakefeed {
 namespace {
 
-constexpr int kCommitsBetweenTidying = 16;
+constexpr int kCommitsBetweenGarbageRemovals = 16;
 constexpr uint64_t kRedoPauseMs = 50;
 // After a longer time, a batch first asks where the target is, rather than find out at its commit.
 constexpr int64_t kFreshTargetMs = kSecondMs;
@@ -39,7 +39,7 @@ struct Lasting {
   Monitor& monitor;
   Outages outages;
   Tally total = {};
-  Trail trail = {};
+  CommitsInDoubt commits = {};
   std::vector<std::pair<Attempt, CommitNotice>> in_doubt = {};
   bool has_open_files = false;
 };
@@ -54,23 +54,23 @@ class Run {
         lasting_(lasting),
         monitor_(lasting.monitor),
         total_(lasting.total),
-        feed_(config, runtime, &lasting.trail),
-        sources_(feed_, options.once ? SourceMode::kDrain : SourceMode::kFollow, runtime, &monitor_),
-        attempt_(feed_.NewAttempt()) {
-    monitor_.NoteOpened(feed_.state(), feed_.target().version());
-    lasting_.outages.NoteOpened();
+        progress_(config, runtime, &lasting.commits),
+        sources_(progress_, options.once ? SourceMode::kDrain : SourceMode::kFollow, runtime, &monitor_),
+        attempt_(progress_.NewAttempt()) {
+    monitor_.OnOpened(progress_.state(), progress_.target().version());
+    lasting_.outages.OnOpened();
     lasting_.has_open_files = false;
     Announce();
   }
 
   void Loop() {
     try {
-      Tidy();
+      RemoveGarbage();
       // The last run may have died between its commit and the upkeep after it.
-      if (feed_.state().attempt.batch > 0) TendTarget(feed_);
+      if (progress_.state().attempt.batch > 0) CheckpointTarget(progress_);
       while (total_.batches < options_.batches_max.value_or(INT64_MAX) && Step()) runtime_.ThrowIfStopped();
       Confirm();
-      if (total_.batches > 0) Tidy();
+      if (total_.batches > 0) RemoveGarbage();
     } catch (const Stopped&) {
       Announce();
       if (is_committing_) {
@@ -83,12 +83,12 @@ class Run {
     } catch (const Error& error) {
       // What follows can be slow to fail in its turn.
       lasting_.outages.Outlasts(error);
-      lasting_.has_open_files = feed_.target().rows_in_open_files().value_or(0) > 0;
+      lasting_.has_open_files = progress_.target().rows_in_open_files().value_or(0) > 0;
       if (error.kind() == ErrorKind::kSuperseded || error.kind() == ErrorKind::kBug) throw;
       // The old place may be gone already.
-      feed_.ThrowIfMoved();
+      progress_.ThrowIfMoved();
       // The winner of a race aborts the loser's uploads, and removes what only the loser's state still names.
-      if (error.kind() != ErrorKind::kConfig) feed_.ThrowIfSuperseded();
+      if (error.kind() != ErrorKind::kConfig) progress_.ThrowIfSuperseded();
       FinishFilesAfterFailure();
       throw;
     }
@@ -98,20 +98,20 @@ class Run {
       throw Error(ErrorKind::kUnavailable,
                   "stopped while storage was holding up the open files; the next run finishes them");
     }
-    DropNote();
+    DropIntent();
   }
 
  private:
   // Returns the time until the next file is due.
   int64_t Roll(bool all) {
-    const auto [files, next_due_ms] = feed_.target().Roll(all);
+    const auto [files, next_due_ms] = progress_.target().Roll(all);
     if (files.empty()) return next_due_ms;
     Tally tally{.output_files = std::ssize(files)};
     for (const PendingFile& file : files) tally.output_bytes += file.bytes;
     total_.Add(tally);
-    monitor_.NoteFiles(tally);
+    monitor_.OnFilesFinished(tally);
     Info("finished {} ({})", CountOf(tally.output_files, "file"), FormatBytes(tally.output_bytes));
-    TendTarget(feed_);
+    CheckpointTarget(progress_);
     return next_due_ms;
   }
 
@@ -128,7 +128,7 @@ class Run {
     }
   }
 
-  void Rest(int64_t milliseconds) {
+  void Pause(int64_t milliseconds) {
     while (milliseconds > 0) {
       const int64_t step_ms = std::min(milliseconds, Roll(false));
       runtime_.Sleep(step_ms);
@@ -145,12 +145,12 @@ class Run {
     }
     const bool commits_anyway = config_.commits_when_idle && (!options_.once || total_.batches == 0);
     auto inputs = sources_.Plan(config_.limits, commits_anyway);
-    if (attempt_.batch == feed_.state().attempt.batch) {
-      DropNote();
-      attempt_ = feed_.NewAttempt();
+    if (attempt_.batch == progress_.state().attempt.batch) {
+      DropIntent();
+      attempt_ = progress_.NewAttempt();
     }
     if (inputs) {
-      if (looked_ms - std::exchange(loaded_ms_, looked_ms) > kFreshTargetMs) feed_.ThrowIfMoved();
+      if (looked_ms - std::exchange(loaded_ms_, looked_ms) > kFreshTargetMs) progress_.ThrowIfMoved();
       const bool goes_on = Load(*inputs, looked_ms);
       // A run that keeps up has time for page faults.
       KeepSparePages(options_.once || !sources_.backlog().empty());
@@ -161,18 +161,19 @@ class Run {
     } else {
       Confirm();
     }
-    lasting_.outages.NoteProgress();
-    const int64_t rest_ms = std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.rest_ms(), int64_t{1}});
-    Rest(std::min(rest_ms, kConfirmAfterMs));
+    lasting_.outages.OnProgress();
+    const int64_t pause_ms =
+        std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.pause_ms(), int64_t{1}});
+    Pause(std::min(pause_ms, kConfirmAfterMs));
     if (sources_.holds_input()) Confirm();
-    Rest(rest_ms - kConfirmAfterMs);
+    Pause(pause_ms - kConfirmAfterMs);
     return true;
   }
 
   // Reads the target back, and only then lets the sources release the input of the commits so far.
   void Confirm() {
     if (!std::exchange(unconfirmed_, false) && !sources_.holds_input()) return;
-    feed_.RequireStanding();
+    progress_.RequireStillCommitted();
     sources_.Release();
   }
 
@@ -181,15 +182,15 @@ class Run {
     // With no source to give the SQL its columns, there is at most the last cursors to commit again.
     if (std::ranges::none_of(inputs, [](const Input& input) { return input.batch != nullptr; }))
       return CommitAgain(inputs, started_ms);
-    if (feed_.target().must_be_created()) {
-      const Pass pass = Rehearse(inputs, feed_, runtime_);
+    if (progress_.target().must_be_created()) {
+      const Pass pass = Rehearse(inputs, progress_, runtime_);
       if (!IsFinished(inputs)) return true;
       if (config_.script && !pass.has_news) {
         pass.Fold(inputs);
         sources_.Accept(inputs, false);
         return pass.files > 0;
       }
-      if (!pass.schema.fields.empty()) feed_.CreateTarget(pass.schema);
+      if (!pass.schema.fields.empty()) progress_.CreateTarget(pass.schema);
     }
     Written written;
     while (!written.pass) {
@@ -204,16 +205,16 @@ class Run {
     }
     pass.Fold(inputs);
     if (sources_.replaces() && pass.rows == (written.writer ? written.bad_records->rows() : 0) &&
-        feed_.target().version() >= 0)
+        progress_.target().version() >= 0)
       BeforeEmptying(written);
-    if (sources_.replaces() && !pass.has_news && feed_.target().version() >= 0) {
+    if (sources_.replaces() && !pass.has_news && progress_.target().version() >= 0) {
       pass.has_news = true;
-      if (!written.writer) written.writer = feed_.target().Begin({}, feed_.TermsFor(attempt_, true));
+      if (!written.writer) written.writer = progress_.target().Begin({}, progress_.TermsFor(attempt_, true));
     }
     if (!pass.has_news) {
       // SQL can make rows of nothing, as count(*) does.
       if (pass.rows > 0) Discard(written);
-      if (config_.commits_when_idle && feed_.target().version() >= 0) return CommitAgain(inputs, started_ms);
+      if (config_.commits_when_idle && progress_.target().version() >= 0) return CommitAgain(inputs, started_ms);
       sources_.Accept(inputs, false);  // stored with the next commit
     } else if (!written.writer) {
       throw Error(ErrorKind::kData,
@@ -250,41 +251,42 @@ class Run {
   }
 
   bool CommitAgain(Inputs& inputs, int64_t started_ms) {
-    if (feed_.target().version() < 0) return false;
-    Written written{feed_.target().Begin({}, feed_.TermsFor(attempt_, false)), NewBadRecords([] {})};
+    if (progress_.target().version() < 0) return false;
+    Written written{progress_.target().Begin({}, progress_.TermsFor(attempt_, false)), NewBadRecords([] {})};
     Commit(inputs, written, {}, started_ms);
     return true;
   }
 
   std::unique_ptr<BadRecords> NewBadRecords(std::function<void()> before_keeping) {
-    return std::make_unique<BadRecords>(config_, feed_.progress(), attempt_, std::move(before_keeping));
+    return std::make_unique<BadRecords>(config_, progress_.store(), attempt_, std::move(before_keeping));
   }
 
   Written Write(Inputs& inputs) {
     monitor_.rows = total_.rows;
     monitor_.backlog_bytes = sources_.backlog().bytes;
-    const auto start_note = [this, once = std::make_shared<std::once_flag>()] {
+    const auto start_intent = [this, once = std::make_shared<std::once_flag>()] {
       std::call_once(*once, [&] {
-        if (note_) return;
-        note_ = attempt_;
-        noting_ = Meanwhile(feed_.progress().root(), [this, first = attempt_] { feed_.progress().WriteNote(first); });
+        if (intent_) return;
+        intent_ = attempt_;
+        storing_intent_ =
+            Meanwhile(progress_.store().root(), [this, first = attempt_] { progress_.store().WriteIntent(first); });
       });
     };
-    const auto leave_note = [this, start_note] {
-      start_note();
-      noting_.get();
+    const auto store_intent = [this, start_intent] {
+      start_intent();
+      storing_intent_.get();
     };
-    Written written{.bad_records = NewBadRecords(leave_note)};
+    Written written{.bad_records = NewBadRecords(store_intent)};
     const auto begin = [&](const Schema& schema) {
-      BatchTerms terms = feed_.TermsFor(attempt_, sources_.replaces());
+      BatchTerms terms = progress_.TermsFor(attempt_, sources_.replaces());
       terms.set_aside = std::bind_front(&BadRecords::AddRow, written.bad_records.get());
       terms.name_inputs = [&inputs] { return NameInputs(inputs); };
-      written.writer = feed_.target().Begin(schema, terms);
-      feed_.progress().root().is_local() ? leave_note() : start_note();
+      written.writer = progress_.target().Begin(schema, terms);
+      progress_.store().root().is_local() ? store_intent() : start_intent();
       return written.writer->batch_bytes();
     };
     const auto write = [&](int worker, const RowBatch& rows, const Array& arrivals) {
-      leave_note();
+      store_intent();
       written.writer->Write(worker, rows, arrivals);
       monitor_.rows += LengthOf(rows);
     };
@@ -296,9 +298,9 @@ class Run {
       monitor_.backlog_bytes -= bytes;
     };
     try {
-      written.pass = RunPass(inputs, feed_, {begin, write, set_aside, count}, runtime_);
-      if (written.writer) leave_note();
-      if (written.pass && written.pass->has_news && written.writer) written.writer->Settle();
+      written.pass = RunPass(inputs, progress_, {begin, write, set_aside, count}, runtime_);
+      if (written.writer) store_intent();
+      if (written.pass && written.pass->has_news && written.writer) written.writer->Finish();
     } catch (...) {
       Try("remove the files of the abandoned batch", [&] { Discard(written); });
       throw;
@@ -310,18 +312,18 @@ class Run {
   void Discard(Written& written) {
     written.bad_records.reset();
     if (written.writer) written.writer->Discard();
-    DropNote();
-    attempt_ = feed_.NewAttempt();
+    DropIntent();
+    attempt_ = progress_.NewAttempt();
   }
 
   void Commit(Inputs& inputs, Written& written, const Pass& pass, int64_t started_ms) {
-    const int64_t previous_commit_ms = feed_.state().written_ms;
-    const Schema schema_before = feed_.target().InputSchema();
+    const int64_t previous_commit_ms = progress_.state().written_ms;
+    const Schema schema_before = progress_.target().InputSchema();
     is_committing_ = true;
-    auto [tally, next, files] = CloseBatch(feed_, sources_, inputs, attempt_, written, pass);
+    auto [tally, next, files] = CloseBatch(progress_, sources_, inputs, attempt_, written, pass);
     // The commit removes the files that were there just now, which may be more than at the start of the batch.
-    if (feed_.is_refreshing() && !config_.may_lose_rows && config_.target.mode != WriteMode::kOverwrite) {
-      if (const auto foreign = FindForeignRows(feed_)) {
+    if (progress_.is_refreshing() && !config_.may_lose_rows && config_.target.mode != WriteMode::kOverwrite) {
+      if (const auto foreign = FindForeignRows(progress_)) {
         Discard(written);
         RefuseRefresh(config_, {*foreign});
       }
@@ -331,7 +333,7 @@ class Run {
               .duration_ms = SteadyMs() - started_ms,
               .tally = tally,
               .bad_samples = written.bad_records->samples()};
-    if (feed_.Commit(std::move(next), *written.writer, files) != CommitOutcome::kLanded) {
+    if (progress_.Commit(std::move(next), *written.writer, files) != CommitOutcome::kLanded) {
       lasting_.in_doubt.pop_back();
       return StandBack();
     }
@@ -340,36 +342,37 @@ class Run {
     outdated_batches_ = 0;
     // With a backlog there is no rest, so the input of each batch goes once the next has been committed.
     if (sources_.holds_input()) {
-      feed_.RequireStanding();
+      progress_.RequireStillCommitted();
       sources_.Release();
     }
-    notice.column_changes = CompareColumns(schema_before, feed_.target().InputSchema());
-    ConcludeBatch(feed_, sources_, inputs, written, tally, schema_before, runtime_);
+    notice.column_changes = CompareColumns(schema_before, progress_.target().InputSchema());
+    ConcludeBatch(progress_, sources_, inputs, written, tally, schema_before, runtime_);
     notice.duration_ms = SteadyMs() - started_ms;
     Announce();
-    lasting_.outages.NoteProgress();
-    if (note_ == attempt_ || attempt_.batch % kCommitsBetweenTidying == 0) Tidy();
+    lasting_.outages.OnProgress();
+    if (intent_ == attempt_ || attempt_.batch % kCommitsBetweenGarbageRemovals == 0) RemoveGarbage();
     ++attempt_.batch;
-    MaintainTarget(feed_, tally, previous_commit_ms);
+    MaintainTarget(progress_, tally, previous_commit_ms);
   }
 
   // Counts the commit that the state shows to have landed, be it long after it was offered.
   void Announce() {
     for (auto& [attempt, notice] : lasting_.in_doubt) {
-      if (attempt != feed_.state().attempt) continue;
-      notice.version = feed_.target().version();
+      if (attempt != progress_.state().attempt) continue;
+      notice.version = progress_.target().version();
       notice.backlog = sources_.backlog();
       total_.Add(notice.tally);
       if (options_.on_commit) options_.on_commit(notice);
-      monitor_.NoteCommit(std::move(notice));
+      monitor_.OnCommit(std::move(notice));
     }
-    std::erase_if(lasting_.in_doubt, [&](const auto& each) { return each.first.batch <= feed_.state().attempt.batch; });
+    std::erase_if(lasting_.in_doubt,
+                  [&](const auto& each) { return each.first.batch <= progress_.state().attempt.batch; });
   }
 
   // After a commit that did not land. Its files stay until a committed state proves that it lost.
   void StandBack() {
-    Try("note the files of the lost batch", [&] { feed_.progress().WriteNote(attempt_); });
-    feed_.RequireStanding();
+    Try("note the files of the lost batch", [&] { progress_.store().WriteIntent(attempt_); });
+    progress_.RequireStillCommitted();
     if (++outdated_batches_ == kOutdatedBatchesMax) {
       throw Error(ErrorKind::kUnavailable,
                   "cannot commit to {}: other writers keep changing or vacuuming it; try again later",
@@ -377,23 +380,23 @@ class Run {
     }
     Info("{} was changed while batch {} was being written; writing it again", config_.target.Describe(),
          attempt_.batch);
-    note_.reset();
+    intent_.reset();
     is_committing_ = false;
-    attempt_ = feed_.NewAttempt();
+    attempt_ = progress_.NewAttempt();
     // So that two writers of the same keys drift apart.
     runtime_.Sleep(static_cast<int64_t>(runtime_.random->Next() % (kRedoPauseMs * outdated_batches_)));
   }
 
-  void Tidy() {
-    if (feed_.state().attempt.batch == 0 || feed_.state().attempt == tidied_) return;
-    if (TidyProgress(feed_)) tidied_ = feed_.state().attempt;
+  void RemoveGarbage() {
+    if (progress_.state().attempt.batch == 0 || progress_.state().attempt == collected_) return;
+    if (lakefeed::RemoveGarbage(progress_)) collected_ = progress_.state().attempt;
   }
 
   // Only when every file of this tag is committed or deleted.
-  void DropNote() {
-    if (const auto note = std::exchange(note_, std::nullopt)) {
-      noting_.wait();
-      Try("remove a note in the progress", [&] { feed_.progress().RemoveNote(*note); });
+  void DropIntent() {
+    if (const auto intent = std::exchange(intent_, std::nullopt)) {
+      storing_intent_.wait();
+      Try("remove a note in the progress", [&] { progress_.store().RemoveIntent(*intent); });
     }
   }
 
@@ -403,13 +406,13 @@ class Run {
   Lasting& lasting_;
   Monitor& monitor_;
   Tally& total_;
-  Feed feed_;
+  TargetProgress progress_;
   SourceSet sources_;
 
   Attempt attempt_;
-  std::optional<Attempt> note_;      // of the present tag
-  std::shared_future<void> noting_;  // no file may be written before this has ended
-  Attempt tidied_;
+  std::optional<Attempt> intent_;            // of the present tag
+  std::shared_future<void> storing_intent_;  // no file may be written before this has ended
+  Attempt collected_;
   bool is_committing_ = false;
   bool unconfirmed_ = false;  // nothing has shown yet that the last commit was not overwritten
   int64_t loaded_ms_ = SteadyMs();
@@ -434,7 +437,7 @@ Tally RunPipeline(const PipelineConfig& config, const RunOptions& options, const
       Info("{}; going on there", move.what());
     } catch (const OtherDecision& other) {
       const Attempt decided = Attempt::FromNumber(other.marker);
-      if (!std::ranges::contains(lasting.trail.in_doubt, decided)) throw;
+      if (!std::ranges::contains(lasting.commits.in_doubt, decided)) throw;
       Info("the commit of batch {} has landed late; going on from there", decided.batch);
     } catch (const Stopped&) {
       if (lasting.in_doubt.empty() && !lasting.has_open_files) return lasting.total;

@@ -29,13 +29,13 @@ std::vector<size_t> RescueWatch::ColumnsIn(const Schema& output, const std::opti
   return columns;
 }
 
-void RescueWatch::NoteInput(const Array& rescued) {
+void RescueWatch::ObserveInput(const Array& rescued) {
   if (rescued->type->id() != arrow::Type::STRING) return;
   const std::scoped_lock lock(mutex_);
   AddHashes(*rescued, went_in_);
 }
 
-void RescueWatch::NoteOutput(const RowBatch& rows, const std::vector<size_t>& columns) {
+void RescueWatch::ObserveOutput(const RowBatch& rows, const std::vector<size_t>& columns) {
   for (const size_t column : columns) {
     const std::scoped_lock lock(mutex_);
     count_out_ += AddHashes(*ChildOf(rows, column), came_out_);

@@ -15,8 +15,8 @@ class RescueWatch {
   // Those of an output's columns that hold rescued values, and will be written.
   static std::vector<size_t> ColumnsIn(const Schema& output, const std::optional<Schema>& declared);
 
-  void NoteInput(const Array& rescued);
-  void NoteOutput(const RowBatch& rows, const std::vector<size_t>& columns);
+  void ObserveInput(const Array& rescued);
+  void ObserveOutput(const RowBatch& rows, const std::vector<size_t>& columns);
   bool AllCameOut(int64_t rescued_rows) const;
 
  private:

@@ -70,12 +70,12 @@ void RequireSameMode(const PipelineConfig& config, const State& state) {
               config.name, config.target.Describe());
 }
 
-std::optional<std::string> FindForeignRows(Feed& feed) {
-  const auto [rows, in_others_files, may_be_mixed] = feed.target().CountRows();
+std::optional<std::string> FindForeignRows(TargetProgress& progress) {
+  const auto [rows, in_others_files, may_be_mixed] = progress.target().CountRows();
   if (in_others_files > 0)
     return fmt::format("another engine or pipeline wrote the files of {}, out of {}", CountOf(in_others_files, "row"),
                        FormatCount(rows));
-  if (const int64_t unexplained = rows - std::max<int64_t>(feed.state().own_rows, 0); unexplained > 0) {
+  if (const int64_t unexplained = rows - std::max<int64_t>(progress.state().own_rows, 0); unexplained > 0) {
     return fmt::format(
         "{} out of {} came from another writer, or from input that a reset or a removed source has forgotten",
         CountOf(unexplained, "row"), FormatCount(rows));

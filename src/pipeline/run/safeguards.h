@@ -18,7 +18,7 @@ void RequireNoPredecessor(const PipelineConfig& config, const Runtime& runtime);
 void RequireSameMode(const PipelineConfig& config, const State& state);
 
 // Says which of the target's rows the pipeline cannot show to be its own, if any.
-std::optional<std::string> FindForeignRows(Feed& feed);
+std::optional<std::string> FindForeignRows(TargetProgress& progress);
 // Throws kConfig, with these reasons, for a full refresh that would not bring back all rows.
 [[noreturn]] void RefuseRefresh(const PipelineConfig& config, const std::vector<std::string>& losses);
 

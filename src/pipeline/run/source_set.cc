@@ -26,17 +26,17 @@ bool HasInput(const Input& input) { return input.batch && (input.batch->is_news(
 
 }  // namespace
 
-SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime, Monitor* monitor)
-    : feed_(feed), mode_(mode), runtime_(runtime), monitor_(monitor), replaces_(feed.is_refreshing()) {
-  const PipelineConfig& config = feed.config();
-  feed.Open(mode);
+SourceSet::SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& runtime, Monitor* monitor)
+    : progress_(progress), mode_(mode), runtime_(runtime), monitor_(monitor), replaces_(progress.is_refreshing()) {
+  const PipelineConfig& config = progress.config();
+  progress.Open(mode);
   std::vector<SourceConfig> sources = config.sources;
-  std::vector<SourceState> stored = feed.state().sources;
-  if (config.shared_progress) config.shared_progress->Adopt(feed.target(), stored, sources);
+  std::vector<SourceState> stored = progress.state().sources;
+  if (config.shared_progress) config.shared_progress->Adopt(progress.target(), stored, sources);
   const std::vector<std::optional<size_t>> matches = MatchSources(sources, stored);
   for (size_t i = 0; i < sources.size(); ++i) {
     Slot& slot = slots_.emplace_back(std::move(sources[i]), matches[i].transform([&](size_t j) { return stored[j]; }));
-    if (!feed.target().location().empty()) slot.config.excluded.push_back(feed.target().location());
+    if (!progress.target().location().empty()) slot.config.excluded.push_back(progress.target().location());
     if (slot.stored && slot.stored->counts.contains(kFailuresCount))
       slot.failures = slot.stored->counts[kFailuresCount];
     RequireSamePlace(slot);
@@ -55,13 +55,13 @@ SourceSet::SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime, Monito
 }
 
 void SourceSet::RequireSafeStart() {
-  const PipelineConfig& config = feed_.config();
+  const PipelineConfig& config = progress_.config();
   if (std::exchange(has_checked_start_, true) || config.shared_progress) return;
-  RequireSameMode(config, feed_.state());
-  const bool is_new = feed_.state().attempt.batch == 0 && feed_.state().sources.empty();
+  RequireSameMode(config, progress_.state());
+  const bool is_new = progress_.state().attempt.batch == 0 && progress_.state().sources.empty();
   const auto has_start = [](const SourceConfig& source) { return source.start.is_given || source.use.is_lookup; };
   if (!is_new || replaces_ || config.target.mode == WriteMode::kOverwrite ||
-      std::ranges::all_of(config.sources, has_start) || !feed_.target().HasRows(std::nullopt))
+      std::ranges::all_of(config.sources, has_start) || !progress_.target().HasRows(std::nullopt))
     return;
   RequireNoPredecessor(config, runtime_);
   if (mode_ == SourceMode::kPreview || config.target.upserts()) return;
@@ -72,9 +72,9 @@ void SourceSet::RequireSafeStart() {
 }
 
 void SourceSet::RequireNoLosses() {
-  const PipelineConfig& config = feed_.config();
+  const PipelineConfig& config = progress_.config();
   std::vector<std::string> losses;
-  if (const auto foreign = FindForeignRows(feed_)) losses.push_back(*foreign);
+  if (const auto foreign = FindForeignRows(progress_)) losses.push_back(*foreign);
   for (const std::string& name : dropped_)
     losses.push_back(fmt::format("the source '{}' is no longer in the pipeline", name));
   for (const Slot& slot : slots_) {
@@ -91,8 +91,8 @@ void SourceSet::RequireNoLosses() {
 void SourceSet::RequireSamePlace(const Slot& slot) const {
   const std::string identity = SourceIdentity(slot.config);
   if (!slot.stored || slot.stored->identity == identity || slot.stored->cursor == "null") return;
-  const PipelineConfig& config = feed_.config();
-  const bool was_anothers = std::ranges::contains(feed_.state().sources, identity, &SourceState::identity);
+  const PipelineConfig& config = progress_.config();
+  const bool was_anothers = std::ranges::contains(progress_.state().sources, identity, &SourceState::identity);
   throw Error(
       ErrorKind::kData,
       "the source '{}' of the pipeline '{}' was {} and is now {}. {}To accept that, run `lakefeed reset{}{} "
@@ -107,7 +107,7 @@ void SourceSet::RequireSamePlace(const Slot& slot) const {
 
 bool SourceSet::Open(Slot& slot) {
   const SourceState* const stored = slot.stored ? &*slot.stored : nullptr;
-  auto source = OpenSource(slot.config, stored, mode_, feed_.progress(), runtime_);
+  auto source = OpenSource(slot.config, stored, mode_, progress_.store(), runtime_);
   bool must_store = false;
   try {
     if (stored != nullptr && (HasCursor(*stored) || slot.config.use.is_lookup)) {
@@ -116,7 +116,7 @@ bool SourceSet::Open(Slot& slot) {
       must_store = source->Start();
     }
   } catch (const DamagedFile& damage) {
-    feed_.ThrowDamaged(damage);
+    progress_.ThrowDamaged(damage);
   }
   slot.source = std::move(source);
   return must_store;
@@ -128,12 +128,12 @@ bool SourceSet::OpenClosed() {
     slot.failure.clear();
     if (!slot.source) Resolving(slot, [&] { must_store |= Open(slot); });
   }
-  if (must_store && mode_ != SourceMode::kPreview && !feed_.config().shared_progress) StoreStart();
+  if (must_store && mode_ != SourceMode::kPreview && !progress_.config().shared_progress) StoreStart();
   return must_store;
 }
 
 void SourceSet::StoreStart() {
-  feed_.StoreStart([&](Attempt attempt) {
+  progress_.StoreStart([&](Attempt attempt) {
     std::vector<SourceState> states;
     for (Slot& slot : slots_) {
       const bool is_new = slot.source && !(slot.stored && HasCursor(*slot.stored));
@@ -148,7 +148,7 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
   try {
     if (slot.failure.empty()) work();
   } catch (const Error& error) {
-    if (monitor_ != nullptr) monitor_->NoteFailure(&slot - slots_.data(), error.what());
+    if (monitor_ != nullptr) monitor_->OnSourceFailure(&slot - slots_.data(), error.what());
     const auto* const failure = dynamic_cast<const SchemaFailure*>(&error);
     // Without one source, its rows would leave a table that is replaced.
     if (failure == nullptr || replaces_ || (slots_.size() == 1 && !slot.config.skips_schema_failure)) throw;
@@ -169,26 +169,26 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
 
 void SourceSet::ReportBacklogs() const {
   for (size_t i = 0; monitor_ != nullptr && i < slots_.size(); ++i) {
-    if (slots_[i].source && slots_[i].failure.empty()) monitor_->NoteBacklog(i, slots_[i].source->backlog());
+    if (slots_[i].source && slots_[i].failure.empty()) monitor_->OnBacklog(i, slots_[i].source->backlog());
   }
 }
 
 Schema SourceSet::TargetColumns() const {
-  const PipelineConfig& config = feed_.config();
+  const PipelineConfig& config = progress_.config();
   if (config.script) return {};
-  Schema hints = config.target.columns.value_or(feed_.target().InputSchema());
+  Schema hints = config.target.columns.value_or(progress_.target().InputSchema());
   // A row that deletes needs only its key.
   for (Field& column : hints.fields) column.nullable |= config.target.upserts();
   return hints;
 }
 
 std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
-  if (!feed_.config().script) return slot.source->Plan(limits, TargetColumns());
+  if (!progress_.config().script) return slot.source->Plan(limits, TargetColumns());
   for (;;) {
     auto batch = slot.source->Plan(limits, {});
     if (!batch || batch->splits().empty() || !batch->schema().fields.empty()) return batch;
     // SQL cannot take files that show no column, so they are passed if they prove empty.
-    const ReadResult read = SettleSchema(*batch, runtime_);
+    const ReadResult read = ReadUntilSchemaFits(*batch, runtime_);
     if (!batch->schema().fields.empty()) return batch;
     if (read.total.rows + read.total.bad_records > 0) ThrowNoColumns(slot.config);
     batch->Fold(read.reports);
@@ -198,15 +198,16 @@ std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& l
 
 std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_idle) {
   RequireSafeStart();
-  if (!replaces_ && feed_.config().target.mode != WriteMode::kOverwrite) return PlanNew(limits, even_if_idle);
+  if (!replaces_ && progress_.config().target.mode != WriteMode::kOverwrite) return PlanNew(limits, even_if_idle);
   replaces_ = replaces_ || PlanNew(kGlance, even_if_idle);
   return replaces_ ? std::optional(PlanAll()) : std::nullopt;
 }
 
-std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& pins) {
+std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& saved_plans) {
   Inputs inputs;
   for (Slot& slot : slots_) {
-    auto batch = slot.source ? slot.source->Replan(Json::parse(pins.at(inputs.size())), TargetColumns()) : nullptr;
+    auto batch =
+        slot.source ? slot.source->Replan(Json::parse(saved_plans.at(inputs.size())), TargetColumns()) : nullptr;
     if (!batch) return std::nullopt;
     inputs.emplace_back(&slot.config, std::move(batch), slot.stored ? &*slot.stored : nullptr);
   }
@@ -215,20 +216,20 @@ std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& pins) {
 
 Inputs SourceSet::PlanAll() {
   // Later tries have sources that start afresh, and know nothing of what was loaded.
-  if (feed_.is_refreshing() && feed_.config().target.mode != WriteMode::kOverwrite &&
+  if (progress_.is_refreshing() && progress_.config().target.mode != WriteMode::kOverwrite &&
       !std::exchange(has_checked_losses_, true))
     RequireNoLosses();
   for (Slot& slot : slots_) {
     // What was there at the first run is input too.
     slot.config.start.latest = false;
     slot.config.table.start = TableStart::kSnapshot;
-    slot.source = OpenSource(slot.config, slot.stored ? &*slot.stored : nullptr, mode_, feed_.progress(), runtime_);
+    slot.source = OpenSource(slot.config, slot.stored ? &*slot.stored : nullptr, mode_, progress_.store(), runtime_);
     slot.source->Start();
   }
   Inputs inputs = PlanNew(kEverything, true).value_or(Inputs());
-  if (feed_.is_refreshing() && feed_.target().version() >= 0 && std::ranges::none_of(inputs, HasInput)) {
+  if (progress_.is_refreshing() && progress_.target().version() >= 0 && std::ranges::none_of(inputs, HasInput)) {
     throw Error(ErrorKind::kConfig, "the sources hold nothing, so a full refresh would empty {}; correct their paths",
-                feed_.config().target.Describe());
+                progress_.config().target.Describe());
   }
   return inputs;
 }
@@ -268,7 +269,7 @@ std::optional<Inputs> SourceSet::PlanNew(const BatchLimits& limits, bool even_if
     return slot.source && slot.config.table.start == TableStart::kAtVersion &&
            !(slot.stored && HasCursor(*slot.stored));
   };
-  if (!makes_batch && mode_ != SourceMode::kPreview && feed_.config().shared_progress &&
+  if (!makes_batch && mode_ != SourceMode::kPreview && progress_.config().shared_progress &&
       std::ranges::any_of(slots_, has_unstored_start))
     StoreStart();
   return makes_batch ? std::optional(std::move(inputs)) : std::nullopt;
@@ -293,7 +294,7 @@ std::vector<SourceState> SourceSet::Stage(Inputs& inputs, Attempt attempt) {
 void SourceSet::Accept(Inputs& inputs, bool was_committed) {
   replaces_ = false;
   if (was_committed) dropped_.clear();
-  feed_.EndRefresh();
+  progress_.EndRefresh();
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].batch) inputs[i].batch->Accept();
     if (was_committed) slots_[i].stored = staged_[i];
@@ -325,10 +326,10 @@ Backlog SourceSet::MeasureBacklog() {
   return backlog;
 }
 
-int64_t SourceSet::rest_ms() const {
-  int64_t rest_ms = 0;
-  for (const Slot& slot : slots_) rest_ms += slot.source ? slot.source->rest_ms() : 0;
-  return rest_ms;
+int64_t SourceSet::pause_ms() const {
+  int64_t pause_ms = 0;
+  for (const Slot& slot : slots_) pause_ms += slot.source ? slot.source->pause_ms() : 0;
+  return pause_ms;
 }
 
 }  // namespace lakefeed

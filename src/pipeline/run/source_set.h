@@ -24,13 +24,13 @@ class SourceSet {
  public:
   // Readies the feed, and opens each source where its state left it. In a preview, writes nothing. The arguments
   // must outlive it.
-  SourceSet(Feed& feed, SourceMode mode, const Runtime& runtime, Monitor* monitor = nullptr);
+  SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& runtime, Monitor* monitor = nullptr);
 
   // The next batch, which lasts until the next call. May first commit where a late source starts.
   // Nothing if no source has anything new, unless `even_if_idle`.
   std::optional<Inputs> Plan(const BatchLimits& limits, bool even_if_idle);
   // The same for a batch that another process has pinned. Nothing if a source can no longer give its part.
-  std::optional<Inputs> Replan(const std::vector<std::string>& pins);
+  std::optional<Inputs> Replan(const std::vector<std::string>& saved_plans);
   // Whether that batch is all the input, to take the place of the target's rows.
   bool replaces() const { return replaces_; }
   // Whether the stored state has a source that the pipeline no longer has.
@@ -45,7 +45,7 @@ class SourceSet {
 
   Backlog backlog() const;
   Backlog MeasureBacklog();
-  int64_t rest_ms() const;
+  int64_t pause_ms() const;
 
  private:
   struct Slot {
@@ -74,7 +74,7 @@ class SourceSet {
   std::unique_ptr<SourceBatch> PlanOne(Slot& slot, const BatchLimits& limits);
   SourceState Finish(const Slot& slot, std::optional<SourceState> staged) const;
 
-  Feed& feed_;
+  TargetProgress& progress_;
   const SourceMode mode_;
   const Runtime& runtime_;
   Monitor* const monitor_;

@@ -65,10 +65,10 @@ class Gatherer {
 
 class SqlPass {
  public:
-  SqlPass(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime)
+  SqlPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime)
       : inputs_(inputs),
-        feed_(feed),
-        config_(feed.config()),
+        progress_(progress),
+        config_(progress.config()),
         output_(output),
         runtime_(runtime),
         files_(inputs.size()) {}
@@ -81,7 +81,7 @@ class SqlPass {
       return std::nullopt;
     } catch (const SqlError& error) {
       // It may have failed on columns that were not final. A lack of memory or disk is no fault of any record's.
-      if (Revise() || (error.kind() != ErrorKind::kUnavailable && (RefuseMisfits() || SettleSchemas())))
+      if (Revise() || (error.kind() != ErrorKind::kUnavailable && (RefuseMisfits() || CompleteSchemas())))
         return std::nullopt;
       // With arrivals, the line that DuckDB quotes is not the user's.
       const bool is_rewritten = config_.target.upserts() && error.kind() != ErrorKind::kConfig;
@@ -138,7 +138,7 @@ class SqlPass {
     };
     gatherer_ = std::make_unique<Gatherer>(consume, output_.begin(schema));
     return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
-      rescues_.NoteOutput(rows, rescued);
+      rescues_.ObserveOutput(rows, rescued);
       gatherer_->Add(rows);
     };
   }
@@ -159,7 +159,7 @@ class SqlPass {
     SqlTables tables(config_, engine);
     for (size_t i = 0; i < inputs_.size(); ++i)
       inputs_[i].batch ? tables.AddSource(i, inputs_[i], NewRowsOf(i)) : tables.AddFailedSource(i, inputs_);
-    tables.AddTarget(feed_.target(), config_.target, feed_.is_refreshing());
+    tables.AddTarget(progress_.target(), config_.target, progress_.is_refreshing());
     return tables;
   }
 
@@ -168,7 +168,7 @@ class SqlPass {
     if (auto rows = batch.NewRows()) return std::move(*rows);
     const auto rescued = uses_rescued() ? std::nullopt : batch.schema().Named(kRescuedColumn);
     const auto watch = [this, rescued](const RowBatch& rows) {
-      if (rescued) rescues_.NoteInput(ChildOf(rows, *rescued));
+      if (rescued) rescues_.ObserveInput(ChildOf(rows, *rescued));
     };
     const auto set_aside = [this, index](const BadRecord& record) {
       output_.bad_record(*inputs_[index].config, record);
@@ -206,12 +206,12 @@ class SqlPass {
   }
 
   // A column that the SQL needs may first show in a record that no sample held.
-  bool SettleSchemas() {
+  bool CompleteSchemas() {
     bool has_changed = false;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (!files_[i]) continue;
       const Schema before = inputs_[i].batch->schema();
-      SettleSchema(*inputs_[i].batch, runtime_);
+      ReadUntilSchemaFits(*inputs_[i].batch, runtime_);
       has_changed |= inputs_[i].batch->schema() != before;
     }
     return has_changed;
@@ -232,7 +232,7 @@ class SqlPass {
   }
 
   Inputs& inputs_;
-  Feed& feed_;
+  TargetProgress& progress_;
   const PipelineConfig& config_;
   const Output& output_;
   const Runtime& runtime_;
@@ -243,13 +243,13 @@ class SqlPass {
 
 }  // namespace
 
-std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, Feed& feed, const Output& output,
+std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, TargetProgress& progress, const Output& output,
                                               const Runtime& runtime) {
-  return SqlPass(inputs, feed, output, runtime).Run();
+  return SqlPass(inputs, progress, output, runtime).Run();
 }
 
-std::string ObstacleToSplitting(Inputs& inputs, size_t input, Feed& feed, const Runtime& runtime) {
-  return SqlPass(inputs, feed, {}, runtime).ObstacleToSplitting(input);
+std::string ObstacleToSplitting(Inputs& inputs, size_t input, TargetProgress& progress, const Runtime& runtime) {
+  return SqlPass(inputs, progress, {}, runtime).ObstacleToSplitting(input);
 }
 
 }  // namespace lakefeed

@@ -6,9 +6,10 @@ namespace lakefeed {
 
 // Runs the pipeline's SQL over a batch, in a database of its own, and reads to their ends the files that the SQL
 // did not. Gives what was read of each input, or nothing if it has revised them.
-std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, Feed& feed, const Output& output, const Runtime& runtime);
+std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, TargetProgress& progress, const Output& output,
+                                              const Runtime& runtime);
 
 // As SqlEngine's, for the new rows of one input.
-std::string ObstacleToSplitting(Inputs& inputs, size_t input, Feed& feed, const Runtime& runtime);
+std::string ObstacleToSplitting(Inputs& inputs, size_t input, TargetProgress& progress, const Runtime& runtime);
 
 }  // namespace lakefeed

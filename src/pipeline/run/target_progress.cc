@@ -13,28 +13,28 @@ constexpr int kOutdatedPlansMax = 20;
 
 }  // namespace
 
-Feed::Feed(const PipelineConfig& config, const Runtime& runtime, Trail* trail)
+TargetProgress::TargetProgress(const PipelineConfig& config, const Runtime& runtime, CommitsInDoubt* commits)
     : config_(config),
       runtime_(runtime),
       target_(OpenTarget(config.target, config.name, runtime)),
-      progress_(target_->OpenProgress(false)),
+      store_(target_->OpenProgress(false)),
       is_refreshing_(config.refreshes),
-      trail_(trail != nullptr ? *trail : own_trail_) {
-  NoteHome();
+      commits_(commits != nullptr ? *commits : own_commits_) {
+  RememberHome();
   // Before anything is recovered, which would stop a run that has taken over.
-  const std::optional<Attempt> last = trail_.last;
+  const std::optional<Attempt> last = commits_.last;
   if (last && !IsInDoubt(target_->marker().value_or(Attempt()))) RequireMarker(*last);
 }
 
-bool Feed::IsInDoubt(Attempt attempt) const { return std::ranges::contains(trail_.in_doubt, attempt); }
+bool TargetProgress::IsInDoubt(Attempt attempt) const { return std::ranges::contains(commits_.in_doubt, attempt); }
 
-void Feed::Adopt(State state) {
+void TargetProgress::Adopt(State state) {
   state_ = std::move(state);
-  trail_.last = marker().value_or(Attempt());
-  std::erase_if(trail_.in_doubt, [&](Attempt attempt) { return attempt.batch <= state_.attempt.batch; });
+  commits_.last = marker().value_or(Attempt());
+  std::erase_if(commits_.in_doubt, [&](Attempt attempt) { return attempt.batch <= state_.attempt.batch; });
 }
 
-void Feed::ThrowSuperseded() const {
+void TargetProgress::ThrowSuperseded() const {
   if (const Attempt stored = target_->marker().value_or(Attempt()); IsInDoubt(stored)) {
     throw Error(ErrorKind::kUnavailable, "the commit of batch {} to {} has landed late; try again later", stored.batch,
                 config_.target.Describe());
@@ -44,11 +44,11 @@ void Feed::ThrowSuperseded() const {
               config_.name, config_.target.Describe());
 }
 
-void Feed::SettleProgress() { progress_ = ProgressStore(target_->OpenProgress(true)); }
+void TargetProgress::ClaimProgressFolder() { store_ = ProgressStore(target_->OpenProgress(true)); }
 
-void Feed::CreateTarget(const Schema& schema) {
+void TargetProgress::CreateTarget(const Schema& schema) {
   target_->Create(schema);
-  NoteHome();
+  RememberHome();
   if (target_->marker()) ThrowSuperseded();
   const auto holds_it = [&](const SourceConfig& source) {
     return !source.path.empty() && source.path.Resolved().Contains(target_->location().Resolved());
@@ -58,15 +58,15 @@ void Feed::CreateTarget(const Schema& schema) {
                 "the catalog has put the new table at {}, inside the source; run again, which leaves it out",
                 target_->location().ToString());
   }
-  if (progress_.has_place()) return;
-  SettleProgress();
+  if (store_.has_place()) return;
+  ClaimProgressFolder();
   LoadState();
 }
 
-void Feed::LoadState() {
-  if (!progress_.has_place()) return;
+void TargetProgress::LoadState() {
+  if (!store_.has_place()) return;
   // Listed before the marker is read, so that a live run's newer states are not taken for a lost marker.
-  const Attempt newest = progress_.NewestAttempt();
+  const Attempt newest = store_.NewestAttempt();
   target_->Refresh();
   // With no marker, the first batch's state is only an attempt, unless the table has its files.
   const bool first_was_committed = !target_->marker() && newest.batch == 1 && target_->HasRows(newest);
@@ -78,17 +78,17 @@ void Feed::LoadState() {
                 "loads everything again; if the table is gone, delete {} too",
                 config_.name, newest.batch, config_.target.Describe(),
                 stored ? fmt::format("names batch {}", stored->batch) : "has no marker for it",
-                progress_.root().ToString());
+                store_.root().ToString());
   }
   try {
-    Adopt(stored ? progress_.Load(*stored) : progress_.LoadStart().value_or(State()));
+    Adopt(stored ? store_.Load(*stored) : store_.LoadStart().value_or(State()));
   } catch (const DamagedFile& damage) {
     ThrowDamaged(damage);
   }
-  RequireStandingAsRead();
+  RequireStillCommittedAsRead();
 }
 
-void Feed::ThrowDamaged(const DamagedFile& damage) const {
+void TargetProgress::ThrowDamaged(const DamagedFile& damage) const {
   // A run that is ahead of us removes the states that it has left behind.
   const std::optional<Attempt> before = target_->marker();
   target_->Refresh();
@@ -99,7 +99,7 @@ void Feed::ThrowDamaged(const DamagedFile& damage) const {
               config_.name, damage.what());
 }
 
-void Feed::ThrowIfSuperseded() {
+void TargetProgress::ThrowIfSuperseded() {
   try {
     target_->Refresh();
   } catch (const Error&) {
@@ -109,26 +109,28 @@ void Feed::ThrowIfSuperseded() {
   if (stored.batch > state_.attempt.batch && !IsInDoubt(stored)) ThrowSuperseded();
 }
 
-void Feed::NoteHome() {
+void TargetProgress::RememberHome() {
   if (home_.empty() && config_.target.has_catalog() && target_->version() >= 0) home_ = target_->location();
 }
 
-bool Feed::HasMoved() const { return !home_.empty() && target_->version() >= 0 && target_->location() != home_; }
+bool TargetProgress::HasMoved() const {
+  return !home_.empty() && target_->version() >= 0 && target_->location() != home_;
+}
 
 // `lakefeed relocate` has brought the progress along, but an engine that only sets the location has not.
-void Feed::Follow() {
+void TargetProgress::Follow() {
   if (!HasMoved()) return;
   if (marker() && target_->marker() == marker()) {
     const ProgressStore there(target_->OpenProgress(true));
     if (!there.HasWhole(state_.attempt)) {
-      for (const ObjectInfo& object : progress_.ListToCarry(state_.attempt))
-        CopyObject(progress_.attachments(), object, there.attachments(), object.key);
+      for (const ObjectInfo& object : store_.ListToCarry(state_.attempt))
+        CopyObject(store_.attachments(), object, there.attachments(), object.key);
     }
   }
   throw TargetMoved(config_.target.Describe(), target_->location());
 }
 
-void Feed::ThrowIfMoved() {
+void TargetProgress::ThrowIfMoved() {
   if (!config_.target.has_catalog()) return;
   try {
     target_->Refresh();
@@ -138,12 +140,12 @@ void Feed::ThrowIfMoved() {
   Follow();
 }
 
-void Feed::RequireStanding() {
+void TargetProgress::RequireStillCommitted() {
   target_->Refresh();
-  RequireStandingAsRead();
+  RequireStillCommittedAsRead();
 }
 
-void Feed::RequireMarker(Attempt expected) const {
+void TargetProgress::RequireMarker(Attempt expected) const {
   const Attempt stored = target_->marker().value_or(Attempt());
   if (target_->version() < 0 && expected.batch > 0) {
     throw Error(ErrorKind::kData,
@@ -160,7 +162,7 @@ void Feed::RequireMarker(Attempt expected) const {
   if (stored != expected) ThrowSuperseded();
 }
 
-void Feed::RequireStandingAsRead() {
+void TargetProgress::RequireStillCommittedAsRead() {
   RequireMarker(marker().value_or(Attempt()));
   if (const auto undone = target_->FindUndoneCommit(state_.base_version)) {
     throw Error(ErrorKind::kData,
@@ -171,19 +173,19 @@ void Feed::RequireStandingAsRead() {
   Follow();
 }
 
-void Feed::Open(SourceMode mode) {
+void TargetProgress::Open(SourceMode mode) {
   if (mode == SourceMode::kPreview) return LoadState();
-  SettleProgress();
+  ClaimProgressFolder();
   target_->Recover();
-  auto import_check = Meanwhile(config_.target.path, [this] { RequireNoImportUnderWay(progress_); });
+  auto import_check = Meanwhile(config_.target.path, [this] { RequireNoImportUnderWay(store_); });
   LoadState();
   if (!marker()) import_check.get();
-  PublishQuarantine(state_, progress_, config_, runtime_);
+  PublishQuarantine(state_, store_, config_, runtime_);
 }
 
 // There may be no table yet to commit to, so the first position is stored under a fixed name.
-void Feed::StoreStart(const std::function<std::vector<SourceState>(Attempt)>& stage) {
-  if (!progress_.has_place()) {
+void TargetProgress::StoreStart(const std::function<std::vector<SourceState>(Attempt)>& stage) {
+  if (!store_.has_place()) {
     throw Error(ErrorKind::kConfig,
                 "the `start` position must be stored before the catalog has a place for {}; set the target's "
                 "`state_path` or `path`, or create the table first",
@@ -195,42 +197,43 @@ void Feed::StoreStart(const std::function<std::vector<SourceState>(Attempt)>& st
   if (marker()) {
     CommitAlone(std::move(next), false);
   } else if (!state_.sources.empty()) {
-    progress_.ReplaceStart(next);
+    store_.ReplaceStart(next);
     Adopt(std::move(next));
-  } else if (progress_.Save(next)) {
+  } else if (store_.Save(next)) {
     Adopt(std::move(next));
   } else {
     throw Error(ErrorKind::kData,
                 "{} holds a start position for another source or run; run again, or delete that folder if nothing was "
                 "loaded yet",
-                progress_.root().ToString());
+                store_.root().ToString());
   }
 }
 
-Attempt Feed::NewAttempt() const {
+Attempt TargetProgress::NewAttempt() const {
   return {state_.attempt.batch + 1, Attempt::FromNumber(static_cast<int64_t>(runtime_.random->Next() >> 1)).tag};
 }
 
-void Feed::Save(State& next) {
-  trail_.in_doubt.push_back(next.attempt);
+void TargetProgress::Save(State& next) {
+  commits_.in_doubt.push_back(next.attempt);
   next.base_version = target_->version();
   next.written_ms = runtime_.clock->NowMs();
-  if (!progress_.Save(next)) ThrowSuperseded();
+  if (!store_.Save(next)) ThrowSuperseded();
 }
 
-CommitOutcome Feed::Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files) {
+CommitOutcome TargetProgress::Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files) {
   target_->Refresh();
   if (target_->marker() != marker()) return CommitOutcome::kLost;
   if (HasMoved()) return CommitOutcome::kOutdated;
-  const CommitNotes notes = config_.shared_progress ? config_.shared_progress->NotesFor(*target_, next) : CommitNotes();
+  const CommitProperties properties =
+      config_.shared_progress ? config_.shared_progress->PropertiesFor(*target_, next) : CommitProperties();
   Save(next);
-  const CommitOutcome outcome = writer.Commit(files, marker(), false, notes);
+  const CommitOutcome outcome = writer.Commit(files, marker(), false, properties);
   if (outcome == CommitOutcome::kLanded) Adopt(std::move(next));
-  NoteHome();
+  RememberHome();
   return outcome;
 }
 
-void Feed::CommitAlone(State next, bool accepts_history) {
+void TargetProgress::CommitAlone(State next, bool accepts_history) {
   const std::optional<Attempt> expected = target_->marker();
   Save(next);
   for (int plans = 0; plans < kOutdatedPlansMax; ++plans) {

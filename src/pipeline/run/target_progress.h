@@ -8,28 +8,28 @@
 
 namespace lakefeed {
 
-// The catalog now has the target at another place. A new Feed goes on there.
+// The catalog now has the target at another place. A new TargetProgress goes on there.
 struct TargetMoved : Error {
   TargetMoved(const std::string& target, const Location& place)
       : Error(ErrorKind::kUnavailable, "{} has moved to {}", target, place.ToString()) {}
 };
 
-// What one process knows of its own commits, from one Feed to the next.
-struct Trail {
+// What one process knows of its own commits, from one TargetProgress to the next.
+struct CommitsInDoubt {
   std::optional<Attempt> last;    // that the target was seen to name; batch 0 for none
   std::vector<Attempt> in_doubt;  // offered since, and any of them may yet land
 };
 
 // A pipeline's target and stored progress, kept in step. One thread at a time.
-class Feed {
+class TargetProgress {
  public:
   // Reads the target, and writes nothing. The arguments must outlive it. With a trail, which it keeps up, throws as
-  // RequireStanding unless the target is where that has led.
-  Feed(const PipelineConfig& config, const Runtime& runtime, Trail* trail = nullptr);
+  // RequireStillCommitted unless the target is where that has led.
+  TargetProgress(const PipelineConfig& config, const Runtime& runtime, CommitsInDoubt* commits = nullptr);
 
   const PipelineConfig& config() const { return config_; }
   Target& target() const { return *target_; }
-  ProgressStore& progress() { return progress_; }
+  ProgressStore& store() { return store_; }
   // As of the last commit; batch 0 before the first.
   const State& state() const { return state_; }
 
@@ -46,13 +46,13 @@ class Feed {
   void StoreStart(const std::function<std::vector<SourceState>(Attempt)>& stage);
 
   // Settles where progress is kept, which may write there. Needed before a commit; Open does it for a run.
-  void SettleProgress();
+  void ClaimProgressFolder();
   // For a target that must be created. Throws kSuperseded if another run has done more than that.
   void CreateTarget(const Schema& schema);
 
   // Reads the target again. Throws kSuperseded or kData unless our last commit is still its last, and stands;
   // then TargetMoved.
-  void RequireStanding();
+  void RequireStillCommitted();
 
   // For after a failure, which a rival may have caused by cleaning up. Says nothing if the target cannot be read.
   void ThrowIfSuperseded();
@@ -62,7 +62,7 @@ class Feed {
 
   // The next attempt, with a new tag.
   Attempt NewAttempt() const;
-  BatchTerms TermsFor(Attempt attempt, bool replaces) { return {attempt, replaces, state_.deleted_keys, &progress_}; }
+  BatchTerms TermsFor(Attempt attempt, bool replaces) { return {attempt, replaces, state_.deleted_keys, &store_}; }
   void EndRefresh() { is_refreshing_ = false; }
   // Stores `next`, and then commits it with the files.
   CommitOutcome Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files);
@@ -70,7 +70,7 @@ class Feed {
   void CommitAlone(State next, bool accepts_history);
 
  private:
-  void RequireStandingAsRead();
+  void RequireStillCommittedAsRead();
   void RequireMarker(Attempt expected) const;
   [[noreturn]] void ThrowSuperseded() const;
   bool IsInDoubt(Attempt attempt) const;
@@ -80,19 +80,19 @@ class Feed {
   }
   void Save(State& next);
   // All as of the last refresh.
-  void NoteHome();
+  void RememberHome();
   bool HasMoved() const;
   void Follow();
 
   const PipelineConfig& config_;
   const Runtime& runtime_;
   std::unique_ptr<Target> target_;
-  ProgressStore progress_;
+  ProgressStore store_;
   Location home_;  // where the target was when it was first seen
   State state_;
   bool is_refreshing_;
-  Trail own_trail_;
-  Trail& trail_;
+  CommitsInDoubt own_commits_;
+  CommitsInDoubt& commits_;
 };
 
 }  // namespace lakefeed

@@ -48,7 +48,7 @@ std::string Order::Encode(const PipelineConfig& config) const {
   // The pins are JSON already, and may be large.
   std::string text = DumpJson(body);
   text.pop_back();
-  return fmt::format(R"({},"pins":[{}]}})", text, Join(pins, ","));
+  return fmt::format(R"({},"pins":[{}]}})", text, Join(saved_plans, ","));
 }
 
 Order Order::Decode(const std::string& body, const PipelineConfig& config) {
@@ -74,13 +74,13 @@ Order Order::Decode(const std::string& body, const PipelineConfig& config) {
               .ticket = json.at("ticket"),
               .divided = json.at("divided")};
   if (json.contains("previous")) order.previous = Attempt::FromNumber(json["previous"]);
-  for (const Json& pin : json.at("pins")) order.pins.push_back(DumpJson(pin));
+  for (const Json& saved : json.at("pins")) order.saved_plans.push_back(DumpJson(saved));
   return order;
 }
 
 std::string Result::Encode() const {
   Json body = {{"outdated", is_outdated},
-               {"asks_for_survey", asks_for_survey},
+               {"asks_for_survey", asks_for_schema_scan},
                {"findings", findings},
                {"rules", rules},
                {"files", Json::array()},
@@ -99,7 +99,7 @@ Result Result::Decode(const std::string& body) {
   const Json json = Json::parse(body);
   const Json& bad = json.at("bad_records");
   Result result{.is_outdated = json.at("outdated"),
-                .asks_for_survey = json.at("asks_for_survey"),
+                .asks_for_schema_scan = json.at("asks_for_survey"),
                 .findings = json.at("findings"),
                 .rules = json.at("rules"),
                 .bad_records = {bad.at(0), bad.at(1), bad.at(2)},

@@ -13,8 +13,8 @@ namespace lakefeed::tasks {
 
 enum class Step : uint8_t {
   kIdle,
-  kSurvey,    // the tasks only look at the records, for their types
-  kRehearse,  // they write nothing, since the table can be created only once its columns are final
+  kSchemaScan,  // the tasks only look at the records, for their types
+  kRehearse,    // they write nothing, since the table can be created only once its columns are final
   kWrite,
   kWhole,  // one task runs the pipeline, commits and all
 };
@@ -32,11 +32,11 @@ struct Order {
   int outdated_plans = 0;   // of this batch, before this one
   int64_t batches_max = 0;  // for kWhole; 0 is all
   Attempt attempt = {};
-  std::optional<Attempt> previous = {};  // the marker
-  uint64_t cursors = 0;                  // a hash of the stored ones
-  std::string ticket = {};               // of the SharedAttempt
-  size_t divided = 0;                    // the input whose splits the tasks read
-  std::vector<std::string> pins = {};    // for each input
+  std::optional<Attempt> previous = {};       // the marker
+  uint64_t cursors = 0;                       // a hash of the stored ones
+  std::string ticket = {};                    // of the SharedAttempt
+  size_t divided = 0;                         // the input whose splits the tasks read
+  std::vector<std::string> saved_plans = {};  // for each input
 };
 
 struct Result {
@@ -45,7 +45,7 @@ struct Result {
 
   // With any of these three, nothing was written.
   bool is_outdated = false;  // a source cannot give the planned batch
-  bool asks_for_survey = false;
+  bool asks_for_schema_scan = false;
   std::vector<std::string> findings = {};
 
   uint64_t rules = 0;

@@ -20,28 +20,28 @@ class Committer {
         results_(std::move(results)),
         runtime_(runtime),
         planner_(config, order.sizing, order.outdated_plans, runtime),
-        feed_(config, runtime),
-        sources_(feed_, SourceMode::kDrain, runtime) {}
+        progress_(config, runtime),
+        sources_(progress_, SourceMode::kDrain, runtime) {}
 
   TaskPlan Run(const std::function<void(const Tally&)>& on_commit) {
     RequireFresh();
-    auto inputs = sources_.Replan(order_.pins);
+    auto inputs = sources_.Replan(order_.saved_plans);
     if (!inputs || std::ranges::any_of(results_, &Result::is_outdated)) return PlanAnew("a source or the target");
     inputs_ = std::move(*inputs);
-    if (Revise()) return planner_.Divide(feed_, inputs_);
+    if (Revise()) return planner_.Divide(progress_, inputs_);
     pass_ = SumUp();
     if (order_.step == Step::kRehearse) {
       if (!pass_.has_news) return PassOver();
-      if (feed_.target().must_be_created()) feed_.CreateTarget(OutputSchema(inputs_, feed_, runtime_));
-      return planner_.Divide(feed_, inputs_);
+      if (progress_.target().must_be_created()) progress_.CreateTarget(OutputSchema(inputs_, progress_, runtime_));
+      return planner_.Divide(progress_, inputs_);
     }
-    if (feed_.target().must_be_created()) return PlanAnew(config_.target.Describe());
-    auto writer =
-        feed_.target().BeginShared(OutputSchema(inputs_, feed_, runtime_), feed_.TermsFor(order_.attempt, false));
+    if (progress_.target().must_be_created()) return PlanAnew(config_.target.Describe());
+    auto writer = progress_.target().BeginShared(OutputSchema(inputs_, progress_, runtime_),
+                                                 progress_.TermsFor(order_.attempt, false));
     writer->Join(order_.ticket, order_.previous, std::nullopt);
     if (!pass_.has_news && pass_.rows == 0) {
       writer->Discard();
-      feed_.progress().RemoveNote(order_.attempt);
+      progress_.store().RemoveIntent(order_.attempt);
     }
     if (!pass_.has_news) return PassOver();
     if (!Adopt(*writer)) return PlanAnew(config_.target.Describe());
@@ -50,10 +50,10 @@ class Committer {
 
  private:
   void RequireFresh() {
-    if (feed_.target().marker() == order_.previous && HashOfCursors(feed_.state()) == order_.cursors) return;
+    if (progress_.target().marker() == order_.previous && HashOfCursors(progress_.state()) == order_.cursors) return;
     throw Error(ErrorKind::kSuperseded,
                 "the results are stale: {}; no row was lost or repeated, and `lakefeed plan` goes on from there",
-                feed_.target().marker() == order_.attempt
+                progress_.target().marker() == order_.attempt
                     ? fmt::format("they are committed already, as batch {}", order_.attempt.batch)
                     : fmt::format("the pipeline '{}' has moved on since they were planned", config_.name));
   }
@@ -72,10 +72,10 @@ class Committer {
     SourceBatch& batch = *inputs_[order_.divided].batch;
     std::vector<std::string> findings;
     for (const Result& result : results_) findings.append_range(result.findings);
-    const bool asks_for_survey = std::ranges::any_of(results_, &Result::asks_for_survey);
+    const bool asks_for_schema_scan = std::ranges::any_of(results_, &Result::asks_for_schema_scan);
     if (!findings.empty()) batch.Revise(findings);
-    if (asks_for_survey) batch.AwaitSurvey();
-    return asks_for_survey || !findings.empty();
+    if (asks_for_schema_scan) batch.AwaitSchemaScan();
+    return asks_for_schema_scan || !findings.empty();
   }
 
   Pass SumUp() {
@@ -110,30 +110,29 @@ class Committer {
     }
     for (const PendingFile& file : files) names.emplace(BaseName(file.key));
     // An attempt is offered once, with one choice of files.
-    ProgressStore& progress = feed_.progress();
-    return writer.Adopt(std::move(files)) && !progress.Has(order_.attempt) &&
-           progress.ChooseFiles(order_.attempt, names);
+    ProgressStore& store = progress_.store();
+    return writer.Adopt(std::move(files)) && !store.Has(order_.attempt) && store.ChooseFiles(order_.attempt, names);
   }
 
   TaskPlan Land(std::unique_ptr<AttemptWriter> writer, const std::function<void(const Tally&)>& on_commit) {
-    Written written{std::move(writer), std::make_unique<BadRecords>(config_, feed_.progress(), order_.attempt, [] {})};
+    Written written{std::move(writer), std::make_unique<BadRecords>(config_, progress_.store(), order_.attempt, [] {})};
     for (const Result& result : results_) {
       if (!written.bad_records->AddPart(result.bad_records)) return PlanAnew("the quarantine");
     }
     pass_.Fold(inputs_);
-    const int64_t previous_commit_ms = feed_.state().written_ms;
-    const Schema schema_before = feed_.target().InputSchema();
-    auto [tally, next, files] = CloseBatch(feed_, sources_, inputs_, order_.attempt, written, pass_);
-    if (feed_.Commit(std::move(next), *written.writer, files) != CommitOutcome::kLanded) {
-      feed_.RequireStanding();
+    const int64_t previous_commit_ms = progress_.state().written_ms;
+    const Schema schema_before = progress_.target().InputSchema();
+    auto [tally, next, files] = CloseBatch(progress_, sources_, inputs_, order_.attempt, written, pass_);
+    if (progress_.Commit(std::move(next), *written.writer, files) != CommitOutcome::kLanded) {
+      progress_.RequireStillCommitted();
       return PlanAnew(config_.target.Describe());
     }
     on_commit(tally);
-    ConcludeBatch(feed_, sources_, inputs_, written, tally, schema_before, runtime_);
-    TidyProgress(feed_);
-    Try("remove a note in the progress", [&] { feed_.progress().RemoveNote(order_.attempt); });
-    MaintainTarget(feed_, tally, previous_commit_ms);
-    feed_.RequireStanding();
+    ConcludeBatch(progress_, sources_, inputs_, written, tally, schema_before, runtime_);
+    RemoveGarbage(progress_);
+    Try("remove a note in the progress", [&] { progress_.store().RemoveIntent(order_.attempt); });
+    MaintainTarget(progress_, tally, previous_commit_ms);
+    progress_.RequireStillCommitted();
     sources_.Release();
     return sources_.backlog().empty() ? planner_.Idle() : Plan(config_, order_.sizing, runtime_);
   }
@@ -143,7 +142,7 @@ class Committer {
   std::vector<Result> results_;
   const Runtime& runtime_;
   const Planner planner_;
-  Feed feed_;
+  TargetProgress progress_;
   SourceSet sources_;
   Inputs inputs_;
   Pass pass_;

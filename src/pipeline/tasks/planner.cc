@@ -31,15 +31,15 @@ uint64_t HashOfCursors(const State& state) {
   return hash;
 }
 
-Schema OutputSchema(Inputs& inputs, Feed& feed, const Runtime& runtime) {
+Schema OutputSchema(Inputs& inputs, TargetProgress& progress, const Runtime& runtime) {
   struct Known : std::exception {};
   Schema schema;
-  const auto note = [&](const Schema& columns) -> int64_t {
+  const auto collect = [&](const Schema& columns) -> int64_t {
     schema = columns;
     throw Known();
   };
   try {
-    RunPass(inputs, feed, {.begin = note}, runtime);
+    RunPass(inputs, progress, {.begin = collect}, runtime);
   } catch (const Known&) {
     return schema;
   }
@@ -55,55 +55,56 @@ TaskPlan Planner::Whole(const std::string& reason, bool drains) const {
   order.step = Step::kWhole;
   order.batches_max = drains ? 0 : 1;
   TaskPlan plan = NewPlan(order);
-  plan.note = fmt::format("{} runs as one task: {}", drains ? "the pipeline" : "this batch", reason);
+  plan.remark = fmt::format("{} runs as one task: {}", drains ? "the pipeline" : "this batch", reason);
   plan.AddTask(0, plan.body);
   return plan;
 }
 
 TaskPlan Planner::NextBatch() const {
   if (const std::string obstacle = ObstacleIn(config_); !obstacle.empty()) return Whole(obstacle, true);
-  Feed feed(config_, runtime_);
-  if (!feed.target().takes_tasks()) return Whole(kNoTasks, true);
-  SourceSet sources(feed, SourceMode::kDrain, runtime_);
+  TargetProgress progress(config_, runtime_);
+  if (!progress.target().takes_tasks()) return Whole(kNoTasks, true);
+  SourceSet sources(progress, SourceMode::kDrain, runtime_);
   auto inputs = sources.Plan(config_.task_limits, false);
-  return inputs ? Divide(feed, *inputs) : Idle();
+  return inputs ? Divide(progress, *inputs) : Idle();
 }
 
-TaskPlan Planner::Divide(Feed& feed, Inputs& inputs) const {
+TaskPlan Planner::Divide(TargetProgress& progress, Inputs& inputs) const {
   if (std::ranges::any_of(inputs, [](const Input& input) { return !input.batch; }))
     return Whole("a source is skipped", false);
   Order order = order_;
   order.divided = std::ranges::find_if(config_.sources, HasNewRows) - config_.sources.begin();
   SourceBatch& batch = *inputs[order.divided].batch;
-  if (batch.splits().empty() || (batch.schema().fields.empty() && batch.survey() != Survey::kAwaited))
+  if (batch.splits().empty() || (batch.schema().fields.empty() && batch.schema_scan() != SchemaScan::kAwaited))
     return Whole("it shows no rows", false);
   try {
-    const bool judges = config_.script && batch.survey() != Survey::kAwaited;
-    const std::string obstacle = judges ? ObstacleToSplitting(inputs, order.divided, feed, runtime_) : "";
+    const bool judges = config_.script && batch.schema_scan() != SchemaScan::kAwaited;
+    const std::string obstacle = judges ? ObstacleToSplitting(inputs, order.divided, progress, runtime_) : "";
     if (!obstacle.empty()) return Whole("the SQL " + obstacle, true);
   } catch (const SqlError&) {
     // A column that it needs may first show in a record that no sample held.
-    if (batch.survey() != Survey::kPossible) throw;
-    batch.AwaitSurvey();
+    if (batch.schema_scan() != SchemaScan::kPossible) throw;
+    batch.AwaitSchemaScan();
   }
 
-  order.attempt = feed.NewAttempt();
-  order.previous = feed.target().marker();
-  order.cursors = HashOfCursors(feed.state());
-  order.step = batch.survey() == Survey::kAwaited ? Step::kSurvey
-                                                  : (feed.target().must_be_created() ? Step::kRehearse : Step::kWrite);
+  order.attempt = progress.NewAttempt();
+  order.previous = progress.target().marker();
+  order.cursors = HashOfCursors(progress.state());
+  order.step = batch.schema_scan() == SchemaScan::kAwaited
+                   ? Step::kSchemaScan
+                   : (progress.target().must_be_created() ? Step::kRehearse : Step::kWrite);
   if (order.step == Step::kWrite) {
-    const auto writer =
-        feed.target().BeginShared(OutputSchema(inputs, feed, runtime_), feed.TermsFor(order.attempt, false));
-    feed.progress().WriteNote(order.attempt);
+    const auto writer = progress.target().BeginShared(OutputSchema(inputs, progress, runtime_),
+                                                      progress.TermsFor(order.attempt, false));
+    progress.store().WriteIntent(order.attempt);
     order.ticket = writer->Share(order.previous);
   }
-  for (const Input& input : inputs) order.pins.push_back(input.batch->Pin(std::nullopt));
+  for (const Input& input : inputs) order.saved_plans.push_back(input.batch->Save(std::nullopt));
   TaskPlan plan = NewPlan(order);
   plan.splits = std::ssize(batch.splits());
   const std::vector<int64_t> sizes(std::from_range, batch.splits() | std::views::transform(&Split::bytes));
   for (size_t begin = 0; const size_t end : order.sizing.Cut(sizes)) {
-    order.pins[order.divided] = batch.Pin(SplitRange{begin, end});
+    order.saved_plans[order.divided] = batch.Save(SplitRange{begin, end});
     int64_t bytes = 0;
     while (begin < end) bytes += sizes[begin++];
     plan.AddTask(bytes, order.Encode(config_));

@@ -14,7 +14,7 @@ class Planner {
 
   TaskPlan NextBatch() const;
   // Begins a new attempt at a batch that is in hand.
-  TaskPlan Divide(Feed& feed, Inputs& inputs) const;
+  TaskPlan Divide(TargetProgress& progress, Inputs& inputs) const;
   // Has one task run the pipeline, until it is drained or for one batch.
   TaskPlan Whole(const std::string& reason, bool drains) const;
   TaskPlan Idle() const { return NewPlan(order_); }
@@ -30,6 +30,6 @@ class Planner {
 uint64_t HashOfCursors(const State& state);
 
 // The columns that a pass would write. Reads no row.
-Schema OutputSchema(Inputs& inputs, Feed& feed, const Runtime& runtime);
+Schema OutputSchema(Inputs& inputs, TargetProgress& progress, const Runtime& runtime);
 
 }  // namespace lakefeed::tasks

@@ -29,14 +29,14 @@ class Worker {
       : config_(config),
         order_(order),
         runtime_(runtime),
-        feed_(config, runtime),
+        progress_(config, runtime),
         try_{task, static_cast<uint32_t>(runtime.random->Next() >> 33)} {}
 
   Result Run() {
     RequireUncommitted();
     if (!OpenInputs()) return {.is_outdated = true};
     const SourceBatch& batch = *inputs_[order_.divided].batch;
-    if (order_.step == Step::kSurvey) return {.findings = batch.SurveyPart()};
+    if (order_.step == Step::kSchemaScan) return {.findings = batch.ScanPartSchema()};
     try {
       return Read();
     } catch (const Deferred& deferred) {
@@ -45,8 +45,8 @@ class Worker {
     } catch (const SqlError& error) {
       Discard();
       // It may fail only on types that another task's records would widen.
-      if (error.kind() == ErrorKind::kUnavailable || batch.survey() != Survey::kPossible) throw;
-      return {.asks_for_survey = true};
+      if (error.kind() == ErrorKind::kUnavailable || batch.schema_scan() != SchemaScan::kPossible) throw;
+      return {.asks_for_schema_scan = true};
     } catch (...) {
       Discard();
       throw;
@@ -55,7 +55,7 @@ class Worker {
 
  private:
   void RequireUncommitted() const {
-    if (feed_.target().marker() == order_.previous) return;
+    if (progress_.target().marker() == order_.previous) return;
     throw Error(ErrorKind::kSuperseded, "the task is stale: batch {} of the pipeline '{}' was committed without it",
                 order_.attempt.batch, config_.name);
   }
@@ -63,21 +63,22 @@ class Worker {
   bool OpenInputs() {
     for (size_t i = 0; i < config_.sources.size(); ++i) {
       SourceConfig& source = configs_.emplace_back(config_.sources[i]);
-      if (!feed_.target().location().empty()) source.excluded.push_back(feed_.target().location());
+      if (!progress_.target().location().empty()) source.excluded.push_back(progress_.target().location());
       sources_.push_back(OpenSource(source, nullptr, SourceMode::kPreview, no_progress_, runtime_));
-      inputs_.emplace_back(&source, sources_.back()->Replan(Json::parse(order_.pins.at(i)), {}));
+      inputs_.emplace_back(&source, sources_.back()->Replan(Json::parse(order_.saved_plans.at(i)), {}));
       if (!inputs_.back().batch) return false;
     }
     return true;
   }
 
   Output StartWriting() {
-    if (std::ranges::contains(config_.sources, BadData::kQuarantine, &SourceConfig::bad_data)) feed_.SettleProgress();
-    bad_records_ = std::make_unique<BadRecords>(config_, feed_.progress(), order_.attempt, [] {}, try_.tag);
+    if (std::ranges::contains(config_.sources, BadData::kQuarantine, &SourceConfig::bad_data))
+      progress_.ClaimProgressFolder();
+    bad_records_ = std::make_unique<BadRecords>(config_, progress_.store(), order_.attempt, [] {}, try_.tag);
     const auto begin = [this](const Schema& schema) {
-      BatchTerms terms = feed_.TermsFor(order_.attempt, false);
+      BatchTerms terms = progress_.TermsFor(order_.attempt, false);
       terms.set_aside = std::bind_front(&BadRecords::AddRow, bad_records_.get());
-      writer_ = feed_.target().BeginShared(schema, terms);
+      writer_ = progress_.target().BeginShared(schema, terms);
       writer_->Join(order_.ticket, order_.previous, try_);
       return writer_->batch_bytes();
     };
@@ -87,8 +88,8 @@ class Worker {
   }
 
   Result Read() {
-    if (order_.step == Step::kWrite && feed_.target().must_be_created()) return {.is_outdated = true};
-    auto pass = RunPass(inputs_, feed_, order_.step == Step::kWrite ? StartWriting() : Output(), runtime_);
+    if (order_.step == Step::kWrite && progress_.target().must_be_created()) return {.is_outdated = true};
+    auto pass = RunPass(inputs_, progress_, order_.step == Step::kWrite ? StartWriting() : Output(), runtime_);
     if (!pass) return {.is_outdated = true};
     Result result{.reports = std::move(pass->reads[order_.divided].reports),
                   .tally = {.rows = pass->rows,
@@ -101,7 +102,7 @@ class Worker {
     result.files = writer_->Close().files;
     result.bad_records = bad_records_->ClosePart();
     // A commit after this look will find the files, and take or remove them. One before it may have missed them.
-    feed_.target().Refresh();
+    progress_.target().Refresh();
     RequireUncommitted();
     return result;
   }
@@ -114,7 +115,7 @@ class Worker {
   const PipelineConfig& config_;
   const Order& order_;
   const Runtime& runtime_;
-  Feed feed_;
+  TargetProgress progress_;
   const TaskTry try_;
   ProgressStore no_progress_{nullptr};
   std::deque<SourceConfig> configs_;

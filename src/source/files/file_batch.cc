@@ -144,13 +144,13 @@ std::vector<FileSplit> FileBatch::Cut(size_t index, int64_t split_bytes) const {
 
 void FileBatch::Infer() {
   records_ = {};
-  if (!surveyed_ && rules_.needs_sample()) {
+  if (!is_schema_scanned_ && rules_.needs_sample()) {
     Observe(SampleSplits());
-    surveyed_ = InferSchema({}, records_).schema.fields.empty();
+    is_schema_scanned_ = InferSchema({}, records_).schema.fields.empty();
   }
-  awaits_survey_ = surveyed_ && role_ == Role::kWholeOfParts;
-  if (awaits_survey_) return;
-  while (surveyed_ && !Observe(file_splits_)) CutSplits();
+  awaits_schema_scan_ = is_schema_scanned_ && role_ == Role::kWholeOfParts;
+  if (awaits_schema_scan_) return;
+  while (is_schema_scanned_ && !Observe(file_splits_)) CutSplits();
   ResolveSchema();
 }
 
@@ -177,7 +177,7 @@ std::pair<Shape, std::set<size_t>> FileBatch::ShapeOf(const std::vector<FileSpli
         // Keys that are data count here until they become a map, hence the margin.
         rules_.RequireWithinLimit(std::max(seen.members.size(), seen.CountKeys() / 10));
       };
-      if (!SurveySplit(context_, splits[i], shape, [&] { check(shape); })) {
+      if (!ScanSplitSchema(context_, splits[i], shape, [&] { check(shape); })) {
         const std::scoped_lock lock(mutex);
         miscut.insert(splits[i].file);
       }
@@ -197,12 +197,12 @@ bool FileBatch::Observe(const std::vector<FileSplit>& splits) {
   return miscut.empty();
 }
 
-Survey FileBatch::survey() const {
-  if (awaits_survey_) return Survey::kAwaited;
-  return surveyed_ || new_columns_ != NewColumns::kAdd ? Survey::kNeedless : Survey::kPossible;
+SchemaScan FileBatch::schema_scan() const {
+  if (awaits_schema_scan_) return SchemaScan::kAwaited;
+  return is_schema_scanned_ || new_columns_ != NewColumns::kAdd ? SchemaScan::kNeedless : SchemaScan::kPossible;
 }
 
-std::vector<std::string> FileBatch::SurveyPart() const {
+std::vector<std::string> FileBatch::ScanPartSchema() const {
   const auto [records, miscut] = ShapeOf(file_splits_);
   std::vector<std::string> findings = {FileFinding{Kind::kShape, first_file_, DumpJson(ExactJson(records))}.Encode()};
   for (const size_t file : miscut) findings.push_back(FileFinding{Kind::kUnsplit, file}.Encode());
@@ -231,7 +231,7 @@ void FileBatch::ResolveSchema() {
 std::unique_ptr<SplitReader> FileBatch::NewReader(ReadSink sink) const {
   return NewFileReader(context_, schema_,
                        {.new_columns = new_columns_,
-                        .surveyed = surveyed_,
+                        .is_schema_scanned = is_schema_scanned_,
                         .rescues = may_rescue_,
                         .depth_max = context_.config.text.depth_max},
                        std::move(sink));
@@ -260,22 +260,22 @@ bool FileBatch::RefuseMisfits() {
 
 void FileBatch::Revise(const std::vector<std::string>& findings) {
   if (role_ == Role::kPart) throw Deferred(findings);
-  if (std::exchange(awaits_survey_, false)) records_ = {};
+  if (std::exchange(awaits_schema_scan_, false)) records_ = {};
   bool files_changed = false;
-  bool asks_for_survey = false;
+  bool asks_for_schema_scan = false;
   bool has_misfits = false;
   for (const std::string& text : findings) {
     const FileFinding finding = FileFinding::Decode(text);
-    asks_for_survey |= finding.kind == Kind::kSurvey;
+    asks_for_schema_scan |= finding.kind == Kind::kSchemaScan;
     has_misfits |= finding.kind == Kind::kMisfits;
     files_changed |= finding.kind >= Kind::kUnsplit && finding.kind <= Kind::kVanished;
     Apply(finding);
   }
   // One process would judge the misfits only after all else was settled.
-  if (has_misfits && !files_changed && !asks_for_survey) RefuseMisfits();
-  surveyed_ |= asks_for_survey;
+  if (has_misfits && !files_changed && !asks_for_schema_scan) RefuseMisfits();
+  is_schema_scanned_ |= asks_for_schema_scan;
   if (files_changed) CutSplits();
-  files_changed || asks_for_survey ? Infer() : ResolveSchema();
+  files_changed || asks_for_schema_scan ? Infer() : ResolveSchema();
 }
 
 void FileBatch::Apply(const FileFinding& finding) {
@@ -284,7 +284,7 @@ void FileBatch::Apply(const FileFinding& finding) {
   const std::string where = context_.store.Describe(queued.object.key);
   if (file.is_left_out && finding.kind != Kind::kRescue && finding.kind != Kind::kShape) return;
   switch (finding.kind) {
-    case Kind::kSurvey:
+    case Kind::kSchemaScan:
     case Kind::kMisfits: break;
     case Kind::kShape: records_.Merge(ShapeFromExactJson(Json::parse(finding.cause))); break;
     case Kind::kRescue: with_rescue_column_ = true; break;

@@ -25,8 +25,8 @@ class FileBatch final : public SourceBatch {
   FileBatch(ReadContext context, Owner owner, SourceSchema rules, const BatchLimits& limits, bool patient,
             const Runtime& runtime);
   // As it was pinned, with the time that it had then.
-  FileBatch(ReadContext context, Owner owner, SourceSchema rules, const Json& pin, const Runtime& runtime);
-  static constexpr const char* kPinKind = "files";
+  FileBatch(ReadContext context, Owner owner, SourceSchema rules, const Json& saved, const Runtime& runtime);
+  static constexpr const char* kPlanKind = "files";
 
   const Schema& schema() const override { return offered_; }
   const std::vector<Split>& splits() const override { return splits_; }
@@ -46,10 +46,10 @@ class FileBatch final : public SourceBatch {
   SourceState Stage(Attempt attempt) override;
   void Accept() override;
 
-  std::string Pin(std::optional<SplitRange> part) const override;
-  Survey survey() const override;
-  void AwaitSurvey() override { surveyed_ = awaits_survey_ = true; }
-  std::vector<std::string> SurveyPart() const override;
+  std::string Save(std::optional<SplitRange> part) const override;
+  SchemaScan schema_scan() const override;
+  void AwaitSchemaScan() override { is_schema_scanned_ = awaits_schema_scan_ = true; }
+  std::vector<std::string> ScanPartSchema() const override;
 
  private:
   enum class Role : uint8_t {
@@ -92,8 +92,8 @@ class FileBatch final : public SourceBatch {
   std::vector<FileSplit> file_splits_;
   std::vector<Split> splits_;  // the same, encoded
   Shape records_;
-  bool surveyed_ = false;
-  bool awaits_survey_ = false;
+  bool is_schema_scanned_ = false;
+  bool awaits_schema_scan_ = false;
   bool with_rescue_column_;
   bool may_rescue_;
   Schema schema_;

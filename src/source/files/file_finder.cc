@@ -148,14 +148,14 @@ void FileFinder::Find(const std::string& start_after, const std::function<void(O
     const bool apart = is_local || (folders.size() < kFoldersToListApart && level < kLevelsToListApart);
     std::mutex mutex;
     std::vector<std::string> below;
-    const auto note_folder = [&](std::string folder) {
+    const auto add_folder = [&](std::string folder) {
       if (IsExcluded(folder) || (is_local && LeadsToOurOwn(folder))) return;
       const std::scoped_lock lock(mutex);
       below.push_back(std::move(folder));
     };
     ParallelFor(folders.size(), is_local ? runtime_.threads : kRequestConcurrency, [&](size_t i) {
       ListOptions options{.folder = folders[i], .start_after = start_after};
-      if (apart) options.on_folder = note_folder;
+      if (apart) options.on_folder = add_folder;
       store_->List(options, [&](ObjectInfo object) {
         runtime_.ThrowIfStopped();
         if (!IsExcluded(object.key) && Selects(object.key)) visit(std::move(object));

@@ -207,7 +207,7 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
     const QueuedFile& file = sorting.changed[i];
     if (is_archived[i] != 0) continue;
     if (const auto& entry = verified[i]) {
-      Note(file.object.key, *entry);
+      Record(file.object.key, *entry);
       if (entry->status == Status::kUnfinished) sorting.unread.push_back(file);
     } else if (file.settled) {
       OnReplaced(file, sorting);
@@ -241,12 +241,12 @@ void FileQueue::OnReplaced(const QueuedFile& file, Sorting& sorting) {
     half_read_.erase(file.object.key);
   }
   entry.Identify(file.object);
-  Note(file.object.key, entry);
+  Record(file.object.key, entry);
 }
 
-void FileQueue::Note(const std::string& key, const FileEntry& entry) {
+void FileQueue::Record(const std::string& key, const FileEntry& entry) {
   ledger_.Put(key, entry);
-  if (mode_ != SourceMode::kFollow) noted_.emplace_back(key, entry);
+  if (mode_ != SourceMode::kFollow) recorded_.emplace_back(key, entry);
 }
 
 void FileQueue::Hold(const QueuedFile& file) {
@@ -271,13 +271,13 @@ void FileQueue::ReportVanished(const Sorting& sorting) {
          CountOf(entry.rows, "row"));
     entry.status = Status::kAbandoned;
     entry.AwaitReturn();
-    Note(key, entry);
+    Record(key, entry);
   }
 }
 
 void FileQueue::Advance(const std::vector<Outcome>& outcomes) {
   waiting_.erase(waiting_.begin(), waiting_.begin() + std::ssize(outcomes));
-  noted_.clear();
+  recorded_.clear();
   for (const auto& [file, look_again, vanished] : outcomes | std::views::reverse) {
     waiting_bytes_ -= file.unread_bytes;
     if (vanished) continue;
@@ -298,7 +298,7 @@ void FileQueue::Advance(const std::vector<Outcome>& outcomes) {
 }
 
 FileQueue::Remainder FileQueue::RemainderAfter(size_t files) const {
-  Remainder remainder{backlog(), full_listing_ms(), noted_};
+  Remainder remainder{backlog(), full_listing_ms(), recorded_};
   for (size_t i = 0; i < files; ++i) remainder.backlog.Add({-1, -waiting_[i].unread_bytes});
   return remainder;
 }
@@ -308,8 +308,8 @@ void FileQueue::Restore(std::deque<QueuedFile> files, Remainder remainder) {
   for (const QueuedFile& file : waiting_) waiting_bytes_ += file.unread_bytes;
   unlisted_ = remainder.backlog;
   full_listing_at_ms_ = remainder.full_listing_ms;
-  noted_ = std::move(remainder.noted);
-  for (const auto& [key, entry] : noted_) ledger_.Put(key, entry);
+  recorded_ = std::move(remainder.recorded);
+  for (const auto& [key, entry] : recorded_) ledger_.Put(key, entry);
 }
 
 void FileQueue::Clear() {

@@ -58,7 +58,7 @@ class FileQueue {
   struct Remainder {
     Backlog backlog;
     int64_t full_listing_ms = 0;
-    FileUpdates noted = {};  // what looking has put in the ledger
+    FileUpdates recorded = {};  // what looking has put in the ledger
   };
   Remainder RemainderAfter(size_t files) const;
   // In place of Refill.
@@ -88,7 +88,7 @@ class FileQueue {
   // Gives the entry that a changed file goes on with, or nothing if what was loaded of it is replaced.
   std::optional<FileEntry> Verify(const ObjectInfo& object) const;
   void OnReplaced(const QueuedFile& file, Sorting& sorting);
-  void Note(const std::string& key, const FileEntry& entry);
+  void Record(const std::string& key, const FileEntry& entry);
   void Hold(const QueuedFile& file);
   void ReportVanished(const Sorting& sorting);
 
@@ -101,8 +101,8 @@ class FileQueue {
 
   std::deque<QueuedFile> waiting_;
   int64_t waiting_bytes_ = 0;
-  Backlog unlisted_;   // that another process has seen
-  FileUpdates noted_;  // since the last batch
+  Backlog unlisted_;      // that another process has seen
+  FileUpdates recorded_;  // since the last batch
   std::map<std::string, Unsettled> unsettled_;
   std::set<std::string> half_read_;
   std::string last_key_;  // the greatest in the ledger

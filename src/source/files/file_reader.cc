@@ -121,7 +121,7 @@ class FileReader final : public SplitReader {
   void Report(Kind kind, std::string cause = {}) {
     report_.finding = FileFinding{kind, split_.file, std::move(cause)}.Encode();
     report_.ends_attempt =
-        kind == Kind::kSurvey || kind == Kind::kRescue || kind == Kind::kUnsplit ||
+        kind == Kind::kSchemaScan || kind == Kind::kRescue || kind == Kind::kUnsplit ||
         ((kind == Kind::kDamaged || kind == Kind::kArchived) && context_.config.bad_data == BadData::kFail);
     ResetRows();
   }
@@ -186,11 +186,11 @@ class FileReader final : public SplitReader {
     ParquetReader reader(file.reader(), size,
                          {.wanted = [&](const Field& column) { return !prunes || schema_.Match(column.name); }});
     if (reader.schema().fields.empty()) return {file.reader(), size};  // the rows count even so
-    if (!rules_.surveyed && rules_.new_columns == NewColumns::kAdd && reader.schema() != checked_schema_) {
+    if (!rules_.is_schema_scanned && rules_.new_columns == NewColumns::kAdd && reader.schema() != checked_schema_) {
       Shape shape;
       shape.ObserveType(reader.schema());
       if (WouldWiden(reader.schema(), schema_) || InferSchema(schema_, shape).schema != schema_)
-        throw Found(Kind::kSurvey);
+        throw Found(Kind::kSchemaScan);
       checked_schema_ = reader.schema();
     }
     return reader;
@@ -221,7 +221,7 @@ class FileReader final : public SplitReader {
   }
 
   void AfterChunk(int64_t bytes) {
-    if (rows_->needs_survey()) throw Found(Kind::kSurvey);
+    if (rows_->needs_schema_scan()) throw Found(Kind::kSchemaScan);
     if (rows_->needs_rescue_column()) throw Found(Kind::kRescue);
     report_.bytes += bytes;
     unflushed_bytes_ += bytes;
@@ -296,8 +296,8 @@ std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Sch
   return std::make_unique<FileReader>(context, schema, rules, std::move(sink));
 }
 
-bool SurveySplit(const ReadContext& context, const FileSplit& split, Shape& shape,
-                 const std::function<void()>& after_chunk) {
+bool ScanSplitSchema(const ReadContext& context, const FileSplit& split, Shape& shape,
+                     const std::function<void()>& after_chunk) {
   if (!split.damage.empty()) return true;
   try {
     InputFile file(context.store, split.object, context.config);

@@ -30,7 +30,7 @@ std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Sch
 
 // Observes a split's records. Bad ones are passed over, and so is a split that cannot be read: reading it
 // will say why. Returns false if the split's ranges do not fall between records.
-bool SurveySplit(const ReadContext& context, const FileSplit& split, Shape& shape,
-                 const std::function<void()>& after_chunk);
+bool ScanSplitSchema(const ReadContext& context, const FileSplit& split, Shape& shape,
+                     const std::function<void()>& after_chunk);
 
 }  // namespace lakefeed

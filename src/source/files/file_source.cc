@@ -18,7 +18,7 @@ using Status = FileEntry::Status;
 
 constexpr int kCursorVersion = 1;
 // Listing takes at most a sixth of the time.
-constexpr int64_t kRestsPerListing = 5;
+constexpr int64_t kPausePerListing = 5;
 constexpr BatchLimits kSample = {.bytes_max = 16 * kMiB, .files_max = 16};
 
 class FileSource final : public Source {
@@ -97,9 +97,9 @@ class FileSource final : public Source {
     return NewBatch(kSample, {});
   }
 
-  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& target_columns) override {
-    if (pin.at("kind") != FileBatch::kPinKind) return nullptr;
-    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), pin, runtime_);
+  std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& target_columns) override {
+    if (saved.at("kind") != FileBatch::kPlanKind) return nullptr;
+    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), saved, runtime_);
   }
 
   bool holds_input() const override { return queue_.disposer().holds_files(); }
@@ -142,7 +142,7 @@ class FileSource final : public Source {
     return backlog;
   }
 
-  int64_t rest_ms() const override { return kRestsPerListing * queue_.listing_ms(); }
+  int64_t pause_ms() const override { return kPausePerListing * queue_.listing_ms(); }
 
  private:
   bool IsBeforeStart(const ObjectInfo& object) const {
@@ -190,7 +190,7 @@ class FileSource final : public Source {
     // Under SQL, each batch finds out anew whether it has rescued values, and whether they are kept.
     if (config_.use.has_sql || !config_.use.may_rescue)
       std::erase_if(schema_.fields, [](const Field& field) {
-        return field.name == kRescuedColumn && field.fixity == Fixity::kSettled;
+        return field.name == kRescuedColumn && field.fixity == Fixity::kCommitted;
       });
     return {config_, schema_, target_columns};
   }

@@ -48,9 +48,9 @@ struct FileReach {
 
 struct FileFinding {
   enum class Kind : uint8_t {
-    kSurvey,   // a value needs a wider or another column
-    kRescue,   // a value must be rescued, and there is no column for that
-    kUnsplit,  // a record may span two ranges
+    kSchemaScan,  // a value needs a wider or another column
+    kRescue,      // a value must be rescued, and there is no column for that
+    kUnsplit,     // a record may span two ranges
     kDamaged,
     kArchived,   // a bad file, until it is restored
     kUnsettled,  // it cannot be judged while it may still be written
@@ -61,7 +61,7 @@ struct FileFinding {
     kShape,    // of its records, in `cause`
   };
 
-  Kind kind = Kind::kSurvey;
+  Kind kind = Kind::kSchemaScan;
   size_t file = 0;
   std::string cause = {};
 

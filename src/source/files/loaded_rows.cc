@@ -72,7 +72,7 @@ Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const 
   }
   const auto shared = std::make_shared<Rereading>(context, schema);
   const RowRules rules{.new_columns = NewColumns::kIgnore,
-                       .surveyed = true,
+                       .is_schema_scanned = true,
                        .rescues = context.config.use.may_rescue && schema.Named(kRescuedColumn),
                        .depth_max = context.config.text.depth_max};
   const auto new_reader = [shared, rules](ReadSink sink) {

@@ -78,7 +78,7 @@ SourceSchema::SourceSchema(const FileSourceConfig& config, const Schema& committ
   const Merge merge = config.columns && new_columns_ != NewColumns::kAdd ? Merge::kNullabilityOnly : Merge::kAddMissing;
   Schema hints = target_columns;
   SetFixity(hints, Fixity::kHinted);
-  if (const auto rescued = hints.Named(kRescuedColumn)) hints.fields[*rescued].fixity = Fixity::kSettled;
+  if (const auto rescued = hints.Named(kRescuedColumn)) hints.fields[*rescued].fixity = Fixity::kCommitted;
   MergeInto(known_, committed, merge);
   MergeInto(known_, hints, merge);
   if (known_.fields.empty()) new_columns_ = NewColumns::kAdd;
@@ -122,7 +122,7 @@ SourceSchema::Resolved SourceSchema::Resolve(Shape records, const Shape& shared,
                   "a value must be rescued, and a declared column has taken the name {}; leave it out of `columns`",
                   kRescuedColumn);
     resolved.schema.fields.push_back(
-        {.name = std::string(kRescuedColumn), .type = {TypeKind::kJson}, .fixity = Fixity::kSettled});
+        {.name = std::string(kRescuedColumn), .type = {TypeKind::kJson}, .fixity = Fixity::kCommitted});
   }
   RequireWithinLimit(resolved.schema.CountLeaves());
   return resolved;

@@ -34,17 +34,17 @@ class FolderLookup final : public Source {
 
   std::unique_ptr<SourceBatch> Idle() override { return NewBatch(List()); }
 
-  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& /*target_columns*/) override {
+  std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& /*target_columns*/) override {
     const uint64_t listing = List();
-    if (TableBatch::PlanIn(pin) != std::to_string(listing)) return nullptr;
-    auto batch = TableBatch::AsPinned(NewBatch(listing), pin);
+    if (TableBatch::PlanIn(saved) != std::to_string(listing)) return nullptr;
+    auto batch = TableBatch::AsSaved(NewBatch(listing), saved);
     // A file may have changed before it was decoded.
     return List() == listing ? std::move(batch) : nullptr;
   }
 
   Backlog backlog() const override { return {}; }
   Backlog MeasureBacklog() override { return {}; }
-  int64_t rest_ms() const override { return 0; }
+  int64_t pause_ms() const override { return 0; }
 
  private:
   std::unique_ptr<TableBatch> NewBatch(uint64_t listing) {

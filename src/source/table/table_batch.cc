@@ -9,7 +9,7 @@
 namespace lakefeed {
 namespace {
 
-constexpr const char* kPinKind = "table";
+constexpr const char* kPlanKind = "table";
 
 class PartReader final : public SplitReader {
  public:
@@ -86,19 +86,19 @@ uint64_t TableBatch::Fingerprint() const {
   return fingerprint_;
 }
 
-std::string TableBatch::Pin(std::optional<SplitRange> part) const {
-  Json pin = {{"kind", kPinKind}, {"plan", owner_.plan}, {"fingerprint", Fingerprint()}};
-  if (part) pin["part"] = {part->begin, part->end};
-  return DumpJson(pin);
+std::string TableBatch::Save(std::optional<SplitRange> part) const {
+  Json saved = {{"kind", kPlanKind}, {"plan", owner_.plan}, {"fingerprint", Fingerprint()}};
+  if (part) saved["part"] = {part->begin, part->end};
+  return DumpJson(saved);
 }
 
-std::string TableBatch::PlanIn(const Json& pin) { return pin.at("kind") == kPinKind ? pin.at("plan") : ""; }
+std::string TableBatch::PlanIn(const Json& saved) { return saved.at("kind") == kPlanKind ? saved.at("plan") : ""; }
 
-std::unique_ptr<SourceBatch> TableBatch::AsPinned(std::unique_ptr<TableBatch> batch, const Json& pin) {
-  if (!batch || pin.at("fingerprint") != batch->Fingerprint()) return nullptr;
-  if (!pin.contains("part")) return batch;
-  const int64_t begin = pin["part"].at(0);
-  const int64_t end = pin["part"].at(1);
+std::unique_ptr<SourceBatch> TableBatch::AsSaved(std::unique_ptr<TableBatch> batch, const Json& saved) {
+  if (!batch || saved.at("fingerprint") != batch->Fingerprint()) return nullptr;
+  if (!saved.contains("part")) return batch;
+  const int64_t begin = saved["part"].at(0);
+  const int64_t end = saved["part"].at(1);
   batch->splits_ = std::vector<Split>(batch->splits_.begin() + begin, batch->splits_.begin() + end);
   // SQL scans whole files, so each goes with its first split.
   std::vector<DataFile> files;

@@ -27,9 +27,9 @@ class TableBatch final : public SourceBatch {
   TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use);
 
   // What Owner::plan was for a pin; empty if that is of another kind of batch.
-  static std::string PlanIn(const Json& pin);
+  static std::string PlanIn(const Json& saved);
   // The batch, or the part of it that was pinned. Null if it has other files or columns now.
-  static std::unique_ptr<SourceBatch> AsPinned(std::unique_ptr<TableBatch> batch, const Json& pin);
+  static std::unique_ptr<SourceBatch> AsSaved(std::unique_ptr<TableBatch> batch, const Json& saved);
 
   const Schema& schema() const override { return schema_; }
   const std::vector<Split>& splits() const override { return splits_; }
@@ -46,7 +46,7 @@ class TableBatch final : public SourceBatch {
   std::vector<std::string> NameInputs() const override;
   SourceState Stage(Attempt attempt) override;
   void Accept() override { owner_.accept(was_staged_); }
-  std::string Pin(std::optional<SplitRange> part) const override;
+  std::string Save(std::optional<SplitRange> part) const override;
 
  private:
   uint64_t Fingerprint() const;

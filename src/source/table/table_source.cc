@@ -16,7 +16,7 @@ namespace {
 
 using SnapshotPointer = std::shared_ptr<const TableSnapshot>;
 
-constexpr int kPassedNoteVersion = 1;
+constexpr int kPassedRecordVersion = 1;
 constexpr size_t kRememberedPlansMax = 4;
 constexpr int64_t kMeasuredCommitsMax = 1000;
 
@@ -112,17 +112,17 @@ class TableSource final : public Source {
     return NewBatch(TableChanges(table, config_, runtime_), cursor_, Giving(table), table);
   }
 
-  std::unique_ptr<SourceBatch> Replan(const Json& pin, const Schema& /*target_columns*/) override {
-    const Json plan = Json::parse(TableBatch::PlanIn(pin), nullptr, false);
+  std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& /*target_columns*/) override {
+    const Json plan = Json::parse(TableBatch::PlanIn(saved), nullptr, false);
     if (!plan.is_array()) return nullptr;
     Look();
     const TableCursor end = TableCursor::Decode(plan.at(1)).value_or(TableCursor());
     if (!history_->IsOwn(end.position)) return nullptr;
-    if (use_.is_lookup) return TableBatch::AsPinned(Whole(end.position), pin);
+    if (use_.is_lookup) return TableBatch::AsSaved(Whole(end.position), saved);
     cursor_ = TableCursor::Decode(plan.at(0)).value_or(TableCursor());
     BatchLimits limits{INT64_MAX, INT64_MAX};
     if (end.files_loaded) limits.files_max = *end.files_loaded - cursor_.files_loaded.value_or(0);
-    return TableBatch::AsPinned(cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits, end.position), pin);
+    return TableBatch::AsSaved(cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits, end.position), saved);
   }
 
   std::optional<std::string> FindGoneInput() override {
@@ -160,7 +160,7 @@ class TableSource final : public Source {
     return backlog;
   }
 
-  int64_t rest_ms() const override { return 0; }
+  int64_t pause_ms() const override { return 0; }
 
  private:
   void Look() {
@@ -308,7 +308,7 @@ class TableSource final : public Source {
     const auto accept = [this, end, left, warnings = changes.warnings()](bool was_staged) {
       for (const std::string& warning : warnings) Warn("the source '{}' {}", name_, warning);
       if (was_staged) stored_ = end;
-      if (!was_staged && end != cursor_) NotePassed(end);
+      if (!was_staged && end != cursor_) RecordPassed(end);
       if (was_staged && config_.copies) config_.copies->Sweep();
       cursor_ = end;
       backlog_ = left;
@@ -343,29 +343,29 @@ class TableSource final : public Source {
 
   // Commits without rows make no commit in the target, and may be cleaned away before the next one. So a note says
   // that nothing lies between two cursors, which stays true whoever wrote it and whatever is committed later.
-  std::string NoteKey() const { return fmt::format("passed/{:016x}.json", Hash64(name_)); }
-  Json NoteFrom(const TableCursor& from) const {
-    return {{"version", kPassedNoteVersion},
+  std::string PassedRecordKey() const { return fmt::format("passed/{:016x}.json", Hash64(name_)); }
+  Json PassedRecordFrom(const TableCursor& from) const {
+    return {{"version", kPassedRecordVersion},
             {"source", config_.Describe()},
             {"changes", static_cast<int>(config_.changes)},
             {"from", from.Encode()}};
   }
 
-  void NotePassed(const TableCursor& end) const {
+  void RecordPassed(const TableCursor& end) const {
     if (mode_ == SourceMode::kPreview || use_.is_lookup || stored_.position.empty() || !progress_.has_place()) return;
-    Json note = NoteFrom(stored_);
-    note["to"] = end.Encode();
-    progress_.attachments().Put(NoteKey(), DumpJson(note));
+    Json record = PassedRecordFrom(stored_);
+    record["to"] = end.Encode();
+    progress_.attachments().Put(PassedRecordKey(), DumpJson(record));
   }
 
   void GoOnFrom(const TableCursor& cursor) {
     cursor_ = stored_ = cursor;
     if (!progress_.has_place()) return;
-    Json note = Json::parse(progress_.attachments().Get(NoteKey()).value_or(""), nullptr, false);
-    if (!Member(note, "to").is_string()) return;
-    const std::string to = note["to"];
-    note.erase("to");
-    if (note == NoteFrom(cursor)) cursor_ = TableCursor::Decode(to).value_or(cursor);
+    Json record = Json::parse(progress_.attachments().Get(PassedRecordKey()).value_or(""), nullptr, false);
+    if (!Member(record, "to").is_string()) return;
+    const std::string to = record["to"];
+    record.erase("to");
+    if (record == PassedRecordFrom(cursor)) cursor_ = TableCursor::Decode(to).value_or(cursor);
   }
 
   const std::string name_;

@@ -532,7 +532,7 @@ QueryTracer::QueryTracer(SqlEngine& engine, const std::vector<std::string>& key)
   for (const std::string& name : key) key_.insert(FoldCase(name));
 }
 
-void QueryTracer::NoteKeyAliases(const Json& tree) {
+void QueryTracer::CollectKeyAliases(const Json& tree) {
   Json visited = tree;
   for (size_t known = 0; std::exchange(known, key_.size()) != key_.size();) {
     VisitTree(visited, [&](const Json& node) {

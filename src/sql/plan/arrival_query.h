@@ -59,7 +59,7 @@ class QueryTracer {
   QueryTracer(SqlEngine& engine, const std::vector<std::string>& key);
 
   // Learns the names that the key's columns have before a statement renames them. For the last statement first.
-  void NoteKeyAliases(const Json& tree);
+  void CollectKeyAliases(const Json& tree);
 
   // Rewrites a statement's tree. Gives nothing, and leaves the tree, if no row has an arrival or the query does not
   // bind.

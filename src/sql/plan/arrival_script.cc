@@ -71,7 +71,7 @@ ArrivalScript::Query ArrivalScript::Prepare(const std::vector<SqlStatement>& sta
   const std::span preamble(statements.data(), statements.size() - 1);
   if (std::ranges::any_of(preamble, ChangesSearchPath)) twins_ = {};
   for (const SqlStatement& statement : statements | std::views::reverse)
-    tracer_.NoteKeyAliases(engine_.TreeOf(statement.query));
+    tracer_.CollectKeyAliases(engine_.TreeOf(statement.query));
   for (const SqlStatement& statement : preamble) {
     const std::string name = statement.CreatedTable();
     name.empty() ? Change(statement) : Create(statement, name);

@@ -34,7 +34,7 @@ class StepJudge {
   StepJudge(const std::vector<SqlName>& inputs, const SqlName& rows) : inputs_(inputs), rows_(rows) {}
 
   std::string Judge(const Json& root) {
-    if (!HasRows(root)) Note(fmt::format("does not read the new rows of '{}'", rows_.table));
+    if (!HasRows(root)) AddObstacle(fmt::format("does not read the new rows of '{}'", rows_.table));
     return obstacle_;
   }
 
@@ -47,25 +47,27 @@ class StepJudge {
     if (IsAmong(type, {"LOGICAL_COMPARISON_JOIN", "LOGICAL_ANY_JOIN", "LOGICAL_DELIM_JOIN", "LOGICAL_CROSS_PRODUCT"})) {
       // A mark join is what IN and EXISTS come to.
       const auto kind = MemberOr<std::string>(step, "join_type", "INNER");
-      if (!IsAmong(kind, {"INNER", "LEFT", "SEMI", "ANTI", "MARK"})) Note(fmt::format("has a {} join", Words(kind)));
-      if (HasRows(children.at(1))) Note("has new rows on the right of a join");
+      if (!IsAmong(kind, {"INNER", "LEFT", "SEMI", "ANTI", "MARK"}))
+        AddObstacle(fmt::format("has a {} join", Words(kind)));
+      if (HasRows(children.at(1))) AddObstacle("has new rows on the right of a join");
       return HasRows(type == "LOGICAL_DELIM_JOIN" ? *BelowNumbering(children[0]) : children[0]);
     }
     // The last two are the leaves of a lateral subquery.
     if (function != "unnest" && !IsAmong(type, {"LOGICAL_FILTER", "LOGICAL_PROJECTION", "LOGICAL_UNNEST",
                                                 "LOGICAL_DELIM_GET", "LOGICAL_DUMMY_SCAN"}))
-      Note(function.empty() ? fmt::format("has the step '{}'", Words(type)) : fmt::format("reads {}()", function));
+      AddObstacle(function.empty() ? fmt::format("has the step '{}'", Words(type))
+                                   : fmt::format("reads {}()", function));
     return !children.empty() && HasRows(children[0]);
   }
 
   bool Scans(const SqlName& name) {
     const bool is_of_rows = EqualsIgnoringCase(name.table, rows_.table);
     if (name.schema != (is_of_rows ? "" : "snapshot"))
-      Note(fmt::format("reads {}{}{}", name.schema, name.schema.empty() ? "" : ".", name.table));
+      AddObstacle(fmt::format("reads {}{}{}", name.schema, name.schema.empty() ? "" : ".", name.table));
     return is_of_rows;
   }
 
-  void Note(std::string obstacle) {
+  void AddObstacle(std::string obstacle) {
     if (obstacle_.empty()) obstacle_ = std::move(obstacle);
   }
 

@@ -281,7 +281,7 @@ class AzureStore final : public ObjectStore {
     const auto answer =
         object.size <= kSyncCopyBytesMax ? CopyAtOnce(*source, object, key) : CopyInBlocks(*source, object, key);
     if (answer) return true;
-    if (answer.error().is_passing()) ThrowFailure("copy to", Describe(key), answer.error());
+    if (answer.error().is_transient()) ThrowFailure("copy to", Describe(key), answer.error());
     if (const auto now = from.Stat(object.key); !now || !now->IsSameAs(object))
       throw ObjectChanged(from.Describe(object.key), !now);
     // The service reads the source as any client does, and a firewall may keep it out.
@@ -491,7 +491,7 @@ class AzureStore final : public ObjectStore {
     const auto answer = Insert(key, bytes, IfStill(present));
     if (answer) return PutOutcome::kCreated;
     if (FailsCondition(answer) || (present && IsMissing(answer))) return PutOutcome::kTaken;
-    if (answer.error().is_passing()) return PutOutcome::kUnknown;
+    if (answer.error().is_transient()) return PutOutcome::kUnknown;
     ThrowFailure("write", Describe(key), answer.error());
   }
 
@@ -550,7 +550,7 @@ class AzureStore final : public ObjectStore {
     if (!hidden || hidden->size != size) return false;
     auto copied =
         size <= kSyncCopyBytesMax ? CopyAtOnce(*this, *hidden, upload.key) : std::unexpected(RequestFailure{413});
-    if (!copied && !copied.error().is_passing() && Stat(upload.id)) copied = CopyInAccount(*hidden, upload.key);
+    if (!copied && !copied.error().is_transient() && Stat(upload.id)) copied = CopyInAccount(*hidden, upload.key);
     if (!copied && !Stat(upload.id)) return false;
     return Granted("write", Describe(upload.key), copied);
   }

@@ -136,7 +136,7 @@ TokenSource FindTokens(const StorageOptions& options) {
   return [credentials, file = options.credentials_file]() -> Answer<std::string> {
     const auto token = credentials->GetToken(std::chrono::system_clock::now());
     if (token) return token->token;
-    const bool is_refused = !FailureOf(token.status()).is_passing();
+    const bool is_refused = !FailureOf(token.status()).is_transient();
     if (is_refused) {
       // The next store reads the file again, which may hold a newer key.
       const std::scoped_lock again(mutex);
@@ -449,7 +449,7 @@ class GcsStore final : public ObjectStore, PartUploads {
     const auto answer = Insert(key, bytes, gcs::IfGenerationMatch(generation));
     if (answer) return PutOutcome::kCreated;
     if (answer.error().status == 412 || (generation != 0 && IsMissing(answer))) return PutOutcome::kTaken;
-    if (answer.error().is_passing()) return PutOutcome::kUnknown;
+    if (answer.error().is_transient()) return PutOutcome::kUnknown;
     ThrowFailure("write", Describe(key), answer.error());
   }
 

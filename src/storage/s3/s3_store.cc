@@ -44,7 +44,7 @@ bool IsGone(const S3Error& error) {
   return error.GetExceptionName() == "NoSuchUpload" || error.GetExceptionName() == "InvalidPart";
 }
 
-bool IsPassing(const S3Error& error) {
+bool IsTransient(const S3Error& error) {
   const int status = StatusOf(error);
   const auto type = static_cast<Aws::Client::CoreErrors>(error.GetErrorType());
   using enum Aws::Client::CoreErrors;
@@ -233,7 +233,7 @@ class S3Store final : public ObjectStore {
     if (outcome.IsSuccess()) return PutOutcome::kCreated;
     const S3Error& error = outcome.GetError();
     if (StatusOf(error) == 412) return PutOutcome::kTaken;
-    if (IsPassing(error)) return PutOutcome::kUnknown;
+    if (IsTransient(error)) return PutOutcome::kUnknown;
     Fail(StatusOf(error) == 501 ? "create-if-absent (If-None-Match: *), which commits need, at" : "write", key, error);
   }
 
@@ -245,7 +245,7 @@ class S3Store final : public ObjectStore {
     if (outcome.IsSuccess()) return PutOutcome::kCreated;
     const S3Error& error = outcome.GetError();
     if (StatusOf(error) == 412 || IsMissingKey(error)) return PutOutcome::kTaken;
-    if (IsPassing(error)) return PutOutcome::kUnknown;
+    if (IsTransient(error)) return PutOutcome::kUnknown;
     Fail(StatusOf(error) == 501 ? "replace-if-unchanged (If-Match) at" : "write", listed.key, error);
   }
 
@@ -276,7 +276,7 @@ class S3Store final : public ObjectStore {
       SetEncryption(request);
       const auto outcome = copy(request, [&] { return client_->CopyObject(request); });
       if (outcome.IsSuccess()) return true;
-      if (!IsPassing(outcome.GetError())) return false;
+      if (!IsTransient(outcome.GetError())) return false;
       Fail("copy to", key, outcome.GetError());
     }
     const int64_t part_bytes = std::max(kCopyPartBytes, object.size / parts_.limits().parts_max + 1);
@@ -579,7 +579,7 @@ class S3Store final : public ObjectStore {
   std::invoke_result_t<Send> Persist(const Send& send) const {
     for (Retries retries(runtime_);;) {
       auto outcome = send();
-      if (outcome.IsSuccess() || !IsPassing(outcome.GetError()) || !retries.Wait()) return outcome;
+      if (outcome.IsSuccess() || !IsTransient(outcome.GetError()) || !retries.Wait()) return outcome;
     }
   }
 
@@ -599,17 +599,17 @@ class S3Store final : public ObjectStore {
     ThrowIfUntrusted(action, Describe(key), error.GetMessage());
     if (error.GetExceptionName() == "InvalidObjectState") throw ObjectArchived(Describe(key));
     const int status = StatusOf(error);
-    const bool passing = IsPassing(error) || IsGone(error);
-    std::string advice = passing ? AdviceToWait(status > 0) : "check the path and the storage keys";
+    const bool is_transient = IsTransient(error) || IsGone(error);
+    std::string advice = is_transient ? AdviceToWait(status > 0) : "check the path and the storage keys";
     if (IsDenied(error)) advice = "check the credentials and their permissions";
     if (const auto region = error.GetResponseHeaders().find("x-amz-bucket-region");
         (status == 301 || status == 400) && region != error.GetResponseHeaders().end()) {
       advice = fmt::format("set the storage key region to {}", region->second);
     }
     const std::string reply = status < 0 ? "no reply" : fmt::format("HTTP {} {}", status, error.GetExceptionName());
-    const Error failure(passing ? ErrorKind::kUnavailable : ErrorKind::kConfig, "cannot {} {}: {} ({}); {}", action,
-                        Describe(key), Trim(reply), error.GetMessage(), advice);
-    if (!passing && IsDenied(error) && !HasFixedCredentials(options_)) throw CredentialsLapsed(failure);
+    const Error failure(is_transient ? ErrorKind::kUnavailable : ErrorKind::kConfig, "cannot {} {}: {} ({}); {}",
+                        action, Describe(key), Trim(reply), error.GetMessage(), advice);
+    if (!is_transient && IsDenied(error) && !HasFixedCredentials(options_)) throw CredentialsLapsed(failure);
     throw Error(failure);
   }
 

@@ -154,7 +154,7 @@ bool DeltaLog::TryCommit(std::string_view text) {
   return created && follows_on;
 }
 
-void DeltaLog::NoteCheckpoint(Checkpoint checkpoint, int64_t actions) {
+void DeltaLog::AddCheckpoint(Checkpoint checkpoint, int64_t actions) {
   checkpoint_ = std::move(checkpoint);
   checkpoint_actions_ = actions;
 }

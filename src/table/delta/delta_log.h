@@ -65,7 +65,7 @@ class DeltaLog {
   // Tries to make `text` the next commit, and updates the snapshot whatever comes of it. True if it is
   // surely in the log; otherwise the snapshot tells.
   bool TryCommit(std::string_view text);
-  void NoteCheckpoint(Checkpoint checkpoint, int64_t actions);
+  void AddCheckpoint(Checkpoint checkpoint, int64_t actions);
 
   // Visits the newest `add` or `remove` of each file. Call Load first.
   void VisitFileActions(const ActionVisitor& visit) const;

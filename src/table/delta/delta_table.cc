@@ -22,7 +22,7 @@ namespace lakefeed::delta {
 namespace {
 
 constexpr int kRacesMax = 200;
-constexpr int kSilencesMax = 3;
+constexpr int kUnansweredMax = 3;
 // Files older than this are checked before they are committed: a vacuum may have taken them for orphans.
 constexpr int64_t kFreshFileMs = 10 * kMinuteMs;
 constexpr const char* kRowTrackingDomain = "delta.rowTracking";
@@ -78,7 +78,7 @@ class DeltaTable final : public Table {
   }
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
-  void TendMetadata(const TableSettings&) override { checkpointer_.Tend(); }
+  void Checkpoint(const TableSettings&) override { checkpointer_.CheckpointIfDue(); }
 
   std::vector<std::shared_ptr<ObjectStore>> WrittenStores() override { return {store_}; }
 
@@ -110,9 +110,9 @@ class DeltaTable final : public Table {
     DeltaLog log = log_;
     log.Load(version());
     RequireReadable(log.snapshot(), location().ToString());
-    const LogSurvey survey(log, *access_, visit);
-    survey.VisitLive();
-    survey.VisitHistory(ListRetainedLog(log), 0);
+    const LogInventory inventory(log, *access_, visit);
+    inventory.VisitLive();
+    inventory.VisitHistory(ListRetainedLog(log), 0);
   }
   std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) override { return NewMove(log_, *access_, terms); }
 
@@ -194,7 +194,7 @@ class DeltaTable::Append final : public TableAppend {
                        const MarkerChange& marker) override {
     DeltaLog& log = table_.log_;
     std::optional<EditActions> edit_actions;
-    int silences = 0;
+    int unanswered = 0;
     for (Backoff backoff(table_.runtime_, kRacesMax, 4, 500);; log.Update()) {
       if (const auto outcome = Decided(files, edit, marker)) return *outcome;
       if (!edit_actions)
@@ -202,16 +202,16 @@ class DeltaTable::Append final : public TableAppend {
       const int64_t version = log.snapshot().version + 1;
       const std::string text = CommitText(files, *edit_actions, marker);
       if (log.TryCommit(text)) {
-        table_.StartWatch(marker.writer, marker.next, version - 1).Note(log, version, text);
+        table_.StartWatch(marker.writer, marker.next, version - 1).Observe(log, version, text);
         return CommitOutcome::kLanded;
       }
       if (table_.MarkerOf(marker.writer) == marker.next) return FoundLanded(marker);
       // If the version is still free the put may yet land, so only the same version is tried again.
-      if ((log.snapshot().version < version && ++silences == kSilencesMax) || !backoff.Wait()) {
+      if ((log.snapshot().version < version && ++unanswered == kUnansweredMax) || !backoff.Wait()) {
         throw Error(ErrorKind::kUnavailable,
                     "cannot commit version {} of {}: {}; the next run finds out whether it landed", version,
                     table_.store_->root().ToString(),
-                    silences == kSilencesMax ? "the store does not answer" : "other writers keep getting ahead");
+                    unanswered == kUnansweredMax ? "the store does not answer" : "other writers keep getting ahead");
       }
     }
   }

@@ -86,12 +86,12 @@ class SliceFinder {
       if (details && details->empty() && commits[i]->replaces())
         throw Error(ErrorKind::kData, "the table's file {} is empty, so what it replaced is unknown; restore it",
                     timeline_.store().Describe(commits[i]->completed_key));
-      if (details) Note(commits[i]->time, *details);
+      if (details) Observe(commits[i]->time, *details);
     });
     return is_whole;
   }
 
-  void Note(const std::string& time, const Json& commit) {
+  void Observe(const std::string& time, const Json& commit) {
     for (const auto& [partition, ids] : Member(commit, "partitionToReplaceFileIds").items()) {
       for (const Json& id : ids) claims_.replaced.emplace(partition, id);
     }
@@ -119,17 +119,17 @@ class SliceFinder {
   }
 
   void ListFiles() {
-    const auto note = [&](ObjectInfo object) {
+    const auto collect = [&](ObjectInfo object) {
       if (BaseName(object.key).starts_with(kPartitionMarkName)) marked_.insert(PartitionOf(object.key));
       auto name = FileName::Parse(BaseName(object.key));
       if (!name || !IsWanted({PartitionOf(object.key), name->id})) return;
       auto& files = groups_[{PartitionOf(object.key), name->id}];
       files.push_back({std::move(*name), std::move(object)});
     };
-    if (only_ == nullptr) return ListDataFolders(timeline_.store(), false, note);
+    if (only_ == nullptr) return ListDataFolders(timeline_.store(), false, collect);
     for (const std::string& partition : std::set(std::from_range, *only_ | std::views::keys)) {
       timeline_.store().List(
-          {.folder = partition.empty() ? "" : partition + "/", .on_folder = [](const std::string&) {}}, note);
+          {.folder = partition.empty() ? "" : partition + "/", .on_folder = [](const std::string&) {}}, collect);
     }
   }
 

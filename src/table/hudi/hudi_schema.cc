@@ -59,13 +59,13 @@ void RequireWritable(const AvroType& type, const std::string& column) {
   for (const AvroType& part : type.parts) RequireWritable(part, column);
 }
 
-void NoteOrigins(Type& type, const std::string& path, const Properties& origins) {
+void SetOrigins(Type& type, const std::string& path, const Properties& origins) {
   for (Field& field : type.fields) {
     const bool is_member = type.kind == TypeKind::kStruct;
     const std::string below = is_member ? PathOf(path, field.name) : path;
     if (const auto found = origins.find(below); is_member && found != origins.end() && !found->second.empty())
       field.origin = found->second.substr(1, found->second.size() - 2);
-    NoteOrigins(field.type, below, origins);
+    SetOrigins(field.type, below, origins);
   }
 }
 
@@ -270,7 +270,7 @@ Schema HudiSchema::Writable(const Properties& origins) const {
     RequireWritable(column, column.field_name);
     schema.fields.push_back(FieldOfAvro(column).value_or(Field()));
   }
-  NoteOrigins(schema, "", origins);
+  SetOrigins(schema, "", origins);
   return schema;
 }
 

@@ -45,8 +45,8 @@ class HudiTable final : public Table {
     return ReadSnapshot(timeline_, at, access_);
   }
   std::unique_ptr<TableHistory> History() override { return OpenHistory(timeline_, access_); }
-  CommitNotes LastNotes(const NotesTest& test, bool in_archive) override {
-    return FindNotes(timeline_, test, in_archive);
+  CommitProperties LastProperties(const PropertiesTest& test, bool in_archive) override {
+    return FindCommitProperties(timeline_, test, in_archive);
   }
 
   Schema InputSchema() const override { return InputSchemaOf(timeline_); }
@@ -78,14 +78,14 @@ class HudiTable final : public Table {
         [this](const std::string& writer) -> Committer& { return CommitterOf(writer); }, runtime_);
   }
 
-  void TendMetadata(const TableSettings& settings) override {
+  void Checkpoint(const TableSettings& settings) override {
     // Unlike a pipeline, a compaction that was killed may never be run again.
     if (HasDeadInstant(timeline_, kMaintenanceWriter, runtime_.clock->NowMs())) {
       Recover(kMaintenanceWriter, settings);
       CommitterOf(kMaintenanceWriter).OutdatePending();
     }
     for (auto& [writer, committer] : committers_) committer.RollBackLost();
-    archiver_.Tend(timeline_.config().With(settings.properties), [this] { Refresh(); });
+    archiver_.ArchiveIfDue(timeline_.config().With(settings.properties), [this] { Refresh(); });
   }
 
   std::vector<std::shared_ptr<ObjectStore>> WrittenStores() override { return {store_}; }
@@ -142,7 +142,7 @@ class HudiTable final : public Table {
   std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) override {
     const auto read_journals = [this] {
       std::map<std::string, JournalEntry> entries;
-      for (auto& [writer, committer] : committers_) (entries[writer] = committer.Standing()).decided.reset();
+      for (auto& [writer, committer] : committers_) (entries[writer] = committer.Current()).decided.reset();
       return entries;
     };
     return NewMove(timeline_, read_journals, terms);

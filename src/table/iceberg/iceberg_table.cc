@@ -108,9 +108,9 @@ class IcebergTable final : public Table {
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
 
-  void TendMetadata(const TableSettings&) override {
+  void Checkpoint(const TableSettings&) override {
     catalog_->Announce();
-    catalog_->Trim();
+    catalog_->RemoveOldMetadata();
     for (const std::string& file : std::exchange(spent_, {})) access_->Delete(file);
   }
 
@@ -162,7 +162,7 @@ class IcebergTable final : public Table {
 
   void VisitNamedFiles(const NamedFileVisitor& visit) override {
     RequireOwnFiles();
-    Parsing([&] { return FileSurvey(*access_).Visit(metadata(), FileSurvey::Scope::kAll, visit); });
+    Parsing([&] { return FileInventory(*access_).Visit(metadata(), FileInventory::Scope::kAll, visit); });
   }
 
   std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) override {

@@ -65,12 +65,12 @@ class Metadata {
   std::vector<std::string> EarlierFiles() const;
   // Whether the table's properties ask for gzip, and for files that leave the list to be deleted.
   bool wants_gzip() const;
-  bool wants_trimming() const { return BoolProperty(kTrimProperty, false); }
+  bool deletes_old_metadata() const { return BoolProperty(kDeleteOldMetadataProperty, false); }
   int64_t earlier_files_max() const;
   // The bytes of the file.
   std::string Encode() const;
 
-  static constexpr std::string_view kTrimProperty = "write.metadata.delete-after-commit.enabled";
+  static constexpr std::string_view kDeleteOldMetadataProperty = "write.metadata.delete-after-commit.enabled";
 
  private:
   struct State;

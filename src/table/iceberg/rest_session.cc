@@ -89,11 +89,11 @@ void RestSession::RenewToken() {
       .headers = {"Content-Type: application/x-www-form-urlencoded"},
       .timeout_ms = config_.timeout_ms};
   HttpResponse response = Proven(http_->Send(request), "access_token");
-  for (Retries retries(runtime_); IsSilence(response) && retries.Wait(AskedPauseMs(response));)
+  for (Retries retries(runtime_); IsTransient(response) && retries.Wait(AskedPauseMs(response));)
     response = Proven(http_->Send(request), "access_token");
   const Json answer = Json::parse(response.body, nullptr, false);
   if (response.status != 200 || !Member(answer, "access_token").is_string()) {
-    throw Error(IsSilence(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
+    throw Error(IsTransient(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
                 "cannot get a token from {}: {}; check the catalog's `credential`, `scope` and `oauth2_server_uri`",
                 request.url, Describe(response));
   }
@@ -141,12 +141,12 @@ HttpResponse RestSession::Send(const Request& request) {
 HttpResponse RestSession::Persist(const Request& request, std::string_view action) {
   for (Retries retries(runtime_);;) {
     HttpResponse response = Send(request);
-    if (!IsSilence(response)) return response;
+    if (!IsTransient(response)) return response;
     if (!retries.Wait(AskedPauseMs(response))) Fail(action, response);
   }
 }
 
-bool RestSession::IsSilence(const HttpResponse& response) {
+bool RestSession::IsTransient(const HttpResponse& response) {
   // Glue throttles with a 400.
   return response.status == 0 || response.status == 408 || response.status == 429 ||
          (response.status >= 500 && response.status != 501) || response.Header("x-amzn-ErrorType").contains("Throttl");
@@ -173,16 +173,16 @@ std::string RestSession::Describe(const HttpResponse& response) const {
 
 void RestSession::Fail(std::string_view action, const HttpResponse& response) const {
   const char* advice =
-      IsSilence(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
+      IsTransient(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
   if (response.status == 0 && response.body == kUnprovenReply) advice = "check the catalog's `uri`, or try again later";
-  if (response.status == 400 && !IsSilence(response))
+  if (response.status == 400 && !IsTransient(response))
     advice = "it may need a `warehouse`, a `path` for a new table (as Glue does), or `vended_credentials: false`";
   // Java's catalogs take no snapshot that is over a minute ahead of their own clock.
   const bool is_early = response.body.contains("Invalid update timestamp");
   if (is_early) advice = "this machine's clock, or the last writer's, is ahead of the catalog's; set them right";
   const bool is_denied = IsUnauthorized(response) || response.status == 403;
   if (is_denied) advice = "check the catalog's `token`, `credential` or `sigv4`, and its permissions";
-  const Error error(IsSilence(response) || is_early ? ErrorKind::kUnavailable : ErrorKind::kConfig,
+  const Error error(IsTransient(response) || is_early ? ErrorKind::kUnavailable : ErrorKind::kConfig,
                     "the catalog at {} did not {}: {}; {}", config_.uri, action, Describe(response), advice);
   if (is_denied && (aws_credentials_ || !config_.credential.empty())) throw CredentialsLapsed(error);
   throw Error(error);

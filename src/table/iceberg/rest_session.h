@@ -40,7 +40,7 @@ class RestSession {
   // For requests that may arrive twice: repeats while there is no answer, and then throws kUnavailable.
   HttpResponse Persist(const Request& request, std::string_view action);
 
-  static bool IsSilence(const HttpResponse& response);
+  static bool IsTransient(const HttpResponse& response);
   // The server's own words, less any secret of ours.
   std::string Describe(const HttpResponse& response) const;
   [[noreturn]] void Fail(std::string_view action, const HttpResponse& response) const;

@@ -43,7 +43,7 @@ void TakeEncryption(const Json& settings, StorageOptions& options) {
     options.sse = type == "kms" ? "aws:kms" : "aws:kms:dsse";
     options.kms_key_id = key;
   } else if (type == "custom" && !key.empty()) {
-    NoteSecret(options.customer_key = key);
+    RegisterSecret(options.customer_key = key);
   } else {
     throw Error(ErrorKind::kConfig,
                 "the catalog asks for s3.sse.type={}{}, and lakefeed knows s3, kms, dsse-kms and custom; set the "
@@ -67,18 +67,18 @@ std::optional<int64_t> ExpiryOf(const Json& settings) {
 
 }  // namespace
 
-void VendedCredentials::Note(const Json& answer, const Json& catalog_settings) {
+void VendedCredentials::Accept(const Json& answer, const Json& catalog_settings) {
   const std::scoped_lock lock(mutex_);
   catalog_settings_ = catalog_settings;
   const int64_t now_ms = runtime_.clock->NowMs();
-  const auto note = [&](const std::string& prefix, Json settings, const Json& own) {
+  const auto collect = [&](const std::string& prefix, Json settings, const Json& own) {
     if (own.is_object()) settings.update(own);
     const int64_t expires_ms = ExpiryOf(settings).value_or(now_ms + kAssumedLifeMs);
     grants_[prefix] = {std::move(settings), now_ms + std::max((expires_ms - now_ms) / 4 * 3, kSecondMs)};
   };
-  note("", catalog_settings, Member(answer, "config"));
+  collect("", catalog_settings, Member(answer, "config"));
   for (const Json& grant : Member(answer, "storage-credentials"))
-    note(WithUsualScheme(Setting(grant, "prefix")), grants_[""].settings, Member(grant, "config"));
+    collect(WithUsualScheme(Setting(grant, "prefix")), grants_[""].settings, Member(grant, "config"));
 }
 
 std::string VendedCredentials::ApplyTo(const Location& place, StorageOptions& options) {
@@ -121,7 +121,7 @@ AwsCredentials VendedCredentials::Fresh(const std::string& prefix, const Locatio
   if (runtime_.clock->NowMs() >= grants_[prefix].renew_at_ms) {
     // This runs inside a vendor's library, which no exception may cross. The store reports it if the old ones fail.
     try {
-      Note(reload_(), Json(catalog_settings_));
+      Accept(reload_(), Json(catalog_settings_));
     } catch (const std::exception& error) {
       WarnOnce(fmt::format("could not renew the catalog's storage credentials: {}", error.what()));
     }

@@ -18,7 +18,7 @@ class VendedCredentials {
       : reload_(std::move(reload)), runtime_(runtime) {}
 
   // Takes an answer to loading or creating the table, over the catalog's own settings.
-  void Note(const Json& answer, const Json& catalog_settings);
+  void Accept(const Json& answer, const Json& catalog_settings);
   // As FileAccess::OptionsHook. What the user has set comes first. The options must not outlive this.
   std::string ApplyTo(const Location& place, StorageOptions& options);
 

@@ -10,7 +10,7 @@
 namespace lakefeed::files {
 namespace {
 
-constexpr std::string_view kNoteKey = "published.json";
+constexpr std::string_view kWatermarkKey = "published.json";
 constexpr int kTakeoversMax = 20;
 
 bool HasOpenFiles(const Record& record) { return !std::ranges::all_of(record.files, &FileEntry::is_closed); }
@@ -26,14 +26,14 @@ Record Keeping(Record record, const std::set<std::string>& keys) {
 Committer::Committer(Journal& journal, ObjectStore& data, const std::string& pipeline, const Runtime& runtime)
     : journal_(journal), data_(data), pipeline_(pipeline), runtime_(runtime), run_(runtime.random->Next()) {}
 
-Committer::Note Committer::DecodeNote(const std::optional<std::string>& bytes) const {
+Committer::Watermark Committer::DecodeWatermark(const std::optional<std::string>& bytes) const {
   if (!bytes) return {};
-  const std::string where = progress_->Describe(kNoteKey);
+  const std::string where = progress_->Describe(kWatermarkKey);
   try {
     const Json body = kStored.Unseal(*bytes, where);
-    Note note{body.at("record")};
-    for (const Json& key : Member(body, "owed")) note.owed.insert(PercentDecode(key.get<std::string>()));
-    return note;
+    Watermark watermark{body.at("record")};
+    for (const Json& key : Member(body, "owed")) watermark.owed.insert(PercentDecode(key.get<std::string>()));
+    return watermark;
   } catch (const DamagedFile& damage) {
     throw Error(ErrorKind::kData,
                 "{}, which tells what has been published, is damaged: {}. Restore it; or delete it, which may repeat "
@@ -42,12 +42,12 @@ Committer::Note Committer::DecodeNote(const std::optional<std::string>& bytes) c
   }
 }
 
-Committer::Note Committer::ReadNote() const { return DecodeNote(progress_->Get(kNoteKey)); }
+Committer::Watermark Committer::ReadWatermark() const { return DecodeWatermark(progress_->Get(kWatermarkKey)); }
 
 // A run that was paused must not set it back.
-void Committer::AdvanceNote(const Note& reached) {
-  UpdateObject(*progress_, kNoteKey, [&](const std::optional<std::string>& bytes) -> std::optional<std::string> {
-    const Note stored = DecodeNote(bytes);
+void Committer::AdvanceWatermark(const Watermark& reached) {
+  UpdateObject(*progress_, kWatermarkKey, [&](const std::optional<std::string>& bytes) -> std::optional<std::string> {
+    const Watermark stored = DecodeWatermark(bytes);
     Json body = {{"record", reached.record}};
     for (const std::string& key : reached.owed) {
       if (stored.record < reached.record || stored.owed.contains(key))
@@ -65,24 +65,25 @@ bool Committer::IsNewestPublished() const {
 
 std::vector<FileEntry> Committer::OwedFiles() const {
   if (IsNewestPublished()) return {};
-  const Note note = ReadNote();
+  const Watermark watermark = ReadWatermark();
   const int64_t number = journal_.newest().number;
   std::vector<FileEntry> files = journal_.newest().files;
   std::erase_if(files, [&](const FileEntry& file) {
-    return !file.is_closed || note.record > number || (note.record == number && !note.owed.contains(file.key));
+    return !file.is_closed || watermark.record > number ||
+           (watermark.record == number && !watermark.owed.contains(file.key));
   });
   return files;
 }
 
 void Committer::Recover() {
   for (int tries = 0; tries < kTakeoversMax; ++tries) {
-    const int64_t noted = ReadNote().record;
+    const int64_t published = ReadWatermark().record;
     journal_.Refresh();
-    if (noted > journal_.newest().number && !accepts_losses_) {
+    if (published > journal_.newest().number && !accepts_losses_) {
       throw Error(ErrorKind::kData,
                   "the pipeline '{}' has published record {}, which is no longer in {}. Restore it; or run `lakefeed "
                   "reset` with --accept-target, which may repeat or miss the rows of the last batches",
-                  pipeline_, noted, journal_.store().root().ToString());
+                  pipeline_, published, journal_.store().root().ToString());
     }
     PublishNewest();
     if (!HasOpenFiles(journal_.newest()) || Commit(Keeping(journal_.newest(), {}))) return;
@@ -103,7 +104,7 @@ bool Committer::Commit(Record next) {
   for (const FileEntry& file : journal_.newest().files) {
     if (!file.is_closed && !restated.contains(file.key)) next.files.emplace_back(file).is_closed = true;
   }
-  next.number = (accepts_losses_ ? std::max(base, ReadNote().record) : base) + 1;
+  next.number = (accepts_losses_ ? std::max(base, ReadWatermark().record) : base) + 1;
   next.run = run_;
   if (!journal_.Append(std::move(next))) return false;
   has_open_files_ = HasOpenFiles(journal_.newest());
@@ -129,7 +130,7 @@ void Committer::PublishNewest() {
   const int64_t number = journal_.newest().number;
   if (const std::vector<FileEntry> files = OwedFiles(); !files.empty()) {
     const auto [owed, lost, failure] = Publish(files, data_, journal_.store(), runtime_);
-    if (!owed.empty() && owed.size() < files.size()) AdvanceNote({number, {owed.begin(), owed.end()}});
+    if (!owed.empty() && owed.size() < files.size()) AdvanceWatermark({number, {owed.begin(), owed.end()}});
     if (failure) std::rethrow_exception(failure);
     if (!lost.empty()) {
       // Another run may have published them long ago, for a reader that takes files away.
@@ -141,15 +142,15 @@ void Committer::PublishNewest() {
       Warn("{}", losses);
     }
     if (journal_.newest().run != run_ || !lost.empty()) AbortUploadsOf(files, data_);
-    AdvanceNote({number});
+    AdvanceWatermark({number});
   }
   published_ = number;
 }
 
-void Committer::Tidy() {
+void Committer::RemoveGarbage() {
   const Record& newest = journal_.newest();
-  if (newest.run == run_ && IsNewestPublished() && std::exchange(tidied_, newest.number) != newest.number)
-    journal_.Tidy();
+  if (newest.run == run_ && IsNewestPublished() && std::exchange(collected_, newest.number) != newest.number)
+    journal_.RemoveGarbage();
 }
 
 void Committer::ThrowSuperseded() const {

@@ -15,12 +15,12 @@ class Committer {
   Committer(Journal& journal, ObjectStore& data, const std::string& pipeline, const Runtime& runtime);
 
   // The pipeline's folder of progress, which must be given before all else.
-  void KeepNoteIn(std::shared_ptr<ObjectStore> progress) { progress_ = std::move(progress); }
+  void KeepWatermarkIn(std::shared_ptr<ObjectStore> progress) { progress_ = std::move(progress); }
   void AcceptLosses() { accepts_losses_ = true; }
   // The closed files of the newest record that are not known to be published.
   std::vector<FileEntry> OwedFiles() const;
   // Whether any record has been published, even one that is gone.
-  bool HasPublished() const { return ReadNote().record >= 0; }
+  bool HasPublished() const { return ReadWatermark().record >= 0; }
 
   // Closes the files that earlier runs left open, since they may still be sending parts, and publishes them.
   void Recover();
@@ -32,19 +32,19 @@ class Committer {
   // The same with no new rows, leaving open only the files with these keys. Gives those that it has closed.
   std::vector<FileEntry> CloseAllBut(const std::set<std::string>& keys);
   // Removes what our last record has made needless.
-  void Tidy();
+  void RemoveGarbage();
 
  private:
   // How far publishing has come, so that a file which a reader has since moved is not made again.
-  struct Note {
+  struct Watermark {
     int64_t record = -1;
     std::set<std::string> owed = {};  // the keys of that record's files that are left
   };
 
   // Throws kData if it is damaged.
-  Note DecodeNote(const std::optional<std::string>& bytes) const;
-  Note ReadNote() const;
-  void AdvanceNote(const Note& reached);
+  Watermark DecodeWatermark(const std::optional<std::string>& bytes) const;
+  Watermark ReadWatermark() const;
+  void AdvanceWatermark(const Watermark& reached);
   bool IsNewestPublished() const;
   void PublishNewest();
   [[noreturn]] void ThrowSuperseded() const;
@@ -57,7 +57,7 @@ class Committer {
   std::shared_ptr<ObjectStore> progress_;
   // Numbers of records.
   int64_t published_ = -1;
-  int64_t tidied_ = -1;
+  int64_t collected_ = -1;
   bool has_open_files_ = false;
   bool accepts_losses_ = false;
 };

@@ -21,9 +21,9 @@ Location JournalPlace(const Location& target, std::string_view pipeline_folder) 
 Record FindRecord(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
   const std::string own = PathName(pipeline);
   std::vector<std::string> folders;
-  const auto note = [&](const std::string& folder) { folders.push_back(folder.substr(0, folder.size() - 1)); };
+  const auto collect = [&](const std::string& folder) { folders.push_back(folder.substr(0, folder.size() - 1)); };
   const auto store = runtime.Open(config.path.Child(kProgressFolder), config.storage);
-  store->List({.on_folder = note, .keys_only = true}, [](const ObjectInfo&) {});
+  store->List({.on_folder = collect, .keys_only = true}, [](const ObjectInfo&) {});
   std::ranges::partition(folders, [&](const std::string& folder) { return folder == own; });
   for (const std::string& folder : folders) {
     Journal journal(runtime.Open(JournalPlace(config.path, folder), config.storage), *store);
@@ -68,7 +68,7 @@ class FilesTarget final : public Target {
     throw Error(ErrorKind::kConfig,
                 "previous.target needs a table as the target, since plain files show their rows late");
   }
-  CommitNotes LastNotes(const NotesTest&, bool) override { return {}; }
+  CommitProperties LastProperties(const PropertiesTest&, bool) override { return {}; }
   std::optional<std::string> Property(std::string_view) const override { return std::nullopt; }
   bool HasRows(std::optional<Attempt> of) override {
     bool any = committer_.HasPublished();
@@ -87,13 +87,13 @@ class FilesTarget final : public Target {
     auto store = runtime_.Open(root.Child(PathName(pipeline_)), config_.storage);
     if (config_.state_path) RequireOwnStatePath(*store, used, config_.path.ToString(), may_write);
     state_path_ = root == inside ? "" : SpellProgressPlace(root, config_.path);
-    committer_.KeepNoteIn(store);
+    committer_.KeepWatermarkIn(store);
     return store;
   }
 
   void Recover() override {
     committer_.Recover();
-    committer_.Tidy();
+    committer_.RemoveGarbage();
   }
   int64_t AcceptLosses() override {
     committer_.AcceptLosses();
@@ -121,8 +121,8 @@ class FilesTarget final : public Target {
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override;
 
   void Maintain(int64_t, int64_t) override {}
-  void Tend() override { committer_.Tidy(); }
-  // Their uploads in the target go with the next Tend.
+  void Checkpoint() override { committer_.RemoveGarbage(); }
+  // Their uploads in the target go with the next Checkpoint.
   void RemoveAttempts(const FileFilter& has_lost) override {
     journal_.AbortOwnUploads([&](Attempt attempt) { return has_lost(attempt, ""); });
   }
@@ -170,7 +170,8 @@ class FilesAttempt final : public AttemptWriter {
     if (!open_) return {};
     target_.is_spoilt_ = true;
     AttemptResult result{open_->End()};
-    target_.journal_.NoteInputs(terms_.attempt, terms_.name_inputs ? terms_.name_inputs() : std::vector<std::string>());
+    target_.journal_.RecordInputs(terms_.attempt,
+                                  terms_.name_inputs ? terms_.name_inputs() : std::vector<std::string>());
     is_closed_ = true;
     return result;
   }
@@ -183,7 +184,7 @@ class FilesAttempt final : public AttemptWriter {
   }
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous, bool,
-                       const CommitNotes&) override {
+                       const CommitProperties&) override {
     if (target_.marker() != previous) return CommitOutcome::kLost;
     target_.committer_.RequireOwnFiles();
     if (!target_.committer_.Commit(NextRecord(files))) {
@@ -257,9 +258,9 @@ void CheckConfig(const TargetConfig& config) {
   refuse_if(config.upserts(), "`mode: upsert`");
   refuse_if(config.mode == WriteMode::kOverwrite, "`mode: overwrite`");
   refuse_if(!config.settings.properties.empty(), "`properties`");
-  refuse_if(
-      config.upkeep.compacts.value_or(false) || config.upkeep.expire_ms.value_or(Upkeep::kNever) != Upkeep::kNever,
-      "`maintenance`");
+  refuse_if(config.maintenance.compacts.value_or(false) ||
+                config.maintenance.expire_ms.value_or(MaintenanceConfig::kNever) != MaintenanceConfig::kNever,
+            "`maintenance`");
   FileEnding(config);
   CheckFileNames(config.files);
 }

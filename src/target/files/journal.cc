@@ -15,11 +15,11 @@ namespace lakefeed::files {
 namespace {
 
 constexpr std::string_view kRecordSuffix = ".record";
-constexpr std::string_view kNoteSuffix = ".begun";
+constexpr std::string_view kIntentSuffix = ".begun";
 constexpr std::string_view kInputsFolder = "inputs/";
 
 constexpr int64_t kRecordsKept = 3;
-constexpr int64_t kBatchesBetweenInputsTidying = 16;
+constexpr int64_t kBatchesBetweenInputRemovals = 16;
 constexpr int kReadRacesMax = 20;
 
 std::string RecordKey(int64_t number) { return fmt::format("{:020}{}", number, kRecordSuffix); }
@@ -84,16 +84,16 @@ bool Journal::Append(Record next) {
 std::string Journal::StashKey(Attempt attempt) { return attempt.Name() + ".stash"; }
 
 std::string Journal::BeginUpload(const std::string& key, Attempt attempt) {
-  const std::string note = fmt::format("{}.{:016x}{}", attempt.Name(), Hash64(key), kNoteSuffix);
+  const std::string intent = fmt::format("{}.{:016x}{}", attempt.Name(), Hash64(key), kIntentSuffix);
   Json body = {{"key", PercentEncode(key, "-._/=")}};
-  store_->Put(note, kStored.Seal(body));
+  store_->Put(intent, kStored.Seal(body));
   std::string id = data_.parts().Begin(key);
   body["id"] = PercentEncode(id, "-._/=");
-  store_->Put(note, kStored.Seal(body));
+  store_->Put(intent, kStored.Seal(body));
   return id;
 }
 
-void Journal::NoteInputs(Attempt attempt, const std::vector<std::string>& names) {
+void Journal::RecordInputs(Attempt attempt, const std::vector<std::string>& names) {
   store_->Put(InputsKey(attempt), kStored.Seal(names));
 }
 
@@ -113,54 +113,55 @@ std::vector<std::string> Journal::InputsOf(const FileEntry& file) const {
   return names;
 }
 
-void Journal::Tidy() {
+void Journal::RemoveGarbage() {
   std::set<std::string> in_use;
   int64_t first_open_batch = newest_.marker.batch + 1;
   for (const FileEntry& file : newest_.files) {
     if (file.is_closed) continue;
-    for (const Extent& extent : file.rest) in_use.insert(StashKey(extent.stash));
+    for (const Extent& extent : file.unsent) in_use.insert(StashKey(extent.stash));
     first_open_batch = std::min(first_open_batch, file.first.batch);
   }
   std::vector<std::string> spent;
-  std::vector<std::string> notes;
+  std::vector<std::string> intents;
   for (std::string& key : std::exchange(keys_, {})) {
     const auto writer = Attempt::FromName(key);
     const bool is_spent = writer ? writer->batch <= newest_.marker.batch && !in_use.contains(key)
                                  : NumberOf(key).value_or(INT64_MAX) <= newest_.number - kRecordsKept;
-    if (is_spent) (key.ends_with(kNoteSuffix) && writer != newest_.marker ? notes : spent).push_back(std::move(key));
+    if (is_spent)
+      (key.ends_with(kIntentSuffix) && writer != newest_.marker ? intents : spent).push_back(std::move(key));
   }
-  AbortNoted(notes, [&](std::string_view key) { return !MayBeGivenAgain(BaseName(key), newest_); });
+  AbortIntended(intents, [&](std::string_view key) { return !MayBeGivenAgain(BaseName(key), newest_); });
   const bool is_finished = first_open_batch > newest_.marker.batch;
-  if (first_open_batch >= inputs_tidied_before_ + (is_finished ? 1 : kBatchesBetweenInputsTidying)) {
+  if (first_open_batch >= inputs_removed_before_ + (is_finished ? 1 : kBatchesBetweenInputRemovals)) {
     store_->List({.folder = std::string(kInputsFolder), .keys_only = true}, [&](ObjectInfo object) {
       const auto writer = Attempt::FromName(BaseName(object.key));
       if (writer && writer->batch < first_open_batch) spent.push_back(std::move(object.key));
     });
-    inputs_tidied_before_ = first_open_batch;
+    inputs_removed_before_ = first_open_batch;
   }
   Delete(spent);
 }
 
 void Journal::Abandon(Attempt attempt) {
   List();
-  std::vector<std::string> notes;
+  std::vector<std::string> intents;
   std::vector<std::string> others;
   for (std::string& key : std::exchange(keys_, {})) {
-    if (Attempt::FromName(key) == attempt) (key.ends_with(kNoteSuffix) ? notes : others).push_back(std::move(key));
+    if (Attempt::FromName(key) == attempt) (key.ends_with(kIntentSuffix) ? intents : others).push_back(std::move(key));
   }
   // A rival may have won meanwhile, with a file of the same name.
-  AbortNoted(notes, [](std::string_view) { return false; });
+  AbortIntended(intents, [](std::string_view) { return false; });
   Delete(others);
 }
 
-void Journal::AbortNoted(const std::vector<std::string>& notes,
-                         const std::function<bool(std::string_view)>& may_abort_by_key) {
+void Journal::AbortIntended(const std::vector<std::string>& intents,
+                            const std::function<bool(std::string_view)>& may_abort_by_key) {
   std::vector<OpenUpload> uploads;
   std::set<std::string> keys_without_id;
   std::vector<std::string> done;
-  for (const std::string& note : notes) {
+  for (const std::string& intent : intents) {
     const Json body = ReadIfSound(
-        *store_, note,
+        *store_, intent,
         "No row is affected, but the upload that it named may stay unfinished; abort that when no run is live");
     std::string key = PercentDecode(MemberOr<std::string>(body, "key", ""));
     if (body.contains("id")) {
@@ -169,7 +170,7 @@ void Journal::AbortNoted(const std::vector<std::string>& notes,
       if (!may_abort_by_key(key)) continue;
       keys_without_id.insert(std::move(key));
     }
-    done.push_back(note);
+    done.push_back(intent);
   }
   for (OpenUpload& upload : keys_without_id.empty() ? std::vector<OpenUpload>() : data_.ListUploads()) {
     if (keys_without_id.contains(upload.key)) uploads.push_back(std::move(upload));

@@ -30,11 +30,11 @@ class Journal {
   // Begins an upload in the target, with a note by which it is aborted if the attempt is not committed. Thread-safe.
   std::string BeginUpload(const std::string& key, Attempt attempt);
   // What a batch has read is kept for as long as a file with its rows is not visible.
-  void NoteInputs(Attempt attempt, const std::vector<std::string>& names);
+  void RecordInputs(Attempt attempt, const std::vector<std::string>& names);
   std::vector<std::string> InputsOf(const FileEntry& file) const;
 
   // Only after our own Append, once its closed files are published: removes all that no later record can name.
-  void Tidy();
+  void RemoveGarbage();
   // For an attempt that never came to its commit.
   void Abandon(Attempt attempt);
   // Aborts what such attempts had begun to write here.
@@ -44,14 +44,15 @@ class Journal {
   // Returns the highest number of a record.
   int64_t List();
   // Also deletes the notes that it is done with. A note without an id is of a run that never heard the id.
-  void AbortNoted(const std::vector<std::string>& notes, const std::function<bool(std::string_view)>& may_abort_by_key);
+  void AbortIntended(const std::vector<std::string>& intents,
+                     const std::function<bool(std::string_view)>& may_abort_by_key);
   void Delete(const std::vector<std::string>& keys);
 
   std::shared_ptr<ObjectStore> store_;
   ObjectStore& data_;
   Record newest_;
   std::vector<std::string> keys_;  // as last listed, less the inputs
-  int64_t inputs_tidied_before_ = 0;
+  int64_t inputs_removed_before_ = 0;
 };
 
 }  // namespace lakefeed::files

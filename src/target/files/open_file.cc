@@ -117,8 +117,8 @@ void OpenFile::Save(bool anew) {
   }
   saved_unsent_bytes_ = std::ssize(unsent_);
   is_saved_ = true;
-  entry_.rest = saved_;
-  entry_.rest_crc = Crc64(Crc64(0, unsent_.view()), closing_);
+  entry_.unsent = saved_;
+  entry_.unsent_crc = Crc64(Crc64(0, unsent_.view()), closing_);
   entry_.bytes = output_bytes_ + std::ssize(closing_);
 }
 

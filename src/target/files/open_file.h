@@ -43,7 +43,7 @@ class OpenFile final : public FileWriter {
   // Ends this batch's rows, and waits for the parts that are on their way.
   void Seal();
   // The next three are for a sealed file. What a commit would have to keep of it in stashes.
-  int64_t rest_bytes() const { return std::ssize(unsent_) + std::ssize(closing_); }
+  int64_t unsent_bytes() const { return std::ssize(unsent_) + std::ssize(closing_); }
   // Sends the unsent bytes as a short part, if the store takes one and that is worth it.
   bool SendEarly();
   // Stashes what no earlier stash holds; or with `anew`, all of the rest.

@@ -14,7 +14,7 @@ constexpr int64_t kUsualInactivityMs = kMinuteMs;
 
 // These three bound what is stored, whatever the number of partitions and commits.
 constexpr size_t kOpenFilesMax = 4'096;
-constexpr int64_t kRestBytesMax = 128 * kMiB;
+constexpr int64_t kUnsentBytesMax = 128 * kMiB;
 constexpr int64_t kStashBatchesMax = 8;
 
 // A full file takes half of the parts that the store allows. The others are for short parts, and its last rows.
@@ -85,18 +85,18 @@ std::set<const FileWriter*> OpenFiles::ChooseToClose() {
   std::ranges::sort(files, std::greater(), &OpenFile::written_ms);
   std::set<const FileWriter*> chosen;
   std::vector<OpenFile*> staying;
-  int64_t rest_bytes = 0;
+  int64_t unsent_bytes = 0;
   for (OpenFile* const file : files) {
     const bool stays = staying.size() < kOpenFilesMax && !file->is_worn() && DueMs(*file) > 0;
     stays ? staying.push_back(file) : void(chosen.insert(file));
-    rest_bytes += stays ? file->rest_bytes() : 0;
+    unsent_bytes += stays ? file->unsent_bytes() : 0;
   }
-  std::ranges::sort(staying, std::greater(), &OpenFile::rest_bytes);
+  std::ranges::sort(staying, std::greater(), &OpenFile::unsent_bytes);
   std::vector<OpenFile*> largest;
   for (OpenFile* const file : staying) {
-    if (rest_bytes <= std::min(kRestBytesMax, runtime_.MemoryBudget() / 4)) break;
+    if (unsent_bytes <= std::min(kUnsentBytesMax, runtime_.MemoryBudget() / 4)) break;
     largest.push_back(file);
-    rest_bytes -= file->rest_bytes();
+    unsent_bytes -= file->unsent_bytes();
   }
   std::vector<char> may_stay(largest.size());
   ParallelFor(largest.size(), kRequestConcurrency, [&](size_t i) {
@@ -104,9 +104,10 @@ std::set<const FileWriter*> OpenFiles::ChooseToClose() {
     largest[i]->Seal();
   });
   for (size_t i = 0; i < largest.size(); ++i) {
-    const bool fits = rest_bytes + largest[i]->rest_bytes() <= std::min(kRestBytesMax, runtime_.MemoryBudget() / 4);
+    const bool fits =
+        unsent_bytes + largest[i]->unsent_bytes() <= std::min(kUnsentBytesMax, runtime_.MemoryBudget() / 4);
     if (may_stay[i] != 0 && fits) {
-      rest_bytes += largest[i]->rest_bytes();
+      unsent_bytes += largest[i]->unsent_bytes();
     } else {
       chosen.insert(largest[i]);
     }

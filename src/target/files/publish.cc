@@ -25,24 +25,24 @@ bool IsPublished(ObjectStore& data, const FileEntry& file) {
   const auto there = data.Stat(file.key);
   if (!there) return false;
   if (there->size != file.bytes) ThrowNameTaken(data, file);
-  size_t rest_bytes = 0;
-  for (const Extent& extent : file.rest) rest_bytes += extent.bytes;
-  std::string end(rest_bytes, '\0');
+  size_t unsent_bytes = 0;
+  for (const Extent& extent : file.unsent) unsent_bytes += extent.bytes;
+  std::string end(unsent_bytes, '\0');
   if (!end.empty()) data.Open(*there)->ReadAt(file.bytes - std::ssize(end), end);
-  if (Crc64(0, end) != file.rest_crc) ThrowNameTaken(data, file);
+  if (Crc64(0, end) != file.unsent_crc) ThrowNameTaken(data, file);
   return true;
 }
 
 // The rest takes the next part numbers, which a run that has lost the file may send once more with other bytes. The
 // store then refuses our tags, and we send again.
-void Complete(const FileEntry& file, std::string_view rest, ObjectStore& data, const Runtime& runtime) {
+void Complete(const FileEntry& file, std::string_view unsent, ObjectStore& data, const Runtime& runtime) {
   const OpenUpload upload{file.key, file.upload_id};
   for (Backoff backoff(runtime, kCompletionsMax, 20, 1'000);;) {
     try {
       std::vector<std::string> tags = file.parts;
-      for (size_t sent = 0; sent < rest.size(); sent += file.part_bytes) {
+      for (size_t sent = 0; sent < unsent.size(); sent += file.part_bytes) {
         const int number = static_cast<int>(tags.size()) + 1;
-        tags.push_back(data.parts().PutPart(upload, number, rest.substr(sent, file.part_bytes)));
+        tags.push_back(data.parts().PutPart(upload, number, unsent.substr(sent, file.part_bytes)));
       }
       return data.parts().Complete(upload, tags, file.bytes);
     } catch (const UploadGone&) {
@@ -57,9 +57,9 @@ void Complete(const FileEntry& file, std::string_view rest, ObjectStore& data, c
 void PublishOne(const FileEntry& file, ObjectStore& data, StashReader& stashes, const Runtime& runtime) {
   if (IsPublished(data, file)) return;
   try {
-    const std::string rest = stashes.RestOf(file);
-    if (file.has_upload) return Complete(file, rest, data, runtime);
-    if (!CreateObject(data, file.key, rest)) ThrowNameTaken(data, file);
+    const std::string unsent = stashes.UnsentBytesOf(file);
+    if (file.has_upload) return Complete(file, unsent, data, runtime);
+    if (!CreateObject(data, file.key, unsent)) ThrowNameTaken(data, file);
   } catch (const Error&) {
     // Another run may have published it, and then removed the stash or what we were writing.
     if (!IsPublished(data, file)) throw;

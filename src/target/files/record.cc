@@ -13,13 +13,13 @@ Json ToJson(const FileEntry& file) {
                {"bytes", file.bytes},
                {"rows", file.rows},
                {"closed", file.is_closed},
-               {"rest_crc", file.rest_crc},
+               {"rest_crc", file.unsent_crc},
                {"first", file.first.Number()},
                {"last_batch", file.last_batch}};
   if (file.has_upload)
     json["upload"] = {
         {"id", PercentEncode(file.upload_id, "-._/=")}, {"part_bytes", file.part_bytes}, {"parts", file.parts}};
-  for (const auto& [stash, offset, bytes] : file.rest) json["rest"].push_back({stash.Number(), offset, bytes});
+  for (const auto& [stash, offset, bytes] : file.unsent) json["rest"].push_back({stash.Number(), offset, bytes});
   return json;
 }
 
@@ -29,7 +29,7 @@ FileEntry EntryIn(const Json& json) {
                  .rows = json.at("rows"),
                  .is_closed = json.at("closed"),
                  .has_upload = json.contains("upload"),
-                 .rest_crc = json.at("rest_crc"),
+                 .unsent_crc = json.at("rest_crc"),
                  .first = Attempt::FromNumber(json.at("first")),
                  .last_batch = json.at("last_batch")};
   if (file.has_upload) {
@@ -39,7 +39,7 @@ FileEntry EntryIn(const Json& json) {
     file.parts = upload.at("parts");
   }
   for (const Json& extent : Member(json, "rest"))
-    file.rest.push_back({Attempt::FromNumber(extent.at(0)), extent.at(1), extent.at(2)});
+    file.unsent.push_back({Attempt::FromNumber(extent.at(0)), extent.at(1), extent.at(2)});
   return file;
 }
 

@@ -31,8 +31,8 @@ struct FileEntry {
   std::string upload_id = {};
   int64_t part_bytes = 0;  // no part is larger
   std::vector<std::string> parts = {};
-  std::vector<Extent> rest = {};  // the unsent bytes and the closing bytes
-  uint64_t rest_crc = 0;
+  std::vector<Extent> unsent = {};  // the unsent bytes and the closing bytes
+  uint64_t unsent_crc = 0;
   Attempt first = {};  // the attempts that gave it rows, which all have one tag
   int64_t last_batch = 0;
 };

@@ -28,22 +28,22 @@ std::optional<ObjectInfo> StashReader::Find(Attempt attempt) {
   return found_[attempt.Number()] = journal_.Stat(Journal::StashKey(attempt));
 }
 
-std::string StashReader::RestOf(const FileEntry& file) {
-  std::string rest;
+std::string StashReader::UnsentBytesOf(const FileEntry& file) {
+  std::string unsent;
   std::string where;
-  for (const auto& [attempt, offset, bytes] : file.rest) {
+  for (const auto& [attempt, offset, bytes] : file.unsent) {
     where = journal_.Describe(Journal::StashKey(attempt));
     const auto stash = Find(attempt);
     if (!stash || stash->size < offset + bytes) throw DamagedFile("{} is {}", where, stash ? "cut short" : "missing");
-    rest.resize(rest.size() + bytes);
+    unsent.resize(unsent.size() + bytes);
     try {
-      journal_.Open(*stash)->ReadAt(offset, std::span(rest).last(bytes));
+      journal_.Open(*stash)->ReadAt(offset, std::span(unsent).last(bytes));
     } catch (const ObjectChanged& change) {
       throw DamagedFile("{}", change.what());
     }
   }
-  if (Crc64(0, rest) != file.rest_crc) throw DamagedFile("{} or an earlier stash is damaged", where);
-  return rest;
+  if (Crc64(0, unsent) != file.unsent_crc) throw DamagedFile("{} or an earlier stash is damaged", where);
+  return unsent;
 }
 
 }  // namespace lakefeed::files

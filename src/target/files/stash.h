@@ -34,7 +34,7 @@ class StashReader {
   explicit StashReader(ObjectStore& journal) : journal_(journal) {}
 
   // Throws DamagedFile if a stash is gone, or does not hold what the entry says.
-  std::string RestOf(const FileEntry& file);
+  std::string UnsentBytesOf(const FileEntry& file);
 
  private:
   std::optional<ObjectInfo> Find(Attempt attempt);

@@ -14,18 +14,21 @@ constexpr int64_t kFilesAfterFailure = 256;
 
 }  // namespace
 
-Upkeeper::Upkeeper(Table& table, const TargetConfig& config, const Runtime& runtime)
+AutoMaintenance::AutoMaintenance(Table& table, const TargetConfig& config, const Runtime& runtime)
     : table_(table), config_(config), runtime_(runtime), was_absent_(table.version() < 0) {}
 
-std::optional<int64_t> Upkeeper::created_ms() const { return table_.Property(kCreatedProperty).and_then(ParseInteger); }
-
-bool Upkeeper::compacts() const { return config_.upkeep.compacts.value_or(created_ms().has_value()); }
-
-int64_t Upkeeper::expire_ms() const {
-  return config_.upkeep.expire_ms.value_or(created_ms() ? Upkeep::kUsualExpiryMs : Upkeep::kNever);
+std::optional<int64_t> AutoMaintenance::created_ms() const {
+  return table_.Property(kCreatedProperty).and_then(ParseInteger);
 }
 
-void Upkeeper::AfterCommit(int64_t files, int64_t previous_commit_ms) {
+bool AutoMaintenance::compacts() const { return config_.maintenance.compacts.value_or(created_ms().has_value()); }
+
+int64_t AutoMaintenance::expire_ms() const {
+  return config_.maintenance.expire_ms.value_or(created_ms() ? MaintenanceConfig::kUsualExpiryMs
+                                                             : MaintenanceConfig::kNever);
+}
+
+void AutoMaintenance::AfterCommit(int64_t files, int64_t previous_commit_ms) {
   if (std::exchange(was_absent_, false) && created_ms()) {
     Announce();
     files_until_look_ = kFilesBetweenLooks;
@@ -35,15 +38,16 @@ void Upkeeper::AfterCommit(int64_t files, int64_t previous_commit_ms) {
   if (files_until_look_ <= 0 && compacts()) Compact();
 }
 
-void Upkeeper::Announce() const {
+void AutoMaintenance::Announce() const {
   Info("created {}. Between batches, its small files are {}compacted, and {}; the target's `maintenance` changes that",
        config_.Describe(), compacts() ? "" : "not ",
-       expire_ms() == Upkeep::kNever ? "no version expires" : "versions expire after " + FormatDuration(expire_ms()));
+       expire_ms() == MaintenanceConfig::kNever ? "no version expires"
+                                                : "versions expire after " + FormatDuration(expire_ms()));
 }
 
-void Upkeeper::Compact() {
+void AutoMaintenance::Compact() {
   files_until_look_ = kFilesAfterFailure;
-  const Tended done = Maintainer(table_, config_, {}, runtime_).CompactRoutinely();
+  const MaintenanceResult done = Maintainer(table_, config_, {}, runtime_).CompactRoutinely();
   // There may be more than one commit could take.
   files_until_look_ = done.bytes > kUsualRollingBytes ? 0 : kFilesBetweenLooks;
   if (done.files > 0)
@@ -52,14 +56,15 @@ void Upkeeper::Compact() {
 }
 
 // With the first commit of each period, so that runs that start often need no record of the last time.
-void Upkeeper::Expire(int64_t previous_commit_ms) {
+void AutoMaintenance::Expire(int64_t previous_commit_ms) {
   const int64_t age_ms = expire_ms();
   const int64_t now_ms = runtime_.clock->NowMs();
   const int64_t period_ms = std::clamp<int64_t>(age_ms / 24, 1, kHourMs);
-  if (age_ms == Upkeep::kNever || created_ms() > now_ms - age_ms ||
+  if (age_ms == MaintenanceConfig::kNever || created_ms() > now_ms - age_ms ||
       previous_commit_ms / period_ms == now_ms / period_ms)
     return;
-  const Tended done = Maintainer(table_, config_, {.is_forced = config_.upkeep.is_forced}, runtime_).Expire(age_ms);
+  const MaintenanceResult done =
+      Maintainer(table_, config_, {.is_forced = config_.maintenance.is_forced}, runtime_).Expire(age_ms);
   if (done.files > 0) Info("removed {} ({}) of expired versions", CountOf(done.files, "file"), FormatBytes(done.bytes));
 }
 

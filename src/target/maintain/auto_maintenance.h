@@ -5,10 +5,10 @@
 namespace lakefeed {
 
 // Decides when a pipeline compacts its table and ends old versions.
-class Upkeeper {
+class AutoMaintenance {
  public:
   // The arguments must outlive it.
-  Upkeeper(Table& table, const TargetConfig& config, const Runtime& runtime);
+  AutoMaintenance(Table& table, const TargetConfig& config, const Runtime& runtime);
 
   bool compacts() const;
   // As Target::Maintain.

@@ -34,11 +34,11 @@ class Maintainer::Round {
   }
 
   // Takes the first moves, up to a size. False if another writer came between.
-  bool Commit(std::vector<Move> moves, int64_t bytes_max, Operation operation, Tended& tended) {
+  bool Commit(std::vector<Move> moves, int64_t bytes_max, Operation operation, MaintenanceResult& result) {
     TableEdit edit;
-    Tended done = tended;
+    MaintenanceResult done = result;
     size_t taken = 0;
-    for (; taken < moves.size() && done.bytes - tended.bytes < bytes_max; ++taken) {
+    for (; taken < moves.size() && done.bytes - result.bytes < bytes_max; ++taken) {
       for (const DataFile& file : moves[taken].files) {
         edit.changes.push_back({file});
         done.bytes += file.bytes;
@@ -50,7 +50,7 @@ class Maintainer::Round {
         owner_.options_.is_dry_run ? std::optional(std::ssize(moves)) : Rewrite(moves, edit, operation);
     if (!written) return false;
     done.files_written += *written;
-    tended = done;
+    result = done;
     for (const FileChange& change : edit.changes) owner_.options_.on_file(change.file.path, change.file.bytes);
     return true;
   }
@@ -81,7 +81,7 @@ class Maintainer::Round {
     const Attempt attempt{previous.value_or(Attempt()).batch + 1,
                           Attempt::FromNumber(static_cast<int64_t>(runtime.random->Next() >> 1)).tag};
     AttemptFiles attempt_files(table_, {}, operation, owner_.config_, kMaintenanceWriter, attempt, runtime);
-    notes().WriteNote(attempt);
+    intents().WriteIntent(attempt);
     std::vector<PendingFile> written;
     std::optional<CommitOutcome> outcome;
     try {
@@ -113,7 +113,7 @@ class Maintainer::Round {
     return std::nullopt;
   }
 
-  ProgressStore notes() const {
+  ProgressStore intents() const {
     return ProgressStore(
         table_.access().StoreAt(table_.location().Child(table_.progress_folder()).Child(kMaintenanceWriter)));
   }
@@ -125,12 +125,12 @@ class Maintainer::Round {
              (attempt.batch == previous.batch || attempt.batch == winner.batch);
     };
     try {
-      const std::vector<Attempt> begun = notes().ListNotes();
+      const std::vector<Attempt> begun = intents().ListIntents();
       if (std::ranges::any_of(begun, has_lost))
         RemoveAttemptFiles(table_, kMaintenanceWriter,
                            [&](Attempt attempt, std::string_view) { return has_lost(attempt); });
       for (const Attempt attempt : begun) {
-        if (attempt.batch <= winner.batch) notes().RemoveNote(attempt);
+        if (attempt.batch <= winner.batch) intents().RemoveIntent(attempt);
       }
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kBug) throw;
@@ -152,8 +152,8 @@ Maintainer::Maintainer(Table& table, TargetConfig config, Options options, const
   config_.rolling_bytes = file_bytes_;
 }
 
-Tended Maintainer::Compact() {
-  Tended tended;
+MaintenanceResult Maintainer::Compact() {
+  MaintenanceResult result;
   std::optional<std::set<std::string>> at_first;  // so that it ends beside a busy writer
   for (Backoff backoff(runtime_, kRacesMax, 20, 2'000);;) {
     Round round(*this);
@@ -163,24 +163,24 @@ Tended Maintainer::Compact() {
     }
     std::erase_if(round.files, [&](const DataFile& file) { return !at_first->contains(file.path); });
     std::vector<Move> moves = PlanFullCompaction(round.files, file_bytes_);
-    if (moves.empty()) return tended;
+    if (moves.empty()) return result;
     const int64_t bytes_max = options_.is_dry_run ? INT64_MAX : std::max(kFullCommitSize * file_bytes_, kGiB);
-    if (round.Commit(std::move(moves), bytes_max, Operation::kCompact, tended)) {
-      if (options_.is_dry_run) return tended;
-      table_.TendMetadata(config_.settings);
+    if (round.Commit(std::move(moves), bytes_max, Operation::kCompact, result)) {
+      if (options_.is_dry_run) return result;
+      table_.Checkpoint(config_.settings);
       continue;
     }
     if (!backoff.Wait()) ThrowBusy(config_);
   }
 }
 
-Tended Maintainer::CompactRoutinely() {
-  Tended tended;
+MaintenanceResult Maintainer::CompactRoutinely() {
+  MaintenanceResult result;
   Round round(*this);
   std::vector<Move> moves = PlanRoutineCompaction(round.files, file_bytes_);
   if (!moves.empty())
-    round.Commit(std::move(moves), kRoutineCommitSize * file_bytes_, Operation::kCompactOften, tended);
-  return tended;
+    round.Commit(std::move(moves), kRoutineCommitSize * file_bytes_, Operation::kCompactOften, result);
+  return result;
 }
 
 // After a migration, or under XTable, two tables name the same files, and neither knows what the other needs.
@@ -194,7 +194,7 @@ void Maintainer::RequireAlone() const {
               config_.Describe(), Join(others, " and "));
 }
 
-Tended Maintainer::Expire(int64_t age_ms) {
+MaintenanceResult Maintainer::Expire(int64_t age_ms) {
   RequireAlone();
   if (const int64_t wanted_ms = table_.wanted_retention_ms(); wanted_ms > age_ms && !options_.is_forced) {
     WarnOnce(fmt::format("the properties of {} keep old versions for {}, so younger ones do not expire unless forced",
@@ -205,24 +205,24 @@ Tended Maintainer::Expire(int64_t age_ms) {
   for (Backoff backoff(runtime_, kRacesMax, 20, 2'000);;) {
     Expiry expiry = table_.PlanExpiry(before_ms, config_.settings);
     if (options_.is_dry_run || !expiry.record || expiry.record()) {
-      Tended tended{.versions = expiry.versions};
-      Remove(std::move(expiry.files), tended);
-      if (!options_.is_dry_run && expiry.record) table_.TendMetadata(config_.settings);
-      return tended;
+      MaintenanceResult result{.versions = expiry.versions};
+      Remove(std::move(expiry.files), result);
+      if (!options_.is_dry_run && expiry.record) table_.Checkpoint(config_.settings);
+      return result;
     }
     if (!backoff.Wait()) ThrowBusy(config_);
   }
 }
 
-Tended Maintainer::RemoveOrphans(int64_t age_ms) {
+MaintenanceResult Maintainer::RemoveOrphans(int64_t age_ms) {
   RequireAlone();
   const int64_t before_ms = runtime_.clock->NowMs() - age_ms;
   std::vector<Leftover> orphans = table_.FindOrphans();
-  if (!options_.is_dry_run) table_.TendMetadata(config_.settings);
+  if (!options_.is_dry_run) table_.Checkpoint(config_.settings);
   std::erase_if(orphans, [&](const Leftover& file) { return file.modified_ms > before_ms; });
-  Tended tended;
-  Remove(std::move(orphans), tended);
-  return tended;
+  MaintenanceResult result;
+  Remove(std::move(orphans), result);
+  return result;
 }
 
 // Our own files say whose they are, so even a forced age spares those of a batch that is still open.
@@ -236,7 +236,7 @@ bool Maintainer::MayYetBeCommitted(const Leftover& file, const std::vector<std::
   return author && author->second.batch > Attempt::FromNumber(table_.MarkerOf(author->first).value_or(0)).batch;
 }
 
-void Maintainer::Remove(std::vector<Leftover> files, Tended& tended) const {
+void Maintainer::Remove(std::vector<Leftover> files, MaintenanceResult& result) const {
   if (files.empty()) return;
   const std::vector<std::string> writers = table_.Writers();
   std::erase_if(files, [&](const Leftover& file) { return MayYetBeCommitted(file, writers); });
@@ -247,8 +247,8 @@ void Maintainer::Remove(std::vector<Leftover> files, Tended& tended) const {
     });
   }
   for (const Leftover& file : files) {
-    ++tended.files;
-    tended.bytes += file.bytes;
+    ++result.files;
+    result.bytes += file.bytes;
     options_.on_file(file.path, file.bytes);
   }
 }

@@ -13,7 +13,7 @@ inline constexpr int64_t kExpiryAgeMinMs = kHourMs;
 inline constexpr int64_t kOrphanAgeMinMs = kDayMs;
 
 // What one kind of maintenance took away and wrote, or would.
-struct Tended {
+struct MaintenanceResult {
   int64_t files = 0;
   int64_t bytes = 0;
   int64_t files_written = 0;
@@ -33,19 +33,19 @@ class Maintainer {
   Maintainer(Table& table, TargetConfig config, Options options, const Runtime& runtime);
 
   // Throws kUnavailable if others keep changing the files.
-  Tended Compact();
+  MaintenanceResult Compact();
   // At most one commit, of bounded size; none if it is not due, or another writer comes between or is at work.
-  Tended CompactRoutinely();
+  MaintenanceResult CompactRoutinely();
   // Both throw kConfig if the folder holds a second table.
-  Tended Expire(int64_t age_ms);
-  Tended RemoveOrphans(int64_t age_ms);
+  MaintenanceResult Expire(int64_t age_ms);
+  MaintenanceResult RemoveOrphans(int64_t age_ms);
 
  private:
   class Round;
 
   void RequireAlone() const;
   bool MayYetBeCommitted(const Leftover& file, const std::vector<std::string>& writers) const;
-  void Remove(std::vector<Leftover> files, Tended& tended) const;
+  void Remove(std::vector<Leftover> files, MaintenanceResult& result) const;
 
   Table& table_;
   TargetConfig config_;

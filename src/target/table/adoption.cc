@@ -54,7 +54,7 @@ struct TableView {
 };
 
 // Throws DamagedFile unless all rows are in the one partition.
-void NotePartition(const RowBatch& rows, const WriteLayout& layout, std::vector<Scalar>& partition) {
+void TrackPartition(const RowBatch& rows, const WriteLayout& layout, std::vector<Scalar>& partition) {
   for (size_t i = 0; i < layout.partition_columns.size(); ++i) {
     const Field& field = layout.schema.fields[layout.partition_columns[i]];
     const Array values = ChildOf(rows, layout.partition_columns[i]);
@@ -154,7 +154,7 @@ PendingFile Adoption::Describe(const std::string& key, const OpenObject& file) {
     for (int group = 0; group < view.reader.parquet().row_groups(); ++group) {
       for (const BatchStream next = view.reader.Stream(group); const RowBatch read = next();) {
         const RowBatch rows = fit.Apply(read);
-        NotePartition(rows, layout, partition);
+        TrackPartition(rows, layout, partition);
         counter.Append(ColumnsOf(rows, layout.stored_columns), 0, LengthOf(rows));
       }
     }

@@ -176,12 +176,13 @@ void AttemptFiles::Discard() {
 }
 
 CommitOutcome AttemptFiles::Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
-                                   std::optional<Attempt> previous, bool accepts_history, const CommitNotes& notes) {
-  marker_.notes = notes;
+                                   std::optional<Attempt> previous, bool accepts_history,
+                                   const CommitProperties& properties) {
+  marker_.properties = properties;
   marker_.expected = previous.transform(&Attempt::Number);
   marker_.accepts_history = accepts_history;
   const bool replaces_all = operation_ == Operation::kOverwrite;
-  if (!replaces_all) NoteForeignRows(table_, marker_.writer, edit);
+  if (!replaces_all) FlagForeignRows(table_, marker_.writer, edit);
   const CommitOutcome outcome = append_->Commit(files, edit, marker_);
   if (replaces_all && outcome == CommitOutcome::kLanded) ForgetForeignRows(table_);
   return outcome;

@@ -38,7 +38,7 @@ class AttemptFiles {
   // Both as AttemptWriter's.
   void Discard();
   CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit, std::optional<Attempt> previous,
-                       bool accepts_history, const CommitNotes& notes);
+                       bool accepts_history, const CommitProperties& properties);
 
  private:
   class DataFileWriter;

@@ -11,7 +11,7 @@
 namespace lakefeed {
 namespace {
 
-std::shared_ptr<ObjectStore> NoteStore(Table& table) {
+std::shared_ptr<ObjectStore> FlagStore(Table& table) {
   return table.access().StoreAt(table.location().Child(table.progress_folder()));
 }
 
@@ -29,26 +29,26 @@ int64_t CountLiveRows(const TableSnapshot& snapshot, const DataFile& file) {
 
 }  // namespace
 
-RowCensus TakeCensus(Table& table, const std::string& pipeline, bool upserts, const Runtime& runtime) {
+RowCounts CountRowsByWriter(Table& table, const std::string& pipeline, bool upserts, const Runtime& runtime) {
   const auto snapshot = table.Read("");
   const std::vector<DataFile> files = snapshot->plan_files({});
   std::vector<int64_t> live(files.size());
   ParallelFor(files.size(), runtime.threads, [&](size_t i) { live[i] = CountLiveRows(*snapshot, files[i]); });
-  RowCensus census;
+  RowCounts inventory;
   for (size_t i = 0; i < files.size(); ++i) {
-    census.rows += live[i];
+    inventory.rows += live[i];
     if (!IsBy(table, pipeline, files[i]) && !IsBy(table, kMaintenanceWriter, files[i]))
-      census.in_others_files += live[i];
+      inventory.in_others_files += live[i];
   }
   const auto is_other = [&](const std::string& writer) { return writer != pipeline && writer != kMaintenanceWriter; };
   const std::vector<std::string> writers = table.Writers();
   const bool has_rewritten = upserts || std::ranges::contains(writers, kMaintenanceWriter);
-  census.may_be_mixed =
-      NoteStore(table)->Stat(kForeignRowsNoteName) || (has_rewritten && std::ranges::any_of(writers, is_other));
-  return census;
+  inventory.may_be_mixed =
+      FlagStore(table)->Stat(kForeignRowsFlagName) || (has_rewritten && std::ranges::any_of(writers, is_other));
+  return inventory;
 }
 
-void NoteForeignRows(Table& table, const std::string& writer, const TableEdit& edit) {
+void FlagForeignRows(Table& table, const std::string& writer, const TableEdit& edit) {
   std::vector<std::string> writers;
   const auto is_foreign = [&](const FileChange& change) {
     // A file whose rows are only marked as deleted keeps its name.
@@ -56,9 +56,9 @@ void NoteForeignRows(Table& table, const std::string& writer, const TableEdit& e
     if (writers.empty()) (writers = table.Writers()).emplace_back(kMaintenanceWriter);
     return std::ranges::none_of(writers, [&](const std::string& each) { return IsBy(table, each, change.file); });
   };
-  if (std::ranges::any_of(edit.changes, is_foreign)) NoteStore(table)->Put(kForeignRowsNoteName, R"({"version":1})");
+  if (std::ranges::any_of(edit.changes, is_foreign)) FlagStore(table)->Put(kForeignRowsFlagName, R"({"version":1})");
 }
 
-void ForgetForeignRows(Table& table) { NoteStore(table)->Delete(kForeignRowsNoteName); }
+void ForgetForeignRows(Table& table) { FlagStore(table)->Delete(kForeignRowsFlagName); }
 
 }  // namespace lakefeed

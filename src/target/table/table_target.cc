@@ -63,8 +63,8 @@ class TableAttempt final : public SharedAttempt {
   void Discard() override { files_.Discard(); }
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous, bool accepts_history,
-                       const CommitNotes& notes) override {
-    return files_.Commit(files, edit_, previous, accepts_history, notes);
+                       const CommitProperties& properties) override {
+    return files_.Commit(files, edit_, previous, accepts_history, properties);
   }
 
   uint64_t Rules() const override {
@@ -123,7 +123,7 @@ class TableTarget final : public Target {
         pipeline_(std::move(pipeline)),
         runtime_(runtime),
         table_(OpenTable(config_, runtime)),
-        upkeeper_(*table_, config_, runtime),
+        auto_maintenance_(*table_, config_, runtime),
         probe_(runtime) {}
 
   void Refresh() override { table_->Refresh(); }
@@ -142,7 +142,9 @@ class TableTarget final : public Target {
     TakeIncomingNames(rows->schema, table_->PlanAppend(InputSchema(), config_.settings)->layout().schema);
     return rows;
   }
-  CommitNotes LastNotes(const NotesTest& test, bool in_archive) override { return table_->LastNotes(test, in_archive); }
+  CommitProperties LastProperties(const PropertiesTest& test, bool in_archive) override {
+    return table_->LastProperties(test, in_archive);
+  }
   std::optional<std::string> Property(std::string_view key) const override { return table_->Property(key); }
   bool HasRows(std::optional<Attempt> of) override {
     bool any = false;
@@ -154,9 +156,9 @@ class TableTarget final : public Target {
     return any;
   }
 
-  RowCensus CountRows() override {
+  RowCounts CountRows() override {
     Refresh();
-    return version() < 0 ? RowCensus() : TakeCensus(*table_, pipeline_, config_.upserts(), runtime_);
+    return version() < 0 ? RowCounts() : CountRowsByWriter(*table_, pipeline_, config_.upserts(), runtime_);
   }
 
   Location location() const override { return table_->location(); }
@@ -175,7 +177,7 @@ class TableTarget final : public Target {
   }
 
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override {
-    config_.settings.is_compacted_often = upkeeper_.compacts();
+    config_.settings.is_compacted_often = auto_maintenance_.compacts();
     if (config_.upserts() && !schema.fields.empty()) {
       // A follower tells new rows from updated ones by it.
       if (table_->format() != "hudi" && (version() < 0 || Property(kCreatedProperty)))
@@ -194,9 +196,9 @@ class TableTarget final : public Target {
   }
 
   void Maintain(int64_t files, int64_t previous_commit_ms) override {
-    upkeeper_.AfterCommit(files, previous_commit_ms);
+    auto_maintenance_.AfterCommit(files, previous_commit_ms);
   }
-  void Tend() override { table_->TendMetadata(config_.settings); }
+  void Checkpoint() override { table_->Checkpoint(config_.settings); }
 
   void RemoveAttempts(const FileFilter& has_lost) override {
     try {
@@ -213,7 +215,7 @@ class TableTarget final : public Target {
   const std::string pipeline_;
   const Runtime& runtime_;
   std::unique_ptr<Table> table_;
-  Upkeeper upkeeper_;
+  AutoMaintenance auto_maintenance_;
   KeyProbe probe_;
 };
 

@@ -40,7 +40,7 @@ class UpsertWriter final : public AttemptWriter {
 
   void Write(int /*worker*/, const RowBatch& rows, const Array& arrivals) override { batch_.Add(rows, arrivals); }
 
-  void Settle() override {
+  void Finish() override {
     batch_.Screen(fit_, table_terms_.delete_flag, terms_.set_aside);
     const bool orders_against_table =
         table_terms_.orders_against_table || (!config_.upsert.defers_to_table && !config_.settings.ordering.empty());
@@ -67,8 +67,8 @@ class UpsertWriter final : public AttemptWriter {
   void Discard() override { files_.Discard(); }
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous, bool accepts_history,
-                       const CommitNotes& notes) override {
-    return files_.Commit(files, edit_, previous, accepts_history, notes);
+                       const CommitProperties& properties) override {
+    return files_.Commit(files, edit_, previous, accepts_history, properties);
   }
 
  private:

@@ -36,7 +36,7 @@ Json WriteCheckpoint(const DeltaLog& log, ObjectStore& store,
   return file.Finish(snapshot.version);
 }
 
-void Checkpointer::Tend() {
+void Checkpointer::CheckpointIfDue() {
   if (!IsDue()) return;
   const Snapshot& snapshot = log_.snapshot();
   // Another writer may have made one, and the checkpoint must hold what the store holds now.
@@ -76,7 +76,7 @@ void Checkpointer::AddCheckpoint() {
     return name == "add" ||
            (name == "remove" && MemberOr<int64_t>(action, "deletionTimestamp", 0) > tombstones_from_ms);
   });
-  log_.NoteCheckpoint({snapshot.version, {key}}, hint["size"]);
+  log_.AddCheckpoint({snapshot.version, {key}}, hint["size"]);
   if (ReadCheckpointHint(store).version <= snapshot.version) store.Put(kLastCheckpointKey, DumpJson(hint));
 }
 

@@ -15,7 +15,7 @@ class Checkpointer {
  public:
   Checkpointer(DeltaLog& log, const Runtime& runtime) : log_(log), runtime_(runtime) {}
 
-  void Tend();
+  void CheckpointIfDue();
 
  private:
   bool IsDue() const;

@@ -72,18 +72,18 @@ class DeltaMove final : public TableMove {
     return {tip_name_};
   }
 
-  void Survey(const NamedFileVisitor& visit) override {
-    const LogSurvey survey(log_, access_, visit, [&](const std::string& name, Json& action) {
+  void TakeInventory(const NamedFileVisitor& visit) override {
+    const LogInventory inventory(log_, access_, visit, [&](const std::string& name, Json& action) {
       Json moved = {{"path", action.at("path")}, {"deletionVector", Member(action, "deletionVector")}};
       if (!names_places_ && rewriter_.Move(name, moved)) names_places_ = true;
     });
-    survey.VisitLive();
+    inventory.VisitLive();
     if (terms_.is_current_only) {
       // A destination that is open shows each version on the way.
-      survey.VisitCommits(NewestVersions(), Need::kOptional, false);
+      inventory.VisitCommits(NewestVersions(), Need::kOptional, false);
       return;
     }
-    survey.VisitHistory(listing_, prepared_ + 1);
+    inventory.VisitHistory(listing_, prepared_ + 1);
     for (const auto* files : {&listing_, &sidecars_}) {
       for (const ObjectInfo& file : *files)
         visit({.path = from_.Describe(file.key), .need = Need::kOptional, .carriage = Carriage::kRewritten});
@@ -168,7 +168,7 @@ class DeltaMove final : public TableMove {
     std::vector<int64_t> sizes(sidecars_.size());
     ParallelFor(sizes.size(), Concurrency(),
                 [&](size_t i) { sizes[i] = MoveLogFile(sidecars_[i], FindListed(there, sidecars_[i].key)); });
-    for (size_t i = 0; i < sizes.size(); ++i) rewriter_.NoteSidecar(BaseName(sidecars_[i].key), sizes[i]);
+    for (size_t i = 0; i < sizes.size(); ++i) rewriter_.SetSidecarSize(BaseName(sidecars_[i].key), sizes[i]);
   }
 
   // A file that is rewritten is held whole.

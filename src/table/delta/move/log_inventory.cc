@@ -21,7 +21,7 @@ std::vector<ObjectInfo> ListRetainedLog(const DeltaLog& log) {
   return listing;
 }
 
-void LogSurvey::VisitAction(const std::string& name, Json& action, Need need) const {
+void LogInventory::VisitAction(const std::string& name, Json& action, Need need) const {
   if (see_) see_(name, action);
   // Writers leave out, or get wrong, the size of a file that they remove.
   const bool is_recorded = name != "remove";
@@ -35,7 +35,7 @@ void LogSurvey::VisitAction(const std::string& name, Json& action, Need need) co
     visit_({.path = std::move(path), .need = need});
 }
 
-void LogSurvey::VisitLive() const {
+void LogInventory::VisitLive() const {
   access_.Decoding(log_.store().Describe(kLogFolder), [&] {
     log_.VisitFileActions([&](const std::string& name, Json& action) {
       if (name == "add") return VisitAction(name, action, Need::kLive);
@@ -44,7 +44,7 @@ void LogSurvey::VisitLive() const {
   });
 }
 
-void LogSurvey::VisitHistory(const std::vector<ObjectInfo>& listing, int64_t from_version) const {
+void LogInventory::VisitHistory(const std::vector<ObjectInfo>& listing, int64_t from_version) const {
   std::multimap<int64_t, Checkpoint> checkpoints;
   for (Checkpoint& whole : WholeCheckpoints(listing)) checkpoints.emplace(whole.version, std::move(whole));
   std::vector<int64_t> readable;
@@ -76,7 +76,7 @@ void LogSurvey::VisitHistory(const std::vector<ObjectInfo>& listing, int64_t fro
   VisitCommits(stray, Need::kOptional, true);
 }
 
-void LogSurvey::VisitCommits(const std::vector<int64_t>& versions, Need need, bool with_removed) const {
+void LogInventory::VisitCommits(const std::vector<int64_t>& versions, Need need, bool with_removed) const {
   ObjectStore& store = log_.store();
   ParallelFor(versions.size(), store.root().is_local() ? AvailableCores() : kRequestConcurrency, [&](size_t i) {
     const std::string where = store.Describe(CommitKey(versions[i]));

@@ -12,10 +12,11 @@ namespace lakefeed::delta {
 std::vector<ObjectInfo> ListRetainedLog(const DeltaLog& log);
 
 // Finds the files that a log's actions name. The arguments must outlive it.
-class LogSurvey {
+class LogInventory {
  public:
   // `log` has just been loaded. `see` gets each action too, and is thread-safe.
-  LogSurvey(const DeltaLog& log, const FileAccess& access, const NamedFileVisitor& visit, ActionVisitor see = nullptr)
+  LogInventory(const DeltaLog& log, const FileAccess& access, const NamedFileVisitor& visit,
+               ActionVisitor see = nullptr)
       : log_(log), access_(access), visit_(visit), see_(std::move(see)) {}
 
   void VisitLive() const;

@@ -24,7 +24,7 @@ class LogRewriter {
   std::optional<std::string> RewriteParquet(const ObjectInfo& file) const;
 
   // For the checkpoints that name it.
-  void NoteSidecar(std::string_view name, int64_t bytes) { sidecar_bytes_[std::string(name)] = bytes; }
+  void SetSidecarSize(std::string_view name, int64_t bytes) { sidecar_bytes_[std::string(name)] = bytes; }
 
  private:
   std::string NewPath(const std::string& uri) const;

@@ -113,14 +113,14 @@ class DeltaHistory final : public TableHistory {
     for (int64_t version = newest(); !receipts.is_whole; --version) {
       const auto text = log.store().Get(CommitKey(version));
       if (!text) break;
-      receipts.is_whole = NoteCommit(version, *text, receipts) <= time_ms || version == 0;
+      receipts.is_whole = AddCommit(version, *text, receipts) <= time_ms || version == 0;
     }
     return receipts;
   }
 
  private:
   // Returns the commit's time.
-  int64_t NoteCommit(int64_t version, std::string_view text, Receipts& receipts) const {
+  int64_t AddCommit(int64_t version, std::string_view text, Receipts& receipts) const {
     const std::string key = CommitKey(version);
     std::optional<int64_t> time_ms;
     std::vector<std::string> added;

@@ -69,7 +69,7 @@ void CommitWatch::ReadNewCommits(const DeltaLog& log) {
   while (read_through_ < log.snapshot().version) {
     const int64_t version = read_through_ + 1;
     if (const auto text = log.store().Get(CommitKey(version))) {
-      Note(log, version, *text);
+      Observe(log, version, *text);
       continue;
     }
     const std::vector<ObjectInfo> later = ListLog(log.store(), version + 1, true);
@@ -83,7 +83,7 @@ void CommitWatch::ReadNewCommits(const DeltaLog& log) {
   }
 }
 
-void CommitWatch::Note(const DeltaLog& log, int64_t version, std::string_view text) {
+void CommitWatch::Observe(const DeltaLog& log, int64_t version, std::string_view text) {
   read_through_ = version;
   bool is_ours = false;
   Json commit_info;

@@ -25,7 +25,7 @@ class CommitWatch {
   // those that RecentCommits is about to leave out. Says what was undone, if anything.
   std::optional<std::string> Check(const DeltaLog& log, int64_t now_ms, bool all_recent);
   // Takes the commit after the last one that it saw, or after a gap that was cleaned away.
-  void Note(const DeltaLog& log, int64_t version, std::string_view text);
+  void Observe(const DeltaLog& log, int64_t version, std::string_view text);
 
   // The writer's commits that are young enough to be overwritten still. Its next commit lists them, as
   // `lakefeed.recent` in commitInfo, so that a restart checks them too.

@@ -40,11 +40,11 @@ EditActions WriteEditActions(DeltaLog log, const TableEdit& edit, bool changes_r
                              int64_t now_ms) {
   std::unordered_map<std::string, Json> adds;
   for (const FileChange& change : edit.changes) adds[change.file.path];
-  const auto note = [&](const std::string& name, Json& action) {
+  const auto collect = [&](const std::string& name, Json& action) {
     const auto wanted = name == "add" ? adds.find(log.PathOf(action)) : adds.end();
     if (wanted != adds.end()) wanted->second = std::move(action);
   };
-  if (!adds.empty()) log.Patiently([&] { log.VisitFileActions(note); });
+  if (!adds.empty()) log.Patiently([&] { log.VisitFileActions(collect); });
 
   EditActions actions;
   std::string& text = actions.lines;

@@ -40,7 +40,7 @@ void Archiver::RequireSound(const TableConfig& options) {
               KeptMax(options));
 }
 
-void Archiver::Tend(const TableConfig& options, const std::function<void()>& refresh) {
+void Archiver::ArchiveIfDue(const TableConfig& options, const std::function<void()>& refresh) {
   RequireSound(options);
   // A metadata table goes by the active timeline too, so whoever keeps that archives.
   if (!options.IsTrue("hoodie.archive.automatic", true) || Choose(options).empty() || HasMetadataTable(timeline_))

@@ -19,7 +19,7 @@ class Archiver {
       : timeline_(timeline), access_(access), runtime_(runtime) {}
 
   // `refresh` brings the timeline up to date.
-  void Tend(const TableConfig& options, const std::function<void()>& refresh);
+  void ArchiveIfDue(const TableConfig& options, const std::function<void()>& refresh);
 
  private:
   std::vector<Instant> Choose(const TableConfig& options);

@@ -33,9 +33,9 @@ NamedFile FileAt(const Timeline& timeline, const std::string& key, const FileNam
           .is_parquet = name.extension == "parquet"};
 }
 
-class DataSurvey {
+class DataInventory {
  public:
-  DataSurvey(Timeline& timeline, const NamedFileVisitor& visit) : timeline_(timeline), visit_(visit) {}
+  DataInventory(Timeline& timeline, const NamedFileVisitor& visit) : timeline_(timeline), visit_(visit) {}
 
   std::set<std::string> Run() {
     for (const auto& [time, write] : timeline_.writes()) {
@@ -122,7 +122,7 @@ class DataSurvey {
 
 std::set<std::string> VisitDataFiles(Timeline& timeline, const NamedFileVisitor& visit) {
   try {
-    return DataSurvey(timeline, visit).Run();
+    return DataInventory(timeline, visit).Run();
   } catch (const Json::exception& error) {
     throw Error(ErrorKind::kData, "a commit of {} is damaged ({}); restore its timeline",
                 timeline.store().root().ToString(), Excerpt(error.what()));

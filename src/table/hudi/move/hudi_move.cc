@@ -104,22 +104,22 @@ class HudiMove final : public TableMove {
     return names;
   }
 
-  void Survey(const NamedFileVisitor& visit) override {
+  void TakeInventory(const NamedFileVisitor& visit) override {
     named_.clear();
-    const NamedFileVisitor note = [&](const NamedFile& file) {
+    const NamedFileVisitor collect = [&](const NamedFile& file) {
       named_.insert(Hash64(from_.root().RelativePath(Location::Parse(file.path))));
       visit(file);
     };
     if (terms_.is_current_only) {
-      VisitLiveFiles(timeline_, note);
+      VisitLiveFiles(timeline_, collect);
     } else {
-      lost_ = VisitDataFiles(timeline_, note);
+      lost_ = VisitDataFiles(timeline_, collect);
     }
     properties_ = MovedProperties();
     for (const std::string& key : bulk_)
-      note({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kGrowing});
+      collect({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kGrowing});
     for (const auto& [key, bytes] : held_)
-      note({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kRewritten});
+      collect({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kRewritten});
   }
 
   // An instant is pending there between its files.
@@ -153,7 +153,7 @@ class HudiMove final : public TableMove {
       const JournalEntry stored = journal.newest().value_or(JournalEntry());
       if (stored.marker == entry.marker && stored.recent == entry.recent) continue;
       if (!journal.Append(entry)) return false;
-      journal.Trim();
+      journal.RemoveOldEntries();
     }
     if (!stays_open) return CreateObject(*to_, kConfigKey, properties_);
     if (to_->Get(kConfigKey) != properties_) to_->Put(kConfigKey, properties_);

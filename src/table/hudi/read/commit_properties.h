@@ -5,7 +5,7 @@
 
 namespace lakefeed::hudi {
 
-// As Table::LastNotes: the extraMetadata of the write that completed last among those that pass.
-CommitNotes FindNotes(Timeline& timeline, const NotesTest& test, bool in_archive);
+// As Table::LastProperties: the extraMetadata of the write that completed last among those that pass.
+CommitProperties FindCommitProperties(Timeline& timeline, const PropertiesTest& test, bool in_archive);
 
 }  // namespace lakefeed::hudi

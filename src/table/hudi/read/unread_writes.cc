@@ -34,7 +34,7 @@ UnreadWrites::UnreadWrites(const Timeline& timeline, const Position& position, c
         TimeZone::Named(timeline.config().Text("hoodie.table.timeline.timezone")).ToLocal(file->modified_ms));
   }
   AddArchived(position, known);
-  RequireStanding(position, known);
+  RequireStillCommitted(position, known);
   if (!position.read.empty()) completed_ = position.completed;
   for (auto& [time, write] : known) {
     const bool is_read = position.Covers(time, write.completed.empty() && dates_files ? time : write.completed);
@@ -64,7 +64,7 @@ void UnreadWrites::AddArchived(const Position& position, std::map<std::string, W
   });
 }
 
-void UnreadWrites::RequireStanding(const Position& position, const std::map<std::string, Write>& known) const {
+void UnreadWrites::RequireStillCommitted(const Position& position, const std::map<std::string, Write>& known) const {
   for (const std::string& time : position.read) {
     // Where the last one is found, an archive that has lost older ones hides nothing.
     if (known.contains(time) || (time < timeline_.start() && time != position.newest())) continue;

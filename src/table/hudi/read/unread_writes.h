@@ -36,7 +36,7 @@ class UnreadWrites {
 
  private:
   void AddArchived(const Position& position, std::map<std::string, Write>& known) const;
-  void RequireStanding(const Position& position, const std::map<std::string, Write>& known) const;
+  void RequireStillCommitted(const Position& position, const std::map<std::string, Write>& known) const;
 
   const Timeline& timeline_;
   const FileAccess& access_;

@@ -38,22 +38,21 @@ void Committer::Refresh() {
   timeline_.Refresh();
 }
 
-JournalEntry Committer::Standing() {
-  JournalEntry standing = journal_.newest().value_or(JournalEntry());
+JournalEntry Committer::Current() {
+  JournalEntry current = journal_.newest().value_or(JournalEntry());
   // Nothing shows whether a restore found it published, so it counts as undone, which stops the run.
-  if (const auto& decided = standing.decided;
+  if (const auto& decided = current.decided;
       decided && (timeline_.HasCompleted(decided->time) || timeline_.UndoerOf(decided->time) == "restore"))
-    standing = standing.Published();
+    current = current.Published();
   // The timeline is ahead of a journal that was read just before it, or was lost.
   for (const auto& [time, write] : timeline_.writes() | std::views::reverse) {
-    if (!standing.recent.empty() && time <= standing.recent.back()) break;
+    if (!current.recent.empty() && time <= current.recent.back()) break;
     const auto author = write.is_completed() ? Authorship::Of(timeline_.Summary(write.completed_key)) : std::nullopt;
-    if (!author || author->writer != writer_ || author->marker <= standing.marker || time == standing.withdrawn)
-      continue;
-    standing.decided = {.marker = author->marker, .time = time};
-    return standing.Published();
+    if (!author || author->writer != writer_ || author->marker <= current.marker || time == current.withdrawn) continue;
+    current.decided = {.marker = author->marker, .time = time};
+    return current.Published();
   }
-  return journal_.newest() ? standing : FindInArchive().value_or(standing);
+  return journal_.newest() ? current : FindInArchive().value_or(current);
 }
 
 std::optional<JournalEntry> Committer::FindInArchive() {
@@ -70,7 +69,7 @@ std::optional<JournalEntry> Committer::FindInArchive() {
 }
 
 std::optional<std::string> Committer::FindUndoneCommit() {
-  const std::vector<std::string> recent = Standing().recent;
+  const std::vector<std::string> recent = Current().recent;
   for (const std::string& time : recent) {
     const std::string undoer = timeline_.UndoerOf(time);
     const bool is_long_past = time != recent.back() && time < timeline_.start();
@@ -115,9 +114,9 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
                   "the next run finishes it",
                   decision.time, timeline_.store().root().ToString());
     }
-    if (Standing().withdrawn == decision.time || !IsIntact(timeline_, decision.time) || Standing().marker != expected)
+    if (Current().withdrawn == decision.time || !IsIntact(timeline_, decision.time) || Current().marker != expected)
       continue;
-    const bool is_decided = Standing().decided.has_value();
+    const bool is_decided = Current().decided.has_value();
     completed_before = timeline_.CompletedTimes();
     RemoveMetadataTable(timeline_, options, runtime_.clock->NowMs());
     if (std::ranges::any_of(property_changes,
@@ -131,7 +130,7 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
     if ((is_decided || decision.accepts_history || !FindUndoneCommit()) && Offer(decision, still_holds, may_publish))
       continue;
     // Its own offer may have been taken over, or published, since.
-    const JournalEntry now = Standing();
+    const JournalEntry now = Current();
     if (now.marker != expected || timeline_.HasCompleted(decision.time)) continue;
     if (now.decided && (now.decided->time != decision.time || !Withdraw())) continue;
     RollBack(timeline_, decision.time);
@@ -141,15 +140,15 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
 
 // The outcome, if the journal and the timeline as last read settle it.
 std::optional<CommitOutcome> Committer::Conclude(const Decision& decision, std::optional<int64_t> expected) {
-  const JournalEntry standing = Standing();
-  if (standing.marker == decision.marker && std::ranges::contains(standing.recent, decision.time)) {
-    NotePublished();
+  const JournalEntry current = Current();
+  if (current.marker == decision.marker && std::ranges::contains(current.recent, decision.time)) {
+    RecordPublished();
     return CommitOutcome::kLanded;
   }
-  if (standing.marker != expected) return CommitOutcome::kLost;
-  const auto& open = standing.decided;
+  if (current.marker != expected) return CommitOutcome::kLost;
+  const auto& open = current.decided;
   if (open && open->time != decision.time) ThrowRivalled(open->marker);
-  if (standing.withdrawn != decision.time && IsIntact(timeline_, decision.time)) return std::nullopt;
+  if (current.withdrawn != decision.time && IsIntact(timeline_, decision.time)) return std::nullopt;
   if (open && !Withdraw()) return std::nullopt;
   if (!open && timeline_.HasCompleted(decision.time)) return CommitOutcome::kLost;
   RollBack(timeline_, decision.time);
@@ -159,7 +158,7 @@ std::optional<CommitOutcome> Committer::Conclude(const Decision& decision, std::
 // False if the open decision was published or taken over first. Should its file still appear, it counts for nothing:
 // its data files are deleted, and its batch is loaded again.
 bool Committer::Withdraw() {
-  JournalEntry entry = Standing();
+  JournalEntry entry = Current();
   const auto open = std::exchange(entry.decided, std::nullopt);
   if (!open) return false;
   timeline_.store().AbortUpload(open->upload);
@@ -167,7 +166,7 @@ bool Committer::Withdraw() {
   entry.withdrawn = open->time;
   if (timeline_.HasCompleted(open->time) || !journal_.Append(entry)) return false;
   Refresh();
-  return Standing().withdrawn == open->time;
+  return Current().withdrawn == open->time;
 }
 
 // The completed file is prepared before the entry that names it. Whoever takes the commit over aborts that upload, so
@@ -182,7 +181,7 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& still_hol
   if (!schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(schema.avro());
   if (!schema.with_ids().empty()) commit["extraMetadata"]["latest_schema"] = schema.with_ids();
 
-  JournalEntry entry = Standing();
+  JournalEntry entry = Current();
   if (entry.decided) {
     store.AbortUpload(entry.decided->upload);
     decision.completed = entry.decided->completed;
@@ -198,7 +197,7 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& still_hol
 
   if (decision.is_edit) FenceOtherEdits();
   Refresh();
-  const auto decided = Standing().decided;
+  const auto decided = Current().decided;
   if (!decided || decided->upload.id != decision.upload.id || !IsIntact(timeline_, decision.time)) return true;
   if (decision.is_edit && !(still_holds && still_holds())) return false;
   if (!may_publish()) return true;
@@ -228,31 +227,31 @@ void Committer::FenceOtherEdits() const {
   }
 }
 
-void Committer::NotePublished() {
+void Committer::RecordPublished() {
   const JournalEntry newest = journal_.newest().value_or(JournalEntry());
-  if (!newest.decided || Standing().decided) return;
+  if (!newest.decided || Current().decided) return;
   timeline_.store().AbortUpload(newest.decided->upload);
   RemoveScaffolding(timeline_.store(), newest.decided->time);
-  if (journal_.Append(newest.Published())) journal_.Trim();
+  if (journal_.Append(newest.Published())) journal_.RemoveOldEntries();
 }
 
 std::optional<std::string> Committer::Recover(const TableConfig& options) {
   if (!timeline_.has_table()) return std::nullopt;
   const bool was_cut_off = journal_.newest().value_or(JournalEntry()).decided.has_value();
   std::set<std::string> ignored;
-  JournalEntry standing = Standing();
-  standing.decided ? void(Commit(*standing.decided, standing.marker, options, {}, nullptr, ignored)) : NotePublished();
-  standing = Standing();
-  const Instant* const last = standing.recent.empty() ? nullptr : timeline_.WriteAt(standing.recent.back());
+  JournalEntry current = Current();
+  current.decided ? void(Commit(*current.decided, current.marker, options, {}, nullptr, ignored)) : RecordPublished();
+  current = Current();
+  const Instant* const last = current.recent.empty() ? nullptr : timeline_.WriteAt(current.recent.back());
   const bool was_overtaken = last != nullptr && last->time < timeline_.end() && timeline_.end() < last->completed;
   return last != nullptr && (was_cut_off || was_overtaken) ? std::optional(last->time) : std::nullopt;
 }
 
 void Committer::OutdatePending() {
-  JournalEntry entry = Standing();
+  JournalEntry entry = Current();
   if (entry.decided) return;
   entry.marker = entry.marker.value_or(0) + 1;
-  if (journal_.Append(entry)) journal_.Trim();
+  if (journal_.Append(entry)) journal_.RemoveOldEntries();
   Refresh();
 }
 

@@ -25,8 +25,8 @@ class Committer {
   void Refresh();
 
   // What the writer has published, and any decision that it has not.
-  JournalEntry Standing();
-  std::optional<int64_t> marker() { return Standing().marker; }
+  JournalEntry Current();
+  std::optional<int64_t> marker() { return Current().marker; }
   // As Table::FindUndoneCommit.
   std::optional<std::string> FindUndoneCommit();
   // False if a pending instant is being rolled back. Throws OtherDecision if a commit has been decided after the
@@ -53,7 +53,7 @@ class Committer {
   bool Offer(Decision& decision, const std::function<bool()>& still_holds, const std::function<bool()>& may_publish);
   void FenceOtherEdits() const;
   bool Withdraw();
-  void NotePublished();
+  void RecordPublished();
   void RollBackPending(const std::function<bool(const std::string& time, const Authorship&)>& has_lost);
   [[noreturn]] void ThrowRivalled(int64_t marker) const;
 

@@ -254,7 +254,7 @@ class HudiAppend final : public TableAppend {
     }
     RequireSameTable(timeline);
     instant_ = std::make_unique<PendingInstant>(
-        timeline, author_, replaces(), committer_->Standing().withdrawn, [this] { committer_->Refresh(); }, runtime_);
+        timeline, author_, replaces(), committer_->Current().withdrawn, [this] { committer_->Refresh(); }, runtime_);
     RequireSameTable(timeline);
     watch_.emplace(timeline);
     if (small_ != nullptr) FindSmallGroups(timeline);
@@ -292,7 +292,7 @@ class HudiAppend final : public TableAppend {
   Json Describe(const std::vector<PendingFile>& files, const TableEdit& edit, const MarkerChange& marker) {
     Json commit = author_.NewCommit();
     commit["operationType"] = OperationType(operation_);
-    for (const auto& [key, note] : marker.notes) commit["extraMetadata"][key] = note;
+    for (const auto& [key, property] : marker.properties) commit["extraMetadata"][key] = property;
     if (!plan_.schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(plan_.schema.avro());
     if (replaces()) commit["partitionToReplaceFileIds"] = Json::object();
     std::map<GroupId, int64_t> rows_dropped;

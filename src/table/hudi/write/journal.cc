@@ -99,17 +99,17 @@ bool Journal::Append(const JournalEntry& entry) {
   return true;
 }
 
-void Journal::Trim() {
+void Journal::RemoveOldEntries() {
   for (; numbers_.size() > kEntriesKept; numbers_.erase(numbers_.begin())) store_->Delete(KeyOf(numbers_.front()));
 }
 
 std::vector<std::string> Journal::Writers(ObjectStore& store) {
   std::vector<std::string> writers;
-  const auto note = [&](std::string folder) {
+  const auto collect = [&](std::string folder) {
     folder.pop_back();
     writers.push_back(PercentDecode(BaseName(folder)));
   };
-  store.List({.folder = kFolder, .on_folder = note}, [](const ObjectInfo&) {});
+  store.List({.folder = kFolder, .on_folder = collect}, [](const ObjectInfo&) {});
   return writers;
 }
 

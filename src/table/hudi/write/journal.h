@@ -46,7 +46,7 @@ class Journal {
   // only a Refresh that still finds this entry the newest proves that it counts.
   [[nodiscard]] bool Append(const JournalEntry& entry);
   // Removes old entries.
-  void Trim();
+  void RemoveOldEntries();
 
   static std::vector<std::string> Writers(ObjectStore& store);
 

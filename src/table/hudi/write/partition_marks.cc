@@ -23,17 +23,17 @@ void PartitionMarks::Mark(const std::string& folder, const std::string& time) {
 // Hudi looks no further down than the first partition that it finds.
 void PartitionMarks::RequireNoNesting(const std::string& folder) {
   std::string other;
-  const auto note = [&](const std::string& place) {
+  const auto collect = [&](const std::string& place) {
     if (place != folder && (place.starts_with(folder) || folder.starts_with(place))) other = place;
   };
   for (size_t end = folder.find('/') + 1; end < folder.size(); end = folder.find('/', end) + 1) {
-    if (store_.Stat(fmt::format("{}{}", folder.substr(0, end), kPartitionMarkName))) note(folder.substr(0, end));
+    if (store_.Stat(fmt::format("{}{}", folder.substr(0, end), kPartitionMarkName))) collect(folder.substr(0, end));
   }
   store_.List({.folder = folder, .keys_only = true}, [&](const ObjectInfo& object) {
-    if (BaseName(object.key).starts_with(kPartitionMarkName)) note(PartitionOf(object.key) + "/");
+    if (BaseName(object.key).starts_with(kPartitionMarkName)) collect(PartitionOf(object.key) + "/");
   });
   const std::scoped_lock lock(mutex_);
-  std::ranges::for_each(marked_folders_, note);
+  std::ranges::for_each(marked_folders_, collect);
   if (other.empty()) return;
   throw Error(ErrorKind::kData,
               "a row's partition is {} and the table has {}; this table leaves '/' in its partition values as it is, "

@@ -16,7 +16,7 @@ constexpr int64_t kTinyGroupBytes = 64 * kKiB;
 bool IsVacant(const SliceFile& base) { return FileName::Parse(BaseName(base.key)).value_or(FileName()).is_vacant(); }
 
 std::map<GroupId, SliceFile> SmallGroups::In(const Timeline& timeline, bool with_tiny) {
-  const auto note = [&](const GroupId& group, const std::optional<SliceFile>& base) {
+  const auto collect = [&](const GroupId& group, const std::optional<SliceFile>& base) {
     has_had_vacancy_ |= base && IsVacant(*base);
     base && (IsVacant(*base) || base->bytes <= kTinyGroupBytes) ? void(groups_[group] = *base)
                                                                 : void(groups_.erase(group));
@@ -24,13 +24,13 @@ std::map<GroupId, SliceFile> SmallGroups::In(const Timeline& timeline, bool with
   // A failure leaves no watch, so that the next call begins anew.
   std::optional<GroupWatch> watch = std::exchange(watch_, std::nullopt);
   if (const auto touches = watch ? watch->Advance(timeline) : std::nullopt) {
-    for (const auto& [group, base] : *touches) note(group, base);
+    for (const auto& [group, base] : *touches) collect(group, base);
   } else {
     watch.emplace(timeline);
     groups_.clear();
     Timeline listed = timeline;
     for (const FileSlice& slice : timeline.end().empty() ? std::vector<FileSlice>() : ListSlices(listed, ""))
-      note(slice.group, slice.logs.empty() ? slice.base : std::nullopt);
+      collect(slice.group, slice.logs.empty() ? slice.base : std::nullopt);
   }
   watch_ = std::move(watch);
   std::map<GroupId, SliceFile> open;

@@ -40,7 +40,7 @@ class Catalog {
   virtual CommitReply Commit(const Metadata& base, const Json& updates) = 0;
   // What follows a commit, and may fail without harm: telling readers of it, and deleting old metadata files.
   virtual void Announce() {}
-  virtual void Trim() {}
+  virtual void RemoveOldMetadata() {}
 
   // For a catalog that names its tables. Makes `file` the table's metadata if it is still at current(), or registers
   // it if there is no table. Refreshes, which tells the outcome.

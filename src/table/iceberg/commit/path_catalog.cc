@@ -102,8 +102,8 @@ class PathCatalog final : public Catalog {
     }
   }
 
-  void Trim() override {
-    if (version_ < 0 || announced_ < version_ || !current_.wants_trimming()) return;
+  void RemoveOldMetadata() override {
+    if (version_ < 0 || announced_ < version_ || !current_.deletes_old_metadata()) return;
     const int64_t first_kept = version_ - current_.earlier_files_max();
     const int64_t written_by_ms = HasOtherWriters(current_) ? runtime_.clock->NowMs() - kGraceMs : INT64_MAX;
     // Oldest first: a late writer relies on that order to notice that its version was freed.
@@ -121,9 +121,7 @@ class PathCatalog final : public Catalog {
     return fmt::format("{}/{}", metadata.location(), key);
   }
 
-  int64_t ReadHint() const {
-    return ParseInteger(lakefeed::Trim(store_->Get(kVersionHintKey).value_or(""))).value_or(-1);
-  }
+  int64_t ReadHint() const { return ParseInteger(Trim(store_->Get(kVersionHintKey).value_or(""))).value_or(-1); }
   bool FollowsOn(int64_t next_version) const { return ReadHint() < next_version; }
   bool IsStillThere(const ObjectInfo& object) const {
     const auto now = store_->Stat(object.key);
@@ -158,7 +156,7 @@ class PathCatalog final : public Catalog {
 
   void Load() {
     for (int attempt = 0; attempt < kLoadAttempts; ++attempt) {
-      const std::string hint(lakefeed::Trim(store_->Get(kVersionHintKey).value_or("")));
+      const std::string hint(Trim(store_->Get(kVersionHintKey).value_or("")));
       std::vector<ObjectInfo> files = ParseInteger(hint) ? List("v") : std::vector<ObjectInfo>();
       if (files.empty()) files = List("");
       keys_.clear();

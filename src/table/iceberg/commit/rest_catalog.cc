@@ -60,7 +60,7 @@ class RestCatalog final : public Catalog {
       return Json::parse(response.body, nullptr, false);
     };
     credentials_ = std::make_shared<VendedCredentials>(reload, runtime);
-    credentials_->Note({}, session_->settings());
+    credentials_->Accept({}, session_->settings());
     access.SetOptionsHook([credentials = credentials_](const Location& place, StorageOptions& options) {
       return credentials->ApplyTo(place, options);
     });
@@ -103,7 +103,7 @@ class RestCatalog final : public Catalog {
     const HttpResponse response = SendCreation(draft, true);
     if (response.status != 200) return "";
     const Json answer = Json::parse(response.body);
-    credentials_->Note(answer, session_->settings());
+    credentials_->Accept(answer, session_->settings());
     const Json& location = Member(answer["metadata"], "location");
     return location.is_string() && Member(answer, "metadata-location").is_null() ? location.get<std::string>() : "";
   }
@@ -133,7 +133,7 @@ class RestCatalog final : public Catalog {
       if (std::ranges::all_of(updates, is_there)) return CommitReply::kLanded;
     }
     if (response.status == 409 || response.status == 404) return CommitReply::kRejected;
-    if (RestSession::IsSilence(response) || response.status / 100 == 2) {
+    if (RestSession::IsTransient(response) || response.status / 100 == 2) {
       Warn("the catalog gave no clear answer to a commit: {}; finding out whether it landed",
            session_->Describe(response));
       return CommitReply::kUnknown;
@@ -302,7 +302,7 @@ class RestCatalog final : public Catalog {
       current_ = Metadata(std::move(answer.at("metadata")), MemberOr(answer, "metadata-location", address_.table));
       if (!has_settings) return;
       session_->SetTableToken(MemberOr<std::string>(Member(answer, "config"), "token", ""));
-      credentials_->Note(answer, session_->settings());
+      credentials_->Accept(answer, session_->settings());
     } catch (const DamagedFile& damage) {
       throw Error(ErrorKind::kData, "the catalog's metadata of {} is damaged: {}", address_.table, damage.what());
     } catch (const Json::exception&) {

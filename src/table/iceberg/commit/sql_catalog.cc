@@ -77,7 +77,7 @@ class SqlCatalog final : public Catalog {
                                          runtime_.random->NextUuid(), base.wants_gzip() ? ".gz" : "");
     Metadata next = base.Updated(updates, file, runtime_.clock->NowMs());
     access_.Write(file, next.Encode());
-    spent_.append_range(Without(base.EarlierFiles(), base.wants_trimming() ? next : base));
+    spent_.append_range(Without(base.EarlierFiles(), base.deletes_old_metadata() ? next : base));
     Database::Result result;
     try {
       result = is_new ? Insert(file, has_type_column) : Swap(base.file(), file);
@@ -94,7 +94,7 @@ class SqlCatalog final : public Catalog {
     return CommitReply::kLanded;
   }
 
-  void Trim() override {
+  void RemoveOldMetadata() override {
     for (const std::string& file : Without(std::exchange(spent_, {}), current_)) access_.Delete(file);
   }
 

@@ -110,7 +110,12 @@ class Replacement {
 class DataMove final : public TableMove {
  public:
   DataMove(Catalog& catalog, FileAccess& access, const MoveTerms& terms, const Runtime& runtime)
-      : catalog_(catalog), access_(access), terms_(terms), runtime_(runtime), files_(access, terms), survey_(access) {}
+      : catalog_(catalog),
+        access_(access),
+        terms_(terms),
+        runtime_(runtime),
+        files_(access, terms),
+        inventory_(access) {}
 
   std::string TableId() const override { return MemberOr<std::string>(catalog_.current().json(), "table-uuid", ""); }
   std::string Version() const override { return VersionName(catalog_.current()); }
@@ -120,17 +125,18 @@ class DataMove final : public TableMove {
   void Pin() override { pinned_ = catalog_.current(); }
   CommitNames ReadDestination() override { return {}; }
 
-  void Survey(const NamedFileVisitor& visit) override {
-    const auto note = [&](const NamedFile& file) {
+  void TakeInventory(const NamedFileVisitor& visit) override {
+    const auto collect = [&](const NamedFile& file) {
       if (!has_files_to_move_ && !Stays(access_.Locate(file.path))) has_files_to_move_ = true;
       visit(file);
     };
-    access_.Decoding(pinned_.file(), [&] { found_ = survey_.Visit(pinned_, FileSurvey::Scope::kRowsOfHead, note); });
+    access_.Decoding(pinned_.file(),
+                     [&] { found_ = inventory_.Visit(pinned_, FileInventory::Scope::kRowsOfHead, collect); });
   }
 
   CommitNames Prepare(const SizeFinder& size_of) override {
     files_.MoveDeletes(pinned_, found_.position_files, size_of);
-    for (const std::string& manifest : found_.manifests) survey_.Finish(manifest);
+    for (const std::string& manifest : found_.manifests) inventory_.Finish(manifest);
     updates_ = Json::array();
     if (const std::string folder = files_.NewFolder(pinned_.DataFolder(), "data"); folder != pinned_.DataFolder())
       updates_.push_back({{"action", "set-properties"}, {"updates", {{kDataFolderProperties[0], folder}}}});
@@ -174,8 +180,8 @@ class DataMove final : public TableMove {
   const MoveTerms& terms_;
   const Runtime& runtime_;
   FileMover files_;
-  FileSurvey survey_;
-  FileSurvey::Findings found_;
+  FileInventory inventory_;
+  FileInventory::Findings found_;
   Metadata pinned_;
   std::unique_ptr<Replacement> replacement_;
   std::atomic<bool> has_files_to_move_ = false;

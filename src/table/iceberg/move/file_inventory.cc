@@ -4,10 +4,10 @@
 
 namespace lakefeed::iceberg {
 
-class FileSurvey::Walk {
+class FileInventory::Walk {
  public:
-  Walk(const FileSurvey& survey, Scope scope, const NamedFileVisitor& visit)
-      : access_(survey.access_), finished_(survey.finished_), scope_(scope), visit_(visit) {}
+  Walk(const FileInventory& inventory, Scope scope, const NamedFileVisitor& visit)
+      : access_(inventory.access_), finished_(inventory.finished_), scope_(scope), visit_(visit) {}
 
   void VisitSnapshots(const std::vector<const Json*>& snapshots, Need need) {
     std::vector<ManifestFile> manifests;
@@ -83,7 +83,7 @@ class FileSurvey::Walk {
   Findings found_;
 };
 
-FileSurvey::Findings FileSurvey::Visit(const Metadata& table, Scope scope, const NamedFileVisitor& visit) {
+FileInventory::Findings FileInventory::Visit(const Metadata& table, Scope scope, const NamedFileVisitor& visit) {
   Walk walk(*this, scope, visit);
   const Json* const head = table.Head();
   if (head != nullptr) walk.VisitSnapshots({head}, Need::kLive);

@@ -13,7 +13,7 @@
 namespace lakefeed::iceberg {
 
 // Finds the files that a table's snapshots name. One thread at a time.
-class FileSurvey {
+class FileInventory {
  public:
   enum class Scope : uint8_t {
     kAll,
@@ -28,7 +28,7 @@ class FileSurvey {
     std::map<std::string, std::string> position_files;  // with their formats
   };
 
-  explicit FileSurvey(FileAccess& access) : access_(access) {}
+  explicit FileInventory(FileAccess& access) : access_(access) {}
 
   // Throws kConfig for an encrypted table.
   Findings Visit(const Metadata& table, Scope scope, const NamedFileVisitor& visit);

@@ -51,8 +51,8 @@ class IcebergMove final : public TableMove {
     return there_->current().exists() ? CommitNames{NameOf(there_->current())} : CommitNames();
   }
 
-  void Survey(const NamedFileVisitor& visit) override {
-    access_.Decoding(pinned_.file(), [&] { mover_.Survey(pinned_, visit); });
+  void TakeInventory(const NamedFileVisitor& visit) override {
+    access_.Decoding(pinned_.file(), [&] { mover_.TakeInventory(pinned_, visit); });
   }
 
   CommitNames Prepare(const SizeFinder& size_of) override {

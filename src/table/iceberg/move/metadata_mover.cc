@@ -4,8 +4,9 @@
 
 namespace lakefeed::iceberg {
 
-void MetadataMover::Survey(const Metadata& table, const NamedFileVisitor& visit) {
-  found_ = survey_.Visit(table, terms_.is_current_only ? FileSurvey::Scope::kHead : FileSurvey::Scope::kAll, visit);
+void MetadataMover::TakeInventory(const Metadata& table, const NamedFileVisitor& visit) {
+  found_ =
+      inventory_.Visit(table, terms_.is_current_only ? FileInventory::Scope::kHead : FileInventory::Scope::kAll, visit);
 }
 
 std::optional<int64_t> MetadataMover::MoveManifest(const std::string& path) const {
@@ -45,7 +46,7 @@ void MetadataMover::MoveSnapshots(const Metadata& table, const SizeFinder& size_
   for (size_t i = 0; i < manifests.size(); ++i) {
     if (const auto& bytes = sizes[i]) {
       manifest_bytes_[manifests[i]] = *bytes;
-      survey_.Finish(manifests[i]);
+      inventory_.Finish(manifests[i]);
     }
   }
   std::vector<char> are_whole(found_.snapshots.size());
@@ -57,7 +58,7 @@ void MetadataMover::MoveSnapshots(const Metadata& table, const SizeFinder& size_
     if (are_whole[i] == 0) continue;
     snapshots_.insert(IdOf(snapshot));
     if (Member(snapshot, "manifest-list").is_string() && !terms_.is_current_only)
-      survey_.Finish(snapshot["manifest-list"]);
+      inventory_.Finish(snapshot["manifest-list"]);
   }
 }
 

@@ -16,12 +16,12 @@ class MetadataMover {
  public:
   // The arguments must outlive it.
   MetadataMover(FileAccess& access, const MoveTerms& terms)
-      : access_(access), terms_(terms), files_(access, terms), survey_(access) {}
+      : access_(access), terms_(terms), files_(access, terms), inventory_(access) {}
 
   const FileMover& files() const { return files_; }
 
-  // `table` must last until the next Survey.
-  void Survey(const Metadata& table, const NamedFileVisitor& visit);
+  // `table` must last until the next TakeInventory.
+  void TakeInventory(const Metadata& table, const NamedFileVisitor& visit);
   // Writes the deletes, manifests and lists of the snapshots whose files are all there.
   void MoveSnapshots(const Metadata& table, const SizeFinder& size_of);
   // The JSON of this or an earlier version at the new place, with only those snapshots, and no list of earlier files.
@@ -37,8 +37,8 @@ class MetadataMover {
   FileAccess& access_;
   const MoveTerms& terms_;
   FileMover files_;
-  FileSurvey survey_;
-  FileSurvey::Findings found_;
+  FileInventory inventory_;
+  FileInventory::Findings found_;
   std::map<std::string, int64_t> manifest_bytes_;
   std::set<int64_t> snapshots_;
 };

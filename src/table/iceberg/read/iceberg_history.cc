@@ -81,7 +81,7 @@ class IcebergHistory final : public TableHistory {
     Receipts receipts{.is_whole = metadata_.Head() == nullptr};
     std::set<int64_t> seen;
     for (const Json* snapshot = metadata_.Head(); snapshot != nullptr && seen.insert(IdOf(*snapshot)).second;) {
-      NoteSnapshot(*snapshot, receipts);
+      AddSnapshot(*snapshot, receipts);
       const auto parent = TrueParentOf(*snapshot);
       receipts.is_whole =
           TimeOf(*snapshot) <= time_ms || parent == kNoSnapshot || (!parent && SequenceOf(*snapshot) == 1);
@@ -94,7 +94,7 @@ class IcebergHistory final : public TableHistory {
   static int64_t TimeOf(const Json& snapshot) { return MemberOr<int64_t>(snapshot, "timestamp-ms", INT64_MAX); }
 
   // The head gives all its files, and an earlier snapshot those of the manifests that it wrote.
-  void NoteSnapshot(const Json& snapshot, Receipts& receipts) const {
+  void AddSnapshot(const Json& snapshot, Receipts& receipts) const {
     const FieldFinder finder(metadata_, {});
     const int64_t id = IdOf(snapshot);
     const bool is_append = OperationOf(snapshot) == "append";

@@ -130,7 +130,7 @@ Metadata DraftTable(const std::string& location, const Schema& incoming, const T
   if (version != 2 && version != 3)
     throw Error(ErrorKind::kConfig, "the table property {} takes 2 or 3", kVersionProperty);
   properties.erase(kVersionProperty);
-  properties.emplace(Metadata::kTrimProperty, "true");
+  properties.emplace(Metadata::kDeleteOldMetadataProperty, "true");
   properties.emplace(kCreatedProperty, std::to_string(runtime.clock->NowMs()));
   Json schema = {{"type", "struct"}, {"schema-id", 0}, {"fields", Json::array()}};
   int last_id = 0;

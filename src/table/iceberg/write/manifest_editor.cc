@@ -48,7 +48,7 @@ Json ChangeCounts::Summary(const Json* parent) const {
 }
 
 // Of the data files that stay.
-struct ManifestEditor::Survey {
+struct ManifestEditor::DataEdits {
   std::vector<RowsToDelete> marked;
   std::vector<int64_t> marked_specs;
   std::map<std::string, int64_t> least_sequences;  // by partition; "" stands for all
@@ -94,9 +94,9 @@ void ManifestEditor::Remove(ManifestEntry& entry, ChangeCounts& counts) const {
   counts.Add(entry);
 }
 
-ManifestEditor::Survey ManifestEditor::EditData(std::vector<ManifestFile>& manifests, const Storer& store,
-                                                ChangeCounts& counts) const {
-  Survey survey;
+ManifestEditor::DataEdits ManifestEditor::EditData(std::vector<ManifestFile>& manifests, const Storer& store,
+                                                   ChangeCounts& counts) const {
+  DataEdits edits;
   std::set<const FileChange*> found;
   std::mutex mutex;
   ParallelFor(manifests.size(), kRequestConcurrency, [&](size_t i) {
@@ -111,12 +111,12 @@ ManifestEditor::Survey ManifestEditor::EditData(std::vector<ManifestFile>& manif
         const bool is_new = found.insert(&change).second;
         if (!change.deleted) Remove(entry, counts);
         if (!change.deleted || !is_new) continue;
-        survey.marked.push_back({entry, &*change.deleted});
-        survey.marked_specs.push_back(spec.id);
+        edits.marked.push_back({entry, &*change.deleted});
+        edits.marked_specs.push_back(spec.id);
       }
       if (entry.status == ManifestEntry::kDeleted) continue;
       for (const std::string& partition : {std::string(), PartitionKey(entry, spec)}) {
-        int64_t& least = survey.least_sequences.try_emplace(partition, INT64_MAX).first->second;
+        int64_t& least = edits.least_sequences.try_emplace(partition, INT64_MAX).first->second;
         least = std::min(least, entry.sequence.value_or(0));
       }
     }
@@ -124,28 +124,27 @@ ManifestEditor::Survey ManifestEditor::EditData(std::vector<ManifestFile>& manif
       manifests[i] = store(LayoutForChanges(table_, spec, false), entries);
   });
   Require(found.size() == changes_.size(), "a file that a commit changes is live");
-  return survey;
+  return edits;
 }
 
 // It concerns only a file that leaves or gets new deletes, or is older than all that it could concern.
-bool ManifestEditor::IsSpent(const ManifestEntry& deletes, const PartitionSpec& spec, const Survey& survey) const {
+bool ManifestEditor::IsSpent(const ManifestEntry& deletes, const PartitionSpec& spec, const DataEdits& edits) const {
   const bool has_keys = deletes.content == ManifestEntry::kEqualityDeletes;
   if (const std::string target = has_keys ? "" : OnlyTargetOf(deletes); !target.empty()) {
     const auto [first, end] = changes_.equal_range(BaseName(target));
     return std::any_of(first, end,
                        [&](const auto& named) { return access_.IsSameFile(target, named.second->file.path); });
   }
-  const auto least =
-      survey.least_sequences.find(has_keys && spec.is_unpartitioned() ? "" : PartitionKey(deletes, spec));
-  return least == survey.least_sequences.end() || deletes.sequence.value_or(0) - (has_keys ? 1 : 0) < least->second;
+  const auto least = edits.least_sequences.find(has_keys && spec.is_unpartitioned() ? "" : PartitionKey(deletes, spec));
+  return least == edits.least_sequences.end() || deletes.sequence.value_or(0) - (has_keys ? 1 : 0) < least->second;
 }
 
 void ManifestEditor::Apply(std::vector<ManifestFile>& manifests, const Storer& store, ChangeCounts& counts) {
-  const Survey survey = EditData(manifests, store, counts);
+  const DataEdits edits = EditData(manifests, store, counts);
   if (!new_deletes_) {
-    std::vector<ManifestEntry> written = WriteDeletes(survey.marked, table_.format_version(), prefix_, access_);
+    std::vector<ManifestEntry> written = WriteDeletes(edits.marked, table_.format_version(), prefix_, access_);
     new_deletes_.emplace();
-    for (size_t i = 0; i < written.size(); ++i) new_deletes_->emplace(survey.marked_specs[i], std::move(written[i]));
+    for (size_t i = 0; i < written.size(); ++i) new_deletes_->emplace(edits.marked_specs[i], std::move(written[i]));
   }
   std::map<int64_t, std::vector<ManifestEntry>> by_spec;
   for (const auto& [spec_id, entry] : *new_deletes_) {
@@ -158,7 +157,7 @@ void ManifestEditor::Apply(std::vector<ManifestFile>& manifests, const Storer& s
     const PartitionSpec spec = SpecOf(manifest.spec_id);
     bool is_replaced = manifest.bytes < kSmallManifestBytes && by_spec.contains(manifest.spec_id);
     for (ManifestEntry& entry : entries) {
-      if (!IsSpent(entry, spec, survey)) continue;
+      if (!IsSpent(entry, spec, edits)) continue;
       Remove(entry, counts);
       is_replaced = true;
     }

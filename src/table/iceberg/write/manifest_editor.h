@@ -43,14 +43,14 @@ class ManifestEditor {
   void Apply(std::vector<ManifestFile>& manifests, const Storer& store, ChangeCounts& counts);
 
  private:
-  struct Survey;
+  struct DataEdits;
 
   PartitionSpec SpecOf(int64_t id) const;
   // The live entries, as they would stand in a new manifest.
   std::vector<ManifestEntry> ReadLive(const ManifestFile& manifest) const;
   void Remove(ManifestEntry& entry, ChangeCounts& counts) const;
-  Survey EditData(std::vector<ManifestFile>& manifests, const Storer& store, ChangeCounts& counts) const;
-  bool IsSpent(const ManifestEntry& deletes, const PartitionSpec& spec, const Survey& survey) const;
+  DataEdits EditData(std::vector<ManifestFile>& manifests, const Storer& store, ChangeCounts& counts) const;
+  bool IsSpent(const ManifestEntry& deletes, const PartitionSpec& spec, const DataEdits& edits) const;
 
   const Metadata& table_;
   std::multimap<std::string_view, const FileChange*> changes_;  // by the name of the file
