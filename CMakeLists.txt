@@ -26,6 +26,7 @@ find_package(yaml-cpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(re2 REQUIRED)
+find_package(absl REQUIRED)
 find_package(AWSSDK REQUIRED COMPONENTS s3 sts identity-management)
 find_package(google_cloud_cpp_storage REQUIRED)
 find_package(azure-identity-cpp REQUIRED)
@@ -34,8 +35,20 @@ foreach(library isal xxhash zstd iconv utf8proc curl pq sqlite3 roaring duckdb c
   find_library(${library}_LIBRARY ${library} REQUIRED)
 endforeach()
 
-# One library for each folder of src/, linked only to the layers below it. Code that runs for every
-# row is listed under HOT and fully optimised; the rest is compiled for a quick build.
+# The standard library, fmt and JSON are parsed once for all files that use them. The sanitizers' flags differ from one
+# target to the next, so those builds do without.
+set(heavy_headers <algorithm> <atomic> <chrono> <deque> <filesystem> <functional> <future> <map> <memory> <mutex>
+  <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> <nlohmann/json.hpp>)
+if(LAKEFEED_SANITIZE)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+else()
+  # Without this, ccache cannot tell that a precompiled header was used.
+  add_compile_options(-fpch-preprocess)
+endif()
+
+# One library for each folder of src/, linked only to the layers below it. Code that runs for every row is listed under
+# HOT, and each such file is fully optimised by itself. The others are compiled for a quick build, as one unit for each
+# subfolder: apart, they would spend most of their time on the same templates.
 function(lakefeed_layer name)
   cmake_parse_arguments(LAYER "" "" "HOT;USES;LIBRARIES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
@@ -45,8 +58,21 @@ function(lakefeed_layer name)
   target_compile_options(lakefeed_${name} PRIVATE -O1)
   list(TRANSFORM LAYER_USES PREPEND lakefeed_)
   target_link_libraries(lakefeed_${name} PUBLIC ${LAYER_USES} ${LAYER_LIBRARIES})
+  if(name STREQUAL base)
+    target_precompile_headers(lakefeed_base PRIVATE ${heavy_headers})
+  else()
+    target_precompile_headers(lakefeed_${name} REUSE_FROM lakefeed_base)
+  endif()
+  set_target_properties(lakefeed_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
+  foreach(source ${sources})
+    file(RELATIVE_PATH below ${CMAKE_SOURCE_DIR}/src/${name} ${source})
+    string(REGEX MATCH "^[a-z0-9]+/" folder ${below})
+    string(REPLACE / "" group "${name}_${folder}")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
   list(TRANSFORM LAYER_HOT PREPEND src/${name}/)
   list(TRANSFORM LAYER_HOT APPEND .cc)
+  set_source_files_properties(${LAYER_HOT} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
   if(LAKEFEED_SANITIZE)
     lakefeed_instrument(lakefeed_${name})
   else()
@@ -56,30 +82,27 @@ endfunction()
 
 # libcrypto comes with libcurl.
 lakefeed_layer(base HOT calendar checksum text
-  LIBRARIES Threads::Threads fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson re2::re2
-    ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY} ${crypto_LIBRARY})
-lakefeed_layer(storage HOT local/local_store USES base
-  LIBRARIES ${AWSSDK_LINK_LIBRARIES} ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
+  LIBRARIES Threads::Threads fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson re2::re2 absl::strings
+    yaml-cpp::yaml-cpp ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY} ${crypto_LIBRARY})
+lakefeed_layer(net USES base LIBRARIES ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
+lakefeed_layer(storage HOT local/local_store USES net LIBRARIES ${AWSSDK_LINK_LIBRARIES})
 target_link_libraries(lakefeed_storage PRIVATE google-cloud-cpp::storage Azure::azure-identity Azure::azure-storage-blobs)
 lakefeed_layer(format USES storage
   HOT avro/avro_rows avro/avro_values batch cell column_builder convert number row_builder infer/shape types csv/csv_parser csv/csv_tokenizer
     json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
+lakefeed_layer(catalog USES storage)
 lakefeed_layer(progress USES format)
-lakefeed_layer(table USES format HOT arrival partition deletes live_file_reader row_diff hudi/write/meta_columns hudi/record_keys LIBRARIES ${roaring_LIBRARY})
-# Each table format is compiled as one unit: apart, its files spend most of their time on the same JSON templates.
-set_target_properties(lakefeed_table PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
-foreach(format delta iceberg hudi)
-  file(GLOB_RECURSE sources src/table/${format}/*.cc)
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${format})
-endforeach()
+lakefeed_layer(table USES format catalog
+  HOT arrival partition deletes live_file_reader row_diff hudi/write/meta_columns hudi/record_keys
+  LIBRARIES ${roaring_LIBRARY})
 lakefeed_layer(source USES table progress HOT files/file_finder files/file_ledger files/file_split)
 # It loads libduckdb by itself, from the folder of the other libraries.
 lakefeed_layer(sql USES table LIBRARIES ${CMAKE_DL_LIBS})
 lakefeed_layer(target USES sql progress
   HOT partitioned_writer upsert/batch_keys upsert/key_columns upsert/key_probe upsert/upsert_batch upsert/upsert_plan)
-lakefeed_layer(pipeline USES source sql target LIBRARIES yaml-cpp::yaml-cpp)
+lakefeed_layer(pipeline USES source sql target)
 lakefeed_layer(relocate USES target)
 lakefeed_layer(compat USES pipeline)
 # cpp-httplib is only a header here, without the TLS and compression that its CMake package would bring.
@@ -110,6 +133,7 @@ find_package(GTest REQUIRED)
 file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cc)
 add_executable(lakefeed_tests ${test_sources})
 target_compile_options(lakefeed_tests PRIVATE -Wno-sign-compare)
+target_precompile_headers(lakefeed_tests PRIVATE ${heavy_headers} <gtest/gtest.h>)
 target_link_libraries(lakefeed_tests PRIVATE lakefeed_compat lakefeed_relocate GTest::gtest_main)
 # The linker keeps the first copy of each inline function, and the tests' own are not optimised.
 foreach(layer base format progress table)

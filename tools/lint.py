@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+# Holds the build's compile commands as clang-tidy can take them.
+COMMANDS = BUILD / "lint"
 ENVIRONMENT = Path(os.environ["LAKEFEED_ENV"])
 # One empty file for each translation unit that has passed clang-tidy, named by a hash of all it depends on.
 PASSED = Path(os.environ["LAKEFEED_ENV_HOME"]) / "clang-tidy"
@@ -31,6 +34,7 @@ def project_dependencies() -> dict[Path, list[Path]]:
     for block in listing.strip().split("\n\n"):
         names = (line.strip() for line in block.splitlines()[1:])
         paths = [(BUILD / name).resolve() for name in names if not name.startswith(str(ENVIRONMENT))]
+        paths = [path for path in paths if not path.name.startswith("cmake_pch")]
         if paths:
             dependencies[paths[0]] = [path for path in paths if path.is_relative_to(ROOT)]
     return dependencies
@@ -47,7 +51,7 @@ def tidy(source: Path, command: str, dependencies: list[Path]) -> bool:
     compiler_folder = next(ENVIRONMENT.glob("lib/gcc/*/*/crtbegin.o")).parent
     sysroot = next(ENVIRONMENT.glob("*/sysroot"))
     flags = [f"--gcc-install-dir={compiler_folder}", f"--sysroot={sysroot}", f"-isystem{ENVIRONMENT}/include", "-w"]
-    arguments = ["clang-tidy", "--quiet", "-p", str(BUILD), *(f"--extra-arg={flag}" for flag in flags), str(source)]
+    arguments: list[str | Path] = ["clang-tidy", "--quiet", "-p", COMMANDS, *(f"--extra-arg={flag}" for flag in flags), source]
     result = subprocess.run(arguments, check=False, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -58,9 +62,14 @@ def tidy(source: Path, command: str, dependencies: list[Path]) -> bool:
 
 def tidy_all() -> bool:
     PASSED.mkdir(exist_ok=True)
-    commands = {
-        Path(unit["file"]): unit["command"] for unit in json.loads((BUILD / "compile_commands.json").read_text())
-    }
+    units = json.loads((BUILD / "compile_commands.json").read_text())
+    # clang cannot read GCC's precompiled headers. Without them it also notices a missing #include.
+    units = [unit for unit in units if "cmake_pch" not in unit["file"]]
+    for unit in units:
+        unit["command"] = re.sub(r" (-include \S+cmake_pch\S+|-fpch-preprocess|-Winvalid-pch)", "", unit["command"])
+    COMMANDS.mkdir(exist_ok=True)
+    (COMMANDS / "compile_commands.json").write_text(json.dumps(units))
+    commands = {Path(unit["file"]): unit["command"] for unit in units}
     dependencies = project_dependencies()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(

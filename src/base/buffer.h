@@ -8,6 +8,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/varint.h"
+
 namespace lakefeed {
 
 template <typename T>
@@ -69,8 +71,8 @@ class Buffer {
     std::memcpy(Extend(sizeof(T)), &value, sizeof(T));
   }
   void PushVarint(uint64_t value) {
-    for (; value >= 0x80; value >>= 7) Push(static_cast<uint8_t>(value | 0x80));
-    Push(static_cast<uint8_t>(value));
+    const int length = WriteVarint(value, Extend(kVarintBytesMax));
+    size_ -= kVarintBytesMax - length;
   }
 
   void Truncate(size_t size) { size_ = size; }

@@ -8,6 +8,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/waker.h"
 
 namespace lakefeed {
 namespace {
@@ -21,6 +22,7 @@ class RealClock final : public Clock {
  public:
   int64_t NowMs() const override { return Milliseconds<std::chrono::system_clock>(); }
   void SleepMs(int64_t milliseconds) override { std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds)); }
+  void SleepUnlessWoken(int64_t milliseconds, Waker& waker) override { waker.Await(milliseconds); }
 };
 
 class RealRandom final : public Random {

@@ -5,12 +5,16 @@
 
 namespace lakefeed {
 
+class Waker;
+
 // The wall clock. Tests pass their own. Thread-safe.
 class Clock {
  public:
   virtual ~Clock() = default;
   virtual int64_t NowMs() const = 0;
   virtual void SleepMs(int64_t milliseconds) = 0;
+  // Sleeps, but may return early once `waker` has been woken.
+  virtual void SleepUnlessWoken(int64_t milliseconds, Waker& /*waker*/) { SleepMs(milliseconds); }
 };
 
 // Randomness. Tests pass their own. Thread-safe.

@@ -6,13 +6,13 @@
 #include <chrono>
 #include <cstdio>
 #include <mutex>
-#include <unordered_set>
 
-#include "base/checksum.h"
 #include "base/json.h"
 #include "base/json_log.h"
+#include "base/logger.h"
 #include "base/secrets.h"
 #include "base/text.h"
+#include "base/work_context.h"
 
 namespace lakefeed {
 namespace {
@@ -20,8 +20,6 @@ namespace {
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 constexpr std::string_view kLabels[] = {"", "warning: ", "error: "};
 constexpr std::string_view kLevelNames[] = {"info", "warning", "error"};
-// A run of months may have something new to say of every file.
-constexpr size_t kRememberedWarningsMax = 100'000;
 
 bool is_json = false;
 
@@ -29,7 +27,6 @@ struct Console {
   std::mutex mutex;
   LogLevel level = LogLevel::kInfo;
   std::string live_line;
-  std::unordered_set<uint64_t> warned;
 };
 
 Console& TheConsole() {
@@ -64,16 +61,19 @@ void LogWithFields(LogLevel level, std::string_view text, const Json& fields) {
   const std::string redacted = Redact(text);
   for (const std::string_view line : SplitText(redacted, '\n')) lines.push_back(EscapeControls(line));
   const std::string message = is_json ? redacted : Join(lines, "\n");
+  const std::string& pipeline = Logger::Current().pipeline();
   Console& console = TheConsole();
   const std::scoped_lock lock(console.mutex);
   if (level < console.level) return;
   if (!is_json) {
-    return Print(fmt::format("{}{}{}\n{}", console.live_line.empty() ? "" : kEraseLine,
+    return Print(fmt::format("{}{}{}{}\n{}", console.live_line.empty() ? "" : kEraseLine,
+                             pipeline.empty() ? "" : "[" + EscapeControls(pipeline) + "] ",
                              kLabels[std::to_underlying(level)], message, console.live_line));
   }
   std::array<char, 128> start{};
   OpenEntry(start.data(), level);
-  Print(fmt::format("{}{}{}\n", start.data(), DumpJson(message),
+  Print(fmt::format("{}{}{}{}\n", start.data(), DumpJson(message),
+                    pipeline.empty() ? "" : R"(,"pipeline":)" + DumpJson(pipeline),
                     fields.empty() ? "}" : "," + DumpJson(fields).substr(1)));
 }
 
@@ -93,12 +93,15 @@ void SetLogLevel(LogLevel level) {
 }
 
 void WarnOnce(const std::string& message) {
-  {
-    const std::scoped_lock lock(TheConsole().mutex);
-    if (TheConsole().warned.size() == kRememberedWarningsMax) TheConsole().warned.clear();
-    if (!TheConsole().warned.insert(Hash64(message)).second) return;
-  }
-  Warn("{}", message);
+  if (Logger::Current().IsNew(message)) Warn("{}", message);
+}
+
+void ReportFailure(std::string_view consequence, const std::exception& failure) {
+  const auto* const error = dynamic_cast<const Error*>(&failure);
+  const bool is_bug =
+      error != nullptr ? error->kind() == ErrorKind::kBug : dynamic_cast<const Stopped*>(&failure) == nullptr;
+  const std::string message = fmt::format("{}: {}", consequence, failure.what());
+  is_bug ? Log(LogLevel::kError, "internal error, please report it; " + message) : WarnOnce(message);
 }
 
 void SetLiveLine(std::string line) {

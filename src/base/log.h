@@ -16,8 +16,11 @@ enum class LogLevel { kInfo, kWarning, kError };
 void Log(LogLevel level, std::string_view message);
 // Messages below this level are dropped.
 void SetLogLevel(LogLevel level);
-// Warns in one line, unless this process has already given the same warning.
+// Warns in one line, unless this pipeline has already given the same warning.
 void WarnOnce(const std::string& message);
+// For a handler that no exception may leave, such as a destructor's: warns of a failure and of its consequence. A bug
+// of ours is logged as an error instead, so that it is not taken for a store's bad day.
+void ReportFailure(std::string_view consequence, const std::exception& failure);
 // Shows a line that stays below the messages and is redrawn in place. Empty removes it. For terminals.
 void SetLiveLine(std::string line);
 

@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/logger.h"
+
 namespace lakefeed {
 
 int AvailableCores() {
@@ -29,7 +31,7 @@ void RunThreads(int threads, const std::function<void(int)>& work) {
   };
   {
     std::vector<std::jthread> others;
-    for (int index = 1; index < threads; ++index) others.emplace_back(guarded, index);
+    for (int index = 1; index < threads; ++index) others.emplace_back(WithCurrentLogger(guarded), index);
     if (threads > 0) guarded(0);
   }
   if (failure) std::rethrow_exception(failure);

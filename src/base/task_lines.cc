@@ -21,14 +21,14 @@ constexpr int64_t kTaskBytesMin = 16 * kMiB;
 constexpr int64_t kPieceOverheadBytes = 32 * kKiB;
 constexpr size_t kTasksNamedMax = 10;
 
-std::string ChecksumOf(const Json& line) {
+std::string ChecksumOfLine(const Json& line) {
   const std::string head = DumpJson({line.at("event"), line.at("plan"), Member(line, "task"), Member(line, "tasks")});
   return fmt::format("{:016x}", Hash64(head) ^ Hash64(line.at("body").get_ref<const std::string&>()));
 }
 
 std::string Seal(Json line) {
   line["version"] = kLineVersion;
-  line["checksum"] = ChecksumOf(line);
+  line["checksum"] = ChecksumOfLine(line);
   return DumpJson(line);
 }
 
@@ -47,7 +47,7 @@ void VisitLine(const std::string& text, const std::function<void(const Json&)>& 
   const std::string event = line.at("event");
   if (event != "plan" && event != "task" && event != "result") return;
   RequireKnownVersion("a " + event, line.at("version"), kLineVersion);
-  if (line.at("checksum") != ChecksumOf(line)) throw DamagedFile("its checksum is wrong");
+  if (line.at("checksum") != ChecksumOfLine(line)) throw DamagedFile("its checksum is wrong");
   visit(line);
 }
 

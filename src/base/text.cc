@@ -1,5 +1,8 @@
 #include "base/text.h"
 
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <simdjson.h>
 #include <utf8proc.h>
@@ -11,8 +14,6 @@
 
 namespace lakefeed {
 namespace {
-
-constexpr std::string_view kBase64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 // The length of the character that `text` starts with, or 0 if it is not UTF-8.
 size_t DecodeUtf8(std::string_view text, int32_t& code_point) {
@@ -47,21 +48,11 @@ std::string_view Trim(std::string_view text) {
 }
 
 std::vector<std::string_view> SplitText(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1)) {
-    parts.push_back(text.substr(0, end));
-  }
-  parts.push_back(text);
-  return parts;
+  return absl::StrSplit(text, separator);
 }
 
 std::string Join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string joined;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) joined += separator;
-    joined += part;
-  }
-  return joined;
+  return absl::StrJoin(parts, separator);
 }
 
 int64_t CountLineEnds(std::string_view text) {
@@ -197,53 +188,24 @@ std::string PercentDecode(std::string_view text) {
   return decoded;
 }
 
-std::string Base64Encode(std::string_view bytes) {
-  std::string text;
-  uint32_t bits = 0;
-  int held = 0;
-  for (const char c : bytes) {
-    bits = bits << 8 | static_cast<unsigned char>(c);
-    for (held += 8; held >= 6; held -= 6) text += kBase64[bits >> (held - 6) & 63];
-  }
-  if (held > 0) text += kBase64[bits << (6 - held) & 63];
-  text.append((4 - text.size() % 4) % 4, '=');
-  return text;
-}
+std::string Base64Encode(std::string_view bytes) { return absl::Base64Escape(bytes); }
 
 std::optional<std::string> Base64Decode(std::string_view text) {
-  if (text.size() % 4 != 0) return std::nullopt;
-  for (int i = 0; i < 2 && text.ends_with('='); ++i) text.remove_suffix(1);
+  // Abseil also takes spaces and missing padding, which would make bytes of ordinary words.
+  const bool is_strict = text.size() % 4 == 0 && text.find_first_of(" \t\n\v\f\r.") == std::string_view::npos;
   std::string bytes;
-  uint32_t bits = 0;
-  int held = 0;
-  for (const char c : text) {
-    const size_t value = kBase64.find(c);
-    if (value == std::string_view::npos) return std::nullopt;
-    bits = bits << 6 | static_cast<uint32_t>(value);
-    held += 6;
-    if (held >= 8) {
-      held -= 8;
-      bytes += static_cast<char>(bits >> held);
-    }
-  }
-  return bytes;
+  return is_strict && absl::Base64Unescape(text, &bytes) ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
 std::optional<std::string> HexDecode(std::string_view text) {
-  if (text.size() % 2 != 0) return std::nullopt;
   std::string bytes;
-  for (size_t i = 0; i < text.size(); i += 2) {
-    if (HexDigit(text[i]) < 0 || HexDigit(text[i + 1]) < 0) return std::nullopt;
-    bytes += static_cast<char>(HexDigit(text[i]) << 4 | HexDigit(text[i + 1]));
-  }
-  return bytes;
+  return absl::HexStringToBytes(text, &bytes) ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
 std::string FormatUuid(std::string_view bytes) {
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    for (const int shift : {4, 0}) text += "0123456789abcdef"[bytes[i] >> shift & 15];
+  std::string text = absl::BytesToHexString(bytes);
+  for (const size_t hyphen : {20, 16, 12, 8}) {
+    if (hyphen < text.size()) text.insert(hyphen, 1, '-');
   }
   return text;
 }

@@ -6,6 +6,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/resources.h"
+#include "base/text.h"
+#include "source/records/record_keys.h"
 
 namespace lakefeed::cli {
 namespace {
@@ -115,13 +117,19 @@ void ResourceArguments::ApplyTo(Runtime& runtime) const {
 }
 
 std::string DescribeBacklog(const Backlog& backlog) {
-  std::string files = fmt::format("{} in {}", FormatBytes(backlog.bytes), CountOf(backlog.files, "file"));
-  if (backlog.commits == 0) return files;
-  return (backlog.files > 0 ? files + ", " : "") + CountOf(backlog.commits, "commit");
+  std::vector<std::string> parts;
+  for (const auto& [unit, count] : backlog.counts) {
+    if (unit != Backlog::kFile && count > 0) parts.push_back(CountOf(count, unit));
+  }
+  if (const int64_t files = backlog.count(Backlog::kFile); files > 0 || parts.empty())
+    parts.insert(parts.begin(), fmt::format("{} in {}", FormatBytes(backlog.bytes), CountOf(files, "file")));
+  return Join(parts, ", ");
 }
 
 Json BacklogFields(const Backlog& backlog) {
-  return {{"backlog_files", backlog.files}, {"backlog_bytes", backlog.bytes}, {"backlog_commits", backlog.commits}};
+  Json fields = {{"backlog_files", 0}, {"backlog_bytes", backlog.bytes}, {"backlog_commits", 0}};
+  for (const auto& [unit, count] : backlog.counts) fields[fmt::format("backlog_{}s", unit)] = count;
+  return fields;
 }
 
 Json TallyFields(const Tally& tally) {

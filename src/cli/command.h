@@ -9,7 +9,7 @@
 #include "compat/arroyo/import_request.h"
 #include "compat/streamer/streamer.h"
 #include "pipeline/admin/reset.h"
-#include "pipeline/run/pipeline.h"
+#include "pipeline/supervisor.h"
 
 // The commands, apart from the parsing of their arguments. Each returns the exit code, or throws.
 namespace lakefeed::cli {

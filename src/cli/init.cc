@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "pipeline/admin/inspect.h"
-#include "pipeline/run/open_source.h"
+#include "source/source_kind.h"
+#include "source/table/table_kind.h"
+#include "source/table/table_source.h"
 #include "target/files/files_target.h"
 
 namespace lakefeed::cli {
@@ -108,6 +110,7 @@ std::string FormatOf(const PipelineConfig& config, const Runtime& runtime) {
     found = TableFormatIn(*runtime.Open(target.path, target.storage));
     if (found.empty()) found = files::FormatIn(target, config.name, runtime);
   } catch (const Error& error) {
+    RethrowIfBug(error);
     Warn("check `format`, since the target could not be read: {}", error.what());
   }
   return found.empty() ? "delta" : found;
@@ -122,7 +125,7 @@ int Init(const PipelineArguments& pipeline, const Runtime& runtime) {
   source.use = {};
   const Preview preview = PreviewSource(source, kSample, runtime);
   const std::string keys =
-      IsTableSource(source, nullptr, runtime)
+      KindOf(source, nullptr, runtime).name == kTableKindName
           ? "    start: snapshot  # snapshot, latest or a version\n    changes: fail  # for updated and deleted rows: "
             "fail, skip or emit\n"
           : fmt::format("    bad_data: {}  # fail, drop or quarantine\n    new_columns: add  # add, ignore or fail\n{}",

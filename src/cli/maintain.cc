@@ -75,7 +75,7 @@ int Maintain(const MaintainArguments& arguments, Runtime& runtime) {
   }
   const auto table = OpenExistingTable(config, runtime);
 
-  HandleSignals(runtime.stop_requested);
+  HandleSignals(*runtime.stop_flag);
   std::string_view task;
   const auto on_file = [&](const std::string& path, int64_t bytes) {
     if (arguments.json) return PrintJson({{"event", "file"}, {"task", task}, {"path", path}, {"bytes", bytes}});

@@ -33,7 +33,7 @@ std::shared_ptr<const TableSnapshot> Open(const TableAddress& address, std::stri
                                           const Runtime& runtime) {
   address.Check();
   const auto table = OpenTable(address, runtime);
-  if (table->version() >= 0) return table->Read(version);
+  if (table->version() >= 0) return table->reader().Read(version);
   if (address.has_catalog())
     throw Error(ErrorKind::kConfig, "the catalog has no table {}; correct the name", address.table);
   if (!version.empty())

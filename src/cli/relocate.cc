@@ -117,7 +117,7 @@ int Relocate(const RelocateArguments& arguments, Runtime& runtime) {
       return PrintJson({{"event", "file"}, {"path", from.ToString()}, {"to", to.ToString()}, {"bytes", bytes}});
     Print(fmt::format("{} -> {} ({})", from.ToString(), to.ToString(), FormatBytes(bytes)));
   };
-  HandleSignals(runtime.stop_requested);
+  HandleSignals(*runtime.stop_flag);
   const int64_t started_ms = SteadyMs();
   relocate::CopyMeter meter;
   relocate::Report report;

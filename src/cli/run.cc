@@ -6,7 +6,7 @@
 #include "cli/progress_line.h"
 #include "cli/server/status_server.h"
 #include "cli/signals.h"
-#include "pipeline/run/pipeline.h"
+#include "pipeline/supervisor.h"
 
 namespace lakefeed::cli {
 namespace {
@@ -58,19 +58,21 @@ int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, 
   arguments.resources.ApplyTo(runtime);
   if (arguments.dry_run) return DryRun(config, json, runtime);
 
-  HandleSignals(runtime.stop_requested);
+  HandleSignals(*runtime.stop_flag);
   const int64_t started_ms = SteadyMs();
   const bool is_terminal = isatty(STDERR_FILENO) != 0 && !json && !IsJsonLog();
-  Monitor monitor(config, runtime);
+  RunOptions options{.once = arguments.once, .batches_max = arguments.max_batches};
+  if (!is_terminal) options.on_commit = [&](const CommitNotice& commit) { Announce(commit, json); };
+  Supervisor supervisor(runtime);
+  const Pipeline& pipeline = supervisor.Add(config, std::move(options));
+  const Monitor& monitor = pipeline.monitor();
   std::optional<StatusServer> server;
   if (arguments.listen) server.emplace(*arguments.listen, config, monitor, runtime);
-  RunOptions options{.once = arguments.once, .batches_max = arguments.max_batches, .monitor = &monitor};
-  if (!is_terminal) options.on_commit = [&](const CommitNotice& commit) { Announce(commit, json); };
   std::optional<ProgressLine> line;
   if (is_terminal) line.emplace(monitor.bytes, std::bind_front(DescribeProgress, std::cref(monitor)));
-  const Tally total = RunPipeline(config, options, runtime);
+  supervisor.Run();
   line.reset();
-  PrintSummary(total, SteadyMs() - started_ms, json);
+  PrintSummary(pipeline.total(), SteadyMs() - started_ms, json);
   return 0;
 }
 

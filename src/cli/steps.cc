@@ -29,7 +29,7 @@ void PrintPlan(const TaskPlan& plan) {
 }
 
 int RunStep(Runtime& runtime, const std::function<void()>& step) {
-  HandleSignals(runtime.stop_requested);
+  HandleSignals(*runtime.stop_flag);
   try {
     step();
   } catch (const Stopped&) {

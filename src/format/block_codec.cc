@@ -3,6 +3,7 @@
 #include <arrow/util/compression.h>
 
 #include "base/units.h"
+#include "base/varint.h"
 #include "format/arrow_util.h"
 
 namespace lakefeed {
@@ -31,14 +32,12 @@ T Intact(arrow::Result<T> result) {
 
 // A Snappy block starts with its length as a varint.
 std::string DecompressSnappy(std::string_view bytes) {
-  int64_t size = 0;
-  for (size_t i = 0; i < std::min<size_t>(bytes.size(), 5); ++i) {
-    size |= int64_t{bytes[i] & 0x7F} << 7 * i;
-    if ((bytes[i] & 0x80) == 0) break;
-  }
-  if (size > 256 * std::ssize(bytes)) throw DamagedFile("a compressed block is damaged");
+  std::string_view header = bytes;
+  const uint64_t size = TakeVarint(header);
+  if (size > 256 * bytes.size()) throw DamagedFile("a compressed block is damaged");
   std::string plain(size, '\0');
-  plain.resize(Intact(Open(BlockCodec::kSnappy)->Decompress(std::ssize(bytes), In(bytes), size, Out(plain))));
+  plain.resize(
+      Intact(Open(BlockCodec::kSnappy)->Decompress(std::ssize(bytes), In(bytes), std::ssize(plain), Out(plain))));
   return plain;
 }
 

@@ -47,7 +47,9 @@ std::optional<State> Read(ObjectStore& store, Attempt attempt) {
 std::vector<std::string> AttachmentsOf(const State& state) {
   std::vector<std::string> keys;
   for (const SourceState& source : state.sources) keys.append_range(source.attachments);
-  for (const DeletedKeys::Segment& segment : state.deleted_keys.segments) keys.push_back(segment.name);
+  for (const auto& [name, store] : state.stores) {
+    for (const StateStore::Segment& segment : store.segments) keys.push_back(segment.name);
+  }
   return keys;
 }
 

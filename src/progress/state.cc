@@ -18,6 +18,12 @@ Attempt AttemptIn(const Json& name) {
   return *attempt;
 }
 
+// For a state that was stored before cursors named their kind.
+std::string KindOfUnnamedCursor(const Json& cursor) {
+  if (cursor.contains("position")) return "table";
+  return cursor.contains("version") ? "files" : "";
+}
+
 State StateIn(const Json& body) {
   State state{.attempt = AttemptIn(body.at("attempt")),
               .base_version = body.at("base_version"),
@@ -33,15 +39,18 @@ State StateIn(const Json& body) {
   for (const Json& source : Member(body, "sources")) {
     state.sources.push_back({.name = source.at("name"),
                              .identity = source.at("identity"),
+                             .kind = MemberOr(source, "kind", KindOfUnnamedCursor(source.at("cursor"))),
                              .cursor = DumpJson(source.at("cursor")),
                              .attachments = source.at("attachments"),
                              .schema = TypeFromJson(source.at("schema")),
                              .counts = source.at("counts")});
   }
-  const Json& deleted = Member(body, "deleted_keys");
-  state.deleted_keys.columns = MemberOr<std::string>(deleted, "columns", "");
-  for (const Json& segment : Member(deleted, "segments"))
-    state.deleted_keys.segments.push_back({segment.at("name"), segment.at("rows"), segment.at("newest_ms")});
+  for (const auto& [name, member] : body.items()) {
+    if (!member.contains("segments")) continue;
+    StateStore& store = state.stores[name] = {.columns = member.at("columns")};
+    for (const Json& segment : member["segments"])
+      store.segments.push_back({segment.at("name"), segment.at("rows"), segment.at("newest_ms")});
+  }
   return state;
 }
 
@@ -80,14 +89,18 @@ std::string EncodeState(const State& state) {
   for (const SourceState& source : state.sources) {
     body["sources"].push_back({{"name", source.name},
                                {"identity", source.identity},
+                               {"kind", source.kind},
                                {"cursor", Json::parse(source.cursor)},
                                {"attachments", source.attachments},
                                {"schema", TypeToJson(source.schema)},
                                {"counts", source.counts}});
   }
-  for (const auto& [name, rows, newest_ms] : state.deleted_keys.segments) {
-    body["deleted_keys"]["columns"] = state.deleted_keys.columns;
-    body["deleted_keys"]["segments"].push_back({{"name", name}, {"rows", rows}, {"newest_ms", newest_ms}});
+  for (const auto& [name, store] : state.stores) {
+    for (const StateStore::Segment& segment : store.segments) {
+      body[name]["columns"] = store.columns;
+      body[name]["segments"].push_back(
+          {{"name", segment.name}, {"rows", segment.rows}, {"newest_ms", segment.newest_ms}});
+    }
   }
   return kStored.Seal(body);
 }

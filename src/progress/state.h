@@ -13,25 +13,34 @@ namespace lakefeed {
 struct SourceState {
   std::string name;
   std::string identity;  // what it reads; a cursor means nothing for anything else
-  std::string cursor;    // JSON that only the source reads
+  // The kind of source that can read the cursor, by its SourceKind::name. It is empty while the source has no position.
+  std::string kind;
+  std::string cursor;  // JSON that only that kind reads
   // Immutable objects beside the state that the cursor rests on.
   std::vector<std::string> attachments;
   Schema schema;
   // Figures for people, such as the files that are loaded.
   std::map<std::string, int64_t> counts;
+
+  bool has_position() const { return !kind.empty(); }
 };
 
-// The keys that an upserting pipeline has deleted lately.
-struct DeletedKeys {
+// Rows that a pipeline keeps for itself, such as the keys that it has deleted lately. They lie in immutable segments
+// beside the state. A batch writes new segments and lists them in its state, so they commit exactly when the batch
+// does.
+struct StateStore {
   struct Segment {
     std::string name;  // of an attachment
     int64_t rows = 0;
     int64_t newest_ms = 0;
   };
 
-  std::string columns;            // of the key and the ordering
+  std::string columns;            // describes the segments' columns, so that a change of them is noticed
   std::vector<Segment> segments;  // oldest first
 };
+
+// By name. A name is also the member of the stored state that lists the store.
+using StateStores = std::map<std::string, StateStore>;
 
 // A pipeline's progress after one batch. It counts only once a commit's marker names its attempt.
 struct State {
@@ -50,7 +59,7 @@ struct State {
   int64_t own_rows = 0;
   std::optional<bool> upserted;  // by the last batch; nothing if the state does not say
   std::vector<SourceState> sources;
-  DeletedKeys deleted_keys;
+  StateStores stores;
   // The attachment that holds this batch's bad records until it is published.
   std::optional<std::string> quarantine;
 

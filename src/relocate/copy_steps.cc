@@ -48,7 +48,8 @@ CopyBundle CopyBundle::Decode(const std::string& body, uint64_t move) {
 std::string CopyBundle::EncodeResults(const std::vector<std::optional<CopyResult>>& results) const {
   Json body = Json::array();
   for (size_t i = 0; i < copies.size(); ++i) {
-    if (const auto& result = results[i]) body.push_back({HashOf(copies[i].object, copies[i].to), result->ToJson()});
+    if (const auto& result = results[i])
+      body.push_back({{"copy", HashOf(copies[i].object, copies[i].to)}, {"result", result->ToJson()}});
   }
   return DumpJson(body);
 }
@@ -57,7 +58,7 @@ CheckedCopies::CheckedCopies(Harvest harvest, uint64_t move) {
   BodyOf(harvest.plan.body, move);
   for (std::string& body : harvest.results) {
     for (const Json& copy : Json::parse(std::exchange(body, {})))
-      results_.emplace(copy.at(0), CopyResult::FromJson(copy.at(1)));
+      results_.emplace(copy.at("copy"), CopyResult::FromJson(copy.at("result")));
   }
 }
 

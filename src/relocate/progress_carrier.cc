@@ -43,12 +43,12 @@ std::map<std::string, ProgressCarrier::Pipeline> ProgressCarrier::FindPipelines(
     }
   };
   const bool enters_catalog = terms_.to.has_catalog() && !terms_.is_in_place;
-  add_folders(from.Child(table_.progress_folder()),
-              enters_catalog ? ProgressBeside(to) : to.Child(table_.progress_folder()));
+  add_folders(from.Child(table_.format().progress_folder),
+              enters_catalog ? ProgressBeside(to) : to.Child(table_.format().progress_folder));
   if (terms_.to.has_catalog()) add_folders(ProgressBeside(from), ProgressBeside(to));
-  for (const std::string& writer : table_.Writers()) {
+  for (const std::string& writer : table_.markers().Writers()) {
     const std::string property = ProgressPlaceProperty(writer);
-    std::string recorded = table_.Property(property).value_or(std::string(table_.progress_folder()));
+    std::string recorded = table_.Property(property).value_or(std::string(table_.format().progress_folder));
     const Location source = ResolveProgressPlace(recorded, from);
     if (sets_properties_ && source == ProgressBeside(from))
       recorded = terms_.new_properties[property] = SpellProgressPlace(ProgressBeside(to), to);
@@ -65,14 +65,15 @@ std::map<std::string, ProgressCarrier::Pipeline> ProgressCarrier::FindPipelines(
 void ProgressCarrier::RefreshTable() {
   if (terms_.is_data_only) return table_.Refresh();
   for (bool is_complete = false; !is_complete;) {
-    for (const auto& [name, pipeline] : pipelines_) table_.MarkerOf(name);
+    for (const auto& [name, pipeline] : pipelines_) table_.markers().MarkerOf(name);
     table_.Refresh();
     if (table_.version() < 0) return;
     auto found = FindPipelines();
     is_complete = std::ranges::all_of(found, [&](const auto& pipeline) { return pipelines_.contains(pipeline.first); });
     pipelines_ = std::move(found);
   }
-  for (auto& [name, pipeline] : pipelines_) pipeline.committed = Attempt::FromNumber(table_.MarkerOf(name).value_or(0));
+  for (auto& [name, pipeline] : pipelines_)
+    pipeline.committed = Attempt::FromNumber(table_.markers().MarkerOf(name).value_or(0));
 }
 
 void ProgressCarrier::RequireFree() const {
@@ -82,7 +83,7 @@ void ProgressCarrier::RequireFree() const {
 }
 
 void ProgressCarrier::Carry(Copier& copier, const std::function<bool()>& has_moved_on) const {
-  const std::string flag = fmt::format("{}/{}", table_.progress_folder(), kForeignRowsFlagName);
+  const std::string flag = fmt::format("{}/{}", table_.format().progress_folder, kForeignRowsFlagName);
   if (const auto text = terms_.is_data_only ? std::nullopt : table_.access().StoreAt(table_.location())->Get(flag))
     terms_.access->StoreAt(terms_.to.path)->Put(flag, *text);
   for (const auto& [name, pipeline] : pipelines_) {

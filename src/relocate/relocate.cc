@@ -28,7 +28,7 @@ std::unique_ptr<Table> OpenSource(TableAddress address, const Runtime& runtime) 
   return table;
 }
 
-MoveTerms TermsOf(const Request& request, const Table& table, const Runtime& runtime) {
+MoveTerms TermsOf(const Request& request, Table& table, const Runtime& runtime) {
   const bool is_in_place = request.is_data_only || (request.from.has_catalog() && !request.register_as.has_catalog());
   TableAddress to =
       is_in_place ? TableAddress{.table = request.from.table, .catalog = request.from.catalog} : request.register_as;
@@ -37,7 +37,7 @@ MoveTerms TermsOf(const Request& request, const Table& table, const Runtime& run
   // Hadoop knows S3 only as s3a.
   std::string spelling = to.path.ToString();
   if (request.to.starts_with("s3a:") || request.to.starts_with("s3n:")) spelling.replace(0, 2, request.to.substr(0, 3));
-  return {.placement = Placement(table.Roots(), request.from.map_paths),
+  return {.placement = Placement(table.mover().Roots(), request.from.map_paths),
           .to = to,
           .to_spelling = std::move(spelling),
           .access = std::make_shared<FileAccess>(to, runtime),
@@ -76,8 +76,8 @@ class Relocation {
         runtime_(runtime),
         table_(OpenSource(request_.from, runtime)),
         terms_(TermsOf(request_, *table_, runtime)),
-        move_(table_->StartMove(terms_)),
-        destination_(terms_.access->StoreAt(terms_.to.path), table_->progress_folder()),
+        move_(table_->mover().StartMove(terms_)),
+        destination_(terms_.access->StoreAt(terms_.to.path), table_->format().progress_folder),
         inventory_(table_->access(), terms_.placement),
         progress_(*table_, terms_, move_->sets_properties()),
         copier_(request.bytes_per_second, meter.bytes_done, runtime),
@@ -159,7 +159,7 @@ class Relocation {
       if (!may_pass || ++failed_rounds_ == kFailedRoundsMax) throw;
       return false;
     } catch (const Stopped&) {
-      runtime_.stop_requested = false;
+      *runtime_.stop_flag = false;
       move_->Release();
       throw;
     }
@@ -167,7 +167,8 @@ class Relocation {
 
   void Pin() {
     progress_.RefreshTable();
-    if (table_->version() < 0 || move_->TableId() != table_id_ || table_->Roots().front() != terms_.placement.root())
+    if (table_->version() < 0 || move_->TableId() != table_id_ ||
+        table_->mover().Roots().front() != terms_.placement.root())
       throw Error(ErrorKind::kConfig, "{} was dropped, replaced or moved meanwhile", request_.from.Describe());
     pinned_ = move_->Version();
     report_.version = table_->version();
@@ -324,7 +325,7 @@ std::string RunCopies(const Request& request, const Task& task, Runtime& runtime
   // Its catalog may lend the way to its files.
   const auto table = OpenSource(request.from, runtime);
   const MoveTerms terms = TermsOf(request, *table, runtime);
-  const Destination destination(terms.access->StoreAt(terms.to.path), table->progress_folder());
+  const Destination destination(terms.access->StoreAt(terms.to.path), table->format().progress_folder);
   if (destination.is_new() || destination.finished_ms() >= 0)
     throw Error(ErrorKind::kSuperseded, "the task is stale: no move to {} is under way", terms.to_spelling);
   std::atomic<int64_t> bytes_done = 0;

@@ -40,7 +40,7 @@ std::optional<Finding> Check(const Inventory& inventory, const Inventory::Entry&
 void CheckDeletes(Table& table, const Runtime& runtime, std::vector<Finding>& findings) {
   std::vector<DataFile> files;
   try {
-    files = table.Read("")->plan_files({});
+    files = table.reader().Read("")->plan_files({});
   } catch (const Error& error) {
     // Another format of data files is no damage.
     if (error.kind() != ErrorKind::kConfig) throw;
@@ -63,9 +63,9 @@ bool HasDamage(const Verdict& verdict) { return std::ranges::any_of(verdict.find
 Verdict Pass(const TableAddress& address, bool is_deep, const PathTest& reads, const Runtime& runtime) {
   const auto table = OpenTable(address, runtime);
   if (table->version() < 0) throw Error(ErrorKind::kConfig, "there is no table at {}", address.Describe());
-  const Placement placement(table->Roots(), address.map_paths);
+  const Placement placement(table->mover().Roots(), address.map_paths);
   Inventory inventory(table->access(), placement);
-  table->VisitNamedFiles([&](const NamedFile& file) { inventory.Add(file); });
+  table->mover().VisitNamedFiles([&](const NamedFile& file) { inventory.Add(file); });
   const std::vector<Inventory::Entry*> files = inventory.Look();
   Verdict verdict;
   std::mutex mutex;

@@ -1,8 +1,21 @@
 #include "source/source.h"
 
+#include <algorithm>
+
 namespace lakefeed {
 
 std::string BadRecord::Place() const { return line ? fmt::format("{}, line {}", file, *line) : file; }
+
+bool Backlog::empty() const {
+  return std::ranges::all_of(counts, [](const auto& unit) { return unit.second == 0; });
+}
+
+void Backlog::Add(const Backlog& other) {
+  for (const auto& [unit, count] : other.counts) counts[unit] += count;
+  bytes += other.bytes;
+  oldest_ms.reset();
+  pause_ms += other.pause_ms;
+}
 
 void ResolvingSchema(const std::function<void()>& work) {
   try {

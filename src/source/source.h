@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,14 +47,24 @@ struct BatchLimits {
   int64_t files_max = 0;
 };
 
+// The input that a source knows of and has not yet given to a committed batch.
 struct Backlog {
-  int64_t files = 0;
-  int64_t bytes = 0;
-  int64_t commits = 0;                    // of tables; their files may not be counted
-  std::optional<int64_t> oldest_ms = {};  // the time of a file, if the source knows it; a sum has none
+  static constexpr const char* kFile = "file";
+  static constexpr const char* kCommit = "commit";  // of a table, whose files may not be counted
 
-  void Add(const Backlog& other) { *this = {files + other.files, bytes + other.bytes, commits + other.commits}; }
-  bool empty() const { return files == 0 && commits == 0; }
+  std::map<std::string, int64_t> counts = {};  // in the source's own units, each named in the singular
+  int64_t bytes = 0;
+  std::optional<int64_t> oldest_ms = {};  // when the oldest input came, if the source knows; a sum has none
+  int64_t pause_ms = 0;                   // the least time to leave before the next look, if looking is costly
+
+  int64_t count(const std::string& unit) const { return counts.contains(unit) ? counts.at(unit) : 0; }
+  bool empty() const;
+  void Add(const Backlog& other);
+};
+
+enum class Freshness : uint8_t {
+  kAsLastSeen,  // costs nothing
+  kMeasured,    // looks at the input now, and changes nothing
 };
 
 // A piece of a batch that one worker reads alone. Splits and reports are plain values, so that they can
@@ -126,83 +137,113 @@ struct Deferred : std::exception {
   std::vector<std::string> findings;
 };
 
-// The input of one batch. It changes nothing in its source until Accept.
+// What a batch is, as far as is known. Revising the batch may change it.
+struct BatchInfo {
+  Schema schema;
+  std::vector<std::string> hidden = {};  // the columns of `schema` that a query gets only by naming them
+  std::vector<Split> splits = {};
+  int64_t files = 0;
+  bool is_news = false;     // the batch is worth a commit, whatever reading it gives
+  bool is_finished = true;  // false if some of its input is still being written
+};
+
+// The part of a batch that learns its schema, and how far its input reaches, by being read. A batch of text records has
+// one, and a batch of a table's rows has none.
+class BatchInference {
+ public:
+  virtual ~BatchInference() = default;
+
+  // Changes the schema and the splits so that these findings of a reading do not come up in the next.
+  virtual void Revise(const std::vector<std::string>& findings) = 0;
+  // Makes bad records of the rows that have values in kRescuedColumn. Returns false if that changes nothing.
+  virtual bool RefuseMisfits() = 0;
+  // Takes the outcome of the last reading: one report for each split, none with a finding. It comes before Stage.
+  virtual void Fold(const std::vector<SplitReport>& reports) = 0;
+
+  // The next three are for a batch that tasks read in parts.
+  virtual SchemaScan schema_scan() const = 0;
+  // Holds the reading of rows back until the findings of a schema scan have been given to Revise.
+  virtual void AwaitSchemaScan() = 0;
+  // Looks at all records of one part, and gives findings for the whole batch.
+  virtual std::vector<std::string> ScanPartSchema() const = 0;
+};
+
+// The rows that SQL can read of a source.
+enum class WhichRows : uint8_t {
+  kNew,
+  kBefore,  // all that the cursor covers before this batch
+  kAfter,   // and after it
+};
+
+// The input of one batch. Every reading of a split gives the same rows. Nothing changes in the source until Accept.
 class SourceBatch {
  public:
   virtual ~SourceBatch() = default;
 
-  virtual const Schema& schema() const = 0;
-  virtual const std::vector<Split>& splits() const = 0;
-  virtual int64_t files() const = 0;
-  // It is worth a commit, whatever reading it gives.
-  virtual bool is_news() const { return false; }
-  // False if some of its input is still being written, as far as reading has shown.
-  virtual bool is_finished() const { return true; }
+  virtual const BatchInfo& info() const = 0;
+  // A reader of this batch's splits, for one worker.
   virtual std::unique_ptr<SplitReader> NewReader(ReadSink sink) const = 0;
+  // Rows for SQL, which must not outlive the batch. A batch may give nothing for kNew, which is then read through the
+  // splits, and for kAfter, which is then the earlier rows and the new ones.
+  virtual std::optional<Relation> Rows(WhichRows which) const = 0;
+  // Null if the batch is known whole before it is read. Its readers then report no findings.
+  virtual BatchInference* inference() { return nullptr; }
 
-  // For SQL; they must not outlive the batch. The new rows, if they need not be read through the splits.
-  virtual std::optional<Relation> NewRows() const { return std::nullopt; }
-  // The columns of schema() that a query gets only by naming them.
-  virtual std::vector<std::string> hidden() const { return {}; }
-  // All that the cursor covers before this batch, and after it. Nothing if that is those rows and the new ones.
-  virtual Relation RowsBefore() const = 0;
-  virtual std::optional<Relation> RowsAfter() const { return std::nullopt; }
-  // Makes bad records of the rows that have values in kRescuedColumn. False if that changes nothing.
-  virtual bool RefuseMisfits() { return false; }
-
-  // Changes the schema and the splits so that these findings do not come up again.
-  virtual void Revise(const std::vector<std::string>& findings) = 0;
-  // Takes one report for each split, none with a finding.
-  virtual void Fold(const std::vector<SplitReport>& reports) = 0;
-  // After that: what it has read, for a person who must find the same rows again.
+  // Names what the batch has read, for a person who must find the same rows again.
   virtual std::vector<std::string> NameInputs() const = 0;
-  // The source's state after this batch. Its new attachments are durable on return.
+  // The source's state after this batch. Any new attachments are durable on return.
   virtual SourceState Stage(Attempt attempt) = 0;
-  // Moves the source past this batch, in memory, once it is committed or has proved to hold nothing.
+  // Moves the source past this batch, in memory, once the batch is committed or has proved to hold nothing.
   virtual void Accept() = 0;
-
-  // JSON by which Source::Replan gives this batch in another process; or a part of it, which can only be read.
+  // A saved plan: JSON from which Source::Plan makes this batch again in another process. With `part`, it makes a batch
+  // of only those splits, which can be read and not committed.
   virtual std::string Save(std::optional<SplitRange> part) const = 0;
-  virtual SchemaScan schema_scan() const { return SchemaScan::kNeedless; }
-  virtual void AwaitSchemaScan() {}
-  // For a part that awaits it. Gives findings.
-  virtual std::vector<std::string> ScanPartSchema() const { return {}; }
 };
 
-// A stream of rows with a position. Start, Plan and Idle may throw SchemaFailure. One thread at a time.
+// Which batch a source is asked for.
+struct PlanRequest {
+  enum class What : uint8_t {
+    kNewInput,  // gives null if there is nothing to read now
+    kEmpty,     // after that null: a batch with no rows, of the usual columns
+    kSaved,     // gives null if the source can no longer give exactly that batch
+  };
+
+  What what = What::kNewInput;
+  BatchLimits limits = {};
+  Schema target_columns = {};   // hints for the schema
+  const Json* saved = nullptr;  // from SourceBatch::Save
+};
+
+// The part of a source that gives input up once it is safely loaded, as `after_load` deletes files.
+class InputRelease {
+ public:
+  virtual ~InputRelease() = default;
+
+  // Whether Release has work to do.
+  virtual bool holds_input() const = 0;
+  // Gives up all input that the source has been moved past. The pipeline calls this only after it has read the target
+  // back, and found those commits still there.
+  virtual void Release() = 0;
+};
+
+// A stream of rows with a position, its cursor. Open and Plan may throw SchemaFailure. One thread at a time.
 class Source {
  public:
   virtual ~Source() = default;
 
-  virtual const std::string& name() const = 0;
-
-  // One of these two comes first. Throws DamagedFile if an attachment is missing or damaged.
-  virtual void Resume(const SourceState& state) = 0;
-  // Takes the position that `start` asks for. True if that depends on the moment, and so must be stored.
-  virtual bool Start() = 0;
-  // The present position, as SourceBatch::Stage.
+  // Goes on from `stored` or, if that is null, takes the position that `start` asks for. Returns true if that position
+  // depends on the moment, and so must be stored at once. Throws DamagedFile if an attachment is missing or damaged.
+  // It comes before all else, except the planning of a saved part.
+  virtual bool Open(const SourceState* stored) = 0;
+  // The state for the present position. Any new attachments are durable on return.
   virtual SourceState Stage(Attempt attempt) = 0;
+  virtual std::unique_ptr<SourceBatch> Plan(const PlanRequest& request) = 0;
 
-  // Null if there is nothing to read now. `target_columns` are hints for the schema.
-  virtual std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) = 0;
-  // After a Plan that gave nothing: a batch with no rows, of the usual columns.
-  virtual std::unique_ptr<SourceBatch> Idle() = 0;
-  // In place of Plan: the batch that gave a pin. Null if the source can no longer give exactly that. For a part,
-  // neither Resume nor Start is needed.
-  virtual std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& target_columns) = 0;
-  // Whether Release has work to do.
-  virtual bool holds_input() const { return false; }
-  // Lets go of all input that it has been moved past, as `after_load` asks. Only once the target has shown that
-  // those commits stand.
-  virtual void Release() {}
-  // For a source that has resumed: says what it has given that reading it from its start would not give again, if any.
-  virtual std::optional<std::string> FindGoneInput() { return std::nullopt; }
-  // What is known to be waiting, without looking again.
-  virtual Backlog backlog() const = 0;
-  // Looks at what is waiting, and changes nothing.
-  virtual Backlog MeasureBacklog() = 0;
-  // The least time to leave between two looks for new input.
-  virtual int64_t pause_ms() const = 0;
+  virtual Backlog backlog(Freshness freshness) = 0;
+  // Describes the rows that the source has given and that reading it from its start would not give again, if any.
+  virtual std::optional<std::string> FindGoneInput() = 0;
+  // Null if the source never gives input up.
+  virtual InputRelease* release() { return nullptr; }
 };
 
 }  // namespace lakefeed

@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/logger.h"
 #include "table/arrival.h"
 
 namespace lakefeed {
@@ -33,7 +34,7 @@ class PulledStream {
 
   RowBatch Next() {
     std::unique_lock lock(mutex_);
-    if (!thread_.joinable()) thread_ = std::thread([this] { Produce(); });
+    if (!thread_.joinable()) thread_ = std::thread(WithCurrentLogger([this] { Produce(); }));
     rows_ = nullptr;
     turn_.notify_all();
     turn_.wait(lock, [&] { return rows_ || has_ended_; });

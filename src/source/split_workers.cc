@@ -57,8 +57,8 @@ void SplitQueue::Work(SplitReader& reader, const std::function<void(size_t)>& re
 
 ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int)>& sink_of, const Runtime& runtime,
                       int threads) {
-  SplitQueue queue(batch.splits(), [](size_t) { return true; }, threads);
-  std::vector<SplitReport> reports(batch.splits().size());
+  SplitQueue queue(batch.info().splits, [](size_t) { return true; }, threads);
+  std::vector<SplitReport> reports(batch.info().splits.size());
   std::atomic<bool> cancelled = false;
   const auto read_some = [&](int worker) {
     ReadSink sink = sink_of(worker);
@@ -73,7 +73,7 @@ ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int
         reader->Flush();
         sink.begin_split(split);
       }
-      reports[split] = reader->Read(batch.splits()[split]);
+      reports[split] = reader->Read(batch.info().splits[split]);
       if (reports[split].ends_attempt) cancelled = true;
       if (cancelled) throw Cancelled();
     });
@@ -102,8 +102,16 @@ ReadResult ReadUntilSchemaFits(SourceBatch& batch, const Runtime& runtime) {
   for (;;) {
     ReadResult read = ReadSplits(batch, [](int) { return DiscardingSink(); }, runtime, runtime.threads);
     if (read.findings.empty()) return read;
-    batch.Revise(read.findings);
+    batch.inference()->Revise(read.findings);
   }
+}
+
+void Fold(SourceBatch& batch, const std::vector<SplitReport>& reports) {
+  if (BatchInference* const inference = batch.inference()) inference->Fold(reports);
+}
+
+SchemaScan SchemaScanOf(SourceBatch& batch) {
+  return batch.inference() == nullptr ? SchemaScan::kNeedless : batch.inference()->schema_scan();
 }
 
 }  // namespace lakefeed

@@ -48,4 +48,9 @@ ReadSink DiscardingSink();
 // Reads and revises the batch, keeping nothing, until its schema holds.
 ReadResult ReadUntilSchemaFits(SourceBatch& batch, const Runtime& runtime);
 
+// Tells a batch how its last reading went, if it has a use for that: see BatchInference::Fold.
+void Fold(SourceBatch& batch, const std::vector<SplitReport>& reports);
+// Whether a look at all records of a batch could change its schema.
+SchemaScan SchemaScanOf(SourceBatch& batch);
+
 }  // namespace lakefeed

@@ -113,7 +113,7 @@ class SqlEngine::Session {
       in_parallel ? Scatter(statements.back(), sink) : Deliver(statements.back(), sink);
     } catch (const SqlError& error) {
       // A stream may report only that one thread's failure interrupted the others. An aggregate gives the cause.
-      if (!std::string_view(error.what()).contains("INTERRUPT Error")) throw;
+      if (error.cause() != SqlError::Cause::kInterrupted) throw;
       if (begins) Execute("ROLLBACK");
       Execute(fmt::format("SELECT max(hash(COLUMNS(*))) FROM ({}\n)", statements.back()));
       throw;
@@ -190,13 +190,20 @@ class SqlEngine::Session {
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
     while (!never.wait_for(lock, ended, kStopCheckPeriod, [&] { return ended.stop_requested(); })) {
-      if (runtime_.stop_requested) duckdb_interrupt(connection_.get());
+      if (runtime_.stop_requested()) duckdb_interrupt(connection_.get());
     }
   }
 
   Index Parse(const std::string& sql, Owned<Extracted>& statements) {
     has_seen_secret_ = has_seen_secret_ || HoldsRegisteredSecret(sql);
     return duckdb_extract_statements(connection_.get(), sql.c_str(), std::out_ptr(statements));
+  }
+
+  static SqlError::Cause CauseIn(std::string_view message) {
+    using enum SqlError::Cause;
+    if (message.contains("INTERRUPT Error")) return kInterrupted;
+    if (message.contains("Binder Error")) return kUnboundName;
+    return TellsOfShortage(message) ? kShortage : kOther;
   }
 
   [[noreturn]] void Fail(ErrorKind kind, std::string_view message) {
@@ -208,7 +215,7 @@ class SqlEngine::Session {
     if (message.starts_with("IO Error") && TellsOfShortage(message)) kind = ErrorKind::kUnavailable;
     // DuckDB cuts the line that it quotes, and a part of a secret could not be hidden.
     const std::string cause(has_seen_secret_ ? message.substr(0, message.find("\n\nLINE")) : message);
-    throw SqlError(kind, "the SQL failed: {}", cause.c_str());
+    throw SqlError(Error(kind, "the SQL failed: {}", cause.c_str()), CauseIn(message));
   }
 
   // The parser may make several statements of one, as it does of a PIVOT. All but the last of them are run.
@@ -274,7 +281,8 @@ class SqlEngine::Session {
     Columns columns;
     for (Index i = 0; i < duckdb_prepared_statement_column_count(prepared); ++i) {
       const Owned<LogicalType> theirs(duckdb_prepared_statement_column_logical_type(prepared, i));
-      const bool narrows = options_.narrows_hugeints && duckdb_get_type_id(theirs.get()) == TypeId::kHugeint;
+      const bool narrows =
+          options_.hugeint_type == TypeKind::kInt64 && duckdb_get_type_id(theirs.get()) == TypeId::kHugeint;
       const std::optional<Type> ours = narrows ? std::nullopt : FromDuckDb(theirs.get());
       const Owned<char> name(const_cast<char*>(duckdb_prepared_statement_column_name(prepared, i)));
       columns.names.emplace_back(name ? name.get() : "_");

@@ -23,19 +23,35 @@ struct SqlName {
 // DuckDB refused a statement, or failed on its data. What a scan or a sink throws is not this.
 class SqlError : public Error {
  public:
-  using Error::Error;
+  // What went wrong, where a caller acts on that. DuckDB's C interface tells it only in words, which the engine reads
+  // once.
+  enum class Cause : uint8_t {
+    kOther,
+    kUnboundName,  // no such column or function, or none that takes these types
+    kInterrupted,  // by the failure of another thread
+    kShortage,     // of disk space or file descriptors, which may pass
+  };
+
+  SqlError(const Error& error, Cause cause) : Error(error), cause_(cause) {}
+
+  Cause cause() const { return cause_; }
+  // The same failure with another message.
+  SqlError Reworded(const std::string& message) const { return {Error(kind(), "{}", message.c_str()), cause_}; }
 
   // For SQL that is not as the user wrote it.
   std::string WithoutQuotedLine() const {
     const std::string_view message = what();
     return std::string(message.substr(0, message.find("\n\nLINE")));
   }
+
+ private:
+  Cause cause_;
 };
 
 struct SqlOptions {
   int64_t memory_bytes = 0;  // past which it spills to disk; 0 leaves that to DuckDB
   int threads = 1;
-  bool narrows_hugeints = false;  // a result's sum of integers is a bigint, and not a decimal
+  TypeKind hugeint_type = TypeKind::kDecimal;  // what a result's 128-bit integers become; or kInt64
 };
 
 // The columns of a query's result.

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/async.h"
 #include "base/buffer.h"
 #include "base/units.h"
 #include "storage/object_store.h"
@@ -72,7 +73,7 @@ class RangeStream final : public ByteStream {
   void FetchAhead() {
     while (ahead_.size() < kBlocksAhead && next_ < ahead_until_) {
       const size_t count = std::min(kBlockBytes, ahead_until_ - next_);
-      ahead_.push_back(std::async(std::launch::async, [object = object_, offset = next_, count] {
+      ahead_.push_back(Async([object = object_, offset = next_, count] {
         Block block = NewBlock();
         object->ReadAt(offset, {block->Extend(count), count});
         return block;

@@ -33,4 +33,10 @@ bool IsHiddenUpload(const OpenUpload& upload) {
   return named && named->id == upload.id && named->key == upload.key;
 }
 
+bool ShowsObject(const ListOptions& options, std::string_view key) {
+  return key > options.start_after && !key.ends_with('/') && !UploadHolding(key);
+}
+
+bool ShowsFolder(std::string_view folder) { return !UploadHolding(folder); }
+
 }  // namespace lakefeed

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "storage/part_uploads.h"
+#include "storage/object_store.h"
 
 // Where a store has no uploads of its own, an unfinished object lies beside its key, in a file or a folder named
 // ".<name>.<16 hex digits>.upload". Readers of a folder skip such names. The key of that place is the upload's id.
@@ -20,5 +20,10 @@ std::optional<OpenUpload> UploadHolding(std::string_view key);
 
 // Ids come from stored state, and must not lead to any other object.
 bool IsHiddenUpload(const OpenUpload& upload);
+
+// Whether a listing shows this key or folder to its caller. Folder markers and pieces of unfinished uploads are left
+// out.
+bool ShowsObject(const ListOptions& options, std::string_view key);
+bool ShowsFolder(std::string_view folder);
 
 }  // namespace lakefeed

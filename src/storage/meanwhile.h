@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/location.h"
+#include "base/logger.h"
 
 namespace lakefeed {
 
@@ -10,7 +11,8 @@ namespace lakefeed {
 // place, they are made only when their result is asked for. Dropping the future waits for what was started.
 template <typename Requests>
 auto Meanwhile(const Location& place, Requests requests) {
-  return std::async(place.is_local() ? std::launch::deferred : std::launch::async, std::move(requests));
+  return std::async(place.is_local() ? std::launch::deferred : std::launch::async,
+                    WithCurrentLogger(std::move(requests)));
 }
 
 }  // namespace lakefeed

@@ -3,6 +3,7 @@
 #include <deque>
 #include <future>
 
+#include "base/async.h"
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/units.h"
@@ -28,7 +29,7 @@ class MultipartUpload final : public Upload {
     try {
       store_.AbortUpload(upload_);
     } catch (const std::exception& error) {
-      Warn("an unfinished upload is left for a later run to abort: {}", error.what());
+      ReportFailure("an unfinished upload is left for a later run to abort", error);
     }
   }
 
@@ -70,17 +71,16 @@ class MultipartUpload final : public Upload {
   size_t PartBytes() const { return part_bytes_ << (std::max(parts_ - kEqualPartsMax, 0) / kPartsPerDoubling); }
 
   void SendPart() {
-    if (parts_ == 0) begun_ = std::async(std::launch::async, [this] { upload_.id = requests_.Begin(upload_.key); });
+    if (parts_ == 0) begun_ = Async([this] { upload_.id = requests_.Begin(upload_.key); });
     if (in_flight_.size() == kPartsInFlight) AwaitOldest();
     sending_bytes_ += static_cast<int64_t>(part_.size());
-    in_flight_.push_back(
-        std::async(std::launch::async, [this, number = ++parts_, part = std::exchange(part_, {})]() mutable {
-          begun_.get();
-          std::string tag = requests_.PutPart(upload_, number, part.view());
-          sending_bytes_ -= static_cast<int64_t>(part.size());
-          part.Release();
-          return tag;
-        }));
+    in_flight_.push_back(Async([this, number = ++parts_, part = std::exchange(part_, {})]() mutable {
+      begun_.get();
+      std::string tag = requests_.PutPart(upload_, number, part.view());
+      sending_bytes_ -= static_cast<int64_t>(part.size());
+      part.Release();
+      return tag;
+    }));
   }
 
   void AwaitOldest() {

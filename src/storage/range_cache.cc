@@ -13,7 +13,7 @@
 namespace lakefeed {
 namespace {
 
-constexpr int64_t kBlockBytes = 64 * kKiB;
+constexpr int64_t kCachedBlockBytes = 64 * kKiB;
 
 }  // namespace
 
@@ -23,7 +23,7 @@ class RangeCache::Blocks {
   Blocks() : fd_(OpenTemporaryFile()) {
     std::error_code failure;
     const uintmax_t room = std::filesystem::space(TemporaryFolder(), failure).available;
-    if (fd_ >= 0 && !failure) slots_max_ = static_cast<int64_t>(room / 2 / kBlockBytes);
+    if (fd_ >= 0 && !failure) slots_max_ = static_cast<int64_t>(room / 2 / kCachedBlockBytes);
   }
   Blocks(const Blocks&) = delete;
   Blocks& operator=(const Blocks&) = delete;
@@ -36,13 +36,13 @@ class RangeCache::Blocks {
     const int64_t slot = free_.empty() ? slots_++ : free_.back();
     if (!free_.empty()) free_.pop_back();
     lock.unlock();
-    if (pwrite(fd_, bytes.data(), bytes.size(), slot * kBlockBytes) == std::ssize(bytes)) return slot;
+    if (pwrite(fd_, bytes.data(), bytes.size(), slot * kCachedBlockBytes) == std::ssize(bytes)) return slot;
     Free(slot);
     return std::nullopt;
   }
 
   bool Read(int64_t slot, int64_t offset, std::span<char> out) const {
-    return pread(fd_, out.data(), out.size(), slot * kBlockBytes + offset) == std::ssize(out);
+    return pread(fd_, out.data(), out.size(), slot * kCachedBlockBytes + offset) == std::ssize(out);
   }
 
   void Free(int64_t slot) {
@@ -70,12 +70,12 @@ class RangeCache::Copy final : public ObjectReader {
 
   void ReadAt(int64_t offset, std::span<char> out) override {
     while (!out.empty()) {
-      const int64_t block = offset / kBlockBytes;
-      const int64_t skipped = offset - block * kBlockBytes;
-      int64_t count = std::min(kBlockBytes - skipped, std::ssize(out));
+      const int64_t block = offset / kCachedBlockBytes;
+      const int64_t skipped = offset - block * kCachedBlockBytes;
+      int64_t count = std::min(kCachedBlockBytes - skipped, std::ssize(out));
       if (const auto slot = SlotOf(block); !slot || !blocks_->Read(*slot, skipped, out.first(count))) {
         int64_t end = block + 1;
-        while (end * kBlockBytes < offset + std::ssize(out) && !SlotOf(end)) ++end;
+        while (end * kCachedBlockBytes < offset + std::ssize(out) && !SlotOf(end)) ++end;
         const std::string fetched = Fetch(block, end);
         count = static_cast<int64_t>(fetched.copy(out.data(), out.size(), skipped));
       }
@@ -92,10 +92,11 @@ class RangeCache::Copy final : public ObjectReader {
   }
 
   std::string Fetch(int64_t first, int64_t end) {
-    std::string bytes(std::min(end * kBlockBytes, original_.bytes) - first * kBlockBytes, '\0');
-    original_.reader->ReadAt(first * kBlockBytes, bytes);
+    std::string bytes(std::min(end * kCachedBlockBytes, original_.bytes) - first * kCachedBlockBytes, '\0');
+    original_.reader->ReadAt(first * kCachedBlockBytes, bytes);
     for (int64_t block = first; block < end; ++block) {
-      const auto slot = blocks_->Keep(std::string_view(bytes).substr((block - first) * kBlockBytes, kBlockBytes));
+      const auto slot =
+          blocks_->Keep(std::string_view(bytes).substr((block - first) * kCachedBlockBytes, kCachedBlockBytes));
       const std::scoped_lock lock(mutex_);
       if (slot && !slots_.try_emplace(block, *slot).second) blocks_->Free(*slot);
     }

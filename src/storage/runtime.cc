@@ -18,12 +18,4 @@ std::shared_ptr<ObjectStore> OpenStore(const Location& root, const StorageOption
               root.ToString());
 }
 
-void Runtime::Sleep(int64_t milliseconds) const {
-  constexpr int64_t kStepMs = 100;
-  for (; milliseconds > 0; milliseconds -= kStepMs) {
-    ThrowIfStopped();
-    clock->SleepMs(std::min(milliseconds, kStepMs));
-  }
-}
-
 }  // namespace lakefeed

@@ -1,22 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "net/credentials.h"
+
 namespace lakefeed {
-
-struct AwsCredentials {
-  std::string key_id;
-  std::string secret;
-  std::string session_token;
-};
-
-// Asked before each request, from any thread, so that it can renew them. For Google and Azure, only the
-// session token is set: an access token, or a SAS.
-using CredentialSource = std::function<AwsCredentials()>;
 
 // The `storage:` keys. What is left empty comes from the vendor's usual variables and files.
 struct StorageOptions {

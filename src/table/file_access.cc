@@ -152,8 +152,7 @@ void FileAccess::Delete(std::string_view path) {
 void FileAccess::Decoding(std::string_view path, const std::function<void()>& work) const {
   const auto cause = DamageIn(work);
   if (!cause) return;
-  throw Error(ErrorKind::kData, "the table's file {} is damaged: {}; restore it, or read another version",
-              Locate(path).ToString(), *cause);
+  throw DamagedTableFile(Locate(path).ToString(), *cause, "restore it, or read another version");
 }
 
 }  // namespace lakefeed

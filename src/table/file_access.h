@@ -15,6 +15,13 @@
 
 namespace lakefeed {
 
+// One of a table's files cannot be decoded. Unlike a DamagedFile, its message names the file and the way out.
+class DamagedTableFile : public Error {
+ public:
+  DamagedTableFile(std::string_view file, std::string_view cause, std::string_view way_out)
+      : Error(ErrorKind::kData, "the table's file {} is damaged: {}; {}", file, cause, way_out) {}
+};
+
 // A URI's path, or a path as it is.
 std::string_view WithoutAuthority(std::string_view path);
 

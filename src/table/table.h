@@ -1,16 +1,14 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "format/parquet/parquet_writer.h"
 #include "storage/runtime.h"
+#include "table/append.h"
 #include "table/leftovers.h"
-#include "table/partition.h"
 #include "table/table_address.h"
 
 namespace lakefeed {
@@ -18,10 +16,8 @@ namespace lakefeed {
 class FileAccess;
 class TableHistory;
 class TableMove;
-struct DataFile;
 struct MoveTerms;
 struct NamedFile;
-struct TableEdit;
 struct TableSnapshot;
 
 inline constexpr std::string_view kProgressFolder = "_lakefeed";
@@ -35,230 +31,175 @@ inline constexpr const char* kCreatedProperty = "lakefeed.created-ms";
 // one.
 inline constexpr const char* kKeyProperty = "lakefeed.key";
 
-// A closed data file that no commit names yet. Plain values, so that it can cross processes.
-struct PendingFile {
-  std::string key;
-  int64_t bytes = 0;
-  int64_t rows = 0;
-  std::string entry;  // what the table's metadata will say of it, in that format's terms
-};
-
-using CommitProperties = std::map<std::string, std::string>;
-using PropertiesTest = std::function<bool(const CommitProperties&)>;
-
-// A number that a commit stores for one writer, on the condition that the last one is still there.
-struct MarkerChange {
-  std::string writer;
-  std::optional<int64_t> expected;
-  int64_t next = 0;
-  // The writer accepts the table as it is, whatever became of its earlier commits.
-  bool accepts_history = false;
-  // Starts the name of any metadata file that is written before the commit.
-  std::string file_prefix;
-  // For other programs to read, where the format has a place: Hudi's extraMetadata.
-  CommitProperties properties = {};
-};
-
-// A commit whose outcome stays unknown throws kUnavailable instead.
-enum class CommitOutcome {
-  kLanded,
-  kLost,      // the writer's marker is not the expected one
-  kOutdated,  // the schema, the settings or the rows that it read changed, or its files were vacuumed: write again
-};
-
-enum class Operation : uint8_t {
-  kAppend,
-  kUpsert,
-  kOverwrite,
-  kCompact,
-  kCompactOften,  // between the batches of a pipeline, so it must not let the format's history pile up
-};
-
-inline bool ChangesRows(Operation operation) { return operation < Operation::kCompact; }
-
-struct TableSettings {
-  std::vector<PartitionField> partition_by;       // if empty, an existing table's own
-  std::map<std::string, std::string> properties;  // set when the table is created
-  std::vector<std::string> key;                   // the columns that name a row, where the format stores that
-  std::vector<std::string> ordering;              // and those that say which of two rows is newer
-  std::map<std::string, std::string> records;     // properties that every commit sets, where they differ
-  bool takes_upserts = false;
-  bool is_compacted_often = false;
-  Operation operation = Operation::kAppend;  // of the commit in hand
-  uint64_t seed = 0;                         // unless 0, appends with the same one make up the same names for columns
-};
-
-// What a table asks of a value beyond its type. Other engines refuse to rewrite a file with a row that breaks it.
-struct Constraint {
-  std::vector<size_t> path;  // to the field, through structs, lists and maps
-  // The most characters of text. Without it, neither the field nor a struct around it may be null.
-  std::optional<int64_t> characters_max = {};
-};
-
-// How incoming rows become data files.
-struct WriteLayout {
-  Schema schema;  // of the table after the commit; each field's key() is its incoming name
-  std::vector<DerivedColumn> derived;
-  size_t hidden_columns = 0;  // the last in `schema`; they are derived only to partition by
-  std::vector<size_t> partition_columns;
-  std::vector<size_t> stored_columns;
-  Schema file_schema;  // the format's own columns, then the stored ones, under the names and ids that files use
-  NarrowDecimals decimals = NarrowDecimals::kIntegers;
-  std::string folder = {};  // empty, or ending in '/'; the partitions lie below it
-  std::vector<Constraint> constraints = {};
-  // Two more columns follow the hidden ones: a row's id, and the number of the commit that last changed it.
-  bool has_lineage = false;
-};
-
-// With those two columns, if they are given.
-WriteLayout WithLineage(WriteLayout layout, const std::vector<Field>& columns);
-
-// What a table itself says of upserts.
-struct UpsertTerms {
-  std::vector<std::string> key = {};
-  std::vector<std::string> ordering = {};
-  bool orders_against_table = true;        // and not only within a batch
-  std::vector<std::string> no_empty = {};  // the columns in which a key cannot be empty text
-  bool marks_deleted_rows = false;         // or else their files must be rewritten
-  bool is_key_within_partition = false;    // the same key in another partition names another row
-  std::string delete_flag = {};            // a column that deletes the key where it is true
-};
-
-// A data file on its way into a table. One thread at a time.
-struct NewFile {
-  std::string key;
-  std::unique_ptr<Upload> upload;
-  // If set, puts the format's own columns before the stored ones. They last until the thread's next call.
-  std::function<RowBatch(const RowBatch&)> add_own_columns = nullptr;
-  ParquetWriter::FooterMaker make_footer = nullptr;
-  // If set, gives the rows that the file starts with, in its own columns. Each batch lasts until the next.
-  BatchStream first_rows = nullptr;
-};
-
-// One commit of new files, planned against one version of a table. Const methods are thread-safe.
-class TableAppend {
+// Reads the rows and the history of a table that exists.
+class TableReader {
  public:
-  virtual ~TableAppend() = default;
+  virtual ~TableReader() = default;
 
-  virtual const WriteLayout& layout() const = 0;
-  // For rows that move from the table's own files to new ones. Its columns have the names that Table::Read gives.
-  virtual const WriteLayout& moved_layout() const { return layout(); }
-  // Null unless an upsert must write a change feed. Its last column is the type of each change.
-  virtual const WriteLayout* feed_layout() const { return nullptr; }
-  // Throws kConfig if the table cannot take upserts.
-  virtual UpsertTerms upsert_terms() const = 0;
-  // Where data files go.
-  virtual ObjectStore& store() const = 0;
-  // Empty, or ending in '/'. Throws kData for a value that the format cannot hold.
-  virtual std::string FolderOf(const std::vector<Scalar>& partition) const = 0;
-  // Takes the name that is offered, unless the format has its own; Table::MarkerInName then reads that.
-  // `serial` tells the files of one append apart. Not for two threads at once.
-  virtual NewFile StartFile(const std::string& folder, const std::string& name, int /*serial*/,
-                            const MarkerChange& /*marker*/) {
-    return {folder + name, store().StartUpload(folder + name)};
-  }
-  // The same for moved rows, which start with those of `from`.
-  virtual NewFile StartSuccessor(const DataFile& /*from*/, const std::string& folder, const std::string& name,
-                                 int serial, const MarkerChange& marker) {
-    return StartFile(folder, name, serial, marker);
-  }
-  // If so, the files that are moved together must give one file, however large.
-  virtual bool has_one_successor() const { return false; }
-  virtual PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
-                               const ColumnStats& stats) const = 0;
-  // The same for a file of rows that come from `from`, or from files of its partition.
-  virtual PendingFile DescribeSuccessor(const DataFile& /*from*/, std::string key, int64_t bytes,
-                                        const std::vector<Scalar>& partition, const ColumnStats& stats) const {
-    return Describe(std::move(key), bytes, partition, stats);
-  }
-
-  // Makes the files, the edit, any new columns and the marker visible at once, retrying past other writers'
-  // commits. Creates the table if there was none. Deletes no data file that a commit may yet name.
-  virtual CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
-                               const MarkerChange& marker) = 0;
-  // For an append that will not come to Commit: removes what it wrote beside data files.
-  virtual void Abandon() {}
-
-  // The files of a plain append may be written by tasks in other processes, each with an append of its own.
-  // This is equal where the files of one append suit another with the same layout.
-  virtual std::string Rules() const = 0;
-  // Does what must come before any task's file, and gives what the other appends join by.
-  virtual std::string Share(const MarkerChange& /*marker*/) { return ""; }
-  // Comes before all else. Each try at a task has a tag of its own, and the append that commits has none.
-  virtual void Join(const std::string& /*ticket*/, const MarkerChange& /*marker*/, std::optional<uint32_t> /*tag*/) {}
-};
-
-// A lakehouse table, which need not exist yet. One thread at a time.
-class Table {
- public:
-  virtual ~Table() = default;
-
-  // The other methods answer as of the last Refresh or commit.
-  virtual void Refresh() = 0;
-  // "delta", "iceberg" or "hudi".
-  virtual std::string_view format() const = 0;
-  // -1 if there is no table.
-  virtual int64_t version() const = 0;
-  // Where the table is or will be. Empty if its catalog has yet to choose.
-  virtual Location location() const = 0;
-  // Reaches any place, with what the table's catalog says of it.
-  virtual FileAccess& access() const = 0;
-  // The folder inside the table that the format's own clean-ups leave alone.
-  virtual std::string_view progress_folder() const { return kProgressFolder; }
-  virtual std::optional<std::string> Property(std::string_view key) const = 0;
-  // The table, which must exist, as of a version, or the newest if that is empty. Throws kConfig for a version
-  // that it lacks, or a feature that we do.
+  // The table as of a version, or the newest if `version` is empty. Throws kConfig if the table lacks that version, or
+  // needs a feature that lakefeed lacks.
   virtual std::shared_ptr<const TableSnapshot> Read(std::string_view version) = 0;
-  // Its commits, for a table that exists. It must not outlive the next Refresh.
+  // The table's commits. The result must not outlive the next Refresh.
   virtual std::unique_ptr<TableHistory> History() = 0;
-  // The notes of the last commit whose notes pass the test. It looks into archived commits only if asked.
-  virtual CommitProperties LastProperties(const PropertiesTest& /*test*/, bool /*in_archive*/) { return {}; }
+};
+
+// For a table whose catalog must create it, empty, before the first data file is written.
+class TableCreator {
+ public:
+  virtual ~TableCreator() = default;
+
+  // Creates the table, unless another writer just has. Throws kConfig if the columns or settings do not suit it.
+  virtual void Create(const Schema& incoming, const TableSettings& settings) = 0;
+};
+
+// Begins commits to a table.
+class TableWriter {
+ public:
+  virtual ~TableWriter() = default;
 
   // The columns that a writer supplies, under their incoming names.
   virtual Schema InputSchema() const = 0;
-  virtual std::optional<int64_t> MarkerOf(const std::string& writer) const = 0;
-  // Those that have a marker.
-  virtual std::vector<std::string> Writers() const = 0;
-  // Says so if a commit of the writer was overwritten, or its last one undone. That one came after `base_version`.
-  virtual std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) = 0;
-  // Where a commit takes several steps, finishes one that the writer had decided when it stopped.
-  virtual void Recover(const std::string& /*writer*/, const TableSettings& /*settings*/) {}
-
-  // True if there is no table, and its catalog must make one before a file is written.
-  virtual bool must_be_created() const { return false; }
-  // Makes it empty, unless another writer just has. Throws as PlanAppend.
-  virtual void Create(const Schema& /*incoming*/, const TableSettings& /*settings*/) {}
-  // Throws kConfig if the rows or settings do not suit the table, or it needs a feature that we lack.
+  // Plans one commit, and writes nothing. Throws kConfig if the rows or settings do not suit the table, or it needs a
+  // feature that lakefeed lacks.
   virtual std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) = 0;
-  // Keeps the metadata quick to read. Changes no rows, and may fail without harm.
-  virtual void Checkpoint(const TableSettings& settings) = 0;
-  // The folders that appends write to.
-  virtual std::vector<std::shared_ptr<ObjectStore>> WrittenStores() = 0;
-  // For a name that StartFile chose for this writer, the marker of its append.
-  virtual std::optional<int64_t> MarkerInName(const std::string& /*writer*/, std::string_view /*name*/) const {
-    return std::nullopt;
-  }
-  // False if another engine wrote the file, whatever else its name says.
-  virtual bool MayBeOurs(std::string_view /*name*/) const { return true; }
-  // Visits the name of each file there that the table refers to, or lately did. Refreshes.
-  virtual void VisitFiles(const std::function<void(std::string_view name, bool has_live_rows)>& visit) = 0;
+  // Null if the table exists, or its first commit will create it.
+  virtual TableCreator* creator() { return nullptr; }
+};
 
+// For a format that names some of its files itself, and not as lakefeed offers: tells who wrote such a file.
+class OwnFileNames {
+ public:
+  virtual ~OwnFileNames() = default;
+
+  // The marker of the commit that a file was written for, if `writer` wrote it.
+  virtual std::optional<int64_t> MarkerInName(const std::string& writer, std::string_view name) const = 0;
+  // Whether another engine has written the file, although its name holds a marker of ours.
+  virtual bool IsRewrittenByAnother(std::string_view name) const = 0;
+};
+
+// For a format whose commits take several steps, as Hudi's instants do.
+class StagedCommits {
+ public:
+  virtual ~StagedCommits() = default;
+
+  // Finishes the commit that `writer` had decided and not yet published when it stopped, if there is one.
+  virtual void Recover(const std::string& writer, const TableSettings& settings) = 0;
   // Whether another engine has begun a write that would fail if a compaction came before its end.
-  virtual bool HasPendingWrite() { return false; }
-  // The size of data files, and the time to keep old versions, that its properties ask for; else 0.
-  virtual int64_t wanted_file_bytes() const = 0;
-  virtual int64_t wanted_retention_ms() const = 0;
-  // Both refresh, and throw kConfig if the table forbids deleting its files. This ends the versions before a time.
+  virtual bool HasPendingWrite() = 0;
+  // The properties of the newest commit that `test` accepts, or none. Searches archived commits only if asked.
+  virtual CommitProperties LastProperties(const PropertiesTest& test, bool in_archive) = 0;
+};
+
+// What a table records of lakefeed's writers. Each commit stores a marker for its writer: a number that names the
+// attempt, and so the progress, which that commit made final.
+class WriterMarkers {
+ public:
+  virtual ~WriterMarkers() = default;
+
+  // The marker of the writer's last commit; nothing if it has made none.
+  virtual std::optional<int64_t> MarkerOf(const std::string& writer) const = 0;
+  // The writers that have a marker.
+  virtual std::vector<std::string> Writers() const = 0;
+  // Describes the loss if a commit of the writer was overwritten, or its last one was rolled back. `base_version` is a
+  // version of the table from before that last commit.
+  virtual std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t base_version) = 0;
+
+  // Null if all files have the names that lakefeed offered.
+  virtual const OwnFileNames* own_file_names() const { return nullptr; }
+  // Null if a commit is one atomic step.
+  virtual StagedCommits* staged_commits() { return nullptr; }
+};
+
+// What a table's own properties ask of its maintenance. 0 stands for no wish.
+struct MaintenanceWishes {
+  int64_t file_bytes = 0;
+  int64_t retention_ms = 0;  // how long old versions are kept
+};
+
+// Keeps a table quick to read, and finds the files that it no longer needs. None of this changes a row.
+class TableMaintenance {
+ public:
+  virtual ~TableMaintenance() = default;
+
+  virtual MaintenanceWishes wishes() const = 0;
+  // Writes a checkpoint, archives commits or deletes old metadata, as far as that is due. It may fail without harm.
+  virtual void Checkpoint(const TableSettings& settings) = 0;
+  // Plans the end of the versions before a time. Refreshes. Throws kConfig if the table forbids deleting its files.
   virtual Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) = 0;
-  // The files, of the kinds that the format writes, that were there before the refresh and that no version names.
+  // The files, of the kinds that the format writes, that no version names. They are listed before the table is
+  // refreshed, so a commit in between is seen. Throws kConfig if the table forbids deleting its files.
   virtual std::vector<Leftover> FindOrphans() = 0;
 
-  // The folder that its files belong below, and then any other that its metadata takes for the same.
-  virtual std::vector<Location> Roots() const { return {location()}; }
-  // Visits the files of all its versions, some more than once, from several threads.
+  // The folders that commits write their files to.
+  virtual std::vector<std::shared_ptr<ObjectStore>> WrittenStores() = 0;
+  // Visits the name of each file in those folders that the table refers to, or lately did. Refreshes.
+  virtual void VisitFiles(const std::function<void(std::string_view name, bool has_live_rows)>& visit) = 0;
+};
+
+// A format's part in moving a table to another place, and in verifying it.
+class TableMover {
+ public:
+  virtual ~TableMover() = default;
+
+  // The folder that the table's files belong below, and then any other that its metadata takes for the same.
+  virtual std::vector<Location> Roots() const = 0;
+  // Visits the files of all the table's versions, some more than once, from several threads.
   virtual void VisitNamedFiles(const std::function<void(const NamedFile&)>& visit) = 0;
   // Writes nothing. The terms and the table must outlive the result. Throws kConfig if they do not suit each other.
   virtual std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) = 0;
+};
+
+// What is the same for all tables of one format.
+struct TableFormat {
+  std::string_view name;  // "delta", "iceberg" or "hudi"
+  // The folder inside a table where lakefeed keeps progress, which the format's own clean-ups leave alone.
+  std::string_view progress_folder = kProgressFolder;
+};
+
+// A lakehouse table, which need not exist yet. It and its parts answer as of the last Refresh or commit. The parts live
+// as long as the table does. One thread at a time.
+class Table {
+ public:
+  explicit Table(TableFormat format) : format_(format) {}
+  virtual ~Table() = default;
+
+  const TableFormat& format() const { return format_; }
+
+  // Reads the table's newest metadata.
+  virtual void Refresh() = 0;
+  // Rises with every commit; -1 if there is no table.
+  virtual int64_t version() const = 0;
+  // Where the table is or will be. Empty if its catalog has yet to choose.
+  virtual Location location() const = 0;
+  virtual std::optional<std::string> Property(std::string_view key) const = 0;
+  // Opens any place, with the credentials and path mappings that go with the table.
+  virtual FileAccess& access() const = 0;
+
+  virtual TableReader& reader() = 0;
+  virtual TableWriter& writer() = 0;
+  virtual WriterMarkers& markers() = 0;
+  virtual TableMaintenance& maintenance() = 0;
+  virtual TableMover& mover() = 0;
+
+ private:
+  const TableFormat format_;
+};
+
+// A Table that is itself each of its parts, as suits a format whose parts all work on the same metadata in memory.
+class UnifiedTable : public Table,
+                     public TableReader,
+                     public TableWriter,
+                     public WriterMarkers,
+                     public TableMaintenance,
+                     public TableMover {
+ public:
+  using Table::Table;
+
+  TableReader& reader() final { return *this; }
+  TableWriter& writer() final { return *this; }
+  WriterMarkers& markers() final { return *this; }
+  TableMaintenance& maintenance() final { return *this; }
+  TableMover& mover() final { return *this; }
 };
 
 // Names each field after its key(), and drops its id.

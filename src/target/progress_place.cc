@@ -27,10 +27,10 @@ class Finder {
         home_(table.location()) {}
 
   ProgressPlace Find(bool may_write) {
-    const Location inside = home_.Child(table_.progress_folder());
+    const Location inside = home_.Child(table_.format().progress_folder);
     std::optional<Location> used;
     if (const auto recorded = table_.Property(property_)) used = ResolveProgressPlace(*recorded, home_);
-    if (!used && table_.MarkerOf(pipeline_)) used = inside;
+    if (!used && table_.markers().MarkerOf(pipeline_)) used = inside;
     if (config_.state_path) return Configured(*config_.state_path, used, may_write);
     if (used) return {.store = Open(*used, may_write)};
     if (!config_.has_catalog()) return {.store = Open(inside, may_write)};
@@ -38,7 +38,7 @@ class Finder {
     const Location beside = ProgressBeside(home_);
     if (auto store = home_.path().empty() ? nullptr : Try(beside, may_write, false))
       return {std::move(store), Record(beside)};
-    if (table_.must_be_created()) return {};
+    if (table_.writer().creator() != nullptr) return {};
     ProgressPlace place{Open(inside, may_write), Record(inside)};
     if (may_write) {
       Warn(

@@ -16,7 +16,7 @@ std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string
       config.path, [&] { return config.has_catalog() ? config.format : files::FormatIn(config, pipeline, runtime); });
   auto table = OpenTableTarget(config, pipeline, runtime);
   TargetConfig found = config;
-  if (table->version() < 0) found.format = plain_format.get();
+  if (table->view().version() < 0) found.format = plain_format.get();
   if (found.is_plain() && config.format.empty()) return files::OpenTarget(found, pipeline, runtime);
   if (found.is_plain()) {
     throw Error(ErrorKind::kConfig,
@@ -30,14 +30,14 @@ std::unique_ptr<Target> OpenTarget(const TargetConfig& config, const std::string
 
 std::vector<std::string> ListPipelines(const TargetConfig& config, const Runtime& runtime) {
   const auto table = OpenTable(config, runtime);
-  std::set<std::string> names(std::from_range, table->Writers());
+  std::set<std::string> names(std::from_range, table->markers().Writers());
   const auto collect = [&](std::string folder) {
     folder.pop_back();
     names.insert(PercentDecode(folder));
   };
   if (!config.has_catalog())
     table->access()
-        .StoreAt(config.path.Child(table->progress_folder()), true)
+        .StoreAt(config.path.Child(table->format().progress_folder), true)
         ->List({.on_folder = collect}, [](const ObjectInfo&) {});
   names.erase(kMaintenanceWriter);
   return {names.begin(), names.end()};

@@ -11,14 +11,18 @@ namespace lakefeed {
 
 enum class WriteMode : uint8_t { kAppend, kUpsert, kOverwrite };
 
+// Which rows an upsert's configured `ordering` is compared between.
+enum class OrderingScope : uint8_t {
+  kStoredRowsToo,  // an older row never replaces a stored one
+  kAsTableSays,    // only those of one batch, if the table's own merge rule ignores the ordering
+};
+
 // How rows with one key are merged. The key and the ordering are among the table's settings.
 struct UpsertRules {
   std::string delete_when;
   int64_t keep_deletes_ms = 7 * kDayMs;
   bool mirrors = false;  // the rows may have kChangeTypeColumn, which is obeyed and not stored
-
-  // For jobs that were Hudi's.
-  bool defers_to_table = false;  // on whether the ordering counts against stored rows
+  OrderingScope ordering_scope = OrderingScope::kStoredRowsToo;
 };
 
 // What a pipeline does for its table between batches. Each is on by default only if lakefeed created the table.

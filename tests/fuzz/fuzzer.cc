@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "storage/requests.h"
+#include "net/requests.h"
 
 // NOLINTBEGIN(readability-identifier-naming): libFuzzer chooses these names.
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t size_max);
@@ -103,7 +103,7 @@ const Runtime& ConfinedRuntime() {
       throw Error(ErrorKind::kConfig, "the fuzzer stays in its folder");
     return OpenStore(root, options, runtime);
   };
-  static const Runtime kRuntime{.open_store = open, .threads = 1};
+  static const Runtime kRuntime{{.threads = 1}, open};
   return kRuntime;
 }
 

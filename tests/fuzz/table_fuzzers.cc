@@ -34,15 +34,17 @@ void UseTable(const Location& root, const char* format, int use) {
   const auto table = OpenTable({.path = root, .format = format}, ConfinedRuntime());
   if (table->version() < 0) return;
   switch (use) {
-    case 0: return ReadFiles(table->Read("")->plan_files({}), table->access());
-    case 1: return void(table->History()->After(table->History()->Before(table->format() == "iceberg" ? "" : "0"), {}));
-    case 2: return void(table->History()->ReceiptsSince(0));
-    case 3: return table->VisitNamedFiles([](const NamedFile&) {});
-    case 4: return void(table->PlanExpiry(kFarFutureMs, {}));
+    case 0: return ReadFiles(table->reader().Read("")->plan_files({}), table->access());
+    case 1:
+      return void(table->reader().History()->After(
+          table->reader().History()->Before(table->format().name == "iceberg" ? "" : "0"), {}));
+    case 2: return void(table->reader().History()->ReceiptsSince(0));
+    case 3: return table->mover().VisitNamedFiles([](const NamedFile&) {});
+    case 4: return void(table->maintenance().PlanExpiry(kFarFutureMs, {}));
     default:
-      table->MarkerOf("default");
-      table->FindUndoneCommit("default", 0);
-      table->PlanAppend(table->InputSchema(), {});
+      table->markers().MarkerOf("default");
+      table->markers().FindUndoneCommit("default", 0);
+      table->writer().PlanAppend(table->writer().InputSchema(), {});
   }
 }
 

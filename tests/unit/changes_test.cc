@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "base/log.h"
-#include "pipeline/run/pipeline.h"
+#include "pipeline/supervisor.h"
 #include "support.h"
 #include "table/scan.h"
 #include "target/maintain/maintenance.h"
@@ -59,7 +59,7 @@ class KeyedWorld {
   }
 
   std::optional<ErrorKind> With(Wiretap* tap, const std::function<void(const Runtime&)>& work) {
-    Runtime runtime{.clock = &clock_, .threads = 1};
+    Runtime runtime{{.clock = &clock_, .threads = 1}};
     if (tap != nullptr) tap->Attach(runtime);
     return FailureOf([&] { work(runtime); });
   }
@@ -82,7 +82,7 @@ class KeyedWorld {
   Rows Stored() const {
     const Runtime runtime;
     const auto table = OpenTable(ours.target, runtime);
-    const auto snapshot = table->Read("");
+    const auto snapshot = table->reader().Read("");
     const TableScan scan(snapshot, {snapshot->own_columns, snapshot->own_columns + 1}, {});
     Rows rows;
     for (size_t part = 0; part < scan.parts(); ++part) {

@@ -7,13 +7,16 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <map>
 #include <mutex>
+#include <ranges>
 #include <set>
 
 #include "base/log.h"
 #include "format/compression.h"
 #include "format/parquet/parquet_reader.h"
-#include "pipeline/run/pipeline.h"
+#include "memory_source.h"
+#include "pipeline/supervisor.h"
 #include "support.h"
 #include "table/snapshot.h"
 #include "targets.h"
@@ -66,9 +69,9 @@ class IdleWatch final : public Clock {
 class World {
  public:
   explicit World(const TargetKind& kind, bool forgetful = false)
-      : progress_folder_(kind.progress_folder), has_own_clock_(kind.has_own_clock) {
+      : progress_folder_(kind.progress_folder), has_own_clock_(kind.has_own_clock), reads_memory_(kind.reads_memory) {
     SetLogLevel(LogLevel::kError);
-    config.sources[0].path = folder / "in";
+    ReadFrom("in", config);
     config.sources[0].settle_ms = 0;
     config.sources[0].bad_data = BadData::kQuarantine;
     config.target.path = folder / "out";
@@ -78,32 +81,49 @@ class World {
     Complete(config);
   }
 
+  // Points a pipeline at an input: a folder of that name, or a topic.
+  void ReadFrom(const std::string& input, PipelineConfig& pipeline) {
+    if (!reads_memory_) return void(pipeline.sources[0].path = folder / input);
+    topics_.try_emplace(input, (folder / input).ToString()).first->second.Feed(pipeline.sources[0]);
+  }
+
+  // Adds a file, which is compressed if its name says so. A topic gets a message for every seven rows.
+  void Add(const std::string& input, const std::string& name, const std::string& rows) {
+    if (!reads_memory_) return folder.Write(input + "/" + name, name.ends_with(".zst") ? CompressZstd(rows) : rows);
+    for (const auto lines :
+         rows | std::views::chunk_by([](char last, char) { return last != '\n'; }) | std::views::chunk(7))
+      topics_.at(input).Append({std::from_range, lines | std::views::join});
+  }
+
   std::string NewRows(int count) {
     std::string text;
     for (int i = 0; i < count; ++i, ++rows_) text += fmt::format("{{\"id\":{},\"part\":{}}}\n", rows_, rows_ % 2);
     return text;
   }
-  void AddFile(int rows = 2) { folder.Write(fmt::format("in/{:05}.json", rows_), NewRows(rows)); }
+  void AddFile(int rows = 2) {
+    const std::string name = fmt::format("{:05}.json", rows_ + rows);
+    Add("in", name, NewRows(rows));
+  }
 
   // Files that span commits, plain and compressed; a bad record; and a new column, which makes a batch run twice.
   void AddMixedInput() {
-    folder.Write("in/a.json", NewRows(30));
-    folder.Write("in/b.json.zst", CompressZstd(NewRows(30)));
-    folder.Write("in/c.json", NewRows(2) + "not json\n");
-    folder.Write("in/d.json", fmt::format("{{\"id\":{},\"part\":0,\"extra\":true}}\n", rows_++));
+    Add("in", "a.json", NewRows(30));
+    Add("in", "b.json.zst", NewRows(30));
+    Add("in", "c.json", NewRows(2) + "not json\n");
+    Add("in", "d.json", fmt::format("{{\"id\":{},\"part\":0,\"extra\":true}}\n", rows_++));
     ++bad_records_;
   }
 
   std::optional<ErrorKind> Run(Wiretap* tap = nullptr, const PipelineConfig* other = nullptr) {
-    Runtime runtime{.clock = &clock_, .threads = 1};
+    Runtime runtime{{.clock = &clock_, .threads = 1}};
     if (tap != nullptr) tap->Attach(runtime);
     return FailureOf([&] { RunPipeline(other != nullptr ? *other : config, {.once = true}, runtime); });
   }
 
   // A continuous run, until it has nothing to do. It must count each row that it has committed.
   std::optional<ErrorKind> Follow(Wiretap& tap) {
-    Runtime runtime{.threads = 1};
-    IdleWatch watch(clock_, !has_own_clock_, runtime.stop_requested);
+    Runtime runtime{{.threads = 1}};
+    IdleWatch watch(clock_, !has_own_clock_, *runtime.stop_flag);
     runtime.clock = &watch;
     tap.Attach(runtime);
     config.interval_ms = kHourMs;
@@ -127,7 +147,7 @@ class World {
     }
     const auto table = OpenTable(config.target, runtime);
     if (table->version() < 0) return keys;
-    for (const DataFile& file : table->Read("")->plan_files({}))
+    for (const DataFile& file : table->reader().Read("")->plan_files({}))
       keys.push_back(config.target.path.RelativePath(Location::Parse(file.path)));
     return keys;
   }
@@ -191,6 +211,8 @@ class World {
  private:
   std::string progress_folder_;
   bool has_own_clock_;
+  bool reads_memory_;
+  std::map<std::string, MemoryTopic> topics_;
   SkippingClock clock_;
   int64_t rows_ = 0;
   size_t bad_records_ = 0;
@@ -411,8 +433,8 @@ TEST_P(Guarantees, G4_AnotherPipelineCommitsAtEachOperation) {
     const auto other_pipeline = [](World& world, Wiretap&, Operation&, Call call) {
       PipelineConfig other = world.config;
       other.name = "other";
-      other.sources[0].path = world.folder / "other";
-      world.folder.Write("other/a.json", world.NewRows(60));
+      world.ReadFrom("other", other);
+      world.Add("other", "a.json", world.NewRows(60));
       EXPECT_EQ(world.Run(nullptr, &other), std::nullopt);
       call();
     };
@@ -481,7 +503,8 @@ TEST_P(Guarantees, G6_DamagedOrMissingProgressStopsTheRun) {
       [](const std::string& path) { fs::resize_file(path, fs::file_size(path) / 2); },
       [](const std::string& path) { std::fstream(path, std::ios::in | std::ios::out).seekp(60).put('7').put('x'); },
   };
-  for (const char* ending : {".json", ".files"}) {
+  for (const std::string_view ending : {".json", ".files"}) {
+    if (ending == ".files" && GetParam().reads_memory) continue;
     for (const auto& harm : harms) {
       World world(GetParam());
       world.config.limits = {.bytes_max = kMiB, .files_max = 1000};
@@ -498,8 +521,8 @@ TEST_P(Guarantees, G6_AnotherSourceStopsTheRun) {
   World world(GetParam());
   world.AddFile();
   ASSERT_EQ(world.Run(), std::nullopt);
-  fs::rename(world.config.sources[0].path.ToString(), (world.folder / "moved").ToString());
-  world.config.sources[0].path = world.folder / "moved";
+  if (!GetParam().reads_memory) fs::rename((world.folder / "in").ToString(), (world.folder / "moved").ToString());
+  world.ReadFrom("moved", world.config);
   EXPECT_EQ(world.Run(), ErrorKind::kData);
   world.ExpectEachRowOnce();
 }
@@ -555,6 +578,7 @@ TEST_P(Guarantees, G7_WorkDoesNotGrowWithCommits) {
 }
 
 TEST_P(Guarantees, G7_CompressedFileIsInflatedOnceAcrossBatches) {
+  if (GetParam().reads_memory) GTEST_SKIP() << "a topic has no files";
   World world(GetParam());
   world.config.limits.bytes_max = 40'000;
   const std::string compressed = CompressZstd(world.NewRows(40'000));

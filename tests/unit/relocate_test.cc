@@ -10,7 +10,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "pipeline/run/pipeline.h"
+#include "pipeline/supervisor.h"
 #include "relocate/copy_task.h"
 #include "relocate/verify.h"
 #include "support.h"
@@ -57,7 +57,7 @@ class Move {
       if (tap.is_dead) throw Error(ErrorKind::kUnavailable, "the store is down");
       call();
     };
-    Runtime runtime{.clock = &clock_};
+    Runtime runtime{{.clock = &clock_}};
     tap.Attach(runtime);
     relocate::CopyMeter meter;
     try {
@@ -79,7 +79,7 @@ class Move {
       return -1;
     EXPECT_TRUE(relocate::Verify(address, true, runtime).findings.empty());
     int64_t rows = 0;
-    for (const DataFile& file : table->Read("")->plan_files({})) {
+    for (const DataFile& file : table->reader().Read("")->plan_files({})) {
       const auto [reader, bytes] = table->access().Open(file.path);
       rows += ParquetReader(reader, bytes).RowsIn(0);
     }

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <mutex>
 
-#include "storage/database.h"
-#include "storage/http.h"
+#include "net/database.h"
+#include "net/http.h"
 
 namespace lakefeed::test {
 namespace {
@@ -211,7 +211,7 @@ void Wiretap::Attach(Runtime& runtime) {
   runtime.open_database = [this](const DatabaseAddress& address) {
     return std::make_shared<TappedDatabase>(OpenDatabase(address), *this);
   };
-  runtime.open_http_client = [this](const Runtime& in) {
+  runtime.open_http_client = [this](const WorkContext& in) {
     return std::make_shared<TappedHttp>(OpenHttpClient(in), *this);
   };
 }

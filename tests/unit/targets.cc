@@ -1,5 +1,6 @@
 #include "targets.h"
 
+#include <algorithm>
 #include <fstream>
 
 #include "support.h"
@@ -118,6 +119,13 @@ std::vector<TargetKind> TableKinds() {
 std::vector<TargetKind> TargetKinds() {
   std::vector<TargetKind> kinds = TableKinds();
   kinds.push_back({.name = "files", .configure = ConfigureFiles, .is_commit = IsFilesCommit, .publishes_apart = true});
+  for (const char* name : {"delta", "iceberg_path", "hudi", "files"}) {
+    TargetKind kind = *std::ranges::find(kinds, name, &TargetKind::name);
+    kind.name += "_from_memory";
+    kind.stride = 7;
+    kind.reads_memory = true;
+    kinds.push_back(std::move(kind));
+  }
   return kinds;
 }
 

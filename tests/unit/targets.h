@@ -28,12 +28,14 @@ struct TargetKind {
   // A server holds the times of commits against its own clock, so skipped waits must not move ours.
   bool has_own_clock = false;
   std::string progress_folder = "out/_lakefeed";
+  // The rows come from a MemoryTopic, and not from files.
+  bool reads_memory = false;
 };
 
 // Those that need a server are there if LAKEFEED_TEST_POSTGRES or LAKEFEED_TEST_REST gives its URI, as
 // tests/test_guarantees.py does.
 std::vector<TargetKind> TableKinds();
-// With plain files.
+// With plain files, and with each format once more for a source of another kind.
 std::vector<TargetKind> TargetKinds();
 
 inline std::ostream& operator<<(std::ostream& out, const TargetKind& kind) { return out << kind.name; }

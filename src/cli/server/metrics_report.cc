@@ -85,8 +85,12 @@ void AddSources(Families& families, const Reading& reading) {
       families.Add(name, value_of(source), help).label.push_back({"source", AsLabel(source.name)});
   };
   add("lakefeed_source_backlog_bytes", [](Source s) { return s.backlog.bytes; }, "Bytes seen and not committed.");
-  add("lakefeed_source_backlog_files", [](Source s) { return s.backlog.files; }, "Files seen and not committed.");
-  add("lakefeed_source_backlog_commits", [](Source s) { return s.backlog.commits; }, "A table's commits not read.");
+  add(
+      "lakefeed_source_backlog_files", [](Source s) { return s.backlog.count(Backlog::kFile); },
+      "Files seen and not committed.");
+  add(
+      "lakefeed_source_backlog_commits", [](Source s) { return s.backlog.count(Backlog::kCommit); },
+      "A table's commits not read.");
   add("lakefeed_source_lag_seconds", [](Source s) { return Seconds(s.lag_ms); }, "How long its input has waited.");
   add("lakefeed_source_failures_total", [](Source s) { return s.failures; }, "Looks at the source that failed.");
 }
@@ -106,8 +110,7 @@ std::string FormatMetrics(const PipelineConfig& config, const Reading& reading, 
   families.Add("lakefeed_retries_total", reading.retries, "Requests to storage or a catalog that were sent again.");
   families.Add("lakefeed_outages_total", reading.outages, "Times that the run had to wait out a failure.");
   if (config.shared_progress) {
-    families.Add("lakefeed_checkpoint_malformed_entries_total", config.shared_progress->malformed_entries(),
-                 "Entries of Streamer's checkpoint that were skipped.");
+    for (const auto& [name, help, value] : config.shared_progress->counters()) families.Add(name, value, help);
   }
   AddSources(families, reading);
   families.Add("lakefeed_memory_budget_bytes", runtime.MemoryBudget(), "As --memory, or its default.");

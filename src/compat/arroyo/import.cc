@@ -9,9 +9,9 @@
 #include "compat/arroyo/sink_inventory.h"
 #include "format/parquet/parquet_reader.h"
 #include "pipeline/run/import_guard.h"
-#include "pipeline/run/open_source.h"
 #include "pipeline/run/target_progress.h"
 #include "source/files/file_source.h"
+#include "source/source_kind.h"
 
 namespace lakefeed::arroyo {
 namespace {
@@ -87,7 +87,7 @@ class Importer {
 
   void OpenSink() {
     // Only plain files are kept open, and `format` may have been left out.
-    const bool is_table = !progress_.target().rows_in_open_files();
+    const bool is_table = !progress_.rows_in_open_files();
     if (job_.sink.writes_table == !is_table) {
       throw Error(ErrorKind::kConfig, "the job wrote {}; set the target's `format` to {}",
                   is_table ? "plain files" : "a table", is_table ? "parquet or json" : "delta or iceberg");
@@ -221,7 +221,7 @@ class Importer {
 
   void Commit(Attempt attempt, const std::vector<PendingFile>& files) {
     // A table cannot be made without columns.
-    if (table_ && files.empty() && progress_.target().version() < 0)
+    if (table_ && files.empty() && progress_.view().version() < 0)
       return progress_.StoreStart([&](Attempt) { return StageSources(attempt); });
     State next = progress_.state().Successor(attempt);
     next.sources = StageSources(attempt);

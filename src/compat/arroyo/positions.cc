@@ -4,9 +4,10 @@
 #include <mutex>
 
 #include "base/text.h"
-#include "pipeline/run/open_source.h"
 #include "source/files/file_finder.h"
 #include "source/files/file_position.h"
+#include "source/source_kind.h"
+#include "source/table/table_source.h"
 
 namespace lakefeed::arroyo {
 namespace {
@@ -137,7 +138,7 @@ std::vector<Position> FindPositions(const std::vector<JobSource>& sources, int64
     if (pairs[i] == nullptr || source.use.is_lookup) continue;
     const std::optional<RecordsRead>& read = pairs[i]->files;
     if (!read) continue;
-    if (IsTableSource(source, nullptr, runtime)) {
+    if (KindOf(source, nullptr, runtime).name == kTableKindName) {
       throw Error(ErrorKind::kConfig,
                   "the job's {} read files, and {} is read as a table; set the source's `format` to json or parquet",
                   pairs[i]->id, SourceIdentity(source));

@@ -13,7 +13,7 @@ enum V1State : uint8_t { kEmpty, kNotCreated, kInFlight, kWriterClosed, kUploadC
 // V2's InProgressFileState.
 enum V2State : uint8_t { kNew, kMultipartStarted, kSingleFileToFinish, kV2States };
 
-IcebergMetadata ReadMetadata(Bincode& in) {
+IcebergMetadata ReadIcebergMetadata(Bincode& in) {
   IcebergMetadata metadata{.rows = in.Size(), .split_offsets = in.List(&Bincode::Signed)};
   for (int64_t left = in.Size(); left > 0; --left) {
     const int64_t id = in.Signed();
@@ -81,7 +81,8 @@ class Decoder {
   }
 
   std::optional<IcebergMetadata> ReadV1Metadata(Bincode& in) const {
-    return layout_ == Layout::kEarlyV1 || layout_ == Layout::kEarlyLocal ? std::nullopt : in.Option(ReadMetadata);
+    return layout_ == Layout::kEarlyV1 || layout_ == Layout::kEarlyLocal ? std::nullopt
+                                                                         : in.Option(ReadIcebergMetadata);
   }
 
   void ReadRecovery(Bincode& in, bool is_v2) {
@@ -110,7 +111,8 @@ class Decoder {
   }
 
   static OpenFile ReadV2File(Bincode& in) {
-    OpenFile file{.path = in.Text(), .total_size = in.Size(), .data = in.Bytes(), .metadata = in.Option(ReadMetadata)};
+    OpenFile file{
+        .path = in.Text(), .total_size = in.Size(), .data = in.Bytes(), .metadata = in.Option(ReadIcebergMetadata)};
     if (in.Variant(kV2States, "an open file") == kMultipartStarted) file.upload = ReadMultipart(in);
     return file;
   }
@@ -119,7 +121,7 @@ class Decoder {
     FileToCommit file{.path = in.Text()};
     if (in.Variant(2, "a file to commit") == 0) file.upload = ReadMultipart(in);
     file.total_size = in.Size();
-    file.metadata = in.Option(ReadMetadata);
+    file.metadata = in.Option(ReadIcebergMetadata);
     return file;
   }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/varint.h"
 
 namespace lakefeed::arroyo {
 namespace {
@@ -21,16 +22,6 @@ uint64_t TakeLittleEndian(std::string_view& rest, size_t count) {
   uint64_t value = 0;
   std::memcpy(&value, Take(rest, count).data(), count);
   return value;
-}
-
-uint64_t TakeVarint(std::string_view& rest) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    const uint64_t byte = TakeLittleEndian(rest, 1);
-    value |= (byte & 0x7F) << shift;
-    if (byte < 0x80) return value;
-  }
-  throw DamagedFile("a number does not end");
 }
 
 int64_t Bounded(uint64_t number) {

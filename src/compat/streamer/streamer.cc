@@ -201,7 +201,7 @@ PipelineConfig TranslateStreamer(const StreamerArguments& arguments) {
     properties.ReadFile(Location::Parse(arguments.Value("--props")), arguments.storage);
   for (const std::string& setting : arguments.settings) properties.Set(setting);
 
-  PipelineConfig config{.name = "streamer", .sources = {}, .narrows_hugeints = true};
+  PipelineConfig config{.name = "streamer", .sources = {}, .hugeint_type = TypeKind::kInt64};
   config.interval_ms =
       std::clamp<int64_t>(arguments.Number("--min-sync-interval-seconds", 0), 1, INT32_MAX) * kSecondMs;
   config.commits_when_idle = arguments.Has("--allow-commit-on-no-checkpoint-change");

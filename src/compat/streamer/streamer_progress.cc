@@ -6,9 +6,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "compat/streamer/checkpoint_text.h"
-#include "pipeline/run/open_source.h"
 #include "source/files/file_source.h"
+#include "source/source_kind.h"
 #include "source/table/table_cursor.h"
+#include "source/table/table_source.h"
 #include "table/hudi_conventions.h"
 
 namespace lakefeed::compat {
@@ -50,6 +51,11 @@ std::optional<hudi::Position> PositionIn(const SourceState& state) {
   });
 }
 
+// Streamer's target is always a Hudi table.
+CommitProperties LastProperties(Target& target, const PropertiesTest& test, bool in_archive) {
+  return target.as_table()->table().markers().staged_commits()->LastProperties(test, in_archive);
+}
+
 class StreamerProgress final : public SharedProgress {
  public:
   explicit StreamerProgress(StreamerCheckpoints settings) : settings_(std::move(settings)) {
@@ -57,7 +63,7 @@ class StreamerProgress final : public SharedProgress {
   }
 
   void Adopt(Target& target, std::vector<SourceState>& stored, std::vector<SourceConfig>& sources) override {
-    last_ = target.LastProperties(HasCheckpoint, true);
+    last_ = LastProperties(target, HasCheckpoint, true);
     const std::vector<SourceState> own = std::exchange(stored, {});
     const bool is_ignored = settings_.ignored && settings_.ignored != PropertyOf(last_, kIgnoreKey);
     const bool is_forced =
@@ -80,7 +86,7 @@ class StreamerProgress final : public SharedProgress {
       const Checkpoint from = checkpoint.MayHaveLost(index) ? Recovered(target, index, source, mine) : checkpoint;
       if (const auto entry = from.entries.find(index); entry != from.entries.end()) {
         GoOnFrom(entry->second.value, from.by_completion, mine, source, stored);
-      } else if (mine != nullptr && HasCursor(*mine)) {
+      } else if (mine != nullptr && mine->has_position()) {
         stored.emplace_back(*mine).name = source.name;
       } else {
         Begin(index, source);
@@ -95,20 +101,20 @@ class StreamerProgress final : public SharedProgress {
   }
 
   CommitProperties PropertiesFor(Target& target, const State& next) override {
-    const CommitProperties newest = target.LastProperties(HasCheckpoint, false);
+    const CommitProperties newest = LastProperties(target, HasCheckpoint, false);
     if (!newest.empty() && newest != last_ && !newest.contains(hudi::kWriterKey)) {
       throw Error(ErrorKind::kSuperseded,
                   "Hudi Streamer has committed to the target while this run was at work, so this one stops; stop that "
                   "job, and run again to go on from its checkpoint");
     }
-    const int64_t version =
-        ParseInteger(target.Property("hoodie.table.version").value_or("")).value_or(settings_.new_table_version);
+    const int64_t version = ParseInteger(target.as_table()->table().Property("hoodie.table.version").value_or(""))
+                                .value_or(settings_.new_table_version);
     const auto position = settings_.form == Form::kTable ? PositionIn(next.sources.at(0)) : std::nullopt;
     const bool by_completion = version >= 8 && position && !position->completed.empty();
     CheckpointText text;
     for (int64_t index = 0; index < count(); ++index) {
       const SourceState& state = next.sources.at(index);
-      if (!HasCursor(state)) continue;
+      if (!state.has_position()) continue;
       std::string value = ValueOf(state, by_completion);
       // A checkpoint may lie between two instants, and then stands until its source passes it.
       const auto adopted = adopted_.find({state.name, by_completion});
@@ -123,7 +129,10 @@ class StreamerProgress final : public SharedProgress {
     return properties;
   }
 
-  int64_t malformed_entries() const override { return malformed_entries_; }
+  std::vector<Counter> counters() const override {
+    return {{"lakefeed_checkpoint_malformed_entries_total", "Entries of Streamer's checkpoint that were skipped.",
+             malformed_entries_}};
+  }
 
  private:
   int64_t count() const { return std::ssize(settings_.paths); }
@@ -204,7 +213,7 @@ class StreamerProgress final : public SharedProgress {
     if (named != own.end() && named->identity == SourceIdentity(source)) return &*named;
     const auto placed = std::ranges::find(own, SourceIdentity(source), &SourceState::identity);
     if (is_forced) return placed == own.end() ? nullptr : &*placed;
-    if (named == own.end() || !HasCursor(*named) || !last_.contains(hudi::kWriterKey)) return nullptr;
+    if (named == own.end() || !named->has_position() || !last_.contains(hudi::kWriterKey)) return nullptr;
     throw Error(ErrorKind::kData,
                 "the source {} was {} and is now {}. If it has only moved, run with --checkpoint {}; to begin it anew, "
                 "with --ignore-checkpoint and any new word",
@@ -213,9 +222,10 @@ class StreamerProgress final : public SharedProgress {
 
   // A checkpoint that has the entry that the newest has lost, or an empty one where our own state is as good.
   Checkpoint Recovered(Target& target, int64_t index, const SourceConfig& source, const SourceState* mine) const {
-    const bool has_own = mine != nullptr && HasCursor(*mine);
+    const bool has_own = mine != nullptr && mine->has_position();
     if (has_own && last_.contains(hudi::kWriterKey)) return {};
-    Checkpoint earlier = Checkpoint::In(target.LastProperties(
+    Checkpoint earlier = Checkpoint::In(LastProperties(
+        target,
         [&](const CommitProperties& properties) {
           const Checkpoint each = Checkpoint::In(properties);
           const auto entry = each.entries.find(index);
@@ -250,7 +260,7 @@ class StreamerProgress final : public SharedProgress {
   void GoOnFrom(const std::string& value, bool by_completion, const SourceState* mine, SourceConfig& source,
                 std::vector<SourceState>& stored) {
     adopted_[{source.name, by_completion}] = value;
-    if (mine != nullptr && HasCursor(*mine) && ValueOf(*mine, by_completion) == value) {
+    if (mine != nullptr && mine->has_position() && ValueOf(*mine, by_completion) == value) {
       stored.emplace_back(*mine).name = source.name;
     } else if (settings_.form == Form::kFiles) {
       source.start.modified_after_ms = ParseInteger(value).value_or(INT64_MAX);
@@ -260,6 +270,7 @@ class StreamerProgress final : public SharedProgress {
       SourceState& state = stored.emplace_back(mine == nullptr ? SourceState() : *mine);
       state.name = source.name;
       state.identity = SourceIdentity(source);
+      state.kind = kTableKindName;
       state.cursor = TableCursor{position.Encode()}.Encode();
     }
   }

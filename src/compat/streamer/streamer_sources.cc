@@ -120,7 +120,7 @@ void AddFiles(FileFormat format, const StreamerArguments& arguments, StreamerPro
   SourceConfig& source = AddSource(properties.Require(kFilesRoot), arguments, config, checkpoints);
   source.format = format;
   if (format != FileFormat::kParquet) source.columns = columns;
-  source.goes_by_time = true;
+  source.order = FileOrder::kByTime;
   source.reads_folder_values = false;
   source.changed_files = ChangedFiles::kReload;
   if (format == FileFormat::kCsv) TakeCsvOptions(properties, source);

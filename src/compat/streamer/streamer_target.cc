@@ -56,7 +56,7 @@ void TakeUpsertRules(StreamerProperties& properties, TargetConfig& target) {
   if (!properties.TakeFlag("hoodie.combine.before.upsert", true)) properties.Refuse("hoodie.combine.before.upsert");
   target.mode = WriteMode::kUpsert;
   if (index.empty()) target.settings.properties[hudi::kUsualIndexKey] = "true";
-  target.upsert = {.keep_deletes_ms = 0, .defers_to_table = true};
+  target.upsert = {.keep_deletes_ms = 0, .ordering_scope = OrderingScope::kAsTableSays};
 }
 
 // Without one, Hudi makes up a key for each row, and so inserts.
@@ -141,6 +141,16 @@ std::string NameOnWriting(const std::string& name, bool is_column, const std::op
   return written;
 }
 
+class AvroRenamer final : public ColumnRenamer {
+ public:
+  explicit AvroRenamer(std::optional<std::string> mask) : mask_(std::move(mask)) {}
+  std::string ColumnName(const std::string& name) const override { return NameOnWriting(name, true, mask_); }
+  std::string MemberName(const std::string& name) const override { return NameOnWriting(name, false, mask_); }
+
+ private:
+  const std::optional<std::string> mask_;
+};
+
 }  // namespace
 
 void TranslateTarget(const StreamerArguments& arguments, StreamerProperties& properties, PipelineConfig& config) {
@@ -174,9 +184,7 @@ void TranslateTarget(const StreamerArguments& arguments, StreamerProperties& pro
   }
   std::optional<std::string> mask = properties.Take("hoodie.streamer.source.sanitize.invalid.char.mask").value_or("__");
   if (!properties.TakeFlag(kSanitizeKey)) mask.reset();
-  config.name_on_writing = [mask](const std::string& name, bool is_column) {
-    return NameOnWriting(name, is_column, mask);
-  };
+  config.renamer = std::make_shared<AvroRenamer>(std::move(mask));
 }
 
 }  // namespace lakefeed::compat

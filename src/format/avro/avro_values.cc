@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/varint.h"
 #include "format/number.h"
 
 namespace lakefeed {
@@ -24,13 +25,8 @@ Int128 Within(Int128 value) {
 }  // namespace
 
 int64_t AvroDecoder::Long() {
-  uint64_t zigzag = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    const auto byte = static_cast<uint8_t>(Take(1).front());
-    zigzag |= uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return static_cast<int64_t>(zigzag >> 1 ^ (0 - (zigzag & 1)));
-  }
-  throw DamagedFile("an Avro number is too long");
+  const uint64_t zigzag = TakeVarint(rest_);
+  return static_cast<int64_t>(zigzag >> 1 ^ (0 - (zigzag & 1)));
 }
 
 std::string_view AvroDecoder::Take(size_t count) {
@@ -110,9 +106,8 @@ void AvroDecoder::ForEachInBlocks(const std::function<void()>& read_one) {
 }
 
 void AvroEncoder::Long(int64_t value) {
-  uint64_t zigzag = static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
-  for (; zigzag >= 0x80; zigzag >>= 7) bytes_ += static_cast<char>(zigzag | 0x80);
-  bytes_ += static_cast<char>(zigzag);
+  char spelt[kVarintBytesMax];
+  bytes_.append(spelt, WriteVarint(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63), spelt));
 }
 
 void AvroEncoder::Bytes(std::string_view value) {

@@ -4,8 +4,8 @@
 
 #include "format/conform.h"
 #include "format/json/json_writer.h"
-#include "pipeline/run/open_source.h"
 #include "pipeline/run/pass.h"
+#include "source/source_kind.h"
 #include "storage/local/local_store.h"
 
 namespace lakefeed {
@@ -91,13 +91,13 @@ Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime) {
 
 Preview PreviewSource(const SourceConfig& config, const BatchLimits& limits, const Runtime& runtime) {
   ProgressStore no_progress(nullptr);
-  const auto source = OpenSource(config, nullptr, SourceMode::kPreview, no_progress, runtime);
-  source->Start();
-  const auto batch = IsTableSource(config, nullptr, runtime) ? nullptr : source->Plan(limits, {});
+  const auto source = OpenSource(config, nullptr, {SourceMode::kPreview, no_progress, runtime});
+  source->Open(nullptr);
+  const auto batch = KindOf(config, nullptr, runtime).infers_schema ? source->Plan({.limits = limits}) : nullptr;
   if (!batch) return {};
   const ReadResult read = ReadUntilSchemaFits(*batch, runtime);
-  batch->Fold(read.reports);
-  return PreviewOf(batch->schema(), batch->files(), read.total.rows, read.total);
+  Fold(*batch, read.reports);
+  return PreviewOf(batch->info().schema, batch->info().files, read.total.rows, read.total);
 }
 
 std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime) {
@@ -113,10 +113,10 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
   };
   const bool has_target = check([&] {
     const auto progress = OpenBesideLiveRun(config, false, runtime).progress;
-    for (const Location& place : {progress->target().location(), config.target.state_path.value_or(Location())}) {
+    for (const Location& place : {progress->view().location(), config.target.state_path.value_or(Location())}) {
       if (place.is_local()) RequireWritableFolder(place);
     }
-    progress->target().InputSchema();
+    progress->view().InputSchema();
     if (!progress->store().has_place() || progress->store().root().is_local()) return;
     if (!config.target.state_path) progress->ClaimProgressFolder();
     if (!progress->store().has_place()) return;
@@ -142,8 +142,8 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
 
 PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime) {
   const auto [progress, sources] = OpenBesideLiveRun(config, with_backlog, runtime);
-  return {progress->state(), progress->target().version(),
-          sources ? std::optional(sources->MeasureBacklog()) : std::nullopt, progress->target().rows_in_open_files()};
+  return {progress->state(), progress->view().version(),
+          sources ? std::optional(sources->MeasureBacklog()) : std::nullopt, progress->rows_in_open_files()};
 }
 
 }  // namespace lakefeed

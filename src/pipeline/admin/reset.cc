@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "pipeline/run/open_source.h"
 #include "pipeline/run/quarantine.h"
 #include "pipeline/run/target_progress.h"
-#include "source/files/file_source.h"
-#include "source/table/table_source.h"
+#include "source/source_kind.h"
 
 namespace lakefeed {
 namespace {
@@ -18,7 +16,7 @@ State BaseState(TargetProgress& progress, const ResetRequest& request, ResetResu
     progress.LoadState();
     return progress.state();
   }
-  const std::optional<Attempt> marker = progress.target().marker();
+  const std::optional<Attempt> marker = progress.view().marker();
   Attempt base = progress.store().NewestAttempt();
   // A log that was cut back names a state that may be gone by now.
   if (marker && (base.batch <= marker->batch + 1 || progress.store().Has(*marker))) base = *marker;
@@ -68,6 +66,12 @@ SourceState* StoredState(const PipelineConfig& config, const SourceConfig& sourc
   return match ? &state.sources[*match] : nullptr;
 }
 
+bool MayGoOnFrom(const SourceState& stored, const SourceKind& kind, const SourceConfig& source,
+                 const Runtime& runtime) {
+  if (stored.has_position() && stored.kind != kind.name) return false;
+  return kind.accepts_cursor == nullptr || kind.accepts_cursor(source, stored.cursor, runtime);
+}
+
 void AcceptPaths(const PipelineConfig& config, const std::vector<const SourceConfig*>& chosen, State& next,
                  ResetResult& result, const Runtime& runtime) {
   const size_t changes_before = result.changes.size();
@@ -76,24 +80,21 @@ void AcceptPaths(const PipelineConfig& config, const std::vector<const SourceCon
     SourceState* const stored = StoredState(config, *source, next);
     if (stored == nullptr) continue;
     const std::string identity = SourceIdentity(*source);
-    const bool is_table = IsTableSource(*source, nullptr, runtime);
+    const SourceKind& kind = KindOf(*source, nullptr, runtime);
     if (const auto own = std::ranges::find(before, identity, &SourceState::identity);
         stored->identity != identity && own != before.end()) {
       result.changes.push_back(
           fmt::format("give '{}' the cursor that {} had as '{}'", source->name, identity, own->name));
       std::string name = stored->name;
       (*stored = *own).name = std::move(name);
-    } else if (is_table ? !IsCursorOf(TableOf(*source), stored->cursor, runtime)
-                        : HasCursor(*stored) && !IsFileCursor(stored->cursor)) {
+    } else if (!MayGoOnFrom(*stored, kind, *source, runtime)) {
       result.changes.push_back(
           fmt::format("begin {} at its `start`, since it is not what was read at {}", identity, stored->identity));
       result.warnings.push_back(fmt::format("rows that {} shares with that will repeat", identity));
       *stored = {.name = stored->name, .identity = identity, .cursor = "null"};
     } else if (stored->identity != identity || chosen.size() == 1) {
-      result.changes.push_back(fmt::format("take {} for the {} at {}", identity,
-                                           is_table ? "table that was" : "files that were", stored->identity));
-      if (!is_table)
-        result.warnings.emplace_back("a file under another name than before is loaded again, and its rows repeat");
+      result.changes.push_back(fmt::format("take {} for the {} at {}", identity, kind.former, stored->identity));
+      if (!kind.warning_on_move.empty()) result.warnings.emplace_back(kind.warning_on_move);
       stored->identity = identity;
     }
   }
@@ -105,10 +106,10 @@ void AcceptPaths(const PipelineConfig& config, const std::vector<const SourceCon
 void Restart(const SourceConfig& configured, bool at_latest, TargetProgress& progress, State& next,
              const Runtime& runtime) {
   SourceConfig restarted = configured;
-  restarted.start = {.latest = at_latest};
-  restarted.table.start = at_latest ? TableStart::kLatest : TableStart::kSnapshot;
-  const auto source = OpenSource(restarted, nullptr, SourceMode::kPreview, progress.store(), runtime);
-  source->Start();
+  restarted.start = {};
+  restarted.StartAtLatest(at_latest);
+  const auto source = OpenSource(restarted, nullptr, {SourceMode::kPreview, progress.store(), runtime});
+  source->Open(nullptr);
   SourceState state = source->Stage(next.attempt);
   SourceState* const stored = StoredState(progress.config(), configured, next);
   if (stored == nullptr) return next.sources.push_back(std::move(state));
@@ -126,14 +127,15 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
                 config.target.Describe());
   ResetResult result;
   const bool accepts_losses = request.accept_target || request.rewind || request.skip_existing;
-  if (const int64_t rows = accepts_losses ? progress.target().AcceptLosses() : 0; rows > 0) {
+  RollingFiles* const files = progress.target().as_files();
+  if (const int64_t rows = accepts_losses && files != nullptr ? files->AcceptLosses() : 0; rows > 0) {
     result.warnings.push_back(fmt::format("files with {} are not finished; any whose upload is gone is given up",
                                           CountOf(rows, "committed row")));
   }
   if (apply) progress.target().Recover();
   const int64_t newest = progress.store().NewestAttempt().batch;
-  const int64_t committed = progress.target().marker().value_or(Attempt()).batch;
-  if ((progress.target().version() < 0 && !progress.target().HasRows(std::nullopt)) || newest + committed == 0) {
+  const int64_t committed = progress.view().marker().value_or(Attempt()).batch;
+  if ((progress.view().version() < 0 && !progress.target().HasRows(std::nullopt)) || newest + committed == 0) {
     throw Error(ErrorKind::kConfig,
                 "the pipeline '{}' has committed nothing to {}, so there is nothing to reset; to start afresh, delete "
                 "{} if it exists",
@@ -172,7 +174,7 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
   for (const SourceConfig* source : chosen) {
     if (request.rewind || request.skip_existing) Restart(*source, request.skip_existing, progress, next, runtime);
   }
-  if (progress.target().marker()) PublishQuarantine(base, progress.store(), config, runtime);
+  if (progress.view().marker()) PublishQuarantine(base, progress.store(), config, runtime);
   progress.CommitAlone(std::move(next), true);
   return result;
 }

@@ -6,36 +6,42 @@
 #include <string>
 #include <vector>
 
-#include "source/files/file_config.h"
-#include "source/table/table_config.h"
+#include "source/source_config.h"
 #include "target/target.h"
 
 namespace lakefeed {
 
 class SqlScript;
 
-// One entry of `sources`. Whether it is files or a table may show only once it is opened.
-struct SourceConfig : FileSourceConfig {
-  TableSourceConfig table = {};  // its path and storage are those above
-  std::string label = {};        // for people, if not its name
-  // A key that was given and suits only files, and one that suits only a table.
-  std::string file_key = {};
-  std::string table_key = {};
-  bool skips_schema_failure = false;
-
-  const std::string& Label() const { return label.empty() ? name : label; }
-};
-
-// Progress that another program keeps in the same target, and that either may go on from.
+// Progress that another program keeps in the same target, so that either program can go on from the other. It decides
+// where the sources start, so the guards against an accidental fresh start do not apply, and a start position is stored
+// only if no batch stores it.
 class SharedProgress {
  public:
+  // A figure for the run's metrics.
+  struct Counter {
+    const char* name;
+    const char* help;
+    int64_t value;
+  };
+
   virtual ~SharedProgress() = default;
-  // At the start of a run. May replace or drop stored cursors, and set where sources without one start.
+  // Called at the start of a run. It may replace or drop stored cursors, and set where sources without one start.
   virtual void Adopt(Target& target, std::vector<SourceState>& stored, std::vector<SourceConfig>& sources) = 0;
-  // For the commit of `next`. Throws kSuperseded if the other program has committed meanwhile.
+  // The properties for the commit of `next`. Throws kSuperseded if the other program has committed meanwhile.
   virtual CommitProperties PropertiesFor(Target& target, const State& next) = 0;
-  // The entries that Adopt has skipped so far. Thread-safe.
-  virtual int64_t malformed_entries() const = 0;
+  // Thread-safe.
+  virtual std::vector<Counter> counters() const = 0;
+};
+
+// Renames or drops columns between a pipeline's rows and its target. Thread-safe.
+class ColumnRenamer {
+ public:
+  virtual ~ColumnRenamer() = default;
+  // The name to write a column under; empty to leave the column out.
+  virtual std::string ColumnName(const std::string& name) const = 0;
+  // The name to write a member of a struct under.
+  virtual std::string MemberName(const std::string& name) const = 0;
 };
 
 struct PipelineConfig {
@@ -55,12 +61,12 @@ struct PipelineConfig {
   bool may_lose_rows = false;          // a refresh goes on although it would not bring back all rows
   bool upserts_for_key_alone = false;  // nothing but the target's `key` has chosen its mode
 
-  // For pipelines that stand in for another program's job.
+  // No key of a pipeline file sets the rest. They are for callers that build a configuration themselves.
   std::shared_ptr<SharedProgress> shared_progress;
-  // Gives the name under which a column or a field is written; a column is left out if that is empty.
-  std::function<std::string(const std::string& name, bool is_column)> name_on_writing;
-  bool narrows_hugeints = false;
-  bool commits_when_idle = false;
+  std::shared_ptr<const ColumnRenamer> renamer;
+  // The type that SQL's 128-bit integers, such as sums, are written as: kDecimal, or kInt64.
+  TypeKind hugeint_type = TypeKind::kDecimal;
+  bool commits_when_idle = false;  // a look that finds no input commits all the same
 };
 
 // Reads a pipeline file, whose text may come from standard input instead. Throws kConfig, listing every problem with
@@ -68,7 +74,6 @@ struct PipelineConfig {
 PipelineConfig LoadPipelineFile(const std::string& path, bool is_on_stdin = false);
 
 // For values that also come from the command line. Each throws kConfig.
-BadData ParseBadData(std::string_view text);
 WriteMode ParseMode(std::string_view text);
 std::string ParseTargetFormat(std::string_view text);
 // A file that the configuration names, less any byte-order mark.

@@ -5,6 +5,7 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "pipeline/config/config.h"
+#include "source/source_kind.h"
 #include "sql/sql_script.h"
 #include "sql/sql_text.h"
 #include "target/files/files_target.h"
@@ -28,10 +29,7 @@ void CheckSource(const SourceConfig& source, const PipelineConfig& config) {
     throw Error(ErrorKind::kConfig,
                 "`records` reads documents, also when each is on one line; leave out `framing: newline`");
   }
-  if (!source.file_key.empty() && !source.table_key.empty()) {
-    throw Error(ErrorKind::kConfig, "the source '{}' has `{}`, which is for files, and `{}`, which is for a table",
-                source.name, source.file_key, source.table_key);
-  }
+  RequireKeysOfOneKind(source);
   TableAddress address = source.table;
   address.path = source.path;
   if (address.has_catalog() || !address.table.empty()) address.Check();
@@ -151,7 +149,7 @@ void FitSourceToMode(SourceConfig& source, const PipelineConfig& config) {
     throw Error(ErrorKind::kConfig, "{} reads all files of the source '{}' again, so `after_load` must keep them",
                 config.refreshes ? "--full-refresh" : "`mode: overwrite`", source.name);
   }
-  if (config.sql || !target.upserts() || config.name_on_writing) return;
+  if (config.sql || !target.upserts() || config.renamer) return;
   source.use.key = target.settings.key;
   // So that an update is known as one, and its old row cannot outrank the new.
   const auto is_column = [](const std::string& name) { return !name.contains('.'); };

@@ -18,7 +18,7 @@ void ExplainColumns(const Schema& written, const Schema& before, const Target& t
     if (!old || before.fields[*old].type.CountLeaves() != field.type.CountLeaves())
       added.push_back(Excerpt(field.name));
   }
-  if (!before.fields.empty() && target.InputSchema().CountLeaves() > before.CountLeaves())
+  if (!before.fields.empty() && target.view().InputSchema().CountLeaves() > before.CountLeaves())
     Info("new columns or fields: {}", Join(added, ", "));
 }
 
@@ -26,7 +26,7 @@ void ExplainColumns(const Schema& written, const Schema& before, const Target& t
 
 ClosedBatch CloseBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
                        const Pass& pass) {
-  auto [files, deleted_keys, rows_updated, rows_deleted, rows_gained] = written.writer->Close();
+  auto [files, stores, rows_updated, rows_deleted, rows_gained] = written.writer->Close();
   Tally tally{.batches = 1,
               .rows = pass.rows - written.bad_records->rows(),
               .input_files = pass.files,
@@ -40,7 +40,7 @@ ClosedBatch CloseBatch(TargetProgress& progress, SourceSet& sources, Inputs& inp
   for (const PendingFile& file : files) tally.output_bytes += file.bytes;
   State next = progress.state().Successor(attempt);
   next.sources = sources.Stage(inputs, attempt);
-  next.deleted_keys = deleted_keys;
+  next.stores = stores;
   next.quarantine = written.bad_records->Close();
   next.rows += tally.rows;
   if (sources.replaces() || sources.drops_cursors()) next.own_rows = 0;
@@ -99,8 +99,9 @@ bool RemoveGarbage(TargetProgress& progress) {
 }
 
 void MaintainTarget(TargetProgress& progress, const Tally& committed, int64_t previous_commit_ms) {
-  Try("compact the table or end its old versions",
-      [&] { progress.target().Maintain(committed.output_files, previous_commit_ms); });
+  if (TargetTable* const table = progress.target().as_table())
+    Try("compact the table or end its old versions",
+        [&] { table->Maintain(committed.output_files, previous_commit_ms); });
   CheckpointTarget(progress);
 }
 

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "pipeline/run/open_source.h"
-#include "storage/retries.h"
+#include "source/source_kind.h"
 
 namespace lakefeed {
 namespace {
@@ -98,12 +97,12 @@ Reading Monitor::Read() const {
   const std::scoped_lock lock(mutex_);
   Reading reading = reading_;
   reading.now_ms = runtime_.clock->NowMs();
-  const auto [retries, failing_ms] = CountRetries();
+  const auto [retries, failing_ms] = runtime_.retries->Read();
   reading.retries = retries;
   if (reading.trouble.empty() && failing_ms > kFailingMsMax)
     reading.trouble = "a request to storage or the catalog keeps failing";
   if (!reading.trouble.empty()) reading.phase = Phase::kWaiting;
-  if (runtime_.stop_requested) reading.phase = Phase::kStopping;
+  if (runtime_.stop_requested()) reading.phase = Phase::kStopping;
   for (size_t i = 0; i < waits_.size(); ++i) {
     Reading::Source& source = reading.sources[i];
     const bool is_blind = !reading.trouble.empty() || !source.failure.empty();

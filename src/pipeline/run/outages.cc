@@ -1,9 +1,8 @@
 #include "pipeline/run/outages.h"
 
 #include "base/log.h"
-#include "base/temporary_file.h"
+#include "net/retries.h"
 #include "sql/sql_engine.h"
-#include "storage/retries.h"
 
 namespace lakefeed {
 namespace {
@@ -34,9 +33,10 @@ void Outages::OnProgress() {
 }
 
 bool Outages::Outlasts(const Error& error) {
-  if (!are_outlasted_ || runtime_.stop_requested) return false;
+  if (!are_outlasted_ || runtime_.stop_requested()) return false;
   // SQL that has run out of its memory would do so again.
-  if (dynamic_cast<const SqlError*>(&error) != nullptr && !TellsOfShortage(error.what())) return false;
+  const auto* const in_sql = dynamic_cast<const SqlError*>(&error);
+  if (in_sql != nullptr && in_sql->cause() != SqlError::Cause::kShortage) return false;
   if (error.kind() != ErrorKind::kUnavailable) {
     // Credentials that never worked are wrong. Fresh ones that open everything, and are refused again, lack a right.
     if (!IsLapse(error) || !was_ever_open_ || (is_open_ && was_denied_though_open_)) return false;
@@ -50,12 +50,12 @@ bool Outages::Outlasts(const Error& error) {
   return true;
 }
 
-void Outages::Wait() {
+int64_t Outages::NextWaitMs() {
   is_open_ = false;
   was_denied_though_open_ = std::exchange(is_denied_though_open_, false);
   said_.clear();
   if (!backoff_) backoff_.emplace(runtime_, INT32_MAX, kFirstWaitMs, kLongestWaitMs);
-  std::ignore = backoff_->Wait();
+  return backoff_->NextMs();
 }
 
 }  // namespace lakefeed

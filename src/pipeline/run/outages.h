@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "base/backoff.h"
 #include "pipeline/run/monitor.h"
-#include "storage/backoff.h"
 
 namespace lakefeed {
 
@@ -23,8 +23,8 @@ class Outages {
 
   // Whether to wait this failure out. If so it says so, though not twice in a row.
   bool Outlasts(const Error& error);
-  // Longer each time, until there is progress. Throws Stopped.
-  void Wait();
+  // How long to wait before the next try: longer each time, until there is progress.
+  int64_t NextWaitMs();
 
  private:
   const bool are_outlasted_;

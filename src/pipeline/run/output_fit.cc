@@ -14,8 +14,7 @@ namespace {
 Type Renamed(const Type& type, const PipelineConfig& config) {
   Type renamed{type.kind, type.precision, type.scale};
   for (Field field : type.fields) {
-    if (type.kind == TypeKind::kStruct && config.name_on_writing)
-      field.name = config.name_on_writing(field.name, false);
+    if (type.kind == TypeKind::kStruct && config.renamer) field.name = config.renamer->MemberName(field.name);
     field.type = Renamed(field.type, config);
     renamed.Add(std::move(field)).origin.reset();
   }
@@ -60,8 +59,8 @@ bool IsUnstored(const std::string& name, const TargetConfig& config) {
 OutputFit::OutputFit(const Schema& produced, const Schema& existing, const PipelineConfig& config) {
   for (size_t i = 0; i < produced.fields.size(); ++i) {
     Field column = produced.fields[i];
-    if (config.name_on_writing) column.name = config.name_on_writing(column.name, true);
-    if (config.name_on_writing && column.name.empty()) continue;
+    if (config.renamer) column.name = config.renamer->ColumnName(column.name);
+    if (config.renamer && column.name.empty()) continue;
     column.type = Renamed(column.type, config);
     kept_.push_back(i);
     named_.Add(std::move(column)).origin.reset();

@@ -32,8 +32,8 @@ void NumberRows(int worker, const Output& output, ReadSink& sink) {
 // Each worker decodes and encodes on its own thread.
 std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& output, const Runtime& runtime) {
   if (!input.batch) return std::vector<ReadResult>(1);
-  const bool has_columns = !input.batch->schema().fields.empty();
-  const int64_t batch_bytes = has_columns ? output.begin(input.batch->schema()) : kMiB;
+  const bool has_columns = !input.batch->info().schema.fields.empty();
+  const int64_t batch_bytes = has_columns ? output.begin(input.batch->info().schema) : kMiB;
   const auto sink_of = [&](int worker) {
     ReadSink sink{[](const RowBatch&) {}, batch_bytes,
                   [&](const BadRecord& record) { output.bad_record(*input.config, record); }, output.progress};
@@ -46,7 +46,7 @@ std::optional<std::vector<ReadResult>> Copy(const Input& input, const Output& ou
   };
   ReadResult read = ReadSplits(*input.batch, sink_of, runtime, output.threads);
   if (read.findings.empty()) return std::vector{std::move(read)};
-  input.batch->Revise(read.findings);
+  input.batch->inference()->Revise(read.findings);
   return std::nullopt;
 }
 
@@ -65,7 +65,7 @@ void CheckColumns(const Schema& produced, TargetProgress& progress) {
       WarnOnce(fmt::format("`exclude` names '{}', and the rows have no such column yet", Excerpt(name)));
   }
   if (!progress.is_refreshing() || target.columns) return;
-  for (const Field& stored : progress.target().InputSchema().fields) {
+  for (const Field& stored : progress.view().InputSchema().fields) {
     const auto given = produced.Match(stored.name);
     if (!given || stored.type.is_nested() || CanConvert(produced.fields[*given].type, stored.type)) continue;
     WarnOnce(fmt::format(
@@ -78,14 +78,14 @@ void CheckColumns(const Schema& produced, TargetProgress& progress) {
 
 void Pass::Fold(Inputs& inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].batch) inputs[i].batch->Fold(reads[i].reports);
+    if (inputs[i].batch) lakefeed::Fold(*inputs[i].batch, reads[i].reports);
   }
 }
 
 std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime) {
   const PipelineConfig& config = progress.config();
   // Files without SQL were read as the target's types already.
-  const bool has_own_types = config.script || (inputs[0].batch && inputs[0].batch->NewRows());
+  const bool has_own_types = config.script || (inputs[0].batch && inputs[0].batch->Rows(WhichRows::kNew));
   Pass pass;
   std::optional<OutputFit> fit;
   std::atomic<int64_t> rows = 0;
@@ -95,8 +95,8 @@ std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Outp
   fitted.begin = [&](const Schema& schema) {
     produced = schema;
     if (config.script) CheckColumns(produced, progress);
-    if (has_own_types || config.target.columns || config.name_on_writing)
-      fit.emplace(schema, has_own_types ? progress.target().InputSchema() : Schema(), config);
+    if (has_own_types || config.target.columns || config.renamer)
+      fit.emplace(schema, has_own_types ? progress.view().InputSchema() : Schema(), config);
     pass.schema = fit ? fit->schema() : schema;
     return output.begin(pass.schema);
   };
@@ -112,8 +112,8 @@ std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Outp
   std::vector<SplitReport> totals;
   for (size_t i = 0; i < inputs.size(); ++i) {
     totals.push_back(pass.reads[i].total);
-    pass.files += inputs[i].batch ? inputs[i].batch->files() : 0;
-    pass.has_news |= config.script && inputs[i].batch && inputs[i].batch->is_news();
+    pass.files += inputs[i].batch ? inputs[i].batch->info().files : 0;
+    pass.has_news |= config.script && inputs[i].batch && inputs[i].batch->info().is_news;
   }
   pass.read = ReadResult::Of(std::move(totals)).total;
   pass.has_news |= pass.read.rows + pass.read.bad_records > 0;

@@ -1,25 +1,46 @@
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <optional>
 
-#include "pipeline/config/config.h"
-#include "pipeline/run/tally.h"
+#include "pipeline/run/run_state.h"
 
 namespace lakefeed {
 
-class Monitor;
+class Session;
 
-struct RunOptions {
-  bool once = false;
-  std::optional<int64_t> batches_max;
-  std::function<void(const CommitNotice&)> on_commit;
-  Monitor* monitor = nullptr;
+// One run of a pipeline, as a series of steps. It never waits between batches or after a failure: each step says when
+// the next is due, and a Supervisor does the waiting. Within a step, a request may still wait for its retries.
+//
+// Whatever a step throws, each input row is in the target at most once, and a later run loads the rest.
+// One thread at a time, but for monitor() and waker().
+class Pipeline {
+ public:
+  // Reads nothing yet. The pipeline takes a copy of `runtime`, with a retry counter of its own.
+  Pipeline(PipelineConfig config, RunOptions options, Runtime runtime);
+  ~Pipeline();
+
+  // Opens the target and sources if need be, and loads at most one batch, with so many threads and so much memory.
+  // Gives nothing once the input is drained (with `once`) or a stop has been requested. Without `once`, a transient
+  // failure is not thrown, and the next step opens everything anew.
+  std::optional<Due> Step(int threads, int64_t memory_bytes);
+
+  const PipelineConfig& config() const { return config_; }
+  const RunOptions& options() const { return run_.options; }
+  // What the run has committed so far.
+  const Tally& total() const { return run_.total; }
+  const Monitor& monitor() const { return run_.monitor; }
+  // Is woken when a source reports new input.
+  Waker& waker() { return run_.waker; }
+
+ private:
+  std::optional<Due> StepSession();
+
+  PipelineConfig config_;
+  Runtime runtime_;
+  RunState run_;
+  std::unique_ptr<Session> session_;  // null before the first step, and after a failure
+  bool is_waiting_out_ = false;       // the last step failed
 };
-
-// Plans, writes and commits batches until the input is drained (with `once`) or a stop is requested. Without `once`
-// it waits out whatever is unavailable. Whatever it throws, each input row is in the target at most once, and a later
-// run loads the rest.
-Tally RunPipeline(const PipelineConfig& config, const RunOptions& options, const Runtime& runtime);
 
 }  // namespace lakefeed

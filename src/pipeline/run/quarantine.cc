@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "pipeline/run/open_source.h"
+#include "source/source_kind.h"
 #include "storage/byte_stream.h"
 
 namespace lakefeed {

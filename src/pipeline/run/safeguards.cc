@@ -1,10 +1,11 @@
 #include "pipeline/run/safeguards.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "pipeline/run/open_source.h"
-#include "source/files/file_source.h"
+#include "source/source_kind.h"
 
 namespace lakefeed {
 namespace {
@@ -12,14 +13,15 @@ namespace {
 // A folder may be shared between pipelines by `pattern`, or emptied by `after_load`.
 bool HasLoadedSomeOf(const SourceConfig& source, const SourceState& theirs, ProgressStore& progress,
                      const Runtime& runtime) {
-  if (theirs.identity != SourceIdentity(source) || !HasCursor(theirs)) return false;
-  if (!IsFileCursor(theirs.cursor)) return true;
-  const auto fresh = OpenFileSource(source, SourceMode::kPreview, progress, runtime);
-  const auto resumed = OpenFileSource(source, SourceMode::kPreview, progress, runtime);
-  resumed->Resume(theirs);
+  if (theirs.identity != SourceIdentity(source) || !theirs.has_position()) return false;
+  const auto kind = std::ranges::find(SourceKinds(), theirs.kind, &SourceKind::name);
+  if (kind == SourceKinds().end() || !kind->is_shared_in_parts) return true;
+  const auto fresh = kind->open(source, {SourceMode::kPreview, progress, runtime});
+  const auto resumed = kind->open(source, {SourceMode::kPreview, progress, runtime});
+  resumed->Open(&theirs);
   // In this order, a file that arrives meanwhile hides nothing.
-  const int64_t bytes_left = resumed->MeasureBacklog().bytes;
-  return bytes_left < fresh->MeasureBacklog().bytes;
+  const int64_t bytes_left = resumed->backlog(Freshness::kMeasured).bytes;
+  return bytes_left < fresh->backlog(Freshness::kMeasured).bytes;
 }
 
 // The source of ours that the other pipeline has loaded from, if any.
@@ -27,7 +29,7 @@ const SourceConfig* SourceSharedWith(const std::string& name, const PipelineConf
   TargetConfig theirs = config.target;
   theirs.state_path.reset();
   const auto target = OpenTarget(theirs, name, runtime);
-  const auto marker = target->marker();
+  const auto marker = target->view().marker();
   if (!marker) return nullptr;
   ProgressStore progress(target->OpenProgress(false));
   for (const SourceState& stored : progress.Load(*marker).sources) {
@@ -71,7 +73,9 @@ void RequireSameMode(const PipelineConfig& config, const State& state) {
 }
 
 std::optional<std::string> FindForeignRows(TargetProgress& progress) {
-  const auto [rows, in_others_files, may_be_mixed] = progress.target().CountRows();
+  TargetTable* const table = progress.target().as_table();
+  if (table == nullptr) return std::nullopt;
+  const auto [rows, in_others_files, may_be_mixed] = table->CountRows();
   if (in_others_files > 0)
     return fmt::format("another engine or pipeline wrote the files of {}, out of {}", CountOf(in_others_files, "row"),
                        FormatCount(rows));

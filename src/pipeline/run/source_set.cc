@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "pipeline/run/monitor.h"
-#include "pipeline/run/open_source.h"
 #include "pipeline/run/safeguards.h"
+#include "source/source_kind.h"
 #include "source/split_workers.h"
 
 namespace lakefeed {
@@ -22,12 +22,21 @@ constexpr BatchLimits kEverything = {.bytes_max = INT64_MAX / 64, .files_max = I
                             SourceIdentity(source)));
 }
 
-bool HasInput(const Input& input) { return input.batch && (input.batch->is_news() || !input.batch->splits().empty()); }
+InputRelease* ReleaseOf(const std::unique_ptr<Source>& source) { return source ? source->release() : nullptr; }
+
+bool HasInput(const Input& input) {
+  return input.batch && (input.batch->info().is_news || !input.batch->info().splits.empty());
+}
 
 }  // namespace
 
-SourceSet::SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& runtime, Monitor* monitor)
-    : progress_(progress), mode_(mode), runtime_(runtime), monitor_(monitor), replaces_(progress.is_refreshing()) {
+SourceSet::SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& runtime, Monitor* monitor, Waker* waker)
+    : progress_(progress),
+      mode_(mode),
+      runtime_(runtime),
+      monitor_(monitor),
+      waker_(waker),
+      replaces_(progress.is_refreshing()) {
   const PipelineConfig& config = progress.config();
   progress.Open(mode);
   std::vector<SourceConfig> sources = config.sources;
@@ -36,14 +45,14 @@ SourceSet::SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& r
   const std::vector<std::optional<size_t>> matches = MatchSources(sources, stored);
   for (size_t i = 0; i < sources.size(); ++i) {
     Slot& slot = slots_.emplace_back(std::move(sources[i]), matches[i].transform([&](size_t j) { return stored[j]; }));
-    if (!progress.target().location().empty()) slot.config.excluded.push_back(progress.target().location());
+    if (!progress.view().location().empty()) slot.config.excluded.push_back(progress.view().location());
     if (slot.stored && slot.stored->counts.contains(kFailuresCount))
       slot.failures = slot.stored->counts[kFailuresCount];
     RequireSamePlace(slot);
   }
   for (size_t j = 0; j < stored.size(); ++j) {
     if (std::ranges::contains(matches, j)) continue;
-    if (HasCursor(stored[j])) dropped_.push_back(stored[j].name);
+    if (stored[j].has_position()) dropped_.push_back(stored[j].name);
     Warn(
         "the source '{}' ({}) is no longer in the pipeline, so the next commit drops its cursor; if it is added again, "
         "it begins at its `start`",
@@ -78,7 +87,7 @@ void SourceSet::RequireNoLosses() {
   for (const std::string& name : dropped_)
     losses.push_back(fmt::format("the source '{}' is no longer in the pipeline", name));
   for (const Slot& slot : slots_) {
-    if (!slot.source || !slot.stored || !HasCursor(*slot.stored) || slot.config.use.is_lookup) continue;
+    if (!slot.source || !slot.stored || !slot.stored->has_position() || slot.config.use.is_lookup) continue;
     if (const auto gone = slot.source->FindGoneInput())
       losses.push_back(fmt::format("the source '{}' gave {}", slot.config.Label(), *gone));
   }
@@ -107,14 +116,11 @@ void SourceSet::RequireSamePlace(const Slot& slot) const {
 
 bool SourceSet::Open(Slot& slot) {
   const SourceState* const stored = slot.stored ? &*slot.stored : nullptr;
-  auto source = OpenSource(slot.config, stored, mode_, progress_.store(), runtime_);
+  auto source = OpenSource(slot.config, stored, {mode_, progress_.store(), runtime_, waker_});
   bool must_store = false;
   try {
-    if (stored != nullptr && (HasCursor(*stored) || slot.config.use.is_lookup)) {
-      source->Resume(*stored);
-    } else {
-      must_store = source->Start();
-    }
+    const bool resumes = stored != nullptr && (stored->has_position() || slot.config.use.is_lookup);
+    must_store = source->Open(resumes ? stored : nullptr);
   } catch (const DamagedFile& damage) {
     progress_.ThrowDamaged(damage);
   }
@@ -136,7 +142,7 @@ void SourceSet::StoreStart() {
   progress_.StoreStart([&](Attempt attempt) {
     std::vector<SourceState> states;
     for (Slot& slot : slots_) {
-      const bool is_new = slot.source && !(slot.stored && HasCursor(*slot.stored));
+      const bool is_new = slot.source && !(slot.stored && slot.stored->has_position());
       states.push_back(Finish(slot, is_new ? std::optional(slot.source->Stage(attempt)) : std::nullopt));
       slot.stored = states.back();
     }
@@ -163,35 +169,36 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
     }
     slot.failure = error.what();
     // An empty place may yet become a table.
-    if (!slot.stored || !HasCursor(*slot.stored)) slot.source.reset();
+    if (!slot.stored || !slot.stored->has_position()) slot.source.reset();
   }
 }
 
 void SourceSet::ReportBacklogs() const {
   for (size_t i = 0; monitor_ != nullptr && i < slots_.size(); ++i) {
-    if (slots_[i].source && slots_[i].failure.empty()) monitor_->OnBacklog(i, slots_[i].source->backlog());
+    if (slots_[i].source && slots_[i].failure.empty())
+      monitor_->OnBacklog(i, slots_[i].source->backlog(Freshness::kAsLastSeen));
   }
 }
 
 Schema SourceSet::TargetColumns() const {
   const PipelineConfig& config = progress_.config();
   if (config.script) return {};
-  Schema hints = config.target.columns.value_or(progress_.target().InputSchema());
+  Schema hints = config.target.columns.value_or(progress_.view().InputSchema());
   // A row that deletes needs only its key.
   for (Field& column : hints.fields) column.nullable |= config.target.upserts();
   return hints;
 }
 
 std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
-  if (!progress_.config().script) return slot.source->Plan(limits, TargetColumns());
+  if (!progress_.config().script) return slot.source->Plan({.limits = limits, .target_columns = TargetColumns()});
   for (;;) {
-    auto batch = slot.source->Plan(limits, {});
-    if (!batch || batch->splits().empty() || !batch->schema().fields.empty()) return batch;
+    auto batch = slot.source->Plan({.limits = limits});
+    if (!batch || batch->info().splits.empty() || !batch->info().schema.fields.empty()) return batch;
     // SQL cannot take files that show no column, so they are passed if they prove empty.
     const ReadResult read = ReadUntilSchemaFits(*batch, runtime_);
-    if (!batch->schema().fields.empty()) return batch;
+    if (!batch->info().schema.fields.empty()) return batch;
     if (read.total.rows + read.total.bad_records > 0) ThrowNoColumns(slot.config);
-    batch->Fold(read.reports);
+    Fold(*batch, read.reports);
     batch->Accept();
   }
 }
@@ -206,8 +213,8 @@ std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_id
 std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& saved_plans) {
   Inputs inputs;
   for (Slot& slot : slots_) {
-    auto batch =
-        slot.source ? slot.source->Replan(Json::parse(saved_plans.at(inputs.size())), TargetColumns()) : nullptr;
+    const Json saved = Json::parse(saved_plans.at(inputs.size()));
+    auto batch = slot.source ? slot.source->Plan({PlanRequest::What::kSaved, {}, TargetColumns(), &saved}) : nullptr;
     if (!batch) return std::nullopt;
     inputs.emplace_back(&slot.config, std::move(batch), slot.stored ? &*slot.stored : nullptr);
   }
@@ -221,13 +228,13 @@ Inputs SourceSet::PlanAll() {
     RequireNoLosses();
   for (Slot& slot : slots_) {
     // What was there at the first run is input too.
-    slot.config.start.latest = false;
-    slot.config.table.start = TableStart::kSnapshot;
-    slot.source = OpenSource(slot.config, slot.stored ? &*slot.stored : nullptr, mode_, progress_.store(), runtime_);
-    slot.source->Start();
+    slot.config.StartAtLatest(false);
+    slot.source =
+        OpenSource(slot.config, slot.stored ? &*slot.stored : nullptr, {mode_, progress_.store(), runtime_, waker_});
+    slot.source->Open(nullptr);
   }
   Inputs inputs = PlanNew(kEverything, true).value_or(Inputs());
-  if (progress_.is_refreshing() && progress_.target().version() >= 0 && std::ranges::none_of(inputs, HasInput)) {
+  if (progress_.is_refreshing() && progress_.view().version() >= 0 && std::ranges::none_of(inputs, HasInput)) {
     throw Error(ErrorKind::kConfig, "the sources hold nothing, so a full refresh would empty {}; correct their paths",
                 progress_.config().target.Describe());
   }
@@ -254,8 +261,9 @@ std::optional<Inputs> SourceSet::PlanNew(const BatchLimits& limits, bool even_if
     Slot& slot = slots_[i];
     Resolving(slot, [&] {
       if (!makes_batch || (inputs[i].batch && !slot.config.use.has_sql)) return;
-      auto batch = inputs[i].batch ? std::move(inputs[i].batch) : slot.source->Idle();
-      if (batch->schema().fields.empty() && slot.config.use.has_sql) ThrowNoColumns(slot.config);
+      auto batch =
+          inputs[i].batch ? std::move(inputs[i].batch) : slot.source->Plan({.what = PlanRequest::What::kEmpty});
+      if (batch->info().schema.fields.empty() && slot.config.use.has_sql) ThrowNoColumns(slot.config);
       inputs[i].batch = std::move(batch);
     });
     if (slot.failure.empty() || (!makes_batch && has_planned_)) continue;
@@ -267,7 +275,7 @@ std::optional<Inputs> SourceSet::PlanNew(const BatchLimits& limits, bool even_if
   // A job that shares its progress stores a start only if no batch does, since that may take a commit.
   const auto has_unstored_start = [](const Slot& slot) {
     return slot.source && slot.config.table.start == TableStart::kAtVersion &&
-           !(slot.stored && HasCursor(*slot.stored));
+           !(slot.stored && slot.stored->has_position());
   };
   if (!makes_batch && mode_ != SourceMode::kPreview && progress_.config().shared_progress &&
       std::ranges::any_of(slots_, has_unstored_start))
@@ -303,33 +311,29 @@ void SourceSet::Accept(Inputs& inputs, bool was_committed) {
 }
 
 bool SourceSet::holds_input() const {
-  return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.source && slot.source->holds_input(); });
+  return std::ranges::any_of(slots_, [](const Slot& slot) {
+    return ReleaseOf(slot.source) != nullptr && ReleaseOf(slot.source)->holds_input();
+  });
 }
 
 void SourceSet::Release() {
   for (Slot& slot : slots_) {
-    if (slot.source) slot.source->Release();
+    if (InputRelease* const release = ReleaseOf(slot.source)) release->Release();
   }
 }
 
 Backlog SourceSet::backlog() const {
   Backlog backlog;
   for (const Slot& slot : slots_) {
-    if (slot.source && slot.failure.empty()) backlog.Add(slot.source->backlog());
+    if (slot.source && slot.failure.empty()) backlog.Add(slot.source->backlog(Freshness::kAsLastSeen));
   }
   return backlog;
 }
 
 Backlog SourceSet::MeasureBacklog() {
   Backlog backlog;
-  for (Slot& slot : slots_) Resolving(slot, [&] { backlog.Add(slot.source->MeasureBacklog()); });
+  for (Slot& slot : slots_) Resolving(slot, [&] { backlog.Add(slot.source->backlog(Freshness::kMeasured)); });
   return backlog;
-}
-
-int64_t SourceSet::pause_ms() const {
-  int64_t pause_ms = 0;
-  for (const Slot& slot : slots_) pause_ms += slot.source ? slot.source->pause_ms() : 0;
-  return pause_ms;
 }
 
 }  // namespace lakefeed

@@ -9,6 +9,7 @@
 namespace lakefeed {
 
 class Monitor;
+class Waker;
 
 // What one source gives to a batch.
 struct Input {
@@ -22,14 +23,15 @@ using Inputs = std::vector<Input>;
 // A pipeline's sources, which move together. One thread at a time.
 class SourceSet {
  public:
-  // Readies the feed, and opens each source where its state left it. In a preview, writes nothing. The arguments
+  // Opens the progress, and opens each source where its state left it. In a preview, writes nothing. The arguments
   // must outlive it.
-  SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& runtime, Monitor* monitor = nullptr);
+  SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& runtime, Monitor* monitor = nullptr,
+            Waker* waker = nullptr);
 
   // The next batch, which lasts until the next call. May first commit where a late source starts.
   // Nothing if no source has anything new, unless `even_if_idle`.
   std::optional<Inputs> Plan(const BatchLimits& limits, bool even_if_idle);
-  // The same for a batch that another process has pinned. Nothing if a source can no longer give its part.
+  // The same for a batch that another process has saved as plans. Nothing if a source can no longer give its part.
   std::optional<Inputs> Replan(const std::vector<std::string>& saved_plans);
   // Whether that batch is all the input, to take the place of the target's rows.
   bool replaces() const { return replaces_; }
@@ -45,7 +47,6 @@ class SourceSet {
 
   Backlog backlog() const;
   Backlog MeasureBacklog();
-  int64_t pause_ms() const;
 
  private:
   struct Slot {
@@ -78,6 +79,7 @@ class SourceSet {
   const SourceMode mode_;
   const Runtime& runtime_;
   Monitor* const monitor_;
+  Waker* const waker_;
   std::vector<Slot> slots_;
   std::vector<SourceState> staged_;
   std::vector<std::string> dropped_;  // the names of stored sources that the pipeline no longer has

@@ -85,14 +85,13 @@ class SqlPass {
         return std::nullopt;
       // With arrivals, the line that DuckDB quotes is not the user's.
       const bool is_rewritten = config_.target.upserts() && error.kind() != ErrorKind::kConfig;
-      throw SqlError(error.kind(), "{}{}", is_rewritten ? error.WithoutQuotedLine().c_str() : error.what(),
-                     AdviceOn(error).c_str());
+      throw error.Reworded((is_rewritten ? error.WithoutQuotedLine() : error.what()) + AdviceOn(error));
     }
     std::vector<ReadResult> reads(inputs_.size());
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (files_[i]) reads[i] = files_[i]->Finish();
       if (files_[i] || !inputs_[i].batch) continue;
-      for (const Split& split : inputs_[i].batch->splits()) reads[i].total.bytes += split.bytes;
+      for (const Split& split : inputs_[i].batch->info().splits) reads[i].total.bytes += split.bytes;
       output_.progress(reads[i].total.bytes);
     }
     if (Revise()) return std::nullopt;
@@ -107,7 +106,7 @@ class SqlPass {
     try {
       return engine.ObstacleToSplitting(AddTables(engine).Sql(), {"", inputs_[input].config->name});
     } catch (const SqlError& error) {
-      throw SqlError(error.kind(), "{}{}", error.what(), AdviceOn(error).c_str());
+      throw error.Reworded(error.what() + AdviceOn(error));
     }
   }
 
@@ -115,7 +114,7 @@ class SqlPass {
   void Query() {
     const bool upserts = config_.target.upserts();
     // The rest is for the files being read and written.
-    SqlEngine engine({runtime_.MemoryBudget() / 8 * (upserts ? 4 : 5), output_.threads, config_.narrows_hugeints},
+    SqlEngine engine({runtime_.MemoryBudget() / 8 * (upserts ? 4 : 5), output_.threads, config_.hugeint_type},
                      runtime_);
     SqlTables tables = AddTables(engine);
     const ArrivalScript::Query query = upserts ? tables.PrepareWithArrivals() : ArrivalScript::Query{tables.Sql()};
@@ -147,7 +146,9 @@ class SqlPass {
   Type WithoutVariablesInNames(const Type& schema) const {
     Type named{schema.kind, schema.precision, schema.scale};
     for (Field column : schema.fields) {
-      const auto has_it = [&](const Input& input) { return input.batch && input.batch->schema().Named(column.name); };
+      const auto has_it = [&](const Input& input) {
+        return input.batch && input.batch->info().schema.Named(column.name);
+      };
       if (std::ranges::none_of(inputs_, has_it)) column.name = RestoreVariables(column.name, config_.sql_variables);
       column.type = WithoutVariablesInNames(column.type);
       named.Add(std::move(column));
@@ -165,8 +166,8 @@ class SqlPass {
 
   Relation NewRowsOf(size_t index) {
     const SourceBatch& batch = *inputs_[index].batch;
-    if (auto rows = batch.NewRows()) return std::move(*rows);
-    const auto rescued = uses_rescued() ? std::nullopt : batch.schema().Named(kRescuedColumn);
+    if (auto rows = batch.Rows(WhichRows::kNew)) return std::move(*rows);
+    const auto rescued = uses_rescued() ? std::nullopt : batch.info().schema.Named(kRescuedColumn);
     const auto watch = [this, rescued](const RowBatch& rows) {
       if (rescued) rescues_.ObserveInput(ChildOf(rows, *rescued));
     };
@@ -175,16 +176,17 @@ class SqlPass {
     };
     if (!files_[index])
       files_[index] = std::make_unique<SplitRelation>(
-          batch.schema(), batch.splits(), [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
+          batch.info().schema, batch.info().splits,
+          [&batch](ReadSink sink) { return batch.NewReader(std::move(sink)); },
           ReadSink{watch, kInputBatchBytes, set_aside, output_.progress}, runtime_);
     Relation relation = files_[index]->relation(kFirstNewSplit, config_.target.upserts());
-    relation.hidden = batch.hidden();
+    relation.hidden = batch.info().hidden;
     return relation;
   }
 
   // SQL that names the column has taken charge of it, unless it may mean another source's, or the target drops it.
   bool uses_rescued() const {
-    const auto is_files = [](const Input& input) { return input.batch && !input.batch->NewRows(); };
+    const auto is_files = [](const Input& input) { return input.batch && !input.batch->Rows(WhichRows::kNew); };
     return config_.script->Uses(std::string(kRescuedColumn)) && std::ranges::count_if(inputs_, is_files) == 1 &&
            (!config_.target.columns || config_.target.columns->Named(kRescuedColumn));
   }
@@ -193,7 +195,7 @@ class SqlPass {
     bool has_revised = false;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const std::vector<std::string> findings = files_[i] ? files_[i]->findings() : std::vector<std::string>();
-      if (!findings.empty()) inputs_[i].batch->Revise(findings);
+      if (!findings.empty()) inputs_[i].batch->inference()->Revise(findings);
       has_revised |= !findings.empty();
     }
     return has_revised;
@@ -201,7 +203,9 @@ class SqlPass {
 
   bool RefuseMisfits() {
     bool has_changed = false;
-    for (const Input& input : inputs_) has_changed |= !uses_rescued() && input.batch && input.batch->RefuseMisfits();
+    for (const Input& input : inputs_)
+      has_changed |= !uses_rescued() && input.batch && input.batch->inference() != nullptr &&
+                     input.batch->inference()->RefuseMisfits();
     return has_changed;
   }
 
@@ -210,9 +214,9 @@ class SqlPass {
     bool has_changed = false;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (!files_[i]) continue;
-      const Schema before = inputs_[i].batch->schema();
+      const Schema before = inputs_[i].batch->info().schema;
       ReadUntilSchemaFits(*inputs_[i].batch, runtime_);
-      has_changed |= inputs_[i].batch->schema() != before;
+      has_changed |= inputs_[i].batch->info().schema != before;
     }
     return has_changed;
   }
@@ -220,7 +224,7 @@ class SqlPass {
   std::string AdviceOn(const SqlError& error) const {
     if (error.kind() == ErrorKind::kUnavailable)
       return "\nRaise --memory, make room in TMPDIR, or lower --threads or the batch's `max_bytes`.";
-    if (!std::string_view(error.what()).contains("Binder Error")) return "";
+    if (error.cause() != SqlError::Cause::kUnboundName) return "";
     for (const Input& input : inputs_) {
       if (!input.batch && (input.stored == nullptr || input.stored->schema.fields.empty()))
         return fmt::format("\nThe source '{}' has never been read, so its columns are unknown.", input.config->Label());

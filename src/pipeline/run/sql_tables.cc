@@ -3,35 +3,15 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "source/files/file_reader.h"
-#include "source/files/file_source.h"
-#include "source/table/table_changes.h"
+#include "source/source_kind.h"
+#include "table/history.h"
+#include "table/scan.h"
 
 namespace lakefeed {
 namespace {
 
 // No table gives ids as high.
 constexpr int kFirstUnwrittenId = 2'000'000'100;
-
-// What a source would offer beside its stored columns.
-Relation StandIn(const Input& input, Schema schema, bool has_changes) {
-  const size_t usual = schema.fields.size();
-  const bool is_files = input.stored != nullptr && IsFileCursor(input.stored->cursor);
-  const auto offer = [&](std::string_view name, TypeKind kind) {
-    if (!schema.Named(name)) schema.fields.push_back({std::string(name), {kind}});
-  };
-  if (is_files) schema = WithFileColumns(std::move(schema), *input.config);
-  if (is_files) offer(kRescuedColumn, TypeKind::kString);
-  if (!is_files && has_changes) {
-    offer(kChangeTypeColumn, TypeKind::kString);
-    offer(kCommitVersionColumn, TypeKind::kInt64);
-  }
-  Relation relation = EmptyRelation(schema);
-  for (size_t i = usual; i < schema.fields.size(); ++i) relation.hidden.push_back(schema.fields[i].name);
-  if (!has_changes && input.config->table.changes == Changes::kEmit)
-    std::erase_if(relation.schema.fields, [](const Field& column) { return column.name == kChangeTypeColumn; });
-  return relation;
-}
 
 }  // namespace
 
@@ -73,10 +53,12 @@ void SqlTables::AddOfSource(size_t index, Rows rows, Relation relation) {
 void SqlTables::AddSource(size_t index, const Input& input, const Relation& new_rows) {
   const std::string name = FoldCase(input.config->name);
   if (!input.config->use.is_lookup) AddOfSource(index, Rows::kNew, new_rows);
-  if (script_.Reads({"previous", name})) AddOfSource(index, Rows::kPrevious, input.batch->RowsBefore());
+  if (script_.Reads({"previous", name}))
+    AddOfSource(index, Rows::kPrevious, input.batch->Rows(WhichRows::kBefore).value_or(Relation()));
   if (!script_.Reads({"snapshot", name})) return;
-  auto whole = input.batch->RowsAfter();
-  AddOfSource(index, Rows::kSnapshot, whole ? std::move(*whole) : BothOf(input.batch->RowsBefore(), new_rows));
+  auto whole = input.batch->Rows(WhichRows::kAfter);
+  AddOfSource(index, Rows::kSnapshot,
+              whole ? std::move(*whole) : BothOf(input.batch->Rows(WhichRows::kBefore).value_or(Relation()), new_rows));
 }
 
 void SqlTables::AddFailedSource(size_t index, const Inputs& all) {
@@ -85,21 +67,25 @@ void SqlTables::AddFailedSource(size_t index, const Inputs& all) {
   // One that was never read is taken to be like the others, if they are united. In a join, a guess would add columns.
   const auto other = std::ranges::find_if(all, [](const Input& each) { return each.batch != nullptr; });
   if (schema.fields.empty() && other != all.end() && !script_.Names("join")) {
-    schema = other->batch->schema();
-    const std::vector<std::string> hidden = other->batch->hidden();
+    schema = other->batch->info().schema;
+    const std::vector<std::string> hidden = other->batch->info().hidden;
     std::erase_if(schema.fields, [&](const Field& column) { return std::ranges::contains(hidden, column.name); });
   }
   if (schema.fields.empty()) return;
   const std::string name = FoldCase(input.config->name);
-  AddOfSource(index, Rows::kNew, StandIn(input, schema, true));
-  if (script_.Reads({"previous", name})) AddOfSource(index, Rows::kPrevious, StandIn(input, schema, false));
-  if (script_.Reads({"snapshot", name})) AddOfSource(index, Rows::kSnapshot, StandIn(input, schema, false));
+  const auto stand_in = [&](WhichRows which) { return StandInFor(*input.config, input.stored, schema, which); };
+  AddOfSource(index, Rows::kNew, stand_in(WhichRows::kNew));
+  if (script_.Reads({"previous", name})) AddOfSource(index, Rows::kPrevious, stand_in(WhichRows::kBefore));
+  if (script_.Reads({"snapshot", name})) AddOfSource(index, Rows::kSnapshot, stand_in(WhichRows::kAfter));
 }
 
 void SqlTables::AddTarget(Target& target, const TargetConfig& config, bool is_emptied) {
   const SqlName name{"previous", "target"};
   if (!script_.Reads(name)) return;
-  const auto stored = target.Read();
+  if (target.as_table() == nullptr)
+    throw Error(ErrorKind::kConfig,
+                "previous.target needs a table as the target, since plain files show their rows late");
+  const auto stored = target.as_table()->Read();
   if (!stored && !config.columns) {
     throw Error(ErrorKind::kConfig,
                 "the SQL reads previous.target, and {} does not exist yet; declare the target's `columns`",

@@ -23,7 +23,16 @@ TargetProgress::TargetProgress(const PipelineConfig& config, const Runtime& runt
   RememberHome();
   // Before anything is recovered, which would stop a run that has taken over.
   const std::optional<Attempt> last = commits_.last;
-  if (last && !IsInDoubt(target_->marker().value_or(Attempt()))) RequireMarker(*last);
+  if (last && !IsInDoubt(view().marker().value_or(Attempt()))) RequireMarker(*last);
+}
+
+bool TargetProgress::must_create_target() const {
+  return target_->as_table() != nullptr && target_->as_table()->must_be_created();
+}
+
+std::optional<int64_t> TargetProgress::rows_in_open_files() const {
+  const RollingFiles* const files = target_->as_files();
+  return files == nullptr ? std::nullopt : std::optional(files->rows_in_open_files());
 }
 
 bool TargetProgress::IsInDoubt(Attempt attempt) const { return std::ranges::contains(commits_.in_doubt, attempt); }
@@ -35,7 +44,7 @@ void TargetProgress::Adopt(State state) {
 }
 
 void TargetProgress::ThrowSuperseded() const {
-  if (const Attempt stored = target_->marker().value_or(Attempt()); IsInDoubt(stored)) {
+  if (const Attempt stored = view().marker().value_or(Attempt()); IsInDoubt(stored)) {
     throw Error(ErrorKind::kUnavailable, "the commit of batch {} to {} has landed late; try again later", stored.batch,
                 config_.target.Describe());
   }
@@ -47,16 +56,16 @@ void TargetProgress::ThrowSuperseded() const {
 void TargetProgress::ClaimProgressFolder() { store_ = ProgressStore(target_->OpenProgress(true)); }
 
 void TargetProgress::CreateTarget(const Schema& schema) {
-  target_->Create(schema);
+  target_->as_table()->Create(schema);
   RememberHome();
-  if (target_->marker()) ThrowSuperseded();
+  if (view().marker()) ThrowSuperseded();
   const auto holds_it = [&](const SourceConfig& source) {
-    return !source.path.empty() && source.path.Resolved().Contains(target_->location().Resolved());
+    return !source.path.empty() && source.path.Resolved().Contains(view().location().Resolved());
   };
   if (config_.target.path.empty() && std::ranges::any_of(config_.sources, holds_it)) {
     throw Error(ErrorKind::kConfig,
                 "the catalog has put the new table at {}, inside the source; run again, which leaves it out",
-                target_->location().ToString());
+                view().location().ToString());
   }
   if (store_.has_place()) return;
   ClaimProgressFolder();
@@ -69,8 +78,8 @@ void TargetProgress::LoadState() {
   const Attempt newest = store_.NewestAttempt();
   target_->Refresh();
   // With no marker, the first batch's state is only an attempt, unless the table has its files.
-  const bool first_was_committed = !target_->marker() && newest.batch == 1 && target_->HasRows(newest);
-  const std::optional<Attempt> stored = target_->marker();
+  const bool first_was_committed = !view().marker() && newest.batch == 1 && target_->HasRows(newest);
+  const std::optional<Attempt> stored = view().marker();
   if (newest.batch > stored.value_or(Attempt()).batch + 1 || (first_was_committed && !stored)) {
     throw Error(ErrorKind::kData,
                 "the pipeline '{}' had reached batch {}, but {} {}: its log was replaced, cut back or cleaned of the "
@@ -90,9 +99,9 @@ void TargetProgress::LoadState() {
 
 void TargetProgress::ThrowDamaged(const DamagedFile& damage) const {
   // A run that is ahead of us removes the states that it has left behind.
-  const std::optional<Attempt> before = target_->marker();
+  const std::optional<Attempt> before = view().marker();
   target_->Refresh();
-  if (target_->marker() != before) ThrowSuperseded();
+  if (view().marker() != before) ThrowSuperseded();
   throw Error(ErrorKind::kData,
               "cannot tell what the pipeline '{}' has loaded: {}. Restore that object, or run `lakefeed reset` with "
               "--rewind (loads everything again) or --skip-existing (takes all present files as loaded)",
@@ -102,39 +111,39 @@ void TargetProgress::ThrowDamaged(const DamagedFile& damage) const {
 void TargetProgress::ThrowIfSuperseded() {
   try {
     target_->Refresh();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    RethrowIfBug(error);
     return;
   }
-  const Attempt stored = target_->marker().value_or(Attempt());
+  const Attempt stored = view().marker().value_or(Attempt());
   if (stored.batch > state_.attempt.batch && !IsInDoubt(stored)) ThrowSuperseded();
 }
 
 void TargetProgress::RememberHome() {
-  if (home_.empty() && config_.target.has_catalog() && target_->version() >= 0) home_ = target_->location();
+  if (home_.empty() && config_.target.has_catalog() && view().version() >= 0) home_ = view().location();
 }
 
-bool TargetProgress::HasMoved() const {
-  return !home_.empty() && target_->version() >= 0 && target_->location() != home_;
-}
+bool TargetProgress::HasMoved() const { return !home_.empty() && view().version() >= 0 && view().location() != home_; }
 
 // `lakefeed relocate` has brought the progress along, but an engine that only sets the location has not.
 void TargetProgress::Follow() {
   if (!HasMoved()) return;
-  if (marker() && target_->marker() == marker()) {
+  if (marker() && view().marker() == marker()) {
     const ProgressStore there(target_->OpenProgress(true));
     if (!there.HasWhole(state_.attempt)) {
       for (const ObjectInfo& object : store_.ListToCarry(state_.attempt))
         CopyObject(store_.attachments(), object, there.attachments(), object.key);
     }
   }
-  throw TargetMoved(config_.target.Describe(), target_->location());
+  throw TargetMoved(config_.target.Describe(), view().location());
 }
 
 void TargetProgress::ThrowIfMoved() {
   if (!config_.target.has_catalog()) return;
   try {
     target_->Refresh();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    RethrowIfBug(error);
     return;
   }
   Follow();
@@ -146,8 +155,8 @@ void TargetProgress::RequireStillCommitted() {
 }
 
 void TargetProgress::RequireMarker(Attempt expected) const {
-  const Attempt stored = target_->marker().value_or(Attempt());
-  if (target_->version() < 0 && expected.batch > 0) {
+  const Attempt stored = view().marker().value_or(Attempt());
+  if (view().version() < 0 && expected.batch > 0) {
     throw Error(ErrorKind::kData,
                 "the table {} was dropped, renamed or deleted after batch {}; bring it back, or correct the target",
                 config_.target.Describe(), expected.batch);
@@ -164,7 +173,11 @@ void TargetProgress::RequireMarker(Attempt expected) const {
 
 void TargetProgress::RequireStillCommittedAsRead() {
   RequireMarker(marker().value_or(Attempt()));
-  if (const auto undone = target_->FindUndoneCommit(state_.base_version)) {
+  // Plain files that are published are their readers' to change.
+  TargetTable* const table = target_->as_table();
+  if (const auto undone = table == nullptr
+                              ? std::nullopt
+                              : table->table().markers().FindUndoneCommit(config_.name, state_.base_version)) {
     throw Error(ErrorKind::kData,
                 "{} lacks rows that the pipeline '{}' had loaded: {}. Restore a version that has them, or run "
                 "`lakefeed reset` with --accept-target (goes on without them) or --rewind (loads everything again)",
@@ -215,14 +228,14 @@ Attempt TargetProgress::NewAttempt() const {
 
 void TargetProgress::Save(State& next) {
   commits_.in_doubt.push_back(next.attempt);
-  next.base_version = target_->version();
+  next.base_version = view().version();
   next.written_ms = runtime_.clock->NowMs();
   if (!store_.Save(next)) ThrowSuperseded();
 }
 
 CommitOutcome TargetProgress::Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files) {
   target_->Refresh();
-  if (target_->marker() != marker()) return CommitOutcome::kLost;
+  if (view().marker() != marker()) return CommitOutcome::kLost;
   if (HasMoved()) return CommitOutcome::kOutdated;
   const CommitProperties properties =
       config_.shared_progress ? config_.shared_progress->PropertiesFor(*target_, next) : CommitProperties();
@@ -234,7 +247,7 @@ CommitOutcome TargetProgress::Commit(State next, AttemptWriter& writer, const st
 }
 
 void TargetProgress::CommitAlone(State next, bool accepts_history) {
-  const std::optional<Attempt> expected = target_->marker();
+  const std::optional<Attempt> expected = view().marker();
   Save(next);
   for (int plans = 0; plans < kOutdatedPlansMax; ++plans) {
     Follow();

@@ -23,12 +23,17 @@ struct CommitsInDoubt {
 // A pipeline's target and stored progress, kept in step. One thread at a time.
 class TargetProgress {
  public:
-  // Reads the target, and writes nothing. The arguments must outlive it. With a trail, which it keeps up, throws as
-  // RequireStillCommitted unless the target is where that has led.
+  // Reads the target, and writes nothing. The arguments must outlive it. With `commits`, which it keeps up to date,
+  // throws as RequireStillCommitted unless the target is where those have led.
   TargetProgress(const PipelineConfig& config, const Runtime& runtime, CommitsInDoubt* commits = nullptr);
 
   const PipelineConfig& config() const { return config_; }
   Target& target() const { return *target_; }
+  const TargetView& view() const { return target_->view(); }
+  // Whether CreateTarget must come before any row is written.
+  bool must_create_target() const;
+  // The rows that are committed and not yet visible; nothing if the target never keeps a file open.
+  std::optional<int64_t> rows_in_open_files() const;
   ProgressStore& store() { return store_; }
   // As of the last commit; batch 0 before the first.
   const State& state() const { return state_; }
@@ -62,7 +67,7 @@ class TargetProgress {
 
   // The next attempt, with a new tag.
   Attempt NewAttempt() const;
-  BatchTerms TermsFor(Attempt attempt, bool replaces) { return {attempt, replaces, state_.deleted_keys, &store_}; }
+  BatchTerms TermsFor(Attempt attempt, bool replaces) { return {attempt, replaces, state_.stores, &store_}; }
   void EndRefresh() { is_refreshing_ = false; }
   // Stores `next`, and then commits it with the files.
   CommitOutcome Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files);

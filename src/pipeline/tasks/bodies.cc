@@ -6,15 +6,21 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "pipeline/run/open_source.h"
+#include "source/source_kind.h"
 
 namespace lakefeed {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, batches, rows, input_files, input_bytes, output_files, output_bytes,
                                    bad_records, rescued_rows, rows_updated, rows_deleted, skipped_sources)
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BadRecords::Part, rows, first, attachment)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SplitReport, rows, reach)
+
 namespace tasks {
 namespace {
+
+// The steps of one batch must agree on what a body holds, even between two builds that give the same version.
+constexpr int kBodyLayout = 2;
 
 // Storage settings are left out, since each machine may reach the same places in its own way.
 uint64_t FingerprintOf(const PipelineConfig& config) {
@@ -34,6 +40,7 @@ const char* NameOf(Step step) {
 
 std::string Order::Encode(const PipelineConfig& config) const {
   Json body = {{"release", kVersion},
+               {"layout", kBodyLayout},
                {"pipeline", FingerprintOf(config)},
                {"step", step},
                {"workers", sizing.workers},
@@ -45,19 +52,19 @@ std::string Order::Encode(const PipelineConfig& config) const {
                {"ticket", ticket},
                {"divided", divided}};
   if (previous) body["previous"] = previous->Number();
-  // The pins are JSON already, and may be large.
+  // The saved plans are JSON already, and may be large.
   std::string text = DumpJson(body);
   text.pop_back();
-  return fmt::format(R"({},"pins":[{}]}})", text, Join(saved_plans, ","));
+  return fmt::format(R"({},"saved_plans":[{}]}})", text, Join(saved_plans, ","));
 }
 
 Order Order::Decode(const std::string& body, const PipelineConfig& config) {
   const Json json = Json::parse(body);
   if (!json.contains("pipeline"))
     throw Error(ErrorKind::kConfig, "this plan is of a relocation; give it to `lakefeed relocate` with --step");
-  if (const std::string release = json.at("release"); release != kVersion) {
+  if (const std::string release = json.at("release"); release != kVersion || Member(json, "layout") != kBodyLayout) {
     throw Error(ErrorKind::kConfig, "the plan was made by lakefeed {}, and this is {}; install one release everywhere",
-                release, kVersion);
+                release, release == kVersion ? "another build of it" : kVersion);
   }
   if (json["pipeline"] != FingerprintOf(config)) {
     throw Error(ErrorKind::kConfig,
@@ -74,42 +81,36 @@ Order Order::Decode(const std::string& body, const PipelineConfig& config) {
               .ticket = json.at("ticket"),
               .divided = json.at("divided")};
   if (json.contains("previous")) order.previous = Attempt::FromNumber(json["previous"]);
-  for (const Json& saved : json.at("pins")) order.saved_plans.push_back(DumpJson(saved));
+  for (const Json& saved : json.at("saved_plans")) order.saved_plans.push_back(DumpJson(saved));
   return order;
 }
 
 std::string Result::Encode() const {
-  Json body = {{"outdated", is_outdated},
-               {"asks_for_survey", asks_for_schema_scan},
-               {"findings", findings},
-               {"rules", rules},
-               {"files", Json::array()},
-               {"reports", Json::array()},
-               {"bad_records", {bad_records.rows, bad_records.first, bad_records.attachment}},
-               {"tally", tally},
-               {"has_news", has_news},
-               {"has_backlog", has_backlog}};
+  Json body = {{"outdated", is_outdated},    {"asks_for_schema_scan", asks_for_schema_scan},
+               {"findings", findings},       {"rules", rules},
+               {"files", Json::array()},     {"reports", reports},
+               {"bad_records", bad_records}, {"tally", tally},
+               {"has_news", has_news},       {"has_backlog", has_backlog}};
   for (const PendingFile& file : files)
-    body["files"].push_back({file.key, file.bytes, file.rows, Base64Encode(file.entry)});
-  for (const SplitReport& report : reports) body["reports"].push_back({report.rows, report.reach});
+    body["files"].push_back(
+        {{"key", file.key}, {"bytes", file.bytes}, {"rows", file.rows}, {"entry", Base64Encode(file.entry)}});
   return DumpJson(body);
 }
 
 Result Result::Decode(const std::string& body) {
   const Json json = Json::parse(body);
-  const Json& bad = json.at("bad_records");
   Result result{.is_outdated = json.at("outdated"),
-                .asks_for_schema_scan = json.at("asks_for_survey"),
+                .asks_for_schema_scan = json.at("asks_for_schema_scan"),
                 .findings = json.at("findings"),
                 .rules = json.at("rules"),
-                .bad_records = {bad.at(0), bad.at(1), bad.at(2)},
+                .bad_records = json.at("bad_records"),
                 .tally = json.at("tally"),
                 .has_news = json.at("has_news"),
                 .has_backlog = json.at("has_backlog")};
   for (const Json& file : json.at("files"))
-    result.files.push_back(
-        {file.at(0), file.at(1), file.at(2), Base64Decode(file.at(3).get<std::string>()).value_or("")});
-  for (const Json& report : json.at("reports")) result.reports.push_back({.rows = report.at(0), .reach = report.at(1)});
+    result.files.push_back({file.at("key"), file.at("bytes"), file.at("rows"),
+                            Base64Decode(file.at("entry").get<std::string>()).value_or("")});
+  json.at("reports").get_to(result.reports);
   return result;
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/task_lines.h"
-#include "pipeline/run/pipeline.h"
 #include "pipeline/run/quarantine.h"
+#include "pipeline/supervisor.h"
 
 // What the bodies of a pipeline's plans, tasks and results hold.
 namespace lakefeed::tasks {

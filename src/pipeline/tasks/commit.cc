@@ -32,12 +32,12 @@ class Committer {
     pass_ = SumUp();
     if (order_.step == Step::kRehearse) {
       if (!pass_.has_news) return PassOver();
-      if (progress_.target().must_be_created()) progress_.CreateTarget(OutputSchema(inputs_, progress_, runtime_));
+      if (progress_.must_create_target()) progress_.CreateTarget(OutputSchema(inputs_, progress_, runtime_));
       return planner_.Divide(progress_, inputs_);
     }
-    if (progress_.target().must_be_created()) return PlanAnew(config_.target.Describe());
-    auto writer = progress_.target().BeginShared(OutputSchema(inputs_, progress_, runtime_),
-                                                 progress_.TermsFor(order_.attempt, false));
+    if (progress_.must_create_target()) return PlanAnew(config_.target.Describe());
+    auto writer = progress_.target().as_table()->BeginShared(OutputSchema(inputs_, progress_, runtime_),
+                                                             progress_.TermsFor(order_.attempt, false));
     writer->Join(order_.ticket, order_.previous, std::nullopt);
     if (!pass_.has_news && pass_.rows == 0) {
       writer->Discard();
@@ -50,10 +50,10 @@ class Committer {
 
  private:
   void RequireFresh() {
-    if (progress_.target().marker() == order_.previous && HashOfCursors(progress_.state()) == order_.cursors) return;
+    if (progress_.view().marker() == order_.previous && HashOfCursors(progress_.state()) == order_.cursors) return;
     throw Error(ErrorKind::kSuperseded,
                 "the results are stale: {}; no row was lost or repeated, and `lakefeed plan` goes on from there",
-                progress_.target().marker() == order_.attempt
+                progress_.view().marker() == order_.attempt
                     ? fmt::format("they are committed already, as batch {}", order_.attempt.batch)
                     : fmt::format("the pipeline '{}' has moved on since they were planned", config_.name));
   }
@@ -73,8 +73,8 @@ class Committer {
     std::vector<std::string> findings;
     for (const Result& result : results_) findings.append_range(result.findings);
     const bool asks_for_schema_scan = std::ranges::any_of(results_, &Result::asks_for_schema_scan);
-    if (!findings.empty()) batch.Revise(findings);
-    if (asks_for_schema_scan) batch.AwaitSchemaScan();
+    if (!findings.empty()) batch.inference()->Revise(findings);
+    if (asks_for_schema_scan) batch.inference()->AwaitSchemaScan();
     return asks_for_schema_scan || !findings.empty();
   }
 
@@ -88,7 +88,7 @@ class Committer {
       pass.read.rescued_rows += result.tally.rescued_rows;
       pass.has_news |= result.has_news;
     }
-    for (const Input& input : inputs_) pass.files += input.batch->files();
+    for (const Input& input : inputs_) pass.files += input.batch->info().files;
     return pass;
   }
 
@@ -121,7 +121,7 @@ class Committer {
     }
     pass_.Fold(inputs_);
     const int64_t previous_commit_ms = progress_.state().written_ms;
-    const Schema schema_before = progress_.target().InputSchema();
+    const Schema schema_before = progress_.view().InputSchema();
     auto [tally, next, files] = CloseBatch(progress_, sources_, inputs_, order_.attempt, written, pass_);
     if (progress_.Commit(std::move(next), *written.writer, files) != CommitOutcome::kLanded) {
       progress_.RequireStillCommitted();
@@ -130,7 +130,7 @@ class Committer {
     on_commit(tally);
     ConcludeBatch(progress_, sources_, inputs_, written, tally, schema_before, runtime_);
     RemoveGarbage(progress_);
-    Try("remove a note in the progress", [&] { progress_.store().RemoveIntent(order_.attempt); });
+    Try("remove an intent record from the progress", [&] { progress_.store().RemoveIntent(order_.attempt); });
     MaintainTarget(progress_, tally, previous_commit_ms);
     progress_.RequireStillCommitted();
     sources_.Release();

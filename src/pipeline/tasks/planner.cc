@@ -63,7 +63,7 @@ TaskPlan Planner::Whole(const std::string& reason, bool drains) const {
 TaskPlan Planner::NextBatch() const {
   if (const std::string obstacle = ObstacleIn(config_); !obstacle.empty()) return Whole(obstacle, true);
   TargetProgress progress(config_, runtime_);
-  if (!progress.target().takes_tasks()) return Whole(kNoTasks, true);
+  if (progress.target().as_table() == nullptr) return Whole(kNoTasks, true);
   SourceSet sources(progress, SourceMode::kDrain, runtime_);
   auto inputs = sources.Plan(config_.task_limits, false);
   return inputs ? Divide(progress, *inputs) : Idle();
@@ -75,34 +75,35 @@ TaskPlan Planner::Divide(TargetProgress& progress, Inputs& inputs) const {
   Order order = order_;
   order.divided = std::ranges::find_if(config_.sources, HasNewRows) - config_.sources.begin();
   SourceBatch& batch = *inputs[order.divided].batch;
-  if (batch.splits().empty() || (batch.schema().fields.empty() && batch.schema_scan() != SchemaScan::kAwaited))
+  if (batch.info().splits.empty() ||
+      (batch.info().schema.fields.empty() && SchemaScanOf(batch) != SchemaScan::kAwaited))
     return Whole("it shows no rows", false);
   try {
-    const bool judges = config_.script && batch.schema_scan() != SchemaScan::kAwaited;
+    const bool judges = config_.script && SchemaScanOf(batch) != SchemaScan::kAwaited;
     const std::string obstacle = judges ? ObstacleToSplitting(inputs, order.divided, progress, runtime_) : "";
     if (!obstacle.empty()) return Whole("the SQL " + obstacle, true);
   } catch (const SqlError&) {
     // A column that it needs may first show in a record that no sample held.
-    if (batch.schema_scan() != SchemaScan::kPossible) throw;
-    batch.AwaitSchemaScan();
+    if (SchemaScanOf(batch) != SchemaScan::kPossible) throw;
+    batch.inference()->AwaitSchemaScan();
   }
 
   order.attempt = progress.NewAttempt();
-  order.previous = progress.target().marker();
+  order.previous = progress.view().marker();
   order.cursors = HashOfCursors(progress.state());
-  order.step = batch.schema_scan() == SchemaScan::kAwaited
+  order.step = SchemaScanOf(batch) == SchemaScan::kAwaited
                    ? Step::kSchemaScan
-                   : (progress.target().must_be_created() ? Step::kRehearse : Step::kWrite);
+                   : (progress.must_create_target() ? Step::kRehearse : Step::kWrite);
   if (order.step == Step::kWrite) {
-    const auto writer = progress.target().BeginShared(OutputSchema(inputs, progress, runtime_),
-                                                      progress.TermsFor(order.attempt, false));
+    const auto writer = progress.target().as_table()->BeginShared(OutputSchema(inputs, progress, runtime_),
+                                                                  progress.TermsFor(order.attempt, false));
     progress.store().WriteIntent(order.attempt);
     order.ticket = writer->Share(order.previous);
   }
   for (const Input& input : inputs) order.saved_plans.push_back(input.batch->Save(std::nullopt));
   TaskPlan plan = NewPlan(order);
-  plan.splits = std::ssize(batch.splits());
-  const std::vector<int64_t> sizes(std::from_range, batch.splits() | std::views::transform(&Split::bytes));
+  plan.splits = std::ssize(batch.info().splits);
+  const std::vector<int64_t> sizes(std::from_range, batch.info().splits | std::views::transform(&Split::bytes));
   for (size_t begin = 0; const size_t end : order.sizing.Cut(sizes)) {
     order.saved_plans[order.divided] = batch.Save(SplitRange{begin, end});
     int64_t bytes = 0;

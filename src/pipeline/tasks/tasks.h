@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/task_lines.h"
-#include "pipeline/run/pipeline.h"
+#include "pipeline/supervisor.h"
 
 // A batch's three steps, each in a process of its own. They keep nothing but what they hand on, and what a run would
 // store. Tasks may be tried any number of times, also at once, and beside runs of the same pipeline.

@@ -2,9 +2,10 @@
 
 #include "base/json.h"
 #include "pipeline/run/batch_commit.h"
-#include "pipeline/run/open_source.h"
+#include "pipeline/supervisor.h"
 #include "pipeline/tasks/bodies.h"
 #include "pipeline/tasks/tasks.h"
+#include "source/source_kind.h"
 #include "sql/sql_engine.h"
 
 namespace lakefeed::tasks {
@@ -35,8 +36,8 @@ class Worker {
   Result Run() {
     RequireUncommitted();
     if (!OpenInputs()) return {.is_outdated = true};
-    const SourceBatch& batch = *inputs_[order_.divided].batch;
-    if (order_.step == Step::kSchemaScan) return {.findings = batch.ScanPartSchema()};
+    SourceBatch& batch = *inputs_[order_.divided].batch;
+    if (order_.step == Step::kSchemaScan) return {.findings = batch.inference()->ScanPartSchema()};
     try {
       return Read();
     } catch (const Deferred& deferred) {
@@ -45,7 +46,7 @@ class Worker {
     } catch (const SqlError& error) {
       Discard();
       // It may fail only on types that another task's records would widen.
-      if (error.kind() == ErrorKind::kUnavailable || batch.schema_scan() != SchemaScan::kPossible) throw;
+      if (error.kind() == ErrorKind::kUnavailable || SchemaScanOf(batch) != SchemaScan::kPossible) throw;
       return {.asks_for_schema_scan = true};
     } catch (...) {
       Discard();
@@ -55,7 +56,7 @@ class Worker {
 
  private:
   void RequireUncommitted() const {
-    if (progress_.target().marker() == order_.previous) return;
+    if (progress_.view().marker() == order_.previous) return;
     throw Error(ErrorKind::kSuperseded, "the task is stale: batch {} of the pipeline '{}' was committed without it",
                 order_.attempt.batch, config_.name);
   }
@@ -63,9 +64,10 @@ class Worker {
   bool OpenInputs() {
     for (size_t i = 0; i < config_.sources.size(); ++i) {
       SourceConfig& source = configs_.emplace_back(config_.sources[i]);
-      if (!progress_.target().location().empty()) source.excluded.push_back(progress_.target().location());
-      sources_.push_back(OpenSource(source, nullptr, SourceMode::kPreview, no_progress_, runtime_));
-      inputs_.emplace_back(&source, sources_.back()->Replan(Json::parse(order_.saved_plans.at(i)), {}));
+      if (!progress_.view().location().empty()) source.excluded.push_back(progress_.view().location());
+      sources_.push_back(OpenSource(source, nullptr, {SourceMode::kPreview, no_progress_, runtime_}));
+      const Json saved = Json::parse(order_.saved_plans.at(i));
+      inputs_.emplace_back(&source, sources_.back()->Plan({.what = PlanRequest::What::kSaved, .saved = &saved}));
       if (!inputs_.back().batch) return false;
     }
     return true;
@@ -78,7 +80,7 @@ class Worker {
     const auto begin = [this](const Schema& schema) {
       BatchTerms terms = progress_.TermsFor(order_.attempt, false);
       terms.set_aside = std::bind_front(&BadRecords::AddRow, bad_records_.get());
-      writer_ = progress_.target().BeginShared(schema, terms);
+      writer_ = progress_.target().as_table()->BeginShared(schema, terms);
       writer_->Join(order_.ticket, order_.previous, try_);
       return writer_->batch_bytes();
     };
@@ -88,7 +90,7 @@ class Worker {
   }
 
   Result Read() {
-    if (order_.step == Step::kWrite && progress_.target().must_be_created()) return {.is_outdated = true};
+    if (order_.step == Step::kWrite && progress_.must_create_target()) return {.is_outdated = true};
     auto pass = RunPass(inputs_, progress_, order_.step == Step::kWrite ? StartWriting() : Output(), runtime_);
     if (!pass) return {.is_outdated = true};
     Result result{.reports = std::move(pass->reads[order_.divided].reports),

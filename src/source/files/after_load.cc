@@ -19,11 +19,12 @@ void FileDisposer::Release() {
   ParallelFor(loaded.size(), kRequestConcurrency, [&](size_t i) {
     const ObjectInfo& object = loaded[i];
     try {
-      if (runtime_.stop_requested) return;
+      if (runtime_.stop_requested()) return;
       if (destination_ && !IsUnchanged(object)) return;
       if (destination_) CopyOut(object);
       store_.DeleteIfUnchanged(object);
     } catch (const Error& error) {
+      RethrowIfBug(error);
       WarnOnce(
           fmt::format("`after_load` leaves {} where it is for now: {}", store_.Describe(object.key), error.what()));
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <ranges>
 
 #include "base/checksum.h"
 #include "base/json.h"
@@ -23,28 +24,23 @@ constexpr int64_t kRemoteSplitBytesMax = 32 * kMiB;
 
 constexpr size_t kSampleSplits = 16;
 constexpr int64_t kSampleBytes = 192 * kKiB;
-// Shapes are merged in the order of the splits, so that threads cannot change the order of columns.
-constexpr size_t kShapesMax = 256;
 
 }  // namespace
 
-FileBatch::FileBatch(ReadContext context, Owner owner, SourceSchema rules, const BatchLimits& limits, bool patient,
-                     const Runtime& runtime)
+FileBatch::FileBatch(ReadContext context, Owner owner, SchemaInference inference, const BatchLimits& limits,
+                     bool patient, const Runtime& runtime)
     : context_(std::move(context)),
       owner_(std::move(owner)),
-      rules_(std::move(rules)),
-      new_columns_(rules_.new_columns()),
-      bytes_max_(context_.config.goes_by_time ? INT64_MAX / 8 : limits.bytes_max),
+      inference_(std::move(inference)),
+      bytes_max_(context_.config.order == FileOrder::kByTime ? INT64_MAX / 8 : limits.bytes_max),
       patient_(patient),
-      runtime_(runtime),
-      with_rescue_column_(context_.config.use.names_rescued),
-      may_rescue_(context_.config.use.may_rescue) {
+      runtime_(runtime) {
   int64_t bytes = 0;
   for (const QueuedFile& queued : owner_.queue.waiting()) {
     bytes += queued.unread_bytes;
     const bool may_end =
-        !files_.empty() &&
-        (!context_.config.goes_by_time || files_.back().outcome.file.object.modified_ms != queued.object.modified_ms);
+        !files_.empty() && (context_.config.order != FileOrder::kByTime ||
+                            files_.back().outcome.file.object.modified_ms != queued.object.modified_ms);
     if (may_end && (bytes > limits.bytes_max || std::ssize(files_) >= limits.files_max)) break;
     const FileEntry* const known = owner_.ledger.Find(queued.object.key);
     File& file = files_.emplace_back(FileQueue::Outcome{queued}, known == nullptr ? FileEntry() : *known);
@@ -57,13 +53,21 @@ FileBatch::FileBatch(ReadContext context, Owner owner, SourceSchema rules, const
   Infer();
 }
 
-bool FileBatch::is_finished() const {
-  return std::ranges::all_of(files_, [](const File& file) { return file.outcome.file.settled && !file.is_left_out; });
+void FileBatch::UpdateInfo() {
+  info_.schema = WithFileColumns(inference_.schema(), context_.config);
+  info_.hidden.clear();
+  for (const Field& column : info_.schema.fields | std::views::drop(inference_.schema().fields.size()))
+    info_.hidden.push_back(column.name);
+  info_.files = std::ssize(files_);
+  info_.is_news = context_.config.use.is_reloaded && owner_.queue.has_lost_files();
+  info_.is_finished =
+      std::ranges::all_of(files_, [](const File& file) { return file.outcome.file.settled && !file.is_left_out; });
 }
 
 bool FileBatch::lacks_columns() const {
-  const bool has_bytes = std::ranges::any_of(splits_, [](const Split& split) { return split.bytes > 0; });
-  return schema_.fields.empty() && (records_.objects > 0 || (has_bytes && context_.config.bad_data != BadData::kFail));
+  const bool has_bytes = std::ranges::any_of(info_.splits, [](const Split& split) { return split.bytes > 0; });
+  return inference_.schema().fields.empty() &&
+         (inference_.records().objects > 0 || (has_bytes && context_.config.bad_data != BadData::kFail));
 }
 
 void FileBatch::CutSplits() {
@@ -75,12 +79,12 @@ void FileBatch::CutSplits() {
   std::vector<std::vector<FileSplit>> cuts(files_.size());
   ParallelFor(files_.size(), is_local ? 1 : kRequestConcurrency, [&](size_t i) { cuts[i] = Cut(i, split_bytes); });
   file_splits_.clear();
-  splits_.clear();
+  info_.splits.clear();
   for (size_t i = 0; i < files_.size(); ++i) {
     const int64_t file_bytes = std::min(files_[i].outcome.file.unread_bytes, bytes_max_);
     for (FileSplit& split : cuts[i]) {
       split.is_one_of_several = cuts[i].size() > 1;
-      splits_.push_back({file_bytes / std::ssize(cuts[i]), split.Encode()});
+      info_.splits.push_back({file_bytes / std::ssize(cuts[i]), split.Encode()});
       file_splits_.push_back(std::move(split));
     }
   }
@@ -143,14 +147,14 @@ std::vector<FileSplit> FileBatch::Cut(size_t index, int64_t split_bytes) const {
 }
 
 void FileBatch::Infer() {
-  records_ = {};
-  if (!is_schema_scanned_ && rules_.needs_sample()) {
+  inference_.records() = {};
+  if (inference_.needs_sample()) {
     Observe(SampleSplits());
-    is_schema_scanned_ = InferSchema({}, records_).schema.fields.empty();
+    if (InferSchema({}, inference_.records()).schema.fields.empty()) inference_.RequireScan();
   }
-  awaits_schema_scan_ = is_schema_scanned_ && role_ == Role::kWholeOfParts;
-  if (awaits_schema_scan_) return;
-  while (is_schema_scanned_ && !Observe(file_splits_)) CutSplits();
+  awaits_schema_scan_ = inference_.is_scanned() && role_ == Role::kWholeOfParts;
+  if (awaits_schema_scan_) return UpdateInfo();
+  while (inference_.is_scanned() && !Observe(file_splits_)) CutSplits();
   ResolveSchema();
 }
 
@@ -166,40 +170,32 @@ std::vector<FileSplit> FileBatch::SampleSplits() const {
 }
 
 std::pair<Shape, std::set<size_t>> FileBatch::ShapeOf(const std::vector<FileSplit>& splits) const {
-  std::vector<Shape> shapes(std::min(splits.size(), kShapesMax));
   std::mutex mutex;
   std::set<size_t> miscut;
-  ParallelFor(shapes.size(), runtime_.threads, [&](size_t group) {
-    for (size_t i = group * splits.size() / shapes.size(); i < (group + 1) * splits.size() / shapes.size(); ++i) {
-      Shape shape;
-      const auto check = [&](const Shape& seen) {
-        runtime_.ThrowIfStopped();
-        // Keys that are data count here until they become a map, hence the margin.
-        rules_.RequireWithinLimit(std::max(seen.members.size(), seen.CountKeys() / 10));
-      };
-      if (!ScanSplitSchema(context_, splits[i], shape, [&] { check(shape); })) {
-        const std::scoped_lock lock(mutex);
-        miscut.insert(splits[i].file);
-      }
-      shapes[group].Merge(shape);
-      check(shapes[group]);
-    }
-  });
-  Shape records;
-  for (const Shape& shape : shapes) records.Merge(shape);
+  const auto observe = [&](size_t i, Shape& shape, const std::function<void()>& after_chunk) {
+    if (ScanSplitSchema(context_, splits[i], shape, after_chunk)) return;
+    const std::scoped_lock lock(mutex);
+    miscut.insert(splits[i].file);
+  };
+  Shape records = inference_.ShapeOf(splits.size(), observe, runtime_);
   return {std::move(records), std::move(miscut)};
 }
 
 bool FileBatch::Observe(const std::vector<FileSplit>& splits) {
   auto [records, miscut] = ShapeOf(splits);
-  records_ = std::move(records);
+  inference_.records() = std::move(records);
   for (const size_t file : miscut) files_[file].must_not_split = true;
   return miscut.empty();
 }
 
 SchemaScan FileBatch::schema_scan() const {
   if (awaits_schema_scan_) return SchemaScan::kAwaited;
-  return is_schema_scanned_ || new_columns_ != NewColumns::kAdd ? SchemaScan::kNeedless : SchemaScan::kPossible;
+  return inference_.may_grow() ? SchemaScan::kPossible : SchemaScan::kNeedless;
+}
+
+void FileBatch::AwaitSchemaScan() {
+  inference_.RequireScan();
+  awaits_schema_scan_ = true;
 }
 
 std::vector<std::string> FileBatch::ScanPartSchema() const {
@@ -218,49 +214,32 @@ void FileBatch::ResolveSchema() {
     shared.BeginObject();
   }
   shared.objects = 0;
-  auto [schema, warnings] = rules_.Resolve(records_, shared, with_rescue_column_);
-  for (const std::string& name : context_.config.use.key) {
-    if (const auto column = schema.Match(name)) schema.fields[*column].nullable = false;
-  }
-  // The column of rescued values is no source of others.
-  schema_ = with_rescue_column_ && schema.fields.size() == 1 ? Schema() : std::move(schema);
-  offered_ = WithFileColumns(schema_, context_.config);
-  warnings_ = std::move(warnings);
+  inference_.Resolve(shared);
+  UpdateInfo();
 }
 
 std::unique_ptr<SplitReader> FileBatch::NewReader(ReadSink sink) const {
-  return NewFileReader(context_, schema_,
-                       {.new_columns = new_columns_,
-                        .is_schema_scanned = is_schema_scanned_,
-                        .rescues = may_rescue_,
-                        .depth_max = context_.config.text.depth_max},
-                       std::move(sink));
+  return NewFileReader(context_, inference_.schema(), inference_.row_rules(), std::move(sink));
 }
 
-std::vector<std::string> FileBatch::hidden() const {
-  std::vector<std::string> names;
-  for (size_t i = schema_.fields.size(); i < offered_.fields.size(); ++i) names.push_back(offered_.fields[i].name);
-  return names;
-}
-
-Relation FileBatch::RowsBefore() const {
-  Relation relation = LoadedRows(context_, owner_.finder, owner_.ledger, schema_, runtime_);
-  relation.hidden = hidden();
+std::optional<Relation> FileBatch::Rows(WhichRows which) const {
+  if (which != WhichRows::kBefore) return std::nullopt;
+  Relation relation = LoadedRows(context_, owner_.finder, owner_.ledger, inference_.schema(), runtime_);
+  relation.hidden = info_.hidden;
   return relation;
 }
 
 bool FileBatch::RefuseMisfits() {
-  if (!with_rescue_column_ || !may_rescue_) return false;
+  if (!inference_.may_have_rescued()) return false;
   if (role_ == Role::kPart) throw Deferred({FileFinding{Kind::kMisfits, first_file_}.Encode()});
-  may_rescue_ = false;
-  with_rescue_column_ = context_.config.use.names_rescued;
+  inference_.RefuseMisfits();
   ResolveSchema();
   return true;
 }
 
 void FileBatch::Revise(const std::vector<std::string>& findings) {
   if (role_ == Role::kPart) throw Deferred(findings);
-  if (std::exchange(awaits_schema_scan_, false)) records_ = {};
+  if (std::exchange(awaits_schema_scan_, false)) inference_.records() = {};
   bool files_changed = false;
   bool asks_for_schema_scan = false;
   bool has_misfits = false;
@@ -271,9 +250,9 @@ void FileBatch::Revise(const std::vector<std::string>& findings) {
     files_changed |= finding.kind >= Kind::kUnsplit && finding.kind <= Kind::kVanished;
     Apply(finding);
   }
-  // One process would judge the misfits only after all else was settled.
+  // One process would judge the misfits only after all else was decided.
   if (has_misfits && !files_changed && !asks_for_schema_scan) RefuseMisfits();
-  is_schema_scanned_ |= asks_for_schema_scan;
+  if (asks_for_schema_scan) inference_.RequireScan();
   if (files_changed) CutSplits();
   files_changed || asks_for_schema_scan ? Infer() : ResolveSchema();
 }
@@ -286,8 +265,8 @@ void FileBatch::Apply(const FileFinding& finding) {
   switch (finding.kind) {
     case Kind::kSchemaScan:
     case Kind::kMisfits: break;
-    case Kind::kShape: records_.Merge(ShapeFromExactJson(Json::parse(finding.cause))); break;
-    case Kind::kRescue: with_rescue_column_ = true; break;
+    case Kind::kShape: inference_.records().Merge(ShapeFromExactJson(Json::parse(finding.cause))); break;
+    case Kind::kRescue: inference_.AddRescueColumn(); break;
     case Kind::kUnsplit: file.must_not_split = true; break;
     case Kind::kDamaged:
       file.damage =
@@ -321,7 +300,7 @@ void FileBatch::Apply(const FileFinding& finding) {
 }
 
 void FileBatch::Fold(const std::vector<SplitReport>& reports) {
-  for (const std::string& warning : warnings_) WarnOnce(warning);
+  inference_.WarnOfDoubts();
   for (size_t i = 0; i < reports.size(); ++i) {
     File& file = files_[file_splits_[i].file];
     if (i == 0 || file_splits_[i - 1].file != file_splits_[i].file)
@@ -356,7 +335,7 @@ std::vector<std::string> FileBatch::NameInputs() const {
   return names;
 }
 
-SourceState FileBatch::Stage(Attempt attempt) { return owner_.stage(updates_, schema_, attempt); }
+SourceState FileBatch::Stage(Attempt attempt) { return owner_.stage(updates_, inference_.schema(), attempt); }
 
 void FileBatch::Accept() {
   owner_.accept(updates_);

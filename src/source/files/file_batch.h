@@ -5,12 +5,12 @@
 
 #include "source/files/file_queue.h"
 #include "source/files/file_reader.h"
-#include "source/files/source_schema.h"
+#include "source/records/schema_inference.h"
 
 namespace lakefeed {
 
 // The first waiting files, cut into splits, and the schema to read them with.
-class FileBatch final : public SourceBatch {
+class FileBatch final : public SourceBatch, public BatchInference {
  public:
   // How a batch's result gets back into its source.
   struct Owner {
@@ -22,33 +22,29 @@ class FileBatch final : public SourceBatch {
   };
 
   // With `patient`, a file with an unfinished end is waited for, so that types are chosen from all of it.
-  FileBatch(ReadContext context, Owner owner, SourceSchema rules, const BatchLimits& limits, bool patient,
+  FileBatch(ReadContext context, Owner owner, SchemaInference inference, const BatchLimits& limits, bool patient,
             const Runtime& runtime);
-  // As it was pinned, with the time that it had then.
-  FileBatch(ReadContext context, Owner owner, SourceSchema rules, const Json& saved, const Runtime& runtime);
+  // From a saved plan, with the time that it had then.
+  FileBatch(ReadContext context, Owner owner, SchemaInference inference, const Json& saved, const Runtime& runtime);
   static constexpr const char* kPlanKind = "files";
 
-  const Schema& schema() const override { return offered_; }
-  const std::vector<Split>& splits() const override { return splits_; }
-  int64_t files() const override { return std::ssize(files_); }
-  bool is_news() const override { return context_.config.use.is_reloaded && owner_.queue.has_lost_files(); }
-  bool is_finished() const override;
   // There may be rows or bad records to commit, and not one value to take a column from.
   bool lacks_columns() const;
 
+  const BatchInfo& info() const override { return info_; }
   std::unique_ptr<SplitReader> NewReader(ReadSink sink) const override;
-  std::vector<std::string> hidden() const override;
-  Relation RowsBefore() const override;
-  bool RefuseMisfits() override;
-  void Revise(const std::vector<std::string>& findings) override;
-  void Fold(const std::vector<SplitReport>& reports) override;
+  std::optional<Relation> Rows(WhichRows which) const override;
+  BatchInference* inference() override { return this; }
   std::vector<std::string> NameInputs() const override;
   SourceState Stage(Attempt attempt) override;
   void Accept() override;
-
   std::string Save(std::optional<SplitRange> part) const override;
+
+  void Revise(const std::vector<std::string>& findings) override;
+  bool RefuseMisfits() override;
+  void Fold(const std::vector<SplitReport>& reports) override;
   SchemaScan schema_scan() const override;
-  void AwaitSchemaScan() override { is_schema_scanned_ = awaits_schema_scan_ = true; }
+  void AwaitSchemaScan() override;
   std::vector<std::string> ScanPartSchema() const override;
 
  private:
@@ -77,11 +73,12 @@ class FileBatch final : public SourceBatch {
   // False if a file turned out to be cut in the wrong places, and was marked.
   bool Observe(const std::vector<FileSplit>& splits);
   void ResolveSchema();
+  // Brings all of `info_` but its splits up to date.
+  void UpdateInfo();
 
   const ReadContext context_;
   const Owner owner_;
-  const SourceSchema rules_;
-  const NewColumns new_columns_;
+  SchemaInference inference_;
   const int64_t bytes_max_;
   const bool patient_;
   const Runtime& runtime_;
@@ -90,15 +87,8 @@ class FileBatch final : public SourceBatch {
 
   std::vector<File> files_;
   std::vector<FileSplit> file_splits_;
-  std::vector<Split> splits_;  // the same, encoded
-  Shape records_;
-  bool is_schema_scanned_ = false;
+  BatchInfo info_;  // has the same splits, encoded
   bool awaits_schema_scan_ = false;
-  bool with_rescue_column_;
-  bool may_rescue_;
-  Schema schema_;
-  Schema offered_;  // with the columns that are not stored
-  std::vector<std::string> warnings_;
   FileUpdates updates_;
 };
 

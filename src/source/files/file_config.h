@@ -7,17 +7,22 @@
 
 #include "base/location.h"
 #include "format/compression.h"
-#include "format/text_parser.h"
-#include "source/source.h"
+#include "source/records/record_options.h"
 #include "storage/object_store.h"
 #include "storage/storage_options.h"
 
 namespace lakefeed {
 
 enum class FileFormat : uint8_t { kAuto, kJson, kCsv, kTsv, kParquet, kText };
-enum class BadData : uint8_t { kFail, kDrop, kQuarantine };
 enum class ChangedFiles : uint8_t { kFail, kWarn, kReload };
 enum class AfterLoad : uint8_t { kKeep, kDelete, kMove };
+
+// The order in which waiting files are loaded.
+enum class FileOrder : uint8_t {
+  kByName,
+  // Oldest first. A batch takes whole files and ends only between two times, so a time can stand for the cursor.
+  kByTime,
+};
 
 // The files that a new pipeline takes as loaded already.
 struct StartAt {
@@ -30,7 +35,7 @@ struct StartAt {
 };
 
 // A source of files, as docs/reference.md describes its keys.
-struct FileSourceConfig {
+struct FileSourceConfig : RecordOptions {
   std::string name;
   Location path;  // a folder, a glob or one file
   StorageOptions storage;
@@ -39,13 +44,6 @@ struct FileSourceConfig {
 
   FileFormat format = FileFormat::kAuto;
   Compression compression = Compression::kAuto;
-  TextOptions text;
-
-  std::optional<Schema> columns;
-  std::vector<std::pair<std::string, Type>> column_hints;  // by dotted path
-  std::optional<NewColumns> new_columns;
-  std::string timestamp_column;
-  BadData bad_data = BadData::kFail;
 
   StartAt start;
   std::optional<int64_t> settle_ms;
@@ -53,12 +51,9 @@ struct FileSourceConfig {
   AfterLoad after_load = AfterLoad::kKeep;
   Location move_to;
   bool ordered_names = false;
-  // Batches take whole files, oldest first, and end only between two times; so a time can stand for the cursor.
-  bool goes_by_time = false;
+  FileOrder order = FileOrder::kByName;
   bool reads_folder_values = true;  // `key=value` folders give columns
   int64_t full_listing_ms = kHourMs;
-
-  SourceUse use = {};
 
   int64_t SettleMs() const { return settle_ms.value_or(ShowsUnfinishedObjects(path) ? 2 * kSecondMs : 0); }
 };

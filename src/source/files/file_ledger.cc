@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "base/units.h"
+#include "base/varint.h"
 #include "base/version.h"
 #include "format/compression.h"
 
@@ -36,15 +37,7 @@ class RecordReader {
     return bytes;
   }
 
-  int64_t Number() {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const auto byte = static_cast<uint8_t>(Bytes(1).front());
-      value |= uint64_t{byte & 0x7FU} << shift;
-      if (byte < 0x80) break;
-    }
-    return static_cast<int64_t>(value);
-  }
+  int64_t Number() { return static_cast<int64_t>(TakeVarint(rest_)); }
 
   FileEntry Entry() {
     FileEntry entry;

@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "source/files/split_scan.h"
-#include "storage/retries.h"
 
 namespace lakefeed {
 namespace {
@@ -55,7 +54,8 @@ int64_t FileQueue::full_listing_ms() const {
 }
 
 Backlog FileQueue::backlog() const {
-  Backlog backlog{std::ssize(waiting_) + unlisted_.files, waiting_bytes_ + unlisted_.bytes};
+  Backlog backlog{{{Backlog::kFile, std::ssize(waiting_) + unlisted_.count(Backlog::kFile)}},
+                  waiting_bytes_ + unlisted_.bytes};
   for (const QueuedFile& file : waiting_)
     backlog.oldest_ms = std::min(file.object.modified_ms, backlog.oldest_ms.value_or(INT64_MAX));
   return backlog;
@@ -104,7 +104,7 @@ void FileQueue::Refill() {
     std::erase_if(unsettled_, [&](const auto& known) { return !still_unsettled.contains(known.first); });
     waiting_ = std::move(sorting.unread);
     std::ranges::sort(waiting_, {}, [](const QueuedFile& file) -> const std::string& { return file.object.key; });
-    if (config_.goes_by_time)
+    if (config_.order == FileOrder::kByTime)
       std::ranges::stable_sort(waiting_, {}, [](const QueuedFile& file) { return file.object.modified_ms; });
     for (QueuedFile& file : waiting_) waiting_bytes_ += file.unread_bytes = UnreadBytes(file.object);
     for (const ObjectInfo& object : sorting.to_dispose_of) disposer_.Hold(object);
@@ -116,10 +116,10 @@ void FileQueue::ListInto(Sorting& sorting) {
   const int64_t since_full_ms = sorting.started_ms - full_listing_at_ms_;
   const bool is_full = !config_.ordered_names || since_full_ms >= config_.full_listing_ms || since_full_ms < 0;
   const int64_t started_ms = SteadyMs();
-  const int64_t retries = CountRetries().retries;
+  const int64_t retries = runtime_.retries->Read().retries;
   finder_.Find(is_full ? "" : last_key_, [&](ObjectInfo object) { Sort(std::move(object), sorting); });
   // An outage, or a pause of this process, says nothing of what a listing costs, and must not bring a long rest.
-  if (CountRetries().retries == retries)
+  if (runtime_.retries->Read().retries == retries)
     listing_ms_ = std::min(SteadyMs() - started_ms, has_listed_ ? 2 * listing_ms_ + kSecondMs : INT64_MAX);
   has_listed_ = true;
   if (is_full) {
@@ -299,7 +299,7 @@ void FileQueue::Advance(const std::vector<Outcome>& outcomes) {
 
 FileQueue::Remainder FileQueue::RemainderAfter(size_t files) const {
   Remainder remainder{backlog(), full_listing_ms(), recorded_};
-  for (size_t i = 0; i < files; ++i) remainder.backlog.Add({-1, -waiting_[i].unread_bytes});
+  for (size_t i = 0; i < files; ++i) remainder.backlog.Add({{{Backlog::kFile, -1}}, -waiting_[i].unread_bytes});
   return remainder;
 }
 

@@ -3,6 +3,7 @@
 #include <future>
 #include <map>
 
+#include "base/async.h"
 #include "base/text.h"
 #include "format/conform.h"
 #include "format/infer/inference.h"
@@ -62,7 +63,7 @@ class FileReader final : public SplitReader {
     const FileSplit part = FileSplit::Decode(split.spec);
     // A file that the last batch left half read may still be open.
     if ((part.begin > 0 && !part.is_one_of_several) || !part.damage.empty()) return false;
-    prefetched_[{part.file, part.begin}] = std::async(std::launch::async, [this, part] {
+    prefetched_[{part.file, part.begin}] = Async([this, part] {
       auto file = std::make_unique<InputFile>(context_.store, part.object, context_.config);
       if (file->is_plain()) SeekToSplit(*file, part);
       return file;

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "source/files/file_split.h"
-#include "source/files/source_schema.h"
 #include "source/files/split_scan.h"
+#include "source/records/source_schema.h"
 
 namespace lakefeed {
 

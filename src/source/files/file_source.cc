@@ -21,7 +21,7 @@ constexpr int kCursorVersion = 1;
 constexpr int64_t kPausePerListing = 5;
 constexpr BatchLimits kSample = {.bytes_max = 16 * kMiB, .files_max = 16};
 
-class FileSource final : public Source {
+class FileSource final : public Source, public InputRelease {
  public:
   FileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress, const Runtime& runtime)
       : config_(std::move(config)),
@@ -31,77 +31,22 @@ class FileSource final : public Source {
         finder_(config_, runtime),
         queue_(config_, finder_, ledger_, mode, runtime) {}
 
-  const std::string& name() const override { return config_.name; }
-
-  void Resume(const SourceState& state) override {
-    const Json cursor = Json::parse(state.cursor);
-    RequireKnownVersion("the stored cursor", cursor.at("version"), kCursorVersion);
-    newest_ms_ = NewestTimeIn(state.cursor);
-    ObjectStore& store = progress_.attachments();
-    for (const std::string& segment : state.attachments) {
-      auto bytes = store.Get(segment);
-      if (!bytes) throw DamagedFile("{} is missing", store.Describe(segment));
-      try {
-        ledger_.LoadSegment(segment, std::move(*bytes));
-      } catch (const DamagedFile& damage) {
-        throw DamagedFile("{} is damaged: {}", store.Describe(segment), damage.what());
-      }
-    }
-    ledger_.LoadTail(Base64Decode(cursor.at("tail").get<std::string>()).value_or(""));
-    schema_ = state.schema;
-    queue_.Resume(cursor.at("full_listing_ms"));
-    if (!finder_.Exists()) Warn("the source {} does not exist now", config_.path.ToString());
-  }
-
-  bool Start() override {
-    if (!finder_.Exists())
-      throw SchemaFailure(Error(ErrorKind::kConfig, "the source {} does not exist; create it, or correct the path",
-                                config_.path.ToString()));
-    const StartAt& start = config_.start;
-    newest_ms_ = start.modified_after_ms.value_or(0);
-    if (start.is_all()) return false;
-    std::mutex mutex;
-    finder_.Find("", [&](const ObjectInfo& object) {
-      if (!start.latest && !IsBeforeStart(object)) return;
-      const FileEntry entry = SkipFile(finder_.store(), object, config_, runtime_.clock->NowMs());
-      const std::scoped_lock lock(mutex);
-      ledger_.Put(object.key, entry);
-    });
-    queue_.Resume(0);
-    return true;
+  bool Open(const SourceState* stored) override {
+    if (stored == nullptr) return Start();
+    Resume(*stored);
+    return false;
   }
 
   SourceState Stage(Attempt attempt) override { return StageAfter({}, attempt); }
   SourceState StageAfter(const FileUpdates& updates, Attempt attempt) { return Stage(updates, schema_, attempt); }
 
-  std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& target_columns) override {
-    staged_.reset();
-    queue_.Refill();
-    if (queue_.waiting().empty())
-      return config_.use.is_reloaded && queue_.has_lost_files() ? NewBatch(limits, target_columns) : nullptr;
-    // Nothing can be committed before there is a column, so such a batch takes in more files until there is.
-    for (BatchLimits wider = limits;; wider = {4 * wider.bytes_max, 4 * wider.files_max}) {
-      auto batch = NewBatch(wider, target_columns);
-      if (!batch->lacks_columns()) return batch;
-      if (batch->files() < std::ssize(queue_.waiting())) continue;
-      if (mode_ != SourceMode::kFollow) return batch;
-      WarnOnce(fmt::format("no record in {} has a value to take a column from yet; waiting for one",
-                           config_.path.ToString()));
-      queue_.Clear();
-      return nullptr;
-    }
+  std::unique_ptr<SourceBatch> Plan(const PlanRequest& request) override {
+    if (request.what == PlanRequest::What::kSaved) return PlanSaved(*request.saved, request.target_columns);
+    return request.what == PlanRequest::What::kEmpty ? PlanEmpty()
+                                                     : PlanNewInput(request.limits, request.target_columns);
   }
 
-  std::unique_ptr<SourceBatch> Idle() override {
-    if (schema_.fields.empty() && !config_.columns) ResolvingSchema([&] { schema_ = SampleSchema(); });
-    return NewBatch(kSample, {});
-  }
-
-  std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& target_columns) override {
-    if (saved.at("kind") != FileBatch::kPlanKind) return nullptr;
-    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), saved, runtime_);
-  }
-
+  InputRelease* release() override { return this; }
   bool holds_input() const override { return queue_.disposer().holds_files(); }
   void Release() override { queue_.disposer().Release(); }
 
@@ -127,24 +72,92 @@ class FileSource final : public Source {
                        CountOf(rows, "row"), CountOf(files, "file"), first);
   }
 
-  Backlog backlog() const override { return queue_.backlog(); }
+  Backlog backlog(Freshness freshness) override {
+    Backlog backlog = freshness == Freshness::kMeasured ? MeasureBacklog() : queue_.backlog();
+    backlog.pause_ms = kPausePerListing * queue_.listing_ms();
+    return backlog;
+  }
 
-  Backlog MeasureBacklog() override {
+ private:
+  void Resume(const SourceState& state) {
+    const Json cursor = Json::parse(state.cursor);
+    RequireKnownVersion("the stored cursor", cursor.at("version"), kCursorVersion);
+    newest_ms_ = NewestTimeIn(state.cursor);
+    ObjectStore& store = progress_.attachments();
+    for (const std::string& segment : state.attachments) {
+      auto bytes = store.Get(segment);
+      if (!bytes) throw DamagedFile("{} is missing", store.Describe(segment));
+      try {
+        ledger_.LoadSegment(segment, std::move(*bytes));
+      } catch (const DamagedFile& damage) {
+        throw DamagedFile("{} is damaged: {}", store.Describe(segment), damage.what());
+      }
+    }
+    ledger_.LoadTail(Base64Decode(cursor.at("tail").get<std::string>()).value_or(""));
+    schema_ = state.schema;
+    queue_.Resume(cursor.at("full_listing_ms"));
+    if (!finder_.Exists()) Warn("the source {} does not exist now", config_.path.ToString());
+  }
+
+  bool Start() {
+    if (!finder_.Exists())
+      throw SchemaFailure(Error(ErrorKind::kConfig, "the source {} does not exist; create it, or correct the path",
+                                config_.path.ToString()));
+    const StartAt& start = config_.start;
+    newest_ms_ = start.modified_after_ms.value_or(0);
+    if (start.is_all()) return false;
+    std::mutex mutex;
+    finder_.Find("", [&](const ObjectInfo& object) {
+      if (!start.latest && !IsBeforeStart(object)) return;
+      const FileEntry entry = SkipFile(finder_.store(), object, config_, runtime_.clock->NowMs());
+      const std::scoped_lock lock(mutex);
+      ledger_.Put(object.key, entry);
+    });
+    queue_.Resume(0);
+    return true;
+  }
+
+  std::unique_ptr<SourceBatch> PlanNewInput(const BatchLimits& limits, const Schema& target_columns) {
+    staged_.reset();
+    queue_.Refill();
+    if (queue_.waiting().empty())
+      return config_.use.is_reloaded && queue_.has_lost_files() ? NewBatch(limits, target_columns) : nullptr;
+    // Nothing can be committed before there is a column, so such a batch takes in more files until there is.
+    for (BatchLimits wider = limits;; wider = {4 * wider.bytes_max, 4 * wider.files_max}) {
+      auto batch = NewBatch(wider, target_columns);
+      if (!batch->lacks_columns()) return batch;
+      if (batch->info().files < std::ssize(queue_.waiting())) continue;
+      if (mode_ != SourceMode::kFollow) return batch;
+      WarnOnce(fmt::format("no record in {} has a value to take a column from yet; waiting for one",
+                           config_.path.ToString()));
+      queue_.Clear();
+      return nullptr;
+    }
+  }
+
+  std::unique_ptr<SourceBatch> PlanEmpty() {
+    if (schema_.fields.empty() && !config_.columns) ResolvingSchema([&] { schema_ = SampleSchema(); });
+    return NewBatch(kSample, {});
+  }
+
+  std::unique_ptr<SourceBatch> PlanSaved(const Json& saved, const Schema& target_columns) {
+    if (saved.at("kind") != FileBatch::kPlanKind) return nullptr;
+    return std::make_unique<FileBatch>(NewContext(), NewOwner(), NewInference(target_columns), saved, runtime_);
+  }
+
+  Backlog MeasureBacklog() {
     std::mutex mutex;
     Backlog backlog;
     finder_.Find("", [&](const ObjectInfo& object) {
       const FileEntry* const entry = ledger_.Find(object.key);
       if (entry != nullptr && entry->status != Status::kUnfinished && entry->size == object.size) return;
       const std::scoped_lock lock(mutex);
-      ++backlog.files;
+      ++backlog.counts[Backlog::kFile];
       backlog.bytes += queue_.UnreadBytes(object);
     });
     return backlog;
   }
 
-  int64_t pause_ms() const override { return kPausePerListing * queue_.listing_ms(); }
-
- private:
   bool IsBeforeStart(const ObjectInfo& object) const {
     return object.modified_ms <= config_.start.modified_after_ms.value_or(INT64_MIN) ||
            object.key <= config_.start.after_name.value_or("");
@@ -166,12 +179,12 @@ class FileSource final : public Source {
     all.use = {};
     all.settle_ms = 0;
     FileSource source(std::move(all), SourceMode::kPreview, progress_, runtime_);
-    const auto batch = source.Plan(kSample, {});
-    return batch ? TypeFromJson(TypeToJson(batch->schema())) : Schema();
+    const auto batch = source.PlanNewInput(kSample, {});
+    return batch ? TypeFromJson(TypeToJson(batch->info().schema)) : Schema();
   }
 
   std::unique_ptr<FileBatch> NewBatch(const BatchLimits& limits, const Schema& target_columns) {
-    return std::make_unique<FileBatch>(NewContext(), NewOwner(), RulesFor(target_columns), limits,
+    return std::make_unique<FileBatch>(NewContext(), NewOwner(), NewInference(target_columns), limits,
                                        mode_ != SourceMode::kFollow, runtime_);
   }
 
@@ -186,13 +199,8 @@ class FileSource final : public Source {
             .accept = [this](const FileUpdates& updates) { Accept(updates); }};
   }
 
-  SourceSchema RulesFor(const Schema& target_columns) {
-    // Under SQL, each batch finds out anew whether it has rescued values, and whether they are kept.
-    if (config_.use.has_sql || !config_.use.may_rescue)
-      std::erase_if(schema_.fields, [](const Field& field) {
-        return field.name == kRescuedColumn && field.fixity == Fixity::kCommitted;
-      });
-    return {config_, schema_, target_columns};
+  SchemaInference NewInference(const Schema& target_columns) const {
+    return {config_, "the files of " + config_.path.ToString(), schema_, target_columns};
   }
 
   SourceState Stage(const FileUpdates& updates, const Schema& schema, Attempt attempt) {
@@ -204,9 +212,10 @@ class FileSource final : public Source {
     Json cursor = {{"version", kCursorVersion},
                    {"tail", Base64Encode(ledger.tail)},
                    {"full_listing_ms", queue_.full_listing_ms()}};
-    if (config_.goes_by_time) cursor["newest_ms"] = NewestTimeAfter(updates);
+    if (config_.order == FileOrder::kByTime) cursor["newest_ms"] = NewestTimeAfter(updates);
     SourceState state{.name = config_.name,
                       .identity = IdentityOf(config_),
+                      .kind = kFilesKindName,
                       .cursor = DumpJson(cursor),
                       .schema = schema,
                       .counts = ledger_.CountFiles(updates)};
@@ -246,11 +255,6 @@ class FileSource final : public Source {
 std::string IdentityOf(const FileSourceConfig& config) {
   const std::string path = config.path.ToString();
   return IsUtf8(path) ? path : PercentEncode(path, "/:.-_");
-}
-
-bool IsFileCursor(const std::string& cursor) {
-  const Json stored = Json::parse(cursor);
-  return stored.contains("version") && !stored.contains("position");
 }
 
 int64_t NewestTimeIn(const std::string& cursor) { return MemberOr<int64_t>(Json::parse(cursor), "newest_ms", 0); }

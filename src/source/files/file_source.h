@@ -8,11 +8,11 @@
 
 namespace lakefeed {
 
+inline constexpr const char* kFilesKindName = "files";
+
 // What SourceState::identity holds for this source.
 std::string IdentityOf(const FileSourceConfig& config);
 
-// Whether a file source stored this cursor.
-bool IsFileCursor(const std::string& cursor);
 // The latest modification time among the files that a cursor covers, if its source goes by time.
 int64_t NewestTimeIn(const std::string& cursor);
 

@@ -110,13 +110,13 @@ bool UseInPlace(ObjectStore& store, const std::vector<ObjectInfo>& objects, Tabl
 void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, const Runtime& runtime) {
   ProgressStore no_progress(nullptr);
   const auto source = OpenFileSource(config, SourceMode::kPreview, no_progress, runtime);
-  source->Start();
-  auto batch = source->Plan(kEverything, {});
+  source->Open(nullptr);
+  auto batch = source->Plan({.limits = kEverything});
   std::vector<std::shared_ptr<Spool>> spools;
   const auto sink_of = [&](int worker) {
     ReadSink sink = DiscardingSink();
     sink.rows = [&, worker](const RowBatch& rows) {
-      if (!spools[worker]) spools[worker] = std::make_shared<Spool>(batch->schema());
+      if (!spools[worker]) spools[worker] = std::make_shared<Spool>(batch->info().schema);
       spools[worker]->Append(rows);
     };
     return sink;
@@ -125,21 +125,22 @@ void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, cons
     spools.assign(runtime.threads, nullptr);
     const ReadResult read = ReadSplits(*batch, sink_of, runtime, runtime.threads);
     if (read.findings.empty()) {
-      batch->Fold(read.reports);
-      table.schema = batch->schema();
+      Fold(*batch, read.reports);
+      table.schema = batch->info().schema;
       table.rows_estimate = read.total.rows;
       if (read.total.bad_records > 0)
         Warn("{} of {} left out", CountOf(read.total.bad_records, "bad record"), config.path.ToString());
       break;
     }
-    batch->Revise(read.findings);
+    batch->inference()->Revise(read.findings);
   }
-  if (!batch && config.columns) table.schema = (batch = source->Idle())->schema();
+  if (!batch && config.columns)
+    table.schema = (batch = source->Plan({.what = PlanRequest::What::kEmpty}))->info().schema;
   if (table.schema.fields.empty())
     throw SchemaFailure(Error(ErrorKind::kConfig, "{} holds neither a table nor a file with records; correct the path",
                               config.path.ToString()));
   // The columns of each row's file go first, as a format's own do.
-  table.own_columns = batch->hidden().size();
+  table.own_columns = batch->info().hidden.size();
   std::ranges::rotate(table.schema.fields, table.schema.fields.end() - static_cast<int64_t>(table.own_columns));
   std::erase(spools, nullptr);
   std::vector<DataFile> files;

@@ -19,22 +19,26 @@ class FolderLookup final : public Source {
     config_.use.may_rescue = config_.use.names_rescued;
   }
 
-  const std::string& name() const override { return config_.name; }
-
-  void Resume(const SourceState& state) override {
-    state_ = state;
-    committed_listing_ = MemberOr<uint64_t>(Json::parse(state.cursor), "listing", 0);
+  bool Open(const SourceState* stored) override {
+    if (stored != nullptr) state_ = *stored;
+    committed_listing_ = MemberOr<uint64_t>(Json::parse(state_.cursor), "listing", 0);
+    return false;
   }
-  bool Start() override { return false; }
   SourceState Stage(Attempt /*attempt*/) override { return StateWith(committed_listing_, state_.schema); }
 
-  std::unique_ptr<SourceBatch> Plan(const BatchLimits& /*limits*/, const Schema& /*target_columns*/) override {
-    return config_.use.starts_batches && List() != committed_listing_ ? Idle() : nullptr;
+  std::unique_ptr<SourceBatch> Plan(const PlanRequest& request) override {
+    if (request.what == PlanRequest::What::kSaved) return PlanSaved(*request.saved);
+    const bool gives_batch =
+        request.what == PlanRequest::What::kEmpty || (config_.use.starts_batches && List() != committed_listing_);
+    return gives_batch ? NewBatch(List()) : nullptr;
   }
 
-  std::unique_ptr<SourceBatch> Idle() override { return NewBatch(List()); }
+  // Each batch takes all the files anew, so none is ever waiting, and no row depends on one that is gone.
+  Backlog backlog(Freshness /*freshness*/) override { return {}; }
+  std::optional<std::string> FindGoneInput() override { return std::nullopt; }
 
-  std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& /*target_columns*/) override {
+ private:
+  std::unique_ptr<SourceBatch> PlanSaved(const Json& saved) {
     const uint64_t listing = List();
     if (TableBatch::PlanIn(saved) != std::to_string(listing)) return nullptr;
     auto batch = TableBatch::AsSaved(NewBatch(listing), saved);
@@ -42,11 +46,6 @@ class FolderLookup final : public Source {
     return List() == listing ? std::move(batch) : nullptr;
   }
 
-  Backlog backlog() const override { return {}; }
-  Backlog MeasureBacklog() override { return {}; }
-  int64_t pause_ms() const override { return 0; }
-
- private:
   std::unique_ptr<TableBatch> NewBatch(uint64_t listing) {
     if (!table_ || listing != table_listing_) {
       table_.reset();
@@ -80,7 +79,7 @@ class FolderLookup final : public Source {
     state.name = config_.name;
     state.identity = IdentityOf(config_);
     state.cursor = DumpJson(cursor);
-    if (!IsFileCursor(state.cursor)) state.schema = schema;
+    if (!state.has_position()) state.schema = schema;
     return state;
   }
 

@@ -44,21 +44,24 @@ TableBatch::TableBatch(const TableChanges& changes, Owner owner, const SourceUse
   for (size_t i = 0; i < rows_->schema.fields.size(); ++i) {
     if (std::ranges::contains(hidden_, rows_->schema.fields[i].name)) continue;
     columns.push_back(i);
-    schema_.fields.push_back(rows_->schema.fields[i]);
+    info_.schema.fields.push_back(rows_->schema.fields[i]);
   }
   // The source's ids, defaults and constraints are not the target's.
-  schema_ = TypeFromJson(TypeToJson(schema_));
+  info_.schema = TypeFromJson(TypeToJson(info_.schema));
   // SQL makes scans of its own, and may leave out a column that cannot be read.
   scan_ = std::make_unique<TableScan>(rows_, use.has_sql ? std::vector<size_t>() : columns, Filter());
-  for (size_t part = 0; part < scan_->parts(); ++part) splits_.push_back({scan_->BytesIn(part), std::to_string(part)});
-  files_ = static_cast<int64_t>(scan_->files());
+  for (size_t part = 0; part < scan_->parts(); ++part)
+    info_.splits.push_back({scan_->BytesIn(part), std::to_string(part)});
+  info_.files = static_cast<int64_t>(scan_->files());
+  info_.is_news = owner_.is_news || !info_.splits.empty();
 }
 
 std::unique_ptr<SplitReader> TableBatch::NewReader(ReadSink sink) const {
   return std::make_unique<PartReader>(*scan_, std::move(sink));
 }
 
-std::optional<Relation> TableBatch::NewRows() const {
+std::optional<Relation> TableBatch::Rows(WhichRows which) const {
+  if (which != WhichRows::kNew) return Whole(which == WhichRows::kBefore ? owner_.before() : owner_.after());
   Relation relation = RelationOf(rows_, false);
   relation.hidden = hidden_;
   relation.has_arrivals = true;
@@ -75,12 +78,12 @@ Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
 }
 
 std::vector<std::string> TableBatch::NameInputs() const {
-  return splits_.empty() ? std::vector<std::string>() : std::vector{owner_.span};
+  return info_.splits.empty() ? std::vector<std::string>() : std::vector{owner_.span};
 }
 
 uint64_t TableBatch::Fingerprint() const {
   if (fingerprint_ != 0) return fingerprint_;
-  fingerprint_ = Hash64(DumpJson(TypeToJson(schema_)));
+  fingerprint_ = Hash64(DumpJson(TypeToJson(info_.schema)));
   for (size_t part = 0; part < scan_->parts(); ++part)
     fingerprint_ = Hash64(fmt::format("{} {} {}", fingerprint_, scan_->FileOf(part).path, scan_->BytesIn(part)));
   return fingerprint_;
@@ -88,7 +91,7 @@ uint64_t TableBatch::Fingerprint() const {
 
 std::string TableBatch::Save(std::optional<SplitRange> part) const {
   Json saved = {{"kind", kPlanKind}, {"plan", owner_.plan}, {"fingerprint", Fingerprint()}};
-  if (part) saved["part"] = {part->begin, part->end};
+  if (part) saved["part"] = {{"begin", part->begin}, {"end", part->end}};
   return DumpJson(saved);
 }
 
@@ -97,9 +100,9 @@ std::string TableBatch::PlanIn(const Json& saved) { return saved.at("kind") == k
 std::unique_ptr<SourceBatch> TableBatch::AsSaved(std::unique_ptr<TableBatch> batch, const Json& saved) {
   if (!batch || saved.at("fingerprint") != batch->Fingerprint()) return nullptr;
   if (!saved.contains("part")) return batch;
-  const int64_t begin = saved["part"].at(0);
-  const int64_t end = saved["part"].at(1);
-  batch->splits_ = std::vector<Split>(batch->splits_.begin() + begin, batch->splits_.begin() + end);
+  const int64_t begin = saved["part"].at("begin");
+  const int64_t end = saved["part"].at("end");
+  batch->info_.splits = std::vector<Split>(batch->info_.splits.begin() + begin, batch->info_.splits.begin() + end);
   // SQL scans whole files, so each goes with its first split.
   std::vector<DataFile> files;
   for (int64_t part = begin; part < end; ++part) {
@@ -111,7 +114,7 @@ std::unique_ptr<SourceBatch> TableBatch::AsSaved(std::unique_ptr<TableBatch> bat
 
 SourceState TableBatch::Stage(Attempt /*attempt*/) {
   was_staged_ = true;
-  return owner_.stage(schema_);
+  return owner_.stage(info_.schema);
 }
 
 }  // namespace lakefeed

@@ -12,11 +12,11 @@ namespace lakefeed {
 // Some of a table's commits, or a part of its first snapshot. A split is a part of a scan.
 class TableBatch final : public SourceBatch {
  public:
-  using TableReader = std::function<std::shared_ptr<const TableSnapshot>()>;
+  using SnapshotReader = std::function<std::shared_ptr<const TableSnapshot>()>;
   // What the batch leaves to its source.
   struct Owner {
-    TableReader before;
-    TableReader after;
+    SnapshotReader before;
+    SnapshotReader after;
     std::function<SourceState(const Schema&)> stage;
     std::function<void(bool was_staged)> accept;
     bool is_news = false;   // even with no rows
@@ -26,23 +26,14 @@ class TableBatch final : public SourceBatch {
 
   TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use);
 
-  // What Owner::plan was for a pin; empty if that is of another kind of batch.
+  // What Owner::plan was for a saved plan; empty if that is of another kind of batch.
   static std::string PlanIn(const Json& saved);
-  // The batch, or the part of it that was pinned. Null if it has other files or columns now.
+  // The batch, or the part of it that was saved. Null if it has other files or columns now.
   static std::unique_ptr<SourceBatch> AsSaved(std::unique_ptr<TableBatch> batch, const Json& saved);
 
-  const Schema& schema() const override { return schema_; }
-  const std::vector<Split>& splits() const override { return splits_; }
-  int64_t files() const override { return files_; }
-  bool is_news() const override { return owner_.is_news || !splits_.empty(); }
+  const BatchInfo& info() const override { return info_; }
   std::unique_ptr<SplitReader> NewReader(ReadSink sink) const override;
-
-  std::optional<Relation> NewRows() const override;
-  Relation RowsBefore() const override { return Whole(owner_.before()); }
-  std::optional<Relation> RowsAfter() const override { return Whole(owner_.after()); }
-
-  void Revise(const std::vector<std::string>&) override {}
-  void Fold(const std::vector<SplitReport>&) override {}
+  std::optional<Relation> Rows(WhichRows which) const override;
   std::vector<std::string> NameInputs() const override;
   SourceState Stage(Attempt attempt) override;
   void Accept() override { owner_.accept(was_staged_); }
@@ -55,10 +46,8 @@ class TableBatch final : public SourceBatch {
   const Owner owner_;
   std::shared_ptr<const TableSnapshot> rows_;
   const std::vector<std::string> hidden_;
-  Schema schema_;
+  BatchInfo info_;
   std::unique_ptr<const TableScan> scan_;
-  std::vector<Split> splits_;
-  int64_t files_ = 0;
   mutable uint64_t fingerprint_ = 0;  // 0 until it is needed
   bool was_staged_ = false;
 };

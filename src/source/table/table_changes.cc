@@ -58,8 +58,7 @@ bool TableChanges::Add(const TableCommit& commit) {
   RowDiff diff;
   try {
     diff = CompareRows(table_, commit, key_, runtime_);
-  } catch (const Error& error) {
-    if (!std::string_view(error.what()).contains(" is damaged")) throw;
+  } catch (const DamagedTableFile& error) {
     table_->access->ThrowGone(
         fmt::format("cannot compare the rows before and after {}, which may have changed a column's type ({})",
                     commit.name, error.what()));

@@ -12,7 +12,7 @@ enum class Changes : uint8_t {
   kFail,
   kSkip,
   kEmit,
-  kLastStates,  // as Hudi's incremental query: an updated row comes again, and a deleted one not at all
+  kLastStates,  // an updated row comes again, and a deleted one not at all
 };
 
 enum class TableStart : uint8_t {
@@ -29,7 +29,7 @@ struct TableSourceConfig : TableAddress {
   Changes changes = Changes::kFail;
   std::vector<std::string> key;
   bool orders_feed = false;                    // the rows that a commit takes away come before those that it gives
-  std::vector<std::string> shown_own_columns;  // those of Hudi's meta columns that are in `SELECT *`
+  std::vector<std::string> shown_own_columns;  // the format's own columns, such as Hudi's, that `SELECT *` gives
 };
 
 }  // namespace lakefeed

@@ -38,7 +38,7 @@ SnapshotPointer RememberingPlans(const SnapshotPointer& snapshot) {
   return remembering;
 }
 
-TableBatch::TableReader Giving(SnapshotPointer table) {
+TableBatch::SnapshotReader Giving(SnapshotPointer table) {
   return [table = std::move(table)] { return table; };
 }
 
@@ -59,6 +59,10 @@ uint64_t HashOfNames(const std::vector<DataFile>& files, bool of_order) {
   return hash;
 }
 
+Backlog BacklogOf(const CommitRun& run) {
+  return {{{Backlog::kFile, run.files}, {Backlog::kCommit, std::ssize(run.commits) + run.commits_left}}, run.bytes};
+}
+
 class TableSource final : public Source {
  public:
   TableSource(std::string name, TableSourceConfig config, const SourceUse& use, SourceMode mode,
@@ -73,56 +77,18 @@ class TableSource final : public Source {
     if (use_.reads_whole) config_.copies = std::make_shared<RangeCache>();
   }
 
-  const std::string& name() const override { return name_; }
-
-  void Resume(const SourceState& state) override {
-    schema_ = state.schema;
-    if (const auto cursor = TableCursor::Decode(state.cursor)) GoOnFrom(*cursor);
-  }
-
-  bool Start() override {
-    Look();
-    if (use_.is_lookup) return false;
-    if (config_.start == TableStart::kSnapshot) {
-      cursor_ = {history_->Newest(), 0};
-      return false;
-    }
-    const bool is_latest = config_.start == TableStart::kLatest;
-    GoOnFrom({is_latest ? history_->Newest() : history_->Before(config_.start_version)});
-    return is_latest;
+  bool Open(const SourceState* stored) override {
+    if (stored == nullptr) return Start();
+    schema_ = stored->schema;
+    if (const auto cursor = TableCursor::Decode(stored->cursor)) GoOnFrom(*cursor);
+    return false;
   }
 
   SourceState Stage(Attempt /*attempt*/) override { return StateAt(cursor_, schema_); }
 
-  std::unique_ptr<SourceBatch> Plan(const BatchLimits& limits, const Schema& /*target_columns*/) override {
-    if (use_.is_lookup && !use_.starts_batches) return nullptr;
-    if (!history_ || mode_ == SourceMode::kFollow) Look();
-    if (use_.is_lookup || (use_.is_reloaded && !cursor_.files_loaded))
-      return HasChanged() ? Whole(history_->Newest()) : nullptr;
-    RequireSameTable();
-    return cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits);
-  }
-
-  std::unique_ptr<SourceBatch> Idle() override {
-    if (use_.is_lookup) {
-      Look();
-      return Whole(history_->Newest());
-    }
-    const SnapshotPointer table = TableAt(cursor_.position);
-    return NewBatch(TableChanges(table, config_, runtime_), cursor_, Giving(table), table);
-  }
-
-  std::unique_ptr<SourceBatch> Replan(const Json& saved, const Schema& /*target_columns*/) override {
-    const Json plan = Json::parse(TableBatch::PlanIn(saved), nullptr, false);
-    if (!plan.is_array()) return nullptr;
-    Look();
-    const TableCursor end = TableCursor::Decode(plan.at(1)).value_or(TableCursor());
-    if (!history_->IsOwn(end.position)) return nullptr;
-    if (use_.is_lookup) return TableBatch::AsSaved(Whole(end.position), saved);
-    cursor_ = TableCursor::Decode(plan.at(0)).value_or(TableCursor());
-    BatchLimits limits{INT64_MAX, INT64_MAX};
-    if (end.files_loaded) limits.files_max = *end.files_loaded - cursor_.files_loaded.value_or(0);
-    return TableBatch::AsSaved(cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits, end.position), saved);
+  std::unique_ptr<SourceBatch> Plan(const PlanRequest& request) override {
+    if (request.what == PlanRequest::What::kSaved) return PlanSaved(*request.saved);
+    return request.what == PlanRequest::What::kEmpty ? PlanEmpty() : PlanNewInput(request.limits);
   }
 
   std::optional<std::string> FindGoneInput() override {
@@ -148,28 +114,71 @@ class TableSource final : public Source {
     return std::nullopt;
   }
 
-  Backlog backlog() const override { return backlog_; }
+  Backlog backlog(Freshness freshness) override {
+    return freshness == Freshness::kMeasured ? MeasureBacklog() : backlog_;
+  }
 
-  Backlog MeasureBacklog() override {
+ private:
+  bool Start() {
+    Look();
+    if (use_.is_lookup) return false;
+    if (config_.start == TableStart::kSnapshot) {
+      cursor_ = {history_->Newest(), 0};
+      return false;
+    }
+    const bool is_latest = config_.start == TableStart::kLatest;
+    GoOnFrom({is_latest ? history_->Newest() : history_->Before(config_.start_version)});
+    return is_latest;
+  }
+
+  std::unique_ptr<SourceBatch> PlanNewInput(const BatchLimits& limits) {
+    if (use_.is_lookup && !use_.starts_batches) return nullptr;
+    if (!history_ || mode_ == SourceMode::kFollow) Look();
+    if (use_.is_lookup || (use_.is_reloaded && !cursor_.files_loaded))
+      return HasChanged() ? Whole(history_->Newest()) : nullptr;
+    RequireSameTable();
+    return cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits);
+  }
+
+  std::unique_ptr<SourceBatch> PlanEmpty() {
+    if (use_.is_lookup) {
+      Look();
+      return Whole(history_->Newest());
+    }
+    const SnapshotPointer table = TableAt(cursor_.position);
+    return NewBatch(TableChanges(table, config_, runtime_), cursor_, Giving(table), table);
+  }
+
+  std::unique_ptr<SourceBatch> PlanSaved(const Json& saved) {
+    const Json plan = Json::parse(TableBatch::PlanIn(saved), nullptr, false);
+    if (!plan.is_object()) return nullptr;
+    Look();
+    const TableCursor end = TableCursor::Decode(plan.at("to")).value_or(TableCursor());
+    if (!history_->IsOwn(end.position)) return nullptr;
+    if (use_.is_lookup) return TableBatch::AsSaved(Whole(end.position), saved);
+    cursor_ = TableCursor::Decode(plan.at("from")).value_or(TableCursor());
+    BatchLimits limits{INT64_MAX, INT64_MAX};
+    if (end.files_loaded) limits.files_max = *end.files_loaded - cursor_.files_loaded.value_or(0);
+    return TableBatch::AsSaved(cursor_.files_loaded ? PlanSnapshot(limits) : PlanCommits(limits, end.position), saved);
+  }
+
+  Backlog MeasureBacklog() {
     if (use_.is_lookup) return {};
     Look();
     RequireSameTable();
     const CommitRun run = history_->After(cursor_.position, {.commits = kMeasuredCommitsMax});
-    Backlog backlog{run.files, run.bytes, std::ssize(run.commits) + run.commits_left};
+    Backlog backlog = BacklogOf(run);
     if (cursor_.files_loaded) backlog.Add(SnapshotBacklog(*cursor_.files_loaded));
     return backlog;
   }
 
-  int64_t pause_ms() const override { return 0; }
-
- private:
   void Look() {
     history_.reset();
     ResolvingSchema([&] {
       if (table_) table_->Refresh();
       if (!table_ || table_->version() < 0) table_ = OpenTable(config_, runtime_);
       if (table_->version() >= 0) {
-        history_ = table_->History();
+        history_ = table_->reader().History();
         return;
       }
       throw Error(stored_.position.empty() ? ErrorKind::kConfig : ErrorKind::kData,
@@ -241,7 +250,7 @@ class TableSource final : public Source {
 
   Backlog SnapshotBacklog(int64_t loaded) {
     const std::vector<DataFile>& files = SnapshotFiles();
-    Backlog backlog{std::ssize(files) - loaded};
+    Backlog backlog{{{Backlog::kFile, std::ssize(files) - loaded}}};
     for (auto file = files.begin() + loaded; file != files.end(); ++file) backlog.bytes += file->bytes;
     return backlog;
   }
@@ -260,7 +269,7 @@ class TableSource final : public Source {
     backlog_ = SnapshotBacklog(first - files.begin());
     const bool is_last = end == files.end();
     Backlog left = SnapshotBacklog(end - files.begin());
-    left.commits = cursor_.position == history_->Newest() ? 0 : 1;
+    left.counts[Backlog::kCommit] = cursor_.position == history_->Newest() ? 0 : 1;
     const auto up_to = [&](auto place) {
       return use_.reads_whole ? WithFiles(*table, {files.begin(), place}) : nullptr;
     };
@@ -286,11 +295,11 @@ class TableSource final : public Source {
       const auto refused =
           std::ranges::find_if(run.commits, [&](const TableCommit& commit) { return !changes.Add(commit); });
       if (refused == run.commits.end()) {
-        backlog_ = {run.files, run.bytes, std::ssize(run.commits) + run.commits_left};
+        backlog_ = BacklogOf(run);
         const auto before = [history = history_, from = cursor_.position, to = run.end] {
           return RememberingPlans(history->Read(from, to));
         };
-        return NewBatch(changes, {run.end}, before, table, {.commits = run.commits_left});
+        return NewBatch(changes, {run.end}, before, table, {.counts = {{Backlog::kCommit, run.commits_left}}});
       }
       // The commits before it are delivered first.
       commits_max = refused - run.commits.begin();
@@ -303,7 +312,7 @@ class TableSource final : public Source {
   }
 
   std::unique_ptr<TableBatch> NewBatch(const TableChanges& changes, const TableCursor& end,
-                                       TableBatch::TableReader before, const SnapshotPointer& after,
+                                       TableBatch::SnapshotReader before, const SnapshotPointer& after,
                                        Backlog left = {}) {
     const auto accept = [this, end, left, warnings = changes.warnings()](bool was_staged) {
       for (const std::string& warning : warnings) Warn("the source '{}' {}", name_, warning);
@@ -318,8 +327,8 @@ class TableSource final : public Source {
         TableBatch::Owner{std::move(before), Giving(after),
                           [this, end](const Schema& schema) { return StateAt(end, schema); }, accept,
                           ((use_.starts_batches && use_.is_lookup) || use_.is_reloaded) && end != cursor_, SpanTo(end),
-                          DumpJson(Json::array({cursor_.position.empty() ? "null" : cursor_.Encode(),
-                                                end.position.empty() ? "null" : end.Encode()}))},
+                          DumpJson({{"from", cursor_.position.empty() ? "null" : cursor_.Encode()},
+                                    {"to", end.position.empty() ? "null" : end.Encode()}})},
         use_);
   }
 
@@ -335,13 +344,14 @@ class TableSource final : public Source {
   SourceState StateAt(const TableCursor& cursor, const Schema& schema) const {
     SourceState state{.name = name_, .identity = config_.Describe(), .cursor = "null", .schema = schema};
     if (cursor.position.empty()) return state;
+    state.kind = kTableKindName;
     state.cursor = cursor.Encode();
     if (history_) state.counts["version"] = history_->NumberOf(cursor.position);
     if (cursor.files_loaded) state.counts["snapshot_files_loaded"] = *cursor.files_loaded;
     return state;
   }
 
-  // Commits without rows make no commit in the target, and may be cleaned away before the next one. So a note says
+  // Commits without rows make no commit in the target, and may be cleaned away before the next one. So a record says
   // that nothing lies between two cursors, which stays true whoever wrote it and whatever is committed later.
   std::string PassedRecordKey() const { return fmt::format("passed/{:016x}.json", Hash64(name_)); }
   Json PassedRecordFrom(const TableCursor& from) const {
@@ -396,12 +406,6 @@ std::unique_ptr<Source> OpenTableSource(std::string name, TableSourceConfig conf
         "(loads the whole table again) or --skip-existing (goes on from its newest version)",
         name, name);
   return std::make_unique<TableSource>(std::move(name), std::move(config), use, mode, progress, runtime);
-}
-
-bool IsCursorOf(const TableSourceConfig& config, const std::string& cursor, const Runtime& runtime) {
-  const auto decoded = TableCursor::Decode(cursor);
-  const auto table = OpenTable(config, runtime);
-  return decoded && table->version() >= 0 && table->History()->IsOwn(decoded->position);
 }
 
 }  // namespace lakefeed

@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "base/logger.h"
+
 namespace lakefeed::duck {
 
 // DuckDB turns the exception of a function that it calls into text; this keeps the original. Thread-safe.
@@ -14,6 +16,7 @@ class FirstFailure {
  public:
   // Gives the message of what `work` threw, if anything.
   std::optional<std::string> Guard(const std::function<void()>& work) {
+    const LogScope scope(logger_);
     try {
       work();
       return std::nullopt;
@@ -30,6 +33,7 @@ class FirstFailure {
   }
 
  private:
+  Logger& logger_ = Logger::Current();  // DuckDB calls `work` on threads of its own
   std::mutex mutex_;
   std::exception_ptr failure_;
 };

@@ -21,19 +21,19 @@ constexpr std::string_view kLeastPickers[] = {"arg_min", "argmin", "min_by", "ar
 constexpr std::string_view kCountingWindows[] = {"WINDOW_ROW_NUMBER", "WINDOW_NTILE", "WINDOW_LAG", "WINDOW_LEAD"};
 constexpr std::string_view kPickingWindows[] = {"WINDOW_FIRST_VALUE", "WINDOW_LAST_VALUE", "WINDOW_NTH_VALUE"};
 
-bool IsAmong(const Json& name, std::span<const std::string_view> names) {
+bool IsNameAmong(const Json& name, std::span<const std::string_view> names) {
   return name.is_string() && std::ranges::contains(names, name.get_ref<const std::string&>());
 }
 
 bool IsOrderedAggregate(const Json& node) {
-  return IsAmong(Member(node, "function_name"), kOrderedAggregates) && node["distinct"] == false;
+  return IsNameAmong(Member(node, "function_name"), kOrderedAggregates) && node["distinct"] == false;
 }
 
 // If so, a window's ORDER BY may grow by keys that break its ties, and no result changes but those that were open.
 bool CountsRows(const Json& window) {
   const auto is_in_rows = [&](const char* bound) { return window[bound].get<std::string>().ends_with("_ROWS"); };
-  const bool has_frame = window["type"] == "WINDOW_AGGREGATE" || IsAmong(window["type"], kPickingWindows);
-  return IsAmong(window["type"], kCountingWindows) ||
+  const bool has_frame = window["type"] == "WINDOW_AGGREGATE" || IsNameAmong(window["type"], kPickingWindows);
+  return IsNameAmong(window["type"], kCountingWindows) ||
          (has_frame && (is_in_rows("start") || is_in_rows("end")) && window["exclude_clause"] == "NO_OTHER");
 }
 
@@ -48,15 +48,15 @@ void BreakTies(Json& orders, const Json& expressions) {
 void OrderFunctionsBy(Json& select, const Json& of_rows, const Json& of_results) {
   VisitExpressions(select, [&](Json& node) {
     if (node["class"] == "FUNCTION" && IsOrderedAggregate(node)) BreakTies(node["order_bys"]["orders"], of_rows);
-    const bool picks_greatest = IsAmong(Member(node, "function_name"), kGreatestPickers);
-    if (node["class"] == "FUNCTION" && (picks_greatest || IsAmong(node["function_name"], kLeastPickers)) &&
+    const bool picks_greatest = IsNameAmong(Member(node, "function_name"), kGreatestPickers);
+    if (node["class"] == "FUNCTION" && (picks_greatest || IsNameAmong(node["function_name"], kLeastPickers)) &&
         node["distinct"] == false) {
       for (const Json& arrival : of_rows) node["order_bys"]["orders"].push_back(OrderBy(arrival, picks_greatest));
     }
     if (node["class"] != "WINDOW") return;
     if (CountsRows(node)) {
       BreakTies(node["orders"], of_results);
-    } else if (IsAmong(node["type"], kPickingWindows)) {
+    } else if (IsNameAmong(node["type"], kPickingWindows)) {
       if (node["arg_orders"].empty()) node["arg_orders"] = node["orders"];
       BreakTies(node["arg_orders"], of_results);
     }
@@ -67,11 +67,11 @@ bool RestsOnInputOrder(const Json& tree) {
   return AnyNode(tree, [](const Json& node) {
     if (Member(node, "class") == "FUNCTION") {
       return (IsOrderedAggregate(node) && node["order_bys"]["orders"].empty()) ||
-             IsAmong(node["function_name"], kOrderedMacros);
+             IsNameAmong(node["function_name"], kOrderedMacros);
     }
     if (Member(node, "class") == "WINDOW") {
       return node["orders"].empty() && node["arg_orders"].empty() &&
-             (CountsRows(node) || IsAmong(node["type"], kPickingWindows) || IsOrderedAggregate(node));
+             (CountsRows(node) || IsNameAmong(node["type"], kPickingWindows) || IsOrderedAggregate(node));
     }
     const bool picks_rows =
         !ModifierOf(node, "LIMIT").is_null() || !Member(ModifierOf(node, "DISTINCT"), "distinct_on_targets").empty();

@@ -56,7 +56,9 @@ class Chain {
 
   void Output(std::vector<std::optional<size_t>> columns) { columns_ = std::move(columns); }
   void Restrict(const Json& condition) { filter_.parts.push_back(Read(condition)); }
-  std::optional<size_t> ColumnAt(size_t index) const { return columns_.at(index); }
+  std::optional<size_t> ColumnAt(size_t index) const {
+    return index < columns_.size() ? columns_[index] : std::nullopt;
+  }
   std::optional<size_t> ColumnOf(const Json& expression) const {
     return Member(expression, "expression_class") == "BOUND_REF" ? ColumnAt(expression.at("index")) : std::nullopt;
   }
@@ -183,7 +185,8 @@ std::vector<Filter> FiltersInPlan(std::string_view plan, const std::vector<Schem
   if (plan.contains("json_execute_serialized_sql")) return std::vector<Filter>(inputs.size());
   try {
     return PlanReader(inputs, is_utc).Read(Json::parse(plan).at("plans"));
-  } catch (const std::exception&) {
+  } catch (const Json::exception&) {
+    // Filters only skip data, so a plan of a form that is not known here does without them.
     return std::vector<Filter>(inputs.size());
   }
 }

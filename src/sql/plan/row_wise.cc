@@ -10,9 +10,9 @@
 namespace lakefeed::duck {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
+using NameList = std::initializer_list<std::string_view>;
 
-bool IsAmong(std::string_view name, Names names) { return std::ranges::contains(names, name); }
+bool IsAmong(std::string_view name, NameList names) { return std::ranges::contains(names, name); }
 
 std::string Words(std::string_view name) {
   std::string words = FoldCase(name.substr(name.starts_with("LOGICAL_") ? name.find('_') + 1 : 0));
@@ -106,7 +106,7 @@ std::string ObstacleInCalls(const std::string& sql, const std::set<std::string>&
 
 std::string ObstacleInPreamble(const std::string& statement) {
   const std::vector<SqlToken> tokens = Tokenize(statement);
-  const auto is = [&](size_t i, Names words) {
+  const auto is = [&](size_t i, NameList words) {
     return i < tokens.size() && std::ranges::any_of(words, [&](std::string_view word) { return tokens[i].Is(word); });
   };
   size_t kind = 1;

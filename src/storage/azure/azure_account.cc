@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "storage/requests.h"
+#include "net/requests.h"
 
 namespace lakefeed {
 namespace {

@@ -49,7 +49,7 @@ GcsJsonApi::GcsJsonApi(const std::string& bucket, const std::string& endpoint, s
       payer_(std::move(payer)),
       headers_(std::move(headers)),
       runtime_(runtime),
-      http_(runtime) {}
+      http_(runtime, runtime.open_http_client) {}
 
 Answer<GcsJsonApi::Page> GcsJsonApi::List(const Listing& listing) {
   std::string query =

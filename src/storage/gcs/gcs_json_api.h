@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "storage/http.h"
+#include "net/http.h"
+#include "net/requests.h"
 #include "storage/object_store.h"
-#include "storage/requests.h"
+#include "storage/runtime.h"
 
 namespace lakefeed {
 

@@ -11,11 +11,11 @@
 
 #include "base/checksum.h"
 #include "base/text.h"
+#include "net/requests.h"
 #include "storage/gcs/gcs_json_api.h"
 #include "storage/gcs/gcs_xml_parts.h"
 #include "storage/hidden_upload.h"
 #include "storage/multipart_upload.h"
-#include "storage/requests.h"
 
 namespace lakefeed {
 namespace {
@@ -64,7 +64,7 @@ Answer<void> AnswerOf(const cloud::Status& status) {
   return status.ok() ? Answer<void>() : std::unexpected(FailureOf(status));
 }
 
-cloud::Status Unproven() { return cloud::Status(cloud::StatusCode::kUnavailable, kUnprovenReply); }
+cloud::Status UnprovenStatus() { return cloud::Status(cloud::StatusCode::kUnavailable, kUnprovenReply); }
 
 template <typename T>
 bool IsMissing(const Answer<T>& answer) {
@@ -204,7 +204,7 @@ class GcsStore final : public ObjectStore, PartUploads {
         const auto object = bytes.empty() ? Stat(key) : std::nullopt;
         return object && object->size == 0;
       };
-      return stream.status().ok() && !is_proven && !is_empty() ? Unproven() : stream.status();
+      return stream.status().ok() && !is_proven && !is_empty() ? UnprovenStatus() : stream.status();
     });
     if (IsMissing(answer)) return std::nullopt;
     Granted("read", Describe(key), answer);
@@ -238,7 +238,7 @@ class GcsStore final : public ObjectStore, PartUploads {
                                                    NameOf(key), token, gcs::SourceGeneration(GenerationOf(object)),
                                                    IfGiven<gcs::DestinationKmsKeyName>(options_.kms_key_id), Payer());
         auto progress = rewriter.Iterate();
-        if (progress && !progress->done && rewriter.token().empty()) progress = Unproven();
+        if (progress && !progress->done && rewriter.token().empty()) progress = UnprovenStatus();
         if (progress) token = rewriter.token();
         return progress;
       });
@@ -431,7 +431,7 @@ class GcsStore final : public ObjectStore, PartUploads {
       const bool is_whole = stream.gcount() == std::ssize(out) && stream.generation();
       // Reading to the end leaves the connection fit for the next request.
       if (is_whole && stream.peek() == std::char_traits<char>::eof()) return cloud::Status();
-      return stream.status().ok() ? Unproven() : stream.status();
+      return stream.status().ok() ? UnprovenStatus() : stream.status();
     });
     if (IsMissing(answer)) ThrowChanged(object.key);
     Granted("read", Describe(object.key), answer);

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "storage/http.h"
-#include "storage/requests.h"
+#include "net/http.h"
+#include "net/requests.h"
 
 namespace lakefeed {
 

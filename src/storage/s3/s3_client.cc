@@ -12,7 +12,7 @@
 
 #include <mutex>
 
-#include "storage/requests.h"
+#include "net/requests.h"
 #include "storage/s3/s3_endpoints.h"
 #include "storage/s3/s3_store.h"
 

@@ -7,7 +7,7 @@
 namespace lakefeed {
 
 // Resolves as the SDK's own provider does, but by one copy of the rules. That one parses them anew for each client,
-// which leaves megabytes in the heap of every thread that has opened a store. For s3_store.cc alone.
+// which leaves megabytes in the heap of every thread that has opened a store. Only this folder includes this header.
 std::shared_ptr<Aws::S3::Endpoint::S3EndpointProviderBase> NewS3Endpoints();
 
 }  // namespace lakefeed

@@ -1,11 +1,12 @@
 #include "table/delta/delta_schema.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <set>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "format/conform.h"
+#include "format/schema_growth.h"
 #include "table/delta/protocol.h"
 #include "table/file_access.h"
 
@@ -224,13 +225,83 @@ std::vector<Constraint> DeltaSchema::Constraints() const {
   return found;
 }
 
+class DeltaSchema::Editor final : public SchemaEditor {
+ public:
+  Editor(DeltaSchema& schema, bool keep_local_times, Random& random)
+      : schema_(schema), keep_local_times_(keep_local_times), random_(random) {
+    CollectVoidColumns(schema.root_, {});
+  }
+
+  void Add(const FieldPath& parent, const Field& member) override {
+    Json* stored = &schema_.root_;
+    for (const auto& [name, is_member] : parent.steps()) {
+      const auto is_it = [&](const Json& field) { return field["name"] == name; };
+      stored = is_member ? &std::ranges::find_if((*stored)["fields"], is_it)->at("type") : &stored->at(name + "Type");
+    }
+    (*stored)["fields"].push_back(NewField(member));
+  }
+
+  bool Claim(const FieldPath& parent, const std::string& name, const Type& /*type*/) override {
+    return Legalize(name) == name && !void_columns_.contains({parent.Dotted(true), FoldCase(name)});
+  }
+  std::string Legalize(const std::string& name) const override { return schema_.StorableName(name); }
+
+  Json NewField(const Field& field) {
+    schema_.changed_ = true;
+    Json metadata = Json::object();
+    if (schema_.maps_columns_)
+      metadata = {{kIdKey, ++schema_.max_column_id_}, {kPhysicalNameKey, "col-" + random_.NextUuid()}};
+    if (field.origin) metadata[kOriginKey] = *field.origin;
+    return {{"name", field.name}, {"type", NewType(field.type)}, {"nullable", true}, {"metadata", std::move(metadata)}};
+  }
+
+ private:
+  void CollectVoidColumns(const Json& stored, const FieldPath& path) {
+    for (const Json& field : Member(stored, "fields")) {
+      const std::string name = field.at("name");
+      if (IsVoid(field)) void_columns_.emplace(path.Dotted(true), FoldCase(name));
+      CollectVoidColumns(field.at("type"), path.Child(name));
+    }
+    for (const std::string part : {"element", "key", "value"}) {
+      if (stored.contains(part + "Type")) CollectVoidColumns(stored[part + "Type"], path.Child(part, false));
+    }
+  }
+
+  Json NewType(const Type& type) {
+    TypeKind kind = CommonFormOf(type).kind;
+    if (kind == TypeKind::kTimestampNtz && !keep_local_times_) kind = TypeKind::kTimestampTz;
+    for (const auto& [name, known] : kTypeNames) {
+      if (known == kind) return name;
+    }
+    if (kind == TypeKind::kDecimal) return type.ToString();
+    if (kind == TypeKind::kList)
+      return {{"type", "array"}, {"elementType", NewType(type.fields[0].type)}, {"containsNull", true}};
+    if (kind == TypeKind::kMap) {
+      return {{"type", "map"},
+              {"keyType", NewType(type.fields[0].type)},
+              {"valueType", NewType(type.fields[1].type)},
+              {"valueContainsNull", true}};
+    }
+    Json stored = EmptyStruct();
+    for (const Field& member : type.fields) stored["fields"].push_back(NewField(member));
+    return stored;
+  }
+
+  DeltaSchema& schema_;
+  const bool keep_local_times_;
+  Random& random_;
+  std::set<std::pair<std::string, std::string>>
+      void_columns_;  // the path of each one's struct, and its name in lower case
+};
+
 void DeltaSchema::Accommodate(const Schema& incoming, bool keep_local_times, Random& random) {
-  GrowStruct(root_, incoming, "", {keep_local_times, random});
+  Editor editor(*this, keep_local_times, random);
+  GrowSchema(Logical(), incoming, editor);
 }
 
 void DeltaSchema::AddGeneratedColumn(const std::string& name, const Type& type, const std::string& expression,
                                      Random& random) {
-  Json field = NewField(name, type, {true, random});
+  Json field = Editor(*this, true, random).NewField({name, type});
   field["metadata"][kGenerationKey] = expression;
   root_["fields"].push_back(std::move(field));
 }
@@ -240,78 +311,6 @@ bool DeltaSchema::StoreIn(Json& metadata) const {
   metadata["schemaString"] = DumpJson(root_);
   if (maps_columns_) metadata["configuration"][kMaxIdProperty] = std::to_string(max_column_id_);
   return true;
-}
-
-void DeltaSchema::Grow(Json& stored, const Type& incoming, const std::string& path, const Growth& growth) {
-  const Json& kind = Member(stored, "type");
-  if (incoming.kind == TypeKind::kStruct && kind == "struct") {
-    GrowStruct(stored, incoming, path + ".", growth);
-  } else if (incoming.kind == TypeKind::kList && kind == "array") {
-    Grow(stored["elementType"], incoming.fields[0].type, path, growth);
-  } else if (incoming.kind == TypeKind::kMap && kind == "map") {
-    Grow(stored["keyType"], incoming.fields[0].type, path, growth);
-    Grow(stored["valueType"], incoming.fields[1].type, path, growth);
-  } else if (const Type type = ReadType(stored, path, false); !CanConvert(incoming, type)) {
-    throw Error(ErrorKind::kConfig,
-                "the column '{}' is {} in the source and {} in the table; give it the table's type in `columns` or "
-                "`column_hints`",
-                path, incoming.ToString(), type.ToString());
-  }
-}
-
-void DeltaSchema::GrowStruct(Json& stored, const Type& incoming, const std::string& path, const Growth& growth) {
-  const Type known = ReadType(stored, path, false);
-  Json& fields = stored["fields"];
-  std::vector<size_t> positions;  // of the known fields, which leave out void ones
-  std::unordered_set<std::string> taken;
-  for (size_t i = 0; i < fields.size(); ++i) {
-    if (!IsVoid(fields[i])) positions.push_back(i);
-    taken.insert(FoldCase(fields[i]["name"].get<std::string>()));
-  }
-  // Names that can stay are claimed first, so that a renamed column never displaces one.
-  std::vector<std::pair<const Field*, bool>> added;
-  for (const Field& field : incoming.fields) {
-    if (const auto match = known.Match(field.name, &field - incoming.fields.data())) {
-      Grow(fields[positions[*match]]["type"], field.type, path + field.name, growth);
-    } else {
-      added.emplace_back(&field, StorableName(field.name) == field.name && taken.insert(FoldCase(field.name)).second);
-    }
-  }
-  for (const auto& [field, keeps_name] : added) {
-    const std::string wanted = StorableName(field->name);
-    std::string name = wanted;
-    for (int suffix = 2; !keeps_name && !taken.insert(FoldCase(name)).second; ++suffix)
-      name = fmt::format("{}_{}", wanted, suffix);
-    fields.push_back(NewField(name, field->type, growth));
-    if (name != field->name) fields.back()["metadata"][kOriginKey] = field->name;
-  }
-}
-
-Json DeltaSchema::NewType(const Type& type, const Growth& growth) {
-  TypeKind kind = CommonFormOf(type).kind;
-  if (kind == TypeKind::kTimestampNtz && !growth.keep_local_times) kind = TypeKind::kTimestampTz;
-  for (const auto& [name, known] : kTypeNames) {
-    if (known == kind) return name;
-  }
-  if (kind == TypeKind::kDecimal) return type.ToString();
-  if (kind == TypeKind::kList)
-    return {{"type", "array"}, {"elementType", NewType(type.fields[0].type, growth)}, {"containsNull", true}};
-  if (kind == TypeKind::kMap) {
-    return {{"type", "map"},
-            {"keyType", NewType(type.fields[0].type, growth)},
-            {"valueType", NewType(type.fields[1].type, growth)},
-            {"valueContainsNull", true}};
-  }
-  Json stored = EmptyStruct();
-  GrowStruct(stored, type, "", growth);
-  return stored;
-}
-
-Json DeltaSchema::NewField(const std::string& name, const Type& type, const Growth& growth) {
-  changed_ = true;
-  Json metadata = Json::object();
-  if (maps_columns_) metadata = {{kIdKey, ++max_column_id_}, {kPhysicalNameKey, "col-" + growth.random.NextUuid()}};
-  return {{"name", name}, {"type", NewType(type, growth)}, {"nullable", true}, {"metadata", std::move(metadata)}};
 }
 
 // Without column mapping, Spark refuses these characters in a name.

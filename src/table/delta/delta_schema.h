@@ -51,15 +51,8 @@ class DeltaSchema {
   bool StoreIn(Json& metadata) const;
 
  private:
-  struct Growth {
-    bool keep_local_times;
-    Random& random;
-  };
+  class Editor;
 
-  void Grow(Json& stored, const Type& incoming, const std::string& path, const Growth& growth);
-  void GrowStruct(Json& stored, const Type& incoming, const std::string& path, const Growth& growth);
-  Json NewType(const Type& type, const Growth& growth);
-  Json NewField(const std::string& name, const Type& type, const Growth& growth);
   std::string StorableName(std::string_view name) const;
 
   Json root_;

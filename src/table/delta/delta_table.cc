@@ -1,9 +1,9 @@
 #include "table/delta/delta_table.h"
 
+#include "base/backoff.h"
 #include "base/calendar.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "storage/backoff.h"
 #include "table/delta/deletion_vector.h"
 #include "table/delta/file_stats.h"
 #include "table/delta/maintain/checkpointer.h"
@@ -29,17 +29,17 @@ constexpr const char* kRowTrackingDomain = "delta.rowTracking";
 
 std::string AppId(const std::string& writer) { return fmt::format("{}{}", kAppIdPrefix, writer); }
 
-class DeltaTable final : public Table {
+class DeltaTable final : public UnifiedTable, public OwnFileNames {
  public:
   DeltaTable(const Location& root, std::shared_ptr<FileAccess> access, const Runtime& runtime)
-      : access_(std::move(access)),
+      : UnifiedTable({"delta"}),
+        access_(std::move(access)),
         store_(access_->StoreAt(root)),
         runtime_(runtime),
         log_(*store_),
         checkpointer_(log_, runtime) {}
 
   void Refresh() override { log_.Update(); }
-  std::string_view format() const override { return "delta"; }
   int64_t version() const override { return log_.snapshot().version; }
   Location location() const override { return store_->root(); }
   FileAccess& access() const override { return *access_; }
@@ -91,21 +91,25 @@ class DeltaTable final : public Table {
     });
   }
 
+  const OwnFileNames* own_file_names() const override { return this; }
+  // Only deletion vectors have names of the format's own, and no engine rewrites one under its name.
+  bool IsRewrittenByAnother(std::string_view /*name*/) const override { return false; }
   std::optional<int64_t> MarkerInName(const std::string& writer, std::string_view name) const override {
     if (!name.starts_with(kVectorFilePrefix)) return std::nullopt;
     return MarkerInUuid(writer, name.substr(kVectorFilePrefix.size()));
   }
 
-  int64_t wanted_file_bytes() const override {
+  MaintenanceWishes wishes() const override {
     const std::string size = Property("delta.targetFileSize").value_or("");
-    return ParseInteger(size).value_or(ParseByteSize(size).value_or(0));
+    return {ParseInteger(size).value_or(ParseByteSize(size).value_or(0)),
+            log_.snapshot().DurationMs(kTombstoneAgeProperty, 0)};
   }
-  int64_t wanted_retention_ms() const override { return log_.snapshot().DurationMs(kTombstoneAgeProperty, 0); }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings&) override {
     return {.files = FindExpired(log_, before_ms, runtime_.clock->NowMs())};
   }
   std::vector<Leftover> FindOrphans() override { return FindUnnamed(log_); }
 
+  std::vector<Location> Roots() const override { return {location()}; }
   void VisitNamedFiles(const NamedFileVisitor& visit) override {
     DeltaLog log = log_;
     log.Load(version());

@@ -8,6 +8,7 @@
 #include "format/avro/avro_rows.h"
 #include "format/conform.h"
 #include "format/parquet/column_encoder.h"
+#include "format/schema_growth.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/commit_metadata.h"
 
@@ -78,59 +79,48 @@ struct GrowthRules {
   bool keeps_delete_flag = false;
 };
 
-class Grower {
+class Editor final : public SchemaEditor {
  public:
   // Without `origins`, the incoming names are those of another schema of the same table.
-  Grower(Json& root, Properties* origins, GrowthRules rules) : root_(root), origins_(origins), rules_(rules) {}
+  Editor(Json& root, Properties* origins, GrowthRules rules) : root_(root), origins_(origins), rules_(rules) {}
 
-  void GrowRecord(Json& record, const Type& known, const Type& incoming, const std::string& path) {
-    std::set<std::string> taken;
-    for (const Field& field : known.fields) taken.insert(FoldCase(field.name));
-    // Names that can stay are claimed first, so that a renamed column never displaces one.
-    std::vector<std::pair<const Field*, bool>> added;
-    for (const Field& field : incoming.fields) {
-      if (const auto match = known.Match(field.name, &field - incoming.fields.data())) {
-        const Field& stored = known.fields[*match];
-        Grow(record["fields"][*match]["type"], stored.type, field.type, PathOf(path, stored.name));
-      } else {
-        const bool is_flag =
-            rules_.keeps_delete_flag && field.name == kIsDeletedColumn && field.type.kind == TypeKind::kBool;
-        const bool is_legal =
-            origins_ == nullptr || is_flag ||
-            (LegalName(field.name) == field.name && !IsReserved(field.name, field.type, path.empty()));
-        added.emplace_back(&field, is_legal && taken.insert(FoldCase(field.name)).second);
-      }
+  void Add(const FieldPath& parent, const Field& member) override {
+    const std::string path = parent.Dotted();
+    Json* stored = &root_;
+    for (const auto& [name, is_member] : parent.steps()) {
+      const auto is_it = [&](const Json& field) { return field["name"] == name; };
+      Json& type = is_member ? std::ranges::find_if((*stored)["fields"], is_it)->at("type")
+                             : stored->at(name == "element" ? "items" : "values");
+      stored = &Definition(type, path);
     }
-    for (const auto& [field, keeps_name] : added) {
-      std::string name = keeps_name ? field->name : LegalName(field->name);
-      for (int suffix = 2;
-           !keeps_name && (IsReserved(name, field->type, path.empty()) || !taken.insert(FoldCase(name)).second);
-           ++suffix)
-        name = fmt::format("{}_{}", LegalName(field->name), suffix);
-      const std::string below = PathOf(path, name);
-      // In quotes, since a name may be empty.
-      if (origins_ != nullptr) (*origins_)[below] = name == field->name ? "" : "\"" + field->name + "\"";
-      Json type = Nullable(NewType(field->type, below));
-      record["fields"].push_back({{"name", name}, {"type", std::move(type)}, {"default", nullptr}});
-    }
+    (*stored)["fields"].push_back(NewField(member, path));
+  }
+
+  bool Claim(const FieldPath& parent, const std::string& name, const Type& type) override {
+    const bool is_flag = rules_.keeps_delete_flag && name == kIsDeletedColumn && type.kind == TypeKind::kBool;
+    return origins_ == nullptr || is_flag ||
+           (LegalName(name) == name && !IsReserved(name, type, parent.steps().empty()));
+  }
+  std::string Legalize(const std::string& name) const override { return LegalName(name); }
+
+  void RequireFit(const FieldPath& path, const Type& incoming, const Type& stored) const override {
+    if (incoming.kind == TypeKind::kMap && stored.kind == TypeKind::kMap && !incoming.fields[0].type.is_text())
+      RefuseKeys(incoming, path.Dotted());
+    if (origins_ != nullptr || (incoming.is_nested() && incoming.kind == stored.kind))
+      return SchemaEditor::RequireFit(path, incoming, stored);
+    // Files that were written for the other schema are read as they are.
+    const bool widens = (incoming.kind == TypeKind::kInt32 && stored.kind == TypeKind::kInt64) ||
+                        (incoming.kind == TypeKind::kFloat && stored.kind == TypeKind::kDouble);
+    if (incoming != stored && !widens)
+      throw Error(ErrorKind::kConfig, "the column '{}' has changed its type", path.Dotted());
   }
 
  private:
-  void Grow(Json& stored, const Type& known, const Type& incoming, const std::string& path) {
-    if (known.kind == incoming.kind && known.is_nested()) {
-      Json& definition = Definition(stored, path);
-      if (known.kind == TypeKind::kStruct) return GrowRecord(definition, known, incoming, path);
-      if (known.kind == TypeKind::kMap && !incoming.fields[0].type.is_text()) RefuseKeys(incoming, path);
-      return Grow(definition[known.kind == TypeKind::kList ? "items" : "values"], known.fields.back().type,
-                  incoming.fields.back().type, path);
-    }
-    const bool widens = (incoming.kind == TypeKind::kInt32 && known.kind == TypeKind::kInt64) ||
-                        (incoming.kind == TypeKind::kFloat && known.kind == TypeKind::kDouble);
-    if (origins_ != nullptr ? CanConvert(incoming, known) : incoming == known || widens) return;
-    throw Error(ErrorKind::kConfig,
-                "the column '{}' is {} in the source and {} in the table; give it the table's type in `columns` or "
-                "`column_hints`",
-                path, incoming.ToString(), known.ToString());
+  Json NewField(const Field& field, const std::string& parent) {
+    const std::string path = PathOf(parent, field.name);
+    // In quotes, since a name may be empty.
+    if (origins_ != nullptr) (*origins_)[path] = field.origin ? "\"" + *field.origin + "\"" : "";
+    return {{"name", field.name}, {"type", Nullable(NewType(field.type, path))}, {"default", nullptr}};
   }
 
   [[noreturn]] static void RefuseKeys(const Type& map, const std::string& path) {
@@ -197,7 +187,7 @@ class Grower {
     std::string name = space.substr(dot + 1);
     if (std::ranges::contains(kPrimitives, name) || name == "fixed") name += "_record";
     Json record = {{"type", "record"}, {"name", name}, {"namespace", space.substr(0, dot)}, {"fields", Json::array()}};
-    GrowRecord(record, {}, type, path);
+    for (const Field& member : type.fields) record["fields"].push_back(NewField(member, path));
     return record;
   }
 
@@ -276,15 +266,16 @@ Schema HudiSchema::Writable(const Properties& origins) const {
 
 void HudiSchema::Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options,
                              bool takes_upserts) {
-  Grower(avro_, &origins, {options.IsTrue(kLocalTimesKey), takes_upserts})
-      .GrowRecord(avro_, Writable(origins), incoming, "");
+  Editor editor(avro_, &origins, {options.IsTrue(kLocalTimesKey), takes_upserts});
+  GrowSchema(Writable(origins), incoming, editor);
 }
 
 bool HudiSchema::Include(const HudiSchema& other) {
   if (other.avro_ == avro_) return true;
   try {
     Json grown = avro_;
-    Grower(grown, nullptr, {}).GrowRecord(grown, Writable({}), other.Writable({}), "");
+    Editor editor(grown, nullptr, {});
+    GrowSchema(Writable({}), other.Writable({}), editor);
     if (!with_ids_.empty() && grown != avro_) return false;
     avro_ = std::move(grown);
     return true;

@@ -19,10 +19,11 @@
 namespace lakefeed::hudi {
 namespace {
 
-class HudiTable final : public Table {
+class HudiTable final : public UnifiedTable, public OwnFileNames, public StagedCommits {
  public:
   HudiTable(const Location& root, std::shared_ptr<FileAccess> access, const Runtime& runtime)
-      : access_(std::move(access)),
+      : UnifiedTable({"hudi", ".hoodie/_lakefeed"}),
+        access_(std::move(access)),
         store_(access_->StoreAt(root)),
         runtime_(runtime),
         timeline_(*store_),
@@ -32,11 +33,9 @@ class HudiTable final : public Table {
     for (auto& [writer, committer] : committers_) committer.RefreshJournal();
     timeline_.Refresh();
   }
-  std::string_view format() const override { return "hudi"; }
   int64_t version() const override { return timeline_.has_table() ? ParseInteger(timeline_.end()).value_or(0) : -1; }
   Location location() const override { return store_->root(); }
   FileAccess& access() const override { return *access_; }
-  std::string_view progress_folder() const override { return ".hoodie/_lakefeed"; }
   std::optional<std::string> Property(std::string_view key) const override {
     const std::string value = timeline_.config().Text(std::string(key));
     return value.empty() ? std::nullopt : std::optional(value);
@@ -55,6 +54,9 @@ class HudiTable final : public Table {
   std::optional<std::string> FindUndoneCommit(const std::string& writer, int64_t) override {
     return CommitterOf(writer).FindUndoneCommit();
   }
+  const OwnFileNames* own_file_names() const override { return this; }
+  StagedCommits* staged_commits() override { return this; }
+
   void Recover(const std::string& writer, const TableSettings& settings) override {
     Committer& committer = CommitterOf(writer);
     const TableConfig options = timeline_.config().With(settings.properties);
@@ -94,9 +96,9 @@ class HudiTable final : public Table {
   }
 
   // A group keeps its id when Spark rewrites it, but Spark ends the write token with the number of its task.
-  bool MayBeOurs(std::string_view name) const override {
+  bool IsRewrittenByAnother(std::string_view name) const override {
     const FileName file = FileName::Parse(name).value_or(FileName());
-    return file.token.ends_with("-0") || file.is_vacant();
+    return !file.token.ends_with("-0") && !file.is_vacant();
   }
 
   void VisitFiles(const std::function<void(std::string_view, bool)>& visit) override {
@@ -125,8 +127,7 @@ class HudiTable final : public Table {
                            runtime_.clock->NowMs())
         .has_value();
   }
-  int64_t wanted_file_bytes() const override { return timeline_.config().Number("hoodie.parquet.max.file.size", 0); }
-  int64_t wanted_retention_ms() const override { return 0; }
+  MaintenanceWishes wishes() const override { return {timeline_.config().Number("hoodie.parquet.max.file.size", 0)}; }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) override {
     return PlanClean(
         timeline_, timeline_.config().With(settings.properties), before_ms, [this] { Refresh(); }, *access_, runtime_);
@@ -135,6 +136,7 @@ class HudiTable final : public Table {
     return FindStrayFiles(timeline_, [this] { Refresh(); });
   }
 
+  std::vector<Location> Roots() const override { return {location()}; }
   void VisitNamedFiles(const NamedFileVisitor& visit) override {
     RequireReadable(timeline_);
     VisitDataFiles(timeline_, visit);

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "table/file_access.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/commit_metadata.h"
 #include "table/hudi/time_zone.h"
@@ -141,8 +142,7 @@ std::optional<Json> Timeline::ReadDetails(const std::string& key) const {
   try {
     return store_->Get(key).transform(DecodeMetadata);
   } catch (const DamagedFile& damage) {
-    throw Error(ErrorKind::kData, "the table's file {} is damaged: {}; restore it, or roll the instant back with Hudi",
-                store_->Describe(key), damage.what());
+    throw DamagedTableFile(store_->Describe(key), damage.what(), "restore it, or roll the instant back with Hudi");
   }
 }
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "format/conform.h"
 #include "format/convert.h"
+#include "format/schema_growth.h"
 
 namespace lakefeed::iceberg {
 namespace {
@@ -108,56 +109,18 @@ void CollectPaths(const Json& stored, const std::string& prefix, std::set<std::s
   }
 }
 
-class Grower {
+class Editor final : public SchemaEditor {
  public:
-  Grower(const Json& stored, int format_version, std::set<std::string> reserved, int& last_id)
-      : format_version_(format_version), last_id_(last_id), paths_(std::move(reserved)) {
-    CollectPaths(stored, "", paths_);
+  Editor(Json& root, int format_version, std::set<std::string> reserved, int& last_id)
+      : root_(root), format_version_(format_version), last_id_(last_id), paths_(std::move(reserved)) {
+    CollectPaths(root, "", paths_);
   }
 
-  void GrowStruct(Json& stored, const Type& incoming, const std::string& prefix) {
-    Json& fields = stored["fields"];
-    const Type known =
-        prefix.empty() || fields.empty() ? SchemaForWriting(stored) : SchemaReader(true).ReadType(stored);
-    // Names that can stay are claimed first, so that a renamed column never displaces one.
-    std::vector<std::pair<const Field*, bool>> added;
-    for (const Field& field : incoming.fields) {
-      if (const auto match = known.Match(field.name, &field - incoming.fields.data())) {
-        const Field& ours = known.fields[*match];
-        Grow(std::ranges::find(fields, ours.id, [](const Json& each) { return each["id"].get<int>(); })->at("type"),
-             field.type, prefix + ours.name);
-      } else if (!GiveTypeToUnknown(fields, field, prefix)) {
-        added.emplace_back(&field, !field.name.empty() && Claim(prefix, field.name, field.type));
-      }
-    }
-    for (const auto& [field, keeps_name] : added) {
-      std::string name = field->name;
-      if (!keeps_name) {
-        std::string wanted = name.empty() ? "_" : name;
-        std::ranges::replace(wanted, '.', '_');
-        name = wanted;
-        for (int suffix = 2; !Claim(prefix, name, field->type); ++suffix) name = fmt::format("{}_{}", wanted, suffix);
-      }
-      Json member = {{"id", ++last_id_}, {"name", name}, {"required", false}};
-      member["type"] = NewType(field->type, prefix + name);
-      if (!keeps_name) member["doc"] = fmt::format("{}{}", kOriginDoc, field->name);
-      fields.push_back(std::move(member));
-    }
-  }
+  void Add(const FieldPath& parent, const Field& member) override { FieldsAt(parent).push_back(NewField(member)); }
 
- private:
-  bool GiveTypeToUnknown(Json& fields, const Field& incoming, const std::string& prefix) {
-    for (Json& field : fields) {
-      const std::string name = field["name"];
-      if (field["type"] != "unknown" || incoming.type.is_nested() || !EqualsIgnoringCase(name, incoming.name)) continue;
-      field["type"] = NewType(incoming.type, prefix + name);
-      return true;
-    }
-    return false;
-  }
-
-  bool Claim(const std::string& prefix, const std::string& name, const Type& type) {
-    std::vector<std::string> paths = {FoldCase(prefix + name)};
+  bool Claim(const FieldPath& parent, const std::string& name, const Type& type) override {
+    if (name.empty()) return false;
+    std::vector<std::string> paths = {FoldCase(parent.Child(name).Dotted(true))};
     if (type.kind != TypeKind::kStruct) {
       for (const Field& part : type.fields) paths.push_back(paths.front() + "." + part.name);
     }
@@ -166,22 +129,40 @@ class Grower {
     return true;
   }
 
-  void Grow(Json& stored, const Type& incoming, const std::string& path) {
-    const Json& kind = Member(stored, "type");
-    if (incoming.kind == TypeKind::kStruct && kind == "struct") {
-      GrowStruct(stored, incoming, path + ".");
-    } else if ((incoming.kind == TypeKind::kList && kind == "list") ||
-               (incoming.kind == TypeKind::kMap && kind == "map")) {
-      for (const Field& part : incoming.fields) Grow(stored[part.name], part.type, path + "." + part.name);
-    } else if (const Type type = SchemaReader(true).ReadType(stored); !CanConvert(incoming, type)) {
-      throw Error(ErrorKind::kConfig,
-                  "the column '{}' is {} in the source and {} in the table; give it the table's type in `columns` or "
-                  "`column_hints`",
-                  path, incoming.ToString(), type.ToString());
-    }
+  std::string Legalize(const std::string& name) const override {
+    std::string legal = name.empty() ? "_" : name;
+    std::ranges::replace(legal, '.', '_');
+    return legal;
   }
 
-  Json NewType(const Type& type, const std::string& path) {
+  bool GiveType(const FieldPath& parent, const Field& incoming) override {
+    if (incoming.type.is_nested()) return false;
+    for (Json& field : FieldsAt(parent)) {
+      if (field["type"] != "unknown" || !EqualsIgnoringCase(field["name"].get<std::string>(), incoming.name)) continue;
+      field["type"] = NewType(incoming.type);
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  Json& FieldsAt(const FieldPath& path) {
+    Json* stored = &root_;
+    for (const auto& [name, is_member] : path.steps()) {
+      const auto is_it = [&](const Json& field) { return field["name"] == name; };
+      stored = is_member ? &std::ranges::find_if((*stored)["fields"], is_it)->at("type") : &stored->at(name);
+    }
+    return (*stored)["fields"];
+  }
+
+  Json NewField(const Field& field) {
+    Json stored = {{"id", ++last_id_}, {"name", field.name}, {"required", false}};
+    stored["type"] = NewType(field.type);
+    if (field.origin) stored["doc"] = fmt::format("{}{}", kOriginDoc, *field.origin);
+    return stored;
+  }
+
+  Json NewType(const Type& type) {
     if (type.kind == TypeKind::kDecimal) return fmt::format("decimal({}, {})", type.precision, type.scale);
     if (type.kind == TypeKind::kFixed) return fmt::format("fixed[{}]", type.precision);
     if (type.kind == TypeKind::kInt8 || type.kind == TypeKind::kInt16) return "int";
@@ -191,18 +172,19 @@ class Grower {
     }
     if (type.kind == TypeKind::kStruct) {
       Json stored = {{"type", "struct"}, {"fields", Json::array()}};
-      GrowStruct(stored, type, path + ".");
+      for (const Field& member : type.fields) stored["fields"].push_back(NewField(member));
       return stored;
     }
     Json stored = {{"type", type.kind == TypeKind::kList ? "list" : "map"}};
     for (const Field& part : type.fields) {
       stored[part.name + "-id"] = ++last_id_;
-      stored[part.name] = NewType(part.type, path + "." + part.name);
+      stored[part.name] = NewType(part.type);
       if (part.name != "key") stored[part.name + "-required"] = false;
     }
     return stored;
   }
 
+  Json& root_;
   int format_version_;
   int& last_id_;
   std::set<std::string> paths_;
@@ -256,7 +238,8 @@ Type TypeAtEnd(const Field& path) { return path.type.is_nested() ? TypeAtEnd(pat
 
 void Accommodate(Json& stored, const Schema& incoming, int format_version, std::set<std::string> reserved,
                  int& last_id) {
-  Grower(stored, format_version, std::move(reserved), last_id).GrowStruct(stored, incoming, "");
+  Editor editor(stored, format_version, std::move(reserved), last_id);
+  GrowSchema(SchemaForWriting(stored), incoming, editor);
 }
 
 }  // namespace lakefeed::iceberg

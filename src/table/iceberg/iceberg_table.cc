@@ -1,9 +1,9 @@
 #include "table/iceberg/iceberg_table.h"
 
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "storage/backoff.h"
-#include "table/iceberg/commit/catalog.h"
+#include "table/iceberg/commit/committer.h"
 #include "table/iceberg/maintain/expiry.h"
 #include "table/iceberg/maintain/neighbours.h"
 #include "table/iceberg/move/data_move.h"
@@ -36,17 +36,17 @@ bool MergesOnRead(const Metadata& table) {
                                             : table.Property(kCreatedProperty).has_value();
 }
 
-class IcebergTable final : public Table {
+class IcebergTable final : public UnifiedTable, public TableCreator {
  public:
   IcebergTable(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime)
-      : address_(address),
+      : UnifiedTable({"iceberg"}),
+        address_(address),
         access_(std::move(access)),
         runtime_(runtime),
-        catalog_(OpenCatalog(address, *access_, runtime)) {}
+        committer_(OpenCommitter(address, *access_, runtime)) {}
 
-  void Refresh() override { catalog_->Refresh(); }
+  void Refresh() override { committer_->Refresh(); }
 
-  std::string_view format() const override { return "iceberg"; }
   int64_t version() const override {
     if (!metadata().exists()) return -1;
     return metadata().format_version() > 1 ? metadata().last_sequence()
@@ -55,7 +55,7 @@ class IcebergTable final : public Table {
 
   Location location() const override {
     if (!address_.has_catalog()) return address_.path;
-    const std::string named = metadata().exists() ? metadata().location() : catalog_->PlannedLocation();
+    const std::string named = metadata().exists() ? metadata().location() : committer_->PlannedLocation();
     return named.empty() ? Location() : access_->Locate(named);
   }
 
@@ -97,20 +97,22 @@ class IcebergTable final : public Table {
     });
   }
 
-  bool must_be_created() const override { return !metadata().exists() && catalog_->creates_empty_tables(); }
+  TableCreator* creator() override {
+    return !metadata().exists() && committer_->creates_empty_tables() ? this : nullptr;
+  }
 
   void Create(const Schema& incoming, const TableSettings& settings) override {
     PlanAppend(incoming, settings);
-    const Metadata draft = DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);
-    if (location().empty()) RequireVacant(catalog_->Propose(draft));
-    catalog_->Create(draft);
+    const Metadata draft = DraftTable(committer_->PlannedLocation(), incoming, settings, runtime_);
+    if (location().empty()) RequireVacant(committer_->Propose(draft));
+    committer_->Create(draft);
   }
 
   std::unique_ptr<TableAppend> PlanAppend(const Schema& incoming, const TableSettings& settings) override;
 
   void Checkpoint(const TableSettings&) override {
-    catalog_->Announce();
-    catalog_->RemoveOldMetadata();
+    committer_->Announce();
+    committer_->RemoveOldMetadata();
     for (const std::string& file : std::exchange(spent_, {})) access_->Delete(file);
   }
 
@@ -139,17 +141,17 @@ class IcebergTable final : public Table {
     });
   }
 
-  int64_t wanted_file_bytes() const override { return metadata().IntegerProperty("write.target-file-size-bytes", 0); }
-  int64_t wanted_retention_ms() const override {
-    return metadata().IntegerProperty("history.expire.max-snapshot-age-ms", 0);
+  MaintenanceWishes wishes() const override {
+    return {metadata().IntegerProperty("write.target-file-size-bytes", 0),
+            metadata().IntegerProperty("history.expire.max-snapshot-age-ms", 0)};
   }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings&) override {
     RequireWritable();
-    return Parsing([&] { return PlanSnapshotExpiry(*catalog_, before_ms, runtime_.clock->NowMs(), *access_); });
+    return Parsing([&] { return PlanSnapshotExpiry(*committer_, before_ms, runtime_.clock->NowMs(), *access_); });
   }
   std::vector<Leftover> FindOrphans() override {
     RequireWritable();
-    return Parsing([&] { return FindUnnamedFiles(*catalog_, address_.has_catalog(), *access_); });
+    return Parsing([&] { return FindUnnamedFiles(*committer_, address_.has_catalog(), *access_); });
   }
 
   std::vector<Location> Roots() const override {
@@ -167,15 +169,15 @@ class IcebergTable final : public Table {
 
   std::unique_ptr<TableMove> StartMove(const MoveTerms& terms) override {
     RequireOwnFiles();
-    if (!terms.is_data_only) return NewMove(*catalog_, *access_, terms, runtime_);
+    if (!terms.is_data_only) return NewMove(*committer_, *access_, terms, runtime_);
     RequireWritable();
-    return NewDataMove(*catalog_, *access_, terms, runtime_);
+    return NewDataMove(*committer_, *access_, terms, runtime_);
   }
 
  private:
   class Append;
 
-  const Metadata& metadata() const { return catalog_->current(); }
+  const Metadata& metadata() const { return committer_->current(); }
 
   // Runs what reads the metadata's JSON, so that a fault in it names the file.
   template <typename Work>
@@ -208,7 +210,7 @@ class IcebergTable final : public Table {
   // Two tables in one folder would each take the other's files for orphans.
   void RequireVacant(const std::string& folder) {
     try {
-      if (folder.empty() || !HoldsTable(access_->Locate(folder), *catalog_, *access_)) return;
+      if (folder.empty() || !HoldsTable(access_->Locate(folder), *committer_, *access_)) return;
     } catch (const Error& error) {
       // A catalog may lend the way in only once it has the table.
       if (error.kind() == ErrorKind::kConfig) return;
@@ -224,14 +226,14 @@ class IcebergTable final : public Table {
   }
 
   void RequireWritable() const {
-    catalog_->RequireWritable();
+    committer_->RequireWritable();
     RequireAtHome();
   }
 
   TableAddress address_;
   std::shared_ptr<FileAccess> access_;
   const Runtime& runtime_;
-  std::unique_ptr<Catalog> catalog_;
+  std::unique_ptr<Committer> committer_;
   std::map<int64_t, int64_t> known_descendants_;  // of a marker's snapshot
   std::vector<std::string> spent_;                // by tries at commits that have since landed
 };
@@ -355,15 +357,16 @@ class IcebergTable::Append final : public TableAppend {
     Json updates = plan_.updates;
     AddHead(updates, base, std::move(snapshot));
     updates.push_back({{"action", "set-properties"}, {"updates", std::move(properties)}});
-    return table_.catalog_->Commit(base, updates);
+    return table_.committer_->Commit(base, updates);
   }
 
   CommitOutcome Landed(const SnapshotWriter& snapshots) {
     if (const Json* const landed = table_.metadata().SnapshotWithId(snapshots.snapshot_id()))
       table_.spent_.append_range(snapshots.SpentBeside(*landed));
     try {
-      table_.catalog_->Announce();
+      table_.committer_->Announce();
     } catch (const Error& error) {
+      RethrowIfBug(error);
       Warn("could not point the version hint at the commit, which is left for later: {}", error.what());
     }
     return CommitOutcome::kLanded;
@@ -383,10 +386,10 @@ class IcebergTable::Append final : public TableAppend {
 std::unique_ptr<TableAppend> IcebergTable::PlanAppend(const Schema& incoming, const TableSettings& settings) {
   RequireKeyForUpsertsOnly(settings);
   InputSchema();
-  if (address_.has_catalog() && !metadata().exists()) RequireVacant(catalog_->PlannedLocation());
+  if (address_.has_catalog() && !metadata().exists()) RequireVacant(committer_->PlannedLocation());
   return Parsing([&]() -> std::unique_ptr<TableAppend> {
     const Metadata base =
-        metadata().exists() ? metadata() : DraftTable(catalog_->PlannedLocation(), incoming, settings, runtime_);
+        metadata().exists() ? metadata() : DraftTable(committer_->PlannedLocation(), incoming, settings, runtime_);
     if (!address_.has_catalog() && base.MetadataFolder() != base.location() + "/metadata")
       throw Error(ErrorKind::kConfig, "a table without a catalog cannot have the property write.metadata.path");
     return std::make_unique<Append>(*this, base, MakeAppendPlan(base, incoming, settings), settings);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "format/conform.h"
 #include "format/parquet/parquet_reader.h"
+#include "format/schema_growth.h"
 
 namespace lakefeed::files {
 namespace {
@@ -21,24 +22,29 @@ Type Bare(const Type& type, bool is_parquet) {
   return is_parquet && !bare.is_nested() ? CommonFormOf(bare) : bare;
 }
 
-void Grow(Type& known, const Type& incoming, const std::string& path) {
-  if (known.kind != incoming.kind || !known.is_nested()) {
-    if (!known.is_nested() && !incoming.is_nested() && CanConvert(incoming, known)) return;
+// Plain files have no schema of their own, so the columns of the earlier files stand for one.
+class ColumnsEditor final : public SchemaEditor {
+ public:
+  explicit ColumnsEditor(Schema& columns) : columns_(columns) {}
+
+  void Add(const FieldPath& parent, const Field& member) override {
+    Type* type = &columns_;
+    for (const FieldPath::Step& step : parent.steps())
+      type = &std::ranges::find(type->fields, step.name, &Field::name)->type;
+    type->fields.push_back(member);
+  }
+
+  void RequireFit(const FieldPath& path, const Type& incoming, const Type& stored) const override {
+    if (stored.is_nested() || incoming.is_nested() ? stored.kind == incoming.kind : CanConvert(incoming, stored))
+      return;
     throw Error(ErrorKind::kConfig,
                 "the column '{}' is {} in the rows and {} in earlier files; cast it, or declare the target's `columns`",
-                path, incoming.ToString(), known.ToString());
+                path.Dotted(), incoming.ToString(), stored.ToString());
   }
-  for (size_t i = 0; i < incoming.fields.size(); ++i) {
-    const Field& field = incoming.fields[i];
-    if (known.kind != TypeKind::kStruct) {
-      Grow(known.fields[i].type, field.type, path);
-    } else if (const auto match = known.Match(field.name, i)) {
-      Grow(known.fields[*match].type, field.type, path.empty() ? field.name : path + "." + field.name);
-    } else {
-      known.Add(field);
-    }
-  }
-}
+
+ private:
+  Schema& columns_;
+};
 
 void AddPartition(const PartitionField& field, const Schema& visible, WriteLayout& layout) {
   const std::vector<size_t> source = field.SourceIn(visible);
@@ -124,8 +130,10 @@ bool HoldsPartitionColumns(ObjectStore& folder, const TargetConfig& config) {
 
 WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record,
                    bool stores_partition_columns) {
-  Schema visible = config.columns ? Schema() : ColumnsIn(record);
-  Grow(visible, Bare(incoming, config.format == "parquet"), "");
+  const Schema earlier = config.columns ? Schema() : ColumnsIn(record);
+  Schema visible = earlier;
+  ColumnsEditor editor(visible);
+  GrowSchema(earlier, Bare(incoming, config.format == "parquet"), editor);
   WriteLayout layout{.schema = visible};
   for (const PartitionField& field : PartitionsOf(config, record)) AddPartition(field, visible, layout);
   for (size_t column = 0; column < visible.fields.size(); ++column) {

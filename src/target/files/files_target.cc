@@ -35,7 +35,7 @@ Record FindRecord(const TargetConfig& config, const std::string& pipeline, const
 
 class FilesAttempt;
 
-class FilesTarget final : public Target {
+class FilesTarget final : public Target, public TargetView, public RollingFiles {
  public:
   FilesTarget(TargetConfig config, std::string pipeline, const Runtime& runtime)
       : config_(std::move(config)),
@@ -56,20 +56,15 @@ class FilesTarget final : public Target {
     config_.settings.partition_by = PartitionsOf(config_, earlier);
   }
 
+  const TargetView& view() const override { return *this; }
+  RollingFiles* as_files() override { return this; }
+
   void Refresh() override { journal_.Refresh(); }
   int64_t version() const override { return journal_.newest().number; }
   std::optional<Attempt> marker() const override {
     return version() < 0 ? std::nullopt : std::optional(journal_.newest().marker);
   }
-  // What is published is the readers' to change.
-  std::optional<std::string> FindUndoneCommit(int64_t) override { return std::nullopt; }
   Schema InputSchema() const override { return ColumnsIn(journal_.newest()); }
-  std::shared_ptr<const TableSnapshot> Read() override {
-    throw Error(ErrorKind::kConfig,
-                "previous.target needs a table as the target, since plain files show their rows late");
-  }
-  CommitProperties LastProperties(const PropertiesTest&, bool) override { return {}; }
-  std::optional<std::string> Property(std::string_view) const override { return std::nullopt; }
   bool HasRows(std::optional<Attempt> of) override {
     bool any = committer_.HasPublished();
     if (!of && !any) data_->List({.keys_only = true}, [&](const ObjectInfo& object) { any |= !IsHidden(object.key); });
@@ -110,17 +105,14 @@ class FilesTarget final : public Target {
     return rolled;
   }
 
-  std::optional<int64_t> rows_in_open_files() const override {
+  int64_t rows_in_open_files() const override {
     int64_t rows = owed_rows();
     for (const FileEntry& file : journal_.newest().files) rows += file.is_closed ? 0 : file.rows;
     return rows;
   }
 
-  bool must_be_created() const override { return false; }
-  void Create(const Schema&) override {}
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override;
 
-  void Maintain(int64_t, int64_t) override {}
   void Checkpoint() override { committer_.RemoveGarbage(); }
   // Their uploads in the target go with the next Checkpoint.
   void RemoveAttempts(const FileFilter& has_lost) override {
@@ -167,9 +159,9 @@ class FilesAttempt final : public AttemptWriter {
   }
 
   AttemptResult Close() override {
-    if (!open_) return {};
+    if (!open_) return {.stores = terms_.stores};
     target_.is_spoilt_ = true;
-    AttemptResult result{open_->End()};
+    AttemptResult result{open_->End(), terms_.stores};
     target_.journal_.RecordInputs(terms_.attempt,
                                   terms_.name_inputs ? terms_.name_inputs() : std::vector<std::string>());
     is_closed_ = true;

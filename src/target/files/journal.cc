@@ -14,20 +14,13 @@
 namespace lakefeed::files {
 namespace {
 
-constexpr std::string_view kRecordSuffix = ".record";
 constexpr std::string_view kIntentSuffix = ".begun";
 constexpr std::string_view kInputsFolder = "inputs/";
 
 constexpr int64_t kRecordsKept = 3;
 constexpr int64_t kBatchesBetweenInputRemovals = 16;
-constexpr int kReadRacesMax = 20;
 
-std::string RecordKey(int64_t number) { return fmt::format("{:020}{}", number, kRecordSuffix); }
 std::string InputsKey(Attempt attempt) { return fmt::format("{}{}.json", kInputsFolder, attempt.Name()); }
-
-std::optional<int64_t> NumberOf(std::string_view key) {
-  return key.ends_with(kRecordSuffix) ? ParseInteger(key.substr(0, key.size() - kRecordSuffix.size())) : std::nullopt;
-}
 
 // Null if the object is gone, or with a warning if it is damaged. Only for those on which no row depends.
 Json ReadIfSound(ObjectStore& store, const std::string& key, std::string_view consequence) {
@@ -42,41 +35,27 @@ Json ReadIfSound(ObjectStore& store, const std::string& key, std::string_view co
 
 }  // namespace
 
-int64_t Journal::List() {
-  keys_.clear();
-  int64_t highest = -1;
-  store_->List({.on_folder = [](const std::string&) {}, .keys_only = true}, [&](ObjectInfo object) {
-    highest = std::max(highest, NumberOf(object.key).value_or(-1));
-    keys_.push_back(std::move(object.key));
-  });
-  return highest;
-}
-
 void Journal::Refresh() {
-  for (int race = 0; race < kReadRacesMax; ++race) {
-    const int64_t highest = List();
-    if (highest < 0) newest_ = {};
-    if (highest == newest_.number) return;
-    const auto bytes = store_->Get(RecordKey(highest));
-    if (!bytes) continue;
-    try {
-      Record record = DecodeRecord(*bytes);
-      if (record.number != highest) throw DamagedFile("it has another number inside");
-      newest_ = std::move(record);
-      return;
-    } catch (const DamagedFile& damage) {
-      throw Error(ErrorKind::kData,
-                  "{} is damaged: {}. Restore it; or delete {} and run `lakefeed reset` with --accept-target, which "
-                  "goes on without the rows of files that were still open",
-                  store_->Describe(RecordKey(highest)), damage.what(), store_->root().ToString());
-    }
+  const auto entry = log_.ReadNewest(newest_.number);
+  if (log_.highest() < 0) newest_ = {};
+  if (!entry) return;
+  try {
+    Record record = DecodeRecord(entry->bytes);
+    if (record.number != entry->number) throw DamagedFile("it has another number inside");
+    newest_ = std::move(record);
+  } catch (const DamagedFile& damage) {
+    throw Error(ErrorKind::kData,
+                "{} is damaged: {}. Restore it; or delete {} and run `lakefeed reset` with --accept-target, which "
+                "goes on without the rows of files that were still open",
+                store_->Describe(log_.KeyOf(entry->number)), damage.what(), store_->root().ToString());
   }
-  throw Error(ErrorKind::kUnavailable, "cannot read {}: it keeps changing; try again later", store_->root().ToString());
 }
 
 bool Journal::Append(Record next) {
+  if (!log_.Append(next.number, EncodeRecord(next))) return false;
   // A run that was paused may find its number free again, but never the highest.
-  if (!CreateObject(*store_, RecordKey(next.number), EncodeRecord(next)) || List() > next.number) return false;
+  log_.List();
+  if (log_.highest() > next.number) return false;
   newest_ = std::move(next);
   return true;
 }
@@ -121,13 +100,11 @@ void Journal::RemoveGarbage() {
     for (const Extent& extent : file.unsent) in_use.insert(StashKey(extent.stash));
     first_open_batch = std::min(first_open_batch, file.first.batch);
   }
-  std::vector<std::string> spent;
+  std::vector<std::string> spent = log_.TakeOldKeys(newest_.number, kRecordsKept);
   std::vector<std::string> intents;
-  for (std::string& key : std::exchange(keys_, {})) {
+  for (std::string& key : log_.TakeOtherKeys()) {
     const auto writer = Attempt::FromName(key);
-    const bool is_spent = writer ? writer->batch <= newest_.marker.batch && !in_use.contains(key)
-                                 : NumberOf(key).value_or(INT64_MAX) <= newest_.number - kRecordsKept;
-    if (is_spent)
+    if (writer && writer->batch <= newest_.marker.batch && !in_use.contains(key))
       (key.ends_with(kIntentSuffix) && writer != newest_.marker ? intents : spent).push_back(std::move(key));
   }
   AbortIntended(intents, [&](std::string_view key) { return !MayBeGivenAgain(BaseName(key), newest_); });
@@ -143,10 +120,10 @@ void Journal::RemoveGarbage() {
 }
 
 void Journal::Abandon(Attempt attempt) {
-  List();
+  log_.List();
   std::vector<std::string> intents;
   std::vector<std::string> others;
-  for (std::string& key : std::exchange(keys_, {})) {
+  for (std::string& key : log_.TakeOtherKeys()) {
     if (Attempt::FromName(key) == attempt) (key.ends_with(kIntentSuffix) ? intents : others).push_back(std::move(key));
   }
   // A rival may have won meanwhile, with a file of the same name.

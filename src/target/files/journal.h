@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "storage/object_store.h"
+#include "storage/numbered_log.h"
 #include "target/files/record.h"
 
 namespace lakefeed::files {
@@ -16,7 +16,8 @@ class Journal {
   static constexpr std::string_view kFolder = "files";
 
   // `store` is rooted at that folder. `data` is the target, and must outlive the journal.
-  Journal(std::shared_ptr<ObjectStore> store, ObjectStore& data) : store_(std::move(store)), data_(data) {}
+  Journal(std::shared_ptr<ObjectStore> store, ObjectStore& data)
+      : store_(std::move(store)), data_(data), log_(*store_, {"", 20, ".record"}) {}
 
   ObjectStore& store() const { return *store_; }
   // As of the last Refresh or Append; numbered -1 if there is none.
@@ -41,8 +42,6 @@ class Journal {
   void AbortOwnUploads(const std::function<bool(Attempt)>& has_lost);
 
  private:
-  // Returns the highest number of a record.
-  int64_t List();
   // Also deletes the notes that it is done with. A note without an id is of a run that never heard the id.
   void AbortIntended(const std::vector<std::string>& intents,
                      const std::function<bool(std::string_view)>& may_abort_by_key);
@@ -50,8 +49,8 @@ class Journal {
 
   std::shared_ptr<ObjectStore> store_;
   ObjectStore& data_;
+  NumberedLog log_;
   Record newest_;
-  std::vector<std::string> keys_;  // as last listed, less the inputs
   int64_t inputs_removed_before_ = 0;
 };
 

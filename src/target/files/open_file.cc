@@ -1,5 +1,6 @@
 #include "target/files/open_file.h"
 
+#include "base/async.h"
 #include "base/checksum.h"
 
 namespace lakefeed::files {
@@ -65,7 +66,7 @@ void OpenFile::SendPart() {
   AwaitParts(kPartsInFlight - 1);
   sending_bytes_ += std::ssize(unsent_);
   const auto number = static_cast<int>(entry_.parts.size() + sending_.size()) + 1;
-  sending_.push_back(std::async(std::launch::async, [this, number, part = std::exchange(unsent_, {})]() mutable {
+  sending_.push_back(Async([this, number, part = std::exchange(unsent_, {})]() mutable {
     std::string tag = context_.data.parts().PutPart({entry_.key, entry_.upload_id}, number, part.view());
     sending_bytes_ -= std::ssize(part);
     part.Release();

@@ -3,10 +3,10 @@
 #include <mutex>
 #include <set>
 
+#include "base/backoff.h"
 #include "base/checksum.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "storage/backoff.h"
 #include "target/files/stash.h"
 
 namespace lakefeed::files {
@@ -60,7 +60,8 @@ void PublishOne(const FileEntry& file, ObjectStore& data, StashReader& stashes, 
     const std::string unsent = stashes.UnsentBytesOf(file);
     if (file.has_upload) return Complete(file, unsent, data, runtime);
     if (!CreateObject(data, file.key, unsent)) ThrowNameTaken(data, file);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    RethrowIfBug(error);
     // Another run may have published it, and then removed the stash or what we were writing.
     if (!IsPublished(data, file)) throw;
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "progress/progress_store.h"
-#include "storage/backoff.h"
 #include "target/maintain/compaction.h"
 
 namespace lakefeed {
@@ -29,7 +29,7 @@ class Maintainer::Round {
  public:
   explicit Round(Maintainer& owner) : owner_(owner), table_(owner.table_) {
     table_.Refresh();
-    snapshot_ = table_.Read("");
+    snapshot_ = table_.reader().Read("");
     files = snapshot_->plan_files({});
   }
 
@@ -67,17 +67,20 @@ class Maintainer::Round {
                                  [&](const FileChange& change) { return live.contains(StateOf(change.file)); });
     };
     // A pipeline can compact later, and the other engine would lose its work.
-    const auto may_go_on = [&] { return operation != Operation::kCompactOften || !table_.HasPendingWrite(); };
+    StagedCommits* const staged = table_.markers().staged_commits();
+    const auto may_go_on = [&] {
+      return operation != Operation::kCompactOften || staged == nullptr || !staged->HasPendingWrite();
+    };
     edit.still_holds = [&] { return holds() && may_go_on(); };
     // Either may refresh. The commit must then be planned on the same files and columns.
     try {
-      table_.Recover(kMaintenanceWriter, owner_.config_.settings);
+      if (staged != nullptr) staged->Recover(kMaintenanceWriter, owner_.config_.settings);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kSuperseded) throw;
       return std::nullopt;
     }
-    const auto previous = table_.MarkerOf(kMaintenanceWriter).transform(Attempt::FromNumber);
-    if (table_.Read("")->schema != snapshot_->schema || !edit.still_holds()) return std::nullopt;
+    const auto previous = table_.markers().MarkerOf(kMaintenanceWriter).transform(Attempt::FromNumber);
+    if (table_.reader().Read("")->schema != snapshot_->schema || !edit.still_holds()) return std::nullopt;
     const Attempt attempt{previous.value_or(Attempt()).batch + 1,
                           Attempt::FromNumber(static_cast<int64_t>(runtime.random->Next() >> 1)).tag};
     AttemptFiles attempt_files(table_, {}, operation, owner_.config_, kMaintenanceWriter, attempt, runtime);
@@ -96,7 +99,7 @@ class Maintainer::Round {
       if (!outcome) attempt_files.Discard();
       // The winner of a race aborts the loser's uploads, and may expire the files that it reads.
       table_.Refresh();
-      const bool was_overtaken = table_.MarkerOf(kMaintenanceWriter) != previous.transform(&Attempt::Number);
+      const bool was_overtaken = table_.markers().MarkerOf(kMaintenanceWriter) != previous.transform(&Attempt::Number);
       if (error.kind() == ErrorKind::kBug || (error.kind() != ErrorKind::kSuperseded && !was_overtaken)) throw;
     }
     if (outcome == CommitOutcome::kLanded) {
@@ -107,7 +110,7 @@ class Maintainer::Round {
     std::set<std::string, std::less<>> names;
     for (const PendingFile& file : written) names.emplace(BaseName(file.key));
     bool has_landed = false;
-    table_.VisitFiles([&](std::string_view name, bool) { has_landed |= names.contains(name); });
+    table_.maintenance().VisitFiles([&](std::string_view name, bool) { has_landed |= names.contains(name); });
     if (has_landed) return std::ssize(written);
     if (outcome == CommitOutcome::kOutdated) attempt_files.Discard();
     return std::nullopt;
@@ -115,7 +118,7 @@ class Maintainer::Round {
 
   ProgressStore intents() const {
     return ProgressStore(
-        table_.access().StoreAt(table_.location().Child(table_.progress_folder()).Child(kMaintenanceWriter)));
+        table_.access().StoreAt(table_.location().Child(table_.format().progress_folder).Child(kMaintenanceWriter)));
   }
 
   // The attempts at the last two commits that left a note and did not make them.
@@ -147,7 +150,7 @@ Maintainer::Maintainer(Table& table, TargetConfig config, Options options, const
     : table_(table), config_(std::move(config)), options_(std::move(options)), runtime_(runtime) {
   config_.mode.reset();
   config_.settings = {.properties = config_.settings.properties};
-  const int64_t wanted = table.wanted_file_bytes();
+  const int64_t wanted = table.maintenance().wishes().file_bytes;
   file_bytes_ = config_.rolling_bytes.value_or(wanted > 0 ? wanted : kUsualRollingBytes);
   config_.rolling_bytes = file_bytes_;
 }
@@ -167,7 +170,7 @@ MaintenanceResult Maintainer::Compact() {
     const int64_t bytes_max = options_.is_dry_run ? INT64_MAX : std::max(kFullCommitSize * file_bytes_, kGiB);
     if (round.Commit(std::move(moves), bytes_max, Operation::kCompact, result)) {
       if (options_.is_dry_run) return result;
-      table_.Checkpoint(config_.settings);
+      table_.maintenance().Checkpoint(config_.settings);
       continue;
     }
     if (!backoff.Wait()) ThrowBusy(config_);
@@ -185,8 +188,8 @@ MaintenanceResult Maintainer::CompactRoutinely() {
 
 // After a migration, or under XTable, two tables name the same files, and neither knows what the other needs.
 void Maintainer::RequireAlone() const {
-  std::vector<std::string> others = TableFormatsIn(*table_.access().StoreAt(table_.Roots().front()));
-  std::erase(others, table_.format());
+  std::vector<std::string> others = TableFormatsIn(*table_.access().StoreAt(table_.mover().Roots().front()));
+  std::erase(others, table_.format().name);
   if (others.empty()) return;
   throw Error(ErrorKind::kConfig,
               "cannot delete files of {}: its folder also holds a table in the format {}, which may need them. If that "
@@ -196,18 +199,18 @@ void Maintainer::RequireAlone() const {
 
 MaintenanceResult Maintainer::Expire(int64_t age_ms) {
   RequireAlone();
-  if (const int64_t wanted_ms = table_.wanted_retention_ms(); wanted_ms > age_ms && !options_.is_forced) {
+  if (const int64_t wanted_ms = table_.maintenance().wishes().retention_ms; wanted_ms > age_ms && !options_.is_forced) {
     WarnOnce(fmt::format("the properties of {} keep old versions for {}, so younger ones do not expire unless forced",
                          config_.Describe(), FormatDuration(wanted_ms)));
     age_ms = wanted_ms;
   }
   const int64_t before_ms = runtime_.clock->NowMs() - age_ms;
   for (Backoff backoff(runtime_, kRacesMax, 20, 2'000);;) {
-    Expiry expiry = table_.PlanExpiry(before_ms, config_.settings);
+    Expiry expiry = table_.maintenance().PlanExpiry(before_ms, config_.settings);
     if (options_.is_dry_run || !expiry.record || expiry.record()) {
       MaintenanceResult result{.versions = expiry.versions};
       Remove(std::move(expiry.files), result);
-      if (!options_.is_dry_run && expiry.record) table_.Checkpoint(config_.settings);
+      if (!options_.is_dry_run && expiry.record) table_.maintenance().Checkpoint(config_.settings);
       return result;
     }
     if (!backoff.Wait()) ThrowBusy(config_);
@@ -217,8 +220,8 @@ MaintenanceResult Maintainer::Expire(int64_t age_ms) {
 MaintenanceResult Maintainer::RemoveOrphans(int64_t age_ms) {
   RequireAlone();
   const int64_t before_ms = runtime_.clock->NowMs() - age_ms;
-  std::vector<Leftover> orphans = table_.FindOrphans();
-  if (!options_.is_dry_run) table_.Checkpoint(config_.settings);
+  std::vector<Leftover> orphans = table_.maintenance().FindOrphans();
+  if (!options_.is_dry_run) table_.maintenance().Checkpoint(config_.settings);
   std::erase_if(orphans, [&](const Leftover& file) { return file.modified_ms > before_ms; });
   MaintenanceResult result;
   Remove(std::move(orphans), result);
@@ -230,15 +233,17 @@ bool Maintainer::MayYetBeCommitted(const Leftover& file, const std::vector<std::
   if (file.modified_ms < runtime_.clock->NowMs() - kOrphanAgeMinMs) return false;
   auto author = AttemptInName(BaseName(file.path));
   for (const std::string& writer : writers) {
-    if (const auto marker = table_.MarkerInName(writer, BaseName(file.path)))
+    const OwnFileNames* const names = table_.markers().own_file_names();
+    if (const auto marker = names == nullptr ? std::nullopt : names->MarkerInName(writer, BaseName(file.path)))
       author.emplace(writer, Attempt::FromNumber(*marker));
   }
-  return author && author->second.batch > Attempt::FromNumber(table_.MarkerOf(author->first).value_or(0)).batch;
+  return author &&
+         author->second.batch > Attempt::FromNumber(table_.markers().MarkerOf(author->first).value_or(0)).batch;
 }
 
 void Maintainer::Remove(std::vector<Leftover> files, MaintenanceResult& result) const {
   if (files.empty()) return;
-  const std::vector<std::string> writers = table_.Writers();
+  const std::vector<std::string> writers = table_.markers().Writers();
   std::erase_if(files, [&](const Leftover& file) { return MayYetBeCommitted(file, writers); });
   for (const bool is_last : {false, true}) {
     ParallelFor(options_.is_dry_run ? 0 : files.size(), kRequestConcurrency, [&](size_t i) {

@@ -70,7 +70,7 @@ void TrackPartition(const RowBatch& rows, const WriteLayout& layout, std::vector
 
 Adoption::Adoption(const TargetConfig& config, const Runtime& runtime)
     : config_(config), table_(OpenTable(config, runtime)), is_new_(table_->version() < 0) {
-  if (table_->must_be_created())
+  if (table_->writer().creator() != nullptr)
     throw Error(ErrorKind::kConfig, "the catalog has no table {}; name the one that the job wrote", config.Describe());
   // Where files go does not depend on the columns.
   Schema columns;
@@ -79,7 +79,7 @@ Adoption::Adoption(const TargetConfig& config, const Runtime& runtime)
     columns.Add({"any", {TypeKind::kInt64}});
     settings.partition_by.clear();
   }
-  auto append = table_->PlanAppend(columns, settings);
+  auto append = table_->writer().PlanAppend(columns, settings);
   const WriteLayout& layout = append->layout();
   const bool renames = !layout.file_schema.fields.empty() &&
                        layout.file_schema.fields[0].id != layout.schema.fields[layout.stored_columns[0]].id;
@@ -90,14 +90,15 @@ Adoption::Adoption(const TargetConfig& config, const Runtime& runtime)
                 config.Describe());
   }
   store_ = table_->access().StoreAt(append->store().root());
-  naming_ = std::make_shared<FieldNaming>(is_new_ ? FieldNaming{.uses_file_ids = true} : table_->Read("")->naming);
+  naming_ =
+      std::make_shared<FieldNaming>(is_new_ ? FieldNaming{.uses_file_ids = true} : table_->reader().Read("")->naming);
   if (!is_new_) append_ = std::move(append);
 }
 
 KnownFiles Adoption::KnownSince(int64_t time_ms) {
   table_->Refresh();
   if (version() < 0) return {};
-  const Receipts receipts = table_->History()->ReceiptsSince(time_ms);
+  const Receipts receipts = table_->reader().History()->ReceiptsSince(time_ms);
   const Location root = store_->root().Resolved();
   const auto key_of = [&](const std::string& path) {
     const Location place = table_->access().Locate(path);
@@ -114,7 +115,7 @@ void Adoption::Plan(const OpenObject& first) {
   if (append_) return;
   new_columns_ = config_.columns ? *config_.columns : ParquetReader(first.reader, first.bytes).schema();
   if (new_columns_.fields.empty()) throw DamagedFile("it has no columns");
-  append_ = table_->PlanAppend(ColumnsOf(new_columns_, StoredAmong(new_columns_, config_)), config_.settings);
+  append_ = table_->writer().PlanAppend(ColumnsOf(new_columns_, StoredAmong(new_columns_, config_)), config_.settings);
 }
 
 void Adoption::Reading(const std::string& key, const std::function<void()>& work) const {

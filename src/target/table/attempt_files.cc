@@ -36,10 +36,11 @@ std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view na
   return std::nullopt;
 }
 
-std::optional<Attempt> AttemptOfFile(const Table& table, const std::string& writer, std::string_view key) {
+std::optional<Attempt> AttemptOfFile(Table& table, const std::string& writer, std::string_view key) {
   if (const auto author = AttemptInName(BaseName(key)))
     return author->first == writer ? std::optional(author->second) : std::nullopt;
-  return table.MarkerInName(writer, BaseName(key)).transform(Attempt::FromNumber);
+  const OwnFileNames* const names = table.markers().own_file_names();
+  return names == nullptr ? std::nullopt : names->MarkerInName(writer, BaseName(key)).transform(Attempt::FromNumber);
 }
 
 void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilter& has_lost) {
@@ -47,7 +48,7 @@ void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilte
     const auto attempt = AttemptOfFile(table, writer, key);
     return attempt && has_lost(*attempt, BaseName(key).starts_with(kDataKind) ? BaseName(key) : "");
   };
-  const std::vector<std::shared_ptr<ObjectStore>> stores = table.WrittenStores();
+  const std::vector<std::shared_ptr<ObjectStore>> stores = table.maintenance().WrittenStores();
   std::map<std::string, std::pair<ObjectStore*, std::string>> lost;  // by name
   for (const auto& store : stores) {
     store->List({.keys_only = true}, [&](const ObjectInfo& object) {
@@ -55,7 +56,8 @@ void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilte
     });
   }
   // The table has the last word, should someone have rewound or overwritten its log.
-  if (!lost.empty()) table.VisitFiles([&](std::string_view name, bool) { lost.erase(std::string(name)); });
+  if (!lost.empty())
+    table.maintenance().VisitFiles([&](std::string_view name, bool) { lost.erase(std::string(name)); });
   const auto files = lost | std::views::values | std::ranges::to<std::vector>();
   ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { files[i].first->Delete(files[i].second); });
   for (const auto& store : stores) {
@@ -125,7 +127,7 @@ AttemptFiles::AttemptFiles(Table& table, const Schema& incoming, Operation opera
                            const std::string& writer, Attempt attempt, const Runtime& runtime)
     : table_(table),
       operation_(operation),
-      append_(table.PlanAppend(incoming, For(operation, config.settings))),
+      append_(table.writer().PlanAppend(incoming, For(operation, config.settings))),
       marker_{.writer = writer, .next = attempt.Number(), .file_prefix = NamePrefix(kMetadataKind, writer, attempt)},
       name_prefix_(NamePrefix(kDataKind, writer, attempt)),
       codec_(config.codec.value_or(PageCodec())),

@@ -14,7 +14,7 @@ namespace lakefeed {
 // The writer and the attempt that a file's name starts with, unless its format has names of its own.
 std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view name);
 // Also by those names; nothing for a file of another writer.
-std::optional<Attempt> AttemptOfFile(const Table& table, const std::string& writer, std::string_view key);
+std::optional<Attempt> AttemptOfFile(Table& table, const std::string& writer, std::string_view key);
 // Removes a writer's files and uploads that have lost. The filter is given only those names of data files that are
 // ours: in a format's own, a later file may bear the attempt of an earlier one.
 void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilter& has_lost);

@@ -12,11 +12,13 @@ namespace lakefeed {
 namespace {
 
 std::shared_ptr<ObjectStore> FlagStore(Table& table) {
-  return table.access().StoreAt(table.location().Child(table.progress_folder()));
+  return table.access().StoreAt(table.location().Child(table.format().progress_folder));
 }
 
-bool IsBy(const Table& table, const std::string& writer, const DataFile& file) {
-  return AttemptOfFile(table, writer, file.path) && table.MayBeOurs(BaseName(file.path)) && !file.merged_rows;
+bool IsBy(Table& table, const std::string& writer, const DataFile& file) {
+  const OwnFileNames* const names = table.markers().own_file_names();
+  if (names != nullptr && names->IsRewrittenByAnother(BaseName(file.path))) return false;
+  return AttemptOfFile(table, writer, file.path) && !file.merged_rows;
 }
 
 int64_t CountLiveRows(const TableSnapshot& snapshot, const DataFile& file) {
@@ -30,22 +32,22 @@ int64_t CountLiveRows(const TableSnapshot& snapshot, const DataFile& file) {
 }  // namespace
 
 RowCounts CountRowsByWriter(Table& table, const std::string& pipeline, bool upserts, const Runtime& runtime) {
-  const auto snapshot = table.Read("");
+  const auto snapshot = table.reader().Read("");
   const std::vector<DataFile> files = snapshot->plan_files({});
   std::vector<int64_t> live(files.size());
   ParallelFor(files.size(), runtime.threads, [&](size_t i) { live[i] = CountLiveRows(*snapshot, files[i]); });
-  RowCounts inventory;
+  RowCounts counts;
   for (size_t i = 0; i < files.size(); ++i) {
-    inventory.rows += live[i];
+    counts.rows += live[i];
     if (!IsBy(table, pipeline, files[i]) && !IsBy(table, kMaintenanceWriter, files[i]))
-      inventory.in_others_files += live[i];
+      counts.in_others_files += live[i];
   }
   const auto is_other = [&](const std::string& writer) { return writer != pipeline && writer != kMaintenanceWriter; };
-  const std::vector<std::string> writers = table.Writers();
+  const std::vector<std::string> writers = table.markers().Writers();
   const bool has_rewritten = upserts || std::ranges::contains(writers, kMaintenanceWriter);
-  inventory.may_be_mixed =
+  counts.may_be_mixed =
       FlagStore(table)->Stat(kForeignRowsFlagName) || (has_rewritten && std::ranges::any_of(writers, is_other));
-  return inventory;
+  return counts;
 }
 
 void FlagForeignRows(Table& table, const std::string& writer, const TableEdit& edit) {
@@ -53,7 +55,7 @@ void FlagForeignRows(Table& table, const std::string& writer, const TableEdit& e
   const auto is_foreign = [&](const FileChange& change) {
     // A file whose rows are only marked as deleted keeps its name.
     if (change.deleted || change.file.rows == 0 || IsBy(table, writer, change.file)) return false;
-    if (writers.empty()) (writers = table.Writers()).emplace_back(kMaintenanceWriter);
+    if (writers.empty()) (writers = table.markers().Writers()).emplace_back(kMaintenanceWriter);
     return std::ranges::none_of(writers, [&](const std::string& each) { return IsBy(table, each, change.file); });
   };
   if (std::ranges::any_of(edit.changes, is_foreign)) FlagStore(table)->Put(kForeignRowsFlagName, R"({"version":1})");

@@ -31,7 +31,7 @@ Array Inherited(const Array& stored, std::optional<int64_t> first, int64_t step)
 }
 
 std::vector<DataFile> LiveFilesOf(Table& table) {
-  return table.version() < 0 ? std::vector<DataFile>() : table.Read("")->plan_files({});
+  return table.version() < 0 ? std::vector<DataFile>() : table.reader().Read("")->plan_files({});
 }
 
 std::set<std::string> StatesOf(const std::vector<DataFile>& files) {

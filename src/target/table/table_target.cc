@@ -39,7 +39,7 @@ class TableAttempt final : public SharedAttempt {
         incoming_(incoming),
         set_aside_(terms.set_aside),
         replaces_(terms.replaces && table.version() >= 0),
-        deleted_keys_(terms.replaces ? DeletedKeys() : terms.deleted_keys),
+        stores_(terms.replaces ? StateStores() : terms.stores),
         files_(table, ColumnsOf(incoming, StoredAmong(incoming, config)),
                replaces_ ? Operation::kOverwrite : Operation::kAppend, config, pipeline, terms.attempt, runtime),
         fit_(incoming, StoredAmong(incoming, config), files_.append().layout()),
@@ -53,7 +53,7 @@ class TableAttempt final : public SharedAttempt {
   }
 
   AttemptResult Close() override {
-    AttemptResult result{writer_.Close(), deleted_keys_};
+    AttemptResult result{writer_.Close(), stores_};
     result.files.append_range(adopted_);
     // As late as can be, since any commit after this costs the whole batch.
     if (replaces_) edit_ = RemoveAllFiles(table_);
@@ -107,7 +107,7 @@ class TableAttempt final : public SharedAttempt {
   const Schema incoming_;
   const BadRowSink set_aside_;
   const bool replaces_;
-  const DeletedKeys deleted_keys_;
+  const StateStores stores_;
   AttemptFiles files_;
   const LayoutFit fit_;
   const int64_t batch_bytes_;
@@ -116,7 +116,7 @@ class TableAttempt final : public SharedAttempt {
   TableEdit edit_;
 };
 
-class TableTarget final : public Target {
+class TableTarget final : public Target, public TargetView, public TargetTable {
  public:
   TableTarget(TargetConfig config, std::string pipeline, const Runtime& runtime)
       : config_(std::move(config)),
@@ -126,31 +126,30 @@ class TableTarget final : public Target {
         auto_maintenance_(*table_, config_, runtime),
         probe_(runtime) {}
 
+  const TargetView& view() const override { return *this; }
+  TargetTable* as_table() override { return this; }
+  Table& table() override { return *table_; }
+
   void Refresh() override { table_->Refresh(); }
   int64_t version() const override { return table_->version(); }
-  std::optional<Attempt> marker() const override { return table_->MarkerOf(pipeline_).transform(Attempt::FromNumber); }
-  std::optional<std::string> FindUndoneCommit(int64_t base_version) override {
-    return table_->FindUndoneCommit(pipeline_, base_version);
+  std::optional<Attempt> marker() const override {
+    return table_->markers().MarkerOf(pipeline_).transform(Attempt::FromNumber);
   }
-  Schema InputSchema() const override { return table_->InputSchema(); }
+  Schema InputSchema() const override { return table_->writer().InputSchema(); }
   std::shared_ptr<const TableSnapshot> Read() override {
     if (version() < 0) return nullptr;
     // A position stays readable while the table is checkpointed and cleaned.
-    const auto history = table_->History();
+    const auto history = table_->reader().History();
     const auto rows = std::make_shared<TableSnapshot>(*history->Read(history->Newest(), history->Newest()));
     if (rows->schema.fields.size() == rows->own_columns) return nullptr;
-    TakeIncomingNames(rows->schema, table_->PlanAppend(InputSchema(), config_.settings)->layout().schema);
+    TakeIncomingNames(rows->schema, table_->writer().PlanAppend(InputSchema(), config_.settings)->layout().schema);
     return rows;
   }
-  CommitProperties LastProperties(const PropertiesTest& test, bool in_archive) override {
-    return table_->LastProperties(test, in_archive);
-  }
-  std::optional<std::string> Property(std::string_view key) const override { return table_->Property(key); }
   bool HasRows(std::optional<Attempt> of) override {
     bool any = false;
     // A file that was compacted away still shows that its attempt was committed.
     if (version() >= 0)
-      table_->VisitFiles([&](std::string_view name, bool is_live) {
+      table_->maintenance().VisitFiles([&](std::string_view name, bool is_live) {
         any |= of ? AttemptOfFile(*table_, pipeline_, name) == of : is_live;
       });
     return any;
@@ -169,25 +168,27 @@ class TableTarget final : public Target {
     return std::move(place.store);
   }
 
-  void Recover() override { table_->Recover(pipeline_, config_.settings); }
+  void Recover() override {
+    if (StagedCommits* const staged = table_->markers().staged_commits()) staged->Recover(pipeline_, config_.settings);
+  }
 
-  bool must_be_created() const override { return table_->must_be_created(); }
+  bool must_be_created() override { return table_->writer().creator() != nullptr; }
   void Create(const Schema& schema) override {
-    table_->Create(ColumnsOf(schema, StoredAmong(schema, config_)), config_.settings);
+    if (TableCreator* const creator = table_->writer().creator())
+      creator->Create(ColumnsOf(schema, StoredAmong(schema, config_)), config_.settings);
   }
 
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override {
     config_.settings.is_compacted_often = auto_maintenance_.compacts();
     if (config_.upserts() && !schema.fields.empty()) {
       // A follower tells new rows from updated ones by it.
-      if (table_->format() != "hudi" && (version() < 0 || Property(kCreatedProperty)))
+      if (table_->format().name != "hudi" && (version() < 0 || table_->Property(kCreatedProperty)))
         config_.settings.records[kKeyProperty] = DumpJson(config_.settings.key);
       return NewUpsertWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);
     }
     return std::make_unique<TableAttempt>(*table_, schema, terms, config_, pipeline_, runtime_);
   }
 
-  bool takes_tasks() const override { return true; }
   std::unique_ptr<SharedAttempt> BeginShared(const Schema& schema, const BatchTerms& terms) override {
     TargetConfig config = config_;
     config.settings.is_compacted_often = false;  // tasks would fill the same small files
@@ -198,7 +199,7 @@ class TableTarget final : public Target {
   void Maintain(int64_t files, int64_t previous_commit_ms) override {
     auto_maintenance_.AfterCommit(files, previous_commit_ms);
   }
-  void Checkpoint() override { table_->Checkpoint(config_.settings); }
+  void Checkpoint() override { table_->maintenance().Checkpoint(config_.settings); }
 
   void RemoveAttempts(const FileFilter& has_lost) override {
     try {

@@ -23,7 +23,7 @@ std::string Signature(const KeyColumns& columns) {
 
 }  // namespace
 
-RememberedDeletes::RememberedDeletes(const DeletedKeys& stored, const KeyColumns& columns, int64_t keep_ms,
+RememberedDeletes::RememberedDeletes(const StateStore& stored, const KeyColumns& columns, int64_t keep_ms,
                                      ProgressStore* progress, const Runtime& runtime)
     : stored_(stored),
       columns_(columns),
@@ -32,7 +32,7 @@ RememberedDeletes::RememberedDeletes(const DeletedKeys& stored, const KeyColumns
       kept_from_ms_(now_ms_ - keep_ms),
       schema_(columns.parts()) {
   std::erase_if(stored_.segments,
-                [&](const DeletedKeys::Segment& segment) { return segment.newest_ms <= kept_from_ms_; });
+                [&](const StateStore::Segment& segment) { return segment.newest_ms <= kept_from_ms_; });
   stored_.columns = Signature(columns);
   if (stored.columns != stored_.columns && !std::exchange(stored_.segments, {}).empty()) {
     WarnOnce(fmt::format("the deletes that were remembered for the key {} are forgotten, since it is now {}",
@@ -43,7 +43,7 @@ RememberedDeletes::RememberedDeletes(const DeletedKeys& stored, const KeyColumns
   naming_ = FieldNaming::ByName(schema_);
 }
 
-KeyedFile RememberedDeletes::FileOf(const DeletedKeys::Segment& segment) const {
+KeyedFile RememberedDeletes::FileOf(const StateStore::Segment& segment) const {
   ObjectStore& store = progress_->attachments();
   const auto open_object = [&store, name = segment.name] {
     const auto object = store.Stat(name);
@@ -71,7 +71,7 @@ KeyedFile RememberedDeletes::FileOf(const DeletedKeys::Segment& segment) const {
 std::vector<KeyedFile> RememberedDeletes::Files() const {
   std::vector<KeyedFile> files;
   files.reserve(stored_.segments.size());
-  for (const DeletedKeys::Segment& segment : stored_.segments) files.push_back(FileOf(segment));
+  for (const StateStore::Segment& segment : stored_.segments) files.push_back(FileOf(segment));
   return files;
 }
 
@@ -81,14 +81,14 @@ bool RememberedDeletes::IsRemembered(const RowBatch& rows, int64_t row) const {
 
 void RememberedDeletes::Add(int64_t count, const std::function<void(const BatchConsumer&)>& give, Attempt attempt) {
   if (count == 0 || kept_from_ms_ == now_ms_) return;
-  std::vector<DeletedKeys::Segment>& segments = stored_.segments;
+  std::vector<StateStore::Segment>& segments = stored_.segments;
   auto merged = segments.end();
   for (; merged != segments.begin() && std::prev(merged)->rows < 2 * count; --merged) count += std::prev(merged)->rows;
 
   const std::string name = ProgressStore::AttachmentName(attempt, "deletes");
   const auto upload = progress_->attachments().StartUpload(name);
   ParquetWriter writer(schema_, {}, [&](std::string_view bytes) { upload->Append(bytes); });
-  for (const DeletedKeys::Segment& segment : std::span(merged, segments.end())) {
+  for (const StateStore::Segment& segment : std::span(merged, segments.end())) {
     const KeyedFile file = FileOf(segment);
     file.decoding([&] {
       const auto reader = file.open();

@@ -11,8 +11,13 @@ namespace lakefeed {
 // each at least twice the size of the next, so that a commit rewrites little.
 class RememberedDeletes {
  public:
+  static constexpr const char* kStoreName = "deleted_keys";
+  static StateStore StoreAmong(const StateStores& stores) {
+    return stores.contains(kStoreName) ? stores.at(kStoreName) : StateStore();
+  }
+
   // Takes those that are still of use. `columns` and `progress` must outlive it.
-  RememberedDeletes(const DeletedKeys& stored, const KeyColumns& columns, int64_t keep_ms, ProgressStore* progress,
+  RememberedDeletes(const StateStore& stored, const KeyColumns& columns, int64_t keep_ms, ProgressStore* progress,
                     const Runtime& runtime);
 
   std::vector<KeyedFile> Files() const;
@@ -21,12 +26,12 @@ class RememberedDeletes {
 
   // Stores more, whose key rows `give` hands over. They are durable on return.
   void Add(int64_t count, const std::function<void(const BatchConsumer&)>& give, Attempt attempt);
-  const DeletedKeys& stored() const { return stored_; }
+  const StateStore& stored() const { return stored_; }
 
  private:
-  KeyedFile FileOf(const DeletedKeys::Segment& segment) const;
+  KeyedFile FileOf(const StateStore::Segment& segment) const;
 
-  DeletedKeys stored_;
+  StateStore stored_;
   const KeyColumns& columns_;
   ProgressStore* progress_;
   int64_t now_ms_;

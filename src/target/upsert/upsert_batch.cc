@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/async.h"
 #include "base/checksum.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -78,7 +79,7 @@ UpsertBatch::UpsertBatch(Schema incoming, const KeyColumns& columns, const Targe
       rows_(incoming_, runtime.MemoryBudget() / 8),
       keys_(WithArrivals(columns.parts()), runtime.MemoryBudget() / 32) {
   if (config.upsert.delete_when.empty()) return;
-  engine_ = std::async(std::launch::async, [&runtime] {
+  engine_ = Async([&runtime] {
     return std::make_shared<SqlEngine>(SqlOptions{runtime.MemoryBudget() / 4, runtime.threads}, runtime);
   });
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <future>
 
+#include "base/async.h"
+
 namespace lakefeed {
 namespace {
 
@@ -88,7 +90,7 @@ UpsertPlan::UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns,
   if (batch.size() == 0) return;
   probe.BeginBatch(columns.parts().ToString() + columns.sources().ToString());
   // The files are chosen while the first keys are gathered.
-  auto choosing = std::async(std::launch::async, [&] { return std::make_unique<Candidates>(*this, snapshot); });
+  auto choosing = Async([&] { return std::make_unique<Candidates>(*this, snapshot); });
   std::unique_ptr<Candidates> stored;
   batch.ForEachPartOfKeys([&](BatchKeys& keys) {
     if (!stored) stored = choosing.get();

@@ -25,15 +25,15 @@ class UpsertWriter final : public AttemptWriter {
         probe_(probe),
         runtime_(runtime),
         replaces_(terms_.replaces && table.version() >= 0),
-        snapshot_(replaces_ || table.version() < 0 ? nullptr : table.Read("")),
+        snapshot_(replaces_ || table.version() < 0 ? nullptr : table.reader().Read("")),
         files_(table, ColumnsOf(incoming, StoredAmong(incoming, config)),
                replaces_ ? Operation::kOverwrite : Operation::kUpsert, config, pipeline, terms_.attempt, runtime),
         table_terms_(files_.append().upsert_terms()),
         fit_(incoming, StoredAmong(incoming, config), layout()),
         columns_(layout(), table_terms_, config),
         batch_(incoming, columns_, config, runtime),
-        remembered_(terms_.replaces ? DeletedKeys() : terms_.deleted_keys, columns_, config.upsert.keep_deletes_ms,
-                    terms_.progress, runtime) {}
+        remembered_(terms_.replaces ? StateStore() : RememberedDeletes::StoreAmong(terms_.stores), columns_,
+                    config.upsert.keep_deletes_ms, terms_.progress, runtime) {}
 
   const Schema& schema() const override { return fit_.visible(); }
   int64_t batch_bytes() const override { return BatchBytesFor(layout(), runtime_); }
@@ -43,9 +43,10 @@ class UpsertWriter final : public AttemptWriter {
   void Finish() override {
     batch_.Screen(fit_, table_terms_.delete_flag, terms_.set_aside);
     const bool orders_against_table =
-        table_terms_.orders_against_table || (!config_.upsert.defers_to_table && !config_.settings.ordering.empty());
+        table_terms_.orders_against_table ||
+        (config_.upsert.ordering_scope == OrderingScope::kStoredRowsToo && !config_.settings.ordering.empty());
     UpsertPlan& plan = plan_.emplace(batch_, columns_, snapshot_, remembered_, orders_against_table, probe_);
-    edit_.still_holds = [this, &plan] { return table_.version() < 0 || plan.HoldsIn(table_.Read("")); };
+    edit_.still_holds = [this, &plan] { return table_.version() < 0 || plan.HoldsIn(table_.reader().Read("")); };
 
     WriteWinners(plan);
     DropLosers(plan);
@@ -61,7 +62,9 @@ class UpsertWriter final : public AttemptWriter {
 
   AttemptResult Close() override {
     if (replaces_) edit_ = RemoveAllFiles(table_);
-    return {written_, remembered_.stored(), updated_, deleted_, written_rows_ - updated_ - deleted_};
+    StateStores stores = replaces_ ? StateStores() : terms_.stores;
+    stores[RememberedDeletes::kStoreName] = remembered_.stored();
+    return {written_, std::move(stores), updated_, deleted_, written_rows_ - updated_ - deleted_};
   }
 
   void Discard() override { files_.Discard(); }

@@ -11,8 +11,7 @@ namespace {
 
 constexpr SealedJson kStoredEntry = {"entry", 1};
 constexpr size_t kRecentMax = 32;
-constexpr size_t kEntriesKept = 4;
-constexpr std::string_view kSuffix = ".json";
+constexpr int64_t kEntriesKept = 4;
 
 std::string Encode(const JournalEntry& entry) {
   Json body = {{"marker", entry.marker ? Json(*entry.marker) : Json()},
@@ -69,38 +68,27 @@ JournalEntry JournalEntry::Published() const {
 
 // A name of dots alone would lead elsewhere.
 Journal::Journal(ObjectStore& store, const std::string& writer)
-    : store_(&store), folder_(fmt::format("{}{}/", kFolder, PercentEncode(writer, "-_"))) {}
+    : store_(&store), log_(store, {fmt::format("{}{}/", kFolder, PercentEncode(writer, "-_")), 19, ".json"}) {}
 
 void Journal::Refresh() {
-  for (;;) {
-    std::vector<int64_t> numbers;
-    for (const ObjectInfo& object : ListSorted(*store_, {.folder = folder_, .keys_only = true})) {
-      const std::string_view name = BaseName(object.key);
-      if (const auto number = ParseInteger(name.substr(0, name.find('.'))); number && object.key == KeyOf(*number))
-        numbers.push_back(*number);
-    }
-    if (numbers.empty()) {
-      newest_.reset();
-    } else if (numbers_.empty() || numbers.back() != numbers_.back()) {
-      const auto text = store_->Get(KeyOf(numbers.back()));
-      if (!text) continue;  // a live run has gone on, and trimmed it
-      newest_ = Decode(*text, store_->Describe(KeyOf(numbers.back())));
-    }
-    numbers_ = std::move(numbers);
-    return;
+  if (const auto entry = log_.ReadNewest(number_)) {
+    newest_ = Decode(entry->bytes, store_->Describe(log_.KeyOf(entry->number)));
+    number_ = entry->number;
+  } else if (log_.highest() < 0) {
+    newest_.reset();
+    number_ = 0;
   }
 }
 
 bool Journal::Append(const JournalEntry& entry) {
-  const int64_t number = numbers_.empty() ? 1 : numbers_.back() + 1;
-  if (!CreateObject(*store_, KeyOf(number), Encode(entry))) return false;
-  numbers_.push_back(number);
+  if (!log_.Append(number_ + 1, Encode(entry))) return false;
+  ++number_;
   newest_ = entry;
   return true;
 }
 
 void Journal::RemoveOldEntries() {
-  for (; numbers_.size() > kEntriesKept; numbers_.erase(numbers_.begin())) store_->Delete(KeyOf(numbers_.front()));
+  for (const std::string& key : log_.TakeOldKeys(number_, kEntriesKept)) store_->Delete(key);
 }
 
 std::vector<std::string> Journal::Writers(ObjectStore& store) {
@@ -112,7 +100,5 @@ std::vector<std::string> Journal::Writers(ObjectStore& store) {
   store.List({.folder = kFolder, .on_folder = collect}, [](const ObjectInfo&) {});
   return writers;
 }
-
-std::string Journal::KeyOf(int64_t number) const { return fmt::format("{}{:019}{}", folder_, number, kSuffix); }
 
 }  // namespace lakefeed::hudi

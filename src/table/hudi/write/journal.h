@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "storage/object_store.h"
+#include "storage/numbered_log.h"
 
 namespace lakefeed::hudi {
 
@@ -51,11 +51,9 @@ class Journal {
   static std::vector<std::string> Writers(ObjectStore& store);
 
  private:
-  std::string KeyOf(int64_t number) const;
-
   ObjectStore* store_;
-  std::string folder_;
-  std::vector<int64_t> numbers_;  // ascending
+  NumberedLog log_;
+  int64_t number_ = 0;  // of the newest entry; the first is 1
   std::optional<JournalEntry> newest_;
 };
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <condition_variable>
 
+#include "base/backoff.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/logger.h"
 #include "base/text.h"
-#include "storage/backoff.h"
 #include "table/hudi/commit_metadata.h"
 
 namespace lakefeed::hudi {
@@ -32,7 +33,7 @@ void Beat(const std::stop_token& stop, ObjectStore* store, const std::string& ke
     try {
       store->Put(key, "");
     } catch (const std::exception& error) {
-      Warn("a heartbeat was missed, so another engine may roll this batch back: {}", error.what());
+      ReportFailure("a heartbeat was missed, so another engine may roll this batch back", error);
     }
   }
 }
@@ -111,14 +112,14 @@ PendingInstant::PendingInstant(Timeline& timeline, const Authorship& author, boo
   }
   // The form of Hudi's timeline server, which needs no folder for each partition.
   store_.Put(MarkerFolder(time_) + kMarkerKindName, "TIMELINE_SERVER_BASED");
-  heartbeat_ = std::jthread(Beat, &store_, HeartbeatKey(time_));
+  heartbeat_ = std::jthread(WithCurrentLogger(Beat), &store_, HeartbeatKey(time_));
 }
 
 PendingInstant::PendingInstant(Timeline& timeline, std::string time)
     : store_(timeline.store()), time_(std::move(time)) {
   if (!IsIntact(timeline, time_)) return;
   store_.Put(HeartbeatKey(time_), "");
-  heartbeat_ = std::jthread(Beat, &store_, HeartbeatKey(time_));
+  heartbeat_ = std::jthread(WithCurrentLogger(Beat), &store_, HeartbeatKey(time_));
 }
 
 void PendingInstant::Mark(const std::string& key, std::string_view number) const {

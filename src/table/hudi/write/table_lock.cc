@@ -76,7 +76,7 @@ TableLock::~TableLock() {
       return OwnerOf(text) == owner_ && text != released ? std::optional(released) : std::nullopt;
     });
   } catch (const std::exception& error) {
-    Warn("the table's lock is left to expire: {}", error.what());
+    ReportFailure("the table's lock is left to expire", error);
   }
 }
 

@@ -78,14 +78,14 @@ std::vector<std::string> ExpiredRefs(const Metadata& table, int64_t now_ms) {
 
 // Throws kConfig if a metadata file that the table does not list is another table's. Gives those that cannot be read.
 std::set<std::string> RequireNoNeighbour(const Metadata& table, ObjectStore& store,
-                                         const std::vector<std::string>& keys, Catalog& catalog) {
+                                         const std::vector<std::string>& keys, Committer& committer) {
   std::vector<std::optional<std::string>> uuids(keys.size());
   ParallelFor(keys.size(), kRequestConcurrency, [&](size_t i) { uuids[i] = TableUuidIn(store, keys[i]); });
   std::set<std::string> unreadable;
   for (size_t i = 0; i < keys.size(); ++i) {
     if (!uuids[i]) unreadable.insert(keys[i]);
     if (!uuids[i] || uuids[i] == MemberOr<std::string>(table.json(), "table-uuid", "") ||
-        IsOfFailedCreation(store, keys[i], catalog))
+        IsOfFailedCreation(store, keys[i], committer))
       continue;
     throw Error(
         ErrorKind::kConfig,
@@ -128,9 +128,9 @@ std::set<int64_t> ChooseKept(const Metadata& table, const std::vector<std::strin
 
 }  // namespace
 
-Expiry PlanSnapshotExpiry(Catalog& catalog, int64_t before_ms, int64_t now_ms, FileAccess& access) {
-  catalog.Refresh();
-  const Metadata table = catalog.current();
+Expiry PlanSnapshotExpiry(Committer& committer, int64_t before_ms, int64_t now_ms, FileAccess& access) {
+  committer.Refresh();
+  const Metadata table = committer.current();
   RequireCollectable(table);
   const std::vector<std::string> expired_refs = ExpiredRefs(table, now_ms);
   const std::set<int64_t> kept = ChooseKept(table, expired_refs, before_ms, now_ms);
@@ -163,24 +163,24 @@ Expiry PlanSnapshotExpiry(Catalog& catalog, int64_t before_ms, int64_t now_ms, F
         (lies_in(table.location()) || lies_in(table.DataFolder()) || lies_in(table.MetadataFolder())))
       expiry.files.push_back({path, bytes});
   }
-  expiry.record = [&catalog, table, ids, expired_refs] {
-    if (catalog.current().file() != table.file()) return false;
+  expiry.record = [&committer, table, ids, expired_refs] {
+    if (committer.current().file() != table.file()) return false;
     Json updates = Json::array();
     for (const std::string& name : expired_refs)
       updates.push_back({{"action", "remove-snapshot-ref"}, {"ref-name", name}});
     if (!ids.empty()) updates.push_back({{"action", "remove-snapshots"}, {"snapshot-ids", ids}});
-    catalog.Commit(table, updates);
-    catalog.Refresh();
-    return std::ranges::none_of(ids, [&](const Json& id) { return catalog.current().SnapshotWithId(id) != nullptr; });
+    committer.Commit(table, updates);
+    committer.Refresh();
+    return std::ranges::none_of(ids, [&](const Json& id) { return committer.current().SnapshotWithId(id) != nullptr; });
   };
   return expiry;
 }
 
-std::vector<Leftover> FindUnnamedFiles(Catalog& catalog, bool with_metadata_files, FileAccess& access) {
-  const auto store = access.StoreAt(access.Locate(catalog.current().location()));
+std::vector<Leftover> FindUnnamedFiles(Committer& committer, bool with_metadata_files, FileAccess& access) {
+  const auto store = access.StoreAt(access.Locate(committer.current().location()));
   const std::vector<ObjectInfo> listed = ListTableFiles(*store);
-  catalog.Refresh();
-  const Metadata table = catalog.current();
+  committer.Refresh();
+  const Metadata table = committer.current();
   RequireCollectable(table);
   std::vector<const Json*> snapshots;
   for (const Json& snapshot : Member(table.json(), "snapshots")) snapshots.push_back(&snapshot);
@@ -196,7 +196,7 @@ std::vector<Leftover> FindUnnamedFiles(Catalog& catalog, bool with_metadata_file
     if (BaseName(object.key).contains(".metadata.json") && !spared.contains(BaseName(object.key)))
       unlisted.push_back(object.key);
   }
-  const std::set<std::string> unreadable = RequireNoNeighbour(table, *store, unlisted, catalog);
+  const std::set<std::string> unreadable = RequireNoNeighbour(table, *store, unlisted, committer);
   // Not every catalog says which metadata file is the current one.
   const bool knows_current = std::ranges::any_of(
       listed, [&](const ObjectInfo& object) { return BaseName(object.key) == BaseName(table.file()); });

@@ -13,17 +13,17 @@ std::optional<Metadata> TryToRead(ObjectStore& store, const std::string& key) {
 
 }  // namespace
 
-bool HoldsTable(const Location& folder, Catalog& catalog, FileAccess& access) {
+bool HoldsTable(const Location& folder, Committer& committer, FileAccess& access) {
   ObjectStore& store = *access.StoreAt(folder);
   const std::vector<std::string> formats = TableFormatsIn(store);
   if (formats != std::vector<std::string>{"iceberg"}) return !formats.empty();
   return ListUntil(store, {.folder = "metadata/", .keys_only = true}, [&](const ObjectInfo& file) {
-    return !TableFormatMarkedBy(file.key).empty() && !IsOfFailedCreation(store, file.key, catalog);
+    return !TableFormatMarkedBy(file.key).empty() && !IsOfFailedCreation(store, file.key, committer);
   });
 }
 
-bool IsOfFailedCreation(ObjectStore& store, const std::string& key, Catalog& catalog) {
-  if (!BaseName(key).starts_with("00000-") || catalog.MayHold(key)) return false;
+bool IsOfFailedCreation(ObjectStore& store, const std::string& key, Committer& committer) {
+  if (!BaseName(key).starts_with("00000-") || committer.MayHold(key)) return false;
   const auto first = TryToRead(store, key);
   return !first || first->Property(kCreatedProperty);
 }

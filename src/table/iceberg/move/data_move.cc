@@ -109,20 +109,20 @@ class Replacement {
 
 class DataMove final : public TableMove {
  public:
-  DataMove(Catalog& catalog, FileAccess& access, const MoveTerms& terms, const Runtime& runtime)
-      : catalog_(catalog),
+  DataMove(Committer& committer, FileAccess& access, const MoveTerms& terms, const Runtime& runtime)
+      : committer_(committer),
         access_(access),
         terms_(terms),
         runtime_(runtime),
         files_(access, terms),
         inventory_(access) {}
 
-  std::string TableId() const override { return MemberOr<std::string>(catalog_.current().json(), "table-uuid", ""); }
-  std::string Version() const override { return VersionName(catalog_.current()); }
+  std::string TableId() const override { return MemberOr<std::string>(committer_.current().json(), "table-uuid", ""); }
+  std::string Version() const override { return VersionName(committer_.current()); }
   bool Stays(const Location& file) const override { return files_.Stays(file); }
-  bool WritesToDestination() const override { return files_.Stays(access_.Locate(catalog_.current().DataFolder())); }
+  bool WritesToDestination() const override { return files_.Stays(access_.Locate(committer_.current().DataFolder())); }
 
-  void Pin() override { pinned_ = catalog_.current(); }
+  void Pin() override { pinned_ = committer_.current(); }
   CommitNames ReadDestination() override { return {}; }
 
   void TakeInventory(const NamedFileVisitor& visit) override {
@@ -153,14 +153,14 @@ class DataMove final : public TableMove {
   bool Publish() override {
     if (Version() != VersionName(pinned_)) return false;
     if (!updates_.empty()) {
-      catalog_.Commit(pinned_, updates_);
+      committer_.Commit(pinned_, updates_);
       Release();
-      catalog_.Refresh();
+      committer_.Refresh();
     }
     const Json* const landed =
-        replacement_ ? catalog_.current().SnapshotWithId(replacement_->writer().snapshot_id()) : nullptr;
+        replacement_ ? committer_.current().SnapshotWithId(replacement_->writer().snapshot_id()) : nullptr;
     if (!WritesToDestination() || (replacement_ && replacement_->has_changes() && landed == nullptr)) return false;
-    catalog_.Announce();
+    committer_.Announce();
     if (!replacement_) return true;
     const SnapshotWriter& writer = replacement_->writer();
     for (const std::string& spent : landed != nullptr ? writer.SpentBeside(*landed) : std::vector<std::string>())
@@ -170,12 +170,12 @@ class DataMove final : public TableMove {
 
   // A REST catalog could be held only by renaming the table.
   void Hold() override {
-    if (!terms_.to.catalog.is_rest()) catalog_.Hold();
+    if (!terms_.to.catalog.is_rest()) committer_.Hold();
   }
-  void Release() override { catalog_.Release(); }
+  void Release() override { committer_.Release(); }
 
  private:
-  Catalog& catalog_;
+  Committer& committer_;
   FileAccess& access_;
   const MoveTerms& terms_;
   const Runtime& runtime_;
@@ -190,9 +190,9 @@ class DataMove final : public TableMove {
 
 }  // namespace
 
-std::unique_ptr<TableMove> NewDataMove(Catalog& catalog, FileAccess& access, const MoveTerms& terms,
+std::unique_ptr<TableMove> NewDataMove(Committer& committer, FileAccess& access, const MoveTerms& terms,
                                        const Runtime& runtime) {
-  return std::make_unique<DataMove>(catalog, access, terms, runtime);
+  return std::make_unique<DataMove>(committer, access, terms, runtime);
 }
 
 }  // namespace lakefeed::iceberg

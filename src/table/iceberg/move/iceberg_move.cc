@@ -23,30 +23,30 @@ Json WithoutLog(Json json) {
 
 class IcebergMove final : public TableMove {
  public:
-  IcebergMove(Catalog& catalog, FileAccess& access, const MoveTerms& terms, const Runtime& runtime)
-      : catalog_(catalog),
+  IcebergMove(Committer& committer, FileAccess& access, const MoveTerms& terms, const Runtime& runtime)
+      : committer_(committer),
         access_(access),
         terms_(terms),
         runtime_(runtime),
         to_(terms.access->StoreAt(terms.to.path)),
         catalog_access_(terms.to, runtime),
         mover_(access, terms) {
-    if (terms.is_in_place && !HasArrived()) catalog.RequireRepointable(terms.may_drop_entry);
+    if (terms.is_in_place && !HasArrived()) committer.RequireRepointable(terms.may_drop_entry);
   }
 
-  std::string TableId() const override { return MemberOr<std::string>(catalog_.current().json(), "table-uuid", ""); }
-  std::string Version() const override { return VersionName(catalog_.current()); }
+  std::string TableId() const override { return MemberOr<std::string>(committer_.current().json(), "table-uuid", ""); }
+  std::string Version() const override { return VersionName(committer_.current()); }
   bool sets_properties() const override { return true; }
   bool HasArrived() const override {
-    return terms_.is_in_place && access_.Locate(catalog_.current().location()) == terms_.to.path;
+    return terms_.is_in_place && access_.Locate(committer_.current().location()) == terms_.to.path;
   }
-  void FinishArrival() override { catalog_.FinishRepoint(); }
+  void FinishArrival() override { committer_.FinishRepoint(); }
 
-  void Pin() override { pinned_ = catalog_.current(); }
+  void Pin() override { pinned_ = committer_.current(); }
 
   CommitNames ReadDestination() override {
     if (terms_.is_in_place) return {};
-    there_ = OpenCatalog(terms_.to, catalog_access_, runtime_);
+    there_ = OpenCommitter(terms_.to, catalog_access_, runtime_);
     there_->Refresh();
     return there_->current().exists() ? CommitNames{NameOf(there_->current())} : CommitNames();
   }
@@ -80,16 +80,16 @@ class IcebergMove final : public TableMove {
                number ? std::to_string(*number) : name.substr(0, std::min(name.find(".gz"), name.find(".metadata"))));
     WriteEarlierFiles();
     if (!terms_.to.has_catalog() || IsThere()) return true;
-    Catalog& catalog = terms_.is_in_place ? catalog_ : *there_;
+    Committer& committer = terms_.is_in_place ? committer_ : *there_;
     if (terms_.is_in_place && Version() != VersionName(pinned_)) return false;
-    catalog.Repoint(moved_.file());
+    committer.Repoint(moved_.file());
     // Its writers may have gone on already.
-    return catalog.current().exists() && catalog.current().location() == moved_.location() &&
-           (terms_.is_in_place || catalog.current().file() == moved_.file());
+    return committer.current().exists() && committer.current().location() == moved_.location() &&
+           (terms_.is_in_place || committer.current().file() == moved_.file());
   }
 
-  void Hold() override { catalog_.Hold(); }
-  void Release() override { catalog_.Release(); }
+  void Hold() override { committer_.Hold(); }
+  void Release() override { committer_.Release(); }
 
  private:
   std::string NameOf(const Metadata& version) const {
@@ -191,13 +191,13 @@ class IcebergMove final : public TableMove {
     });
   }
 
-  Catalog& catalog_;
+  Committer& committer_;
   FileAccess& access_;
   const MoveTerms& terms_;
   const Runtime& runtime_;
   std::shared_ptr<ObjectStore> to_;
   FileAccess catalog_access_;  // apart, so that no file is copied with what the catalog lends
-  std::unique_ptr<Catalog> there_;
+  std::unique_ptr<Committer> there_;
   MetadataMover mover_;
   Metadata pinned_;
   Metadata moved_;
@@ -206,9 +206,9 @@ class IcebergMove final : public TableMove {
 
 }  // namespace
 
-std::unique_ptr<TableMove> NewMove(Catalog& catalog, FileAccess& access, const MoveTerms& terms,
+std::unique_ptr<TableMove> NewMove(Committer& committer, FileAccess& access, const MoveTerms& terms,
                                    const Runtime& runtime) {
-  return std::make_unique<IcebergMove>(catalog, access, terms, runtime);
+  return std::make_unique<IcebergMove>(committer, access, terms, runtime);
 }
 
 }  // namespace lakefeed::iceberg

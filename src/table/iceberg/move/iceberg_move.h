@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "table/iceberg/commit/catalog.h"
+#include "table/iceberg/commit/committer.h"
 #include "table/move.h"
 
 namespace lakefeed::iceberg {
 
 // Moves a table with its metadata. The arguments must outlive the result.
-std::unique_ptr<TableMove> NewMove(Catalog& catalog, FileAccess& access, const MoveTerms& terms,
+std::unique_ptr<TableMove> NewMove(Committer& committer, FileAccess& access, const MoveTerms& terms,
                                    const Runtime& runtime);
 
 }  // namespace lakefeed::iceberg

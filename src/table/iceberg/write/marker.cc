@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "base/version.h"
-#include "table/iceberg/commit/catalog.h"
+#include "table/iceberg/commit/committer.h"
 
 namespace lakefeed::iceberg {
 namespace {
@@ -70,7 +70,7 @@ class History {
       files_.push_back(DecodeMetadata(access_.Read(file), file, access_));
       return true;
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kUnavailable) throw;
+      if (error.kind() == ErrorKind::kUnavailable || error.kind() == ErrorKind::kBug) throw;
       unread_.clear();
       return false;
     }

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "catalog/catalog_config.h"
+#include "storage/runtime.h"
+
+namespace lakefeed {
+
+// One table's entry in a catalog. The entry is a pointer: the path of the file that describes the table's present
+// state. A catalog knows nothing of what that file holds, so any table format can commit through one by writing a new
+// file and swapping the pointer. One thread at a time.
+//
+// An Iceberg REST catalog works otherwise, since its server writes the metadata itself. `rest/` has its session and
+// its credentials, and the Iceberg format sends the requests.
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+
+  // The pointer, or empty if the catalog has no such table.
+  virtual std::string Load() = 0;
+  // Sets the pointer to `file` if it is still `expected`, and says whether it was. An empty `expected` registers the
+  // table, and creates its namespace if need be. Throws kUnavailable if the outcome is unknown.
+  virtual bool Swap(const std::string& expected, const std::string& file) = 0;
+
+  // The folder that the table's namespace gives to its new tables, or empty.
+  virtual std::string NamespaceLocation() = 0;
+  // Whether any table of the catalog, under whatever name, may point at a file with this base name.
+  virtual bool MayPointAt(std::string_view file_name) = 0;
+
+  // Keeps other writers from swapping the pointer until Unlock, or until this process dies.
+  virtual void Lock() = 0;
+  virtual void Unlock() = 0;
+};
+
+// The entry "namespace.name" in a SQLite or PostgreSQL database. `runtime` must outlive it.
+std::unique_ptr<Catalog> OpenSqlCatalog(const CatalogConfig& config, const std::string& table, const Runtime& runtime);
+
+}  // namespace lakefeed

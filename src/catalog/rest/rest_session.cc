@@ -1,0 +1,190 @@
+#include "catalog/rest/rest_session.h"
+
+#include "base/text.h"
+#include "net/requests.h"
+#include "net/retries.h"
+#include "storage/s3/s3_store.h"
+
+namespace lakefeed {
+namespace {
+
+std::string Escape(std::string_view text) { return PercentEncode(text, "-._~"); }
+
+std::string WithSlash(const std::string& url) { return url.ends_with('/') ? url : url + "/"; }
+
+bool IsUnauthorized(const HttpResponse& response) { return response.status == 401 || response.status == 419; }
+
+// A gateway has pages of its own for when the server behind it is away.
+HttpResponse Proven(HttpResponse response, const char* proof) {
+  if (response.status != 200 || proof == nullptr) return response;
+  const Json answer = Json::parse(response.body, nullptr, false);
+  // Some servers leave out both members of a configuration that has nothing in them.
+  const bool is_config = proof == std::string_view("defaults") && answer.is_object() &&
+                         (answer.empty() || answer.contains("overrides") || answer.contains("endpoints"));
+  return is_config || answer.contains(proof) ? std::move(response) : HttpResponse{.body = kUnprovenReply};
+}
+
+int64_t AskedPauseMs(const HttpResponse& response) {
+  return std::clamp<int64_t>(ParseInteger(response.Header("Retry-After")).value_or(0), 0, 3600) * kSecondMs;
+}
+
+std::string SecretOf(const std::string& credential) { return credential.substr(credential.find(':') + 1); }
+
+}  // namespace
+
+RestSession::RestSession(CatalogConfig config, const StorageOptions& storage, const Runtime& runtime)
+    : config_(std::move(config)),
+      runtime_(runtime),
+      base_url_(WithSlash(config_.uri) + "v1/"),
+      http_(runtime.open_http_client(runtime)),
+      token_(config_.token) {
+  config_.asks_for_credentials &= !storage.names_credentials();
+  if (!config_.sigv4_service.empty()) {
+    StorageOptions options = storage;
+    if (options.region.empty()) options.region = config_.sigv4_region;
+    aws_credentials_ = FindAwsCredentials(options);
+  }
+  const char* const action = "read its configuration";
+  const HttpResponse response =
+      Persist({.path = "config" + (config_.warehouse.empty() ? "" : "?warehouse=" + Escape(config_.warehouse)),
+               .proof = "defaults"},
+              action);
+  const Json answer = Json::parse(response.body, nullptr, false);
+  if (response.status != 200 || !answer.is_object()) Fail(action, response);
+  endpoints_ = Member(answer, "endpoints");
+  for (const char* layer : {"defaults", "overrides"}) {
+    for (const auto& [key, value] : Member(answer, layer).items()) {
+      if (value.is_string()) settings_[key] = value;
+    }
+  }
+  if (const Json& uri = Member(Member(answer, "overrides"), "uri"); uri.is_string()) base_url_ = WithSlash(uri) + "v1/";
+  // Servers give the prefix as it is to stand in the path, and some leave the escaping to us.
+  if (const auto prefix = MemberOr<std::string>(settings_, "prefix", ""); !prefix.empty())
+    base_url_ += WithSlash(PercentEncode(prefix, "-._~%/:"));
+}
+
+std::string RestSession::EncodeNamespace(std::string_view dotted) const {
+  std::vector<std::string> levels;
+  for (const std::string_view level : SplitText(dotted, '.')) levels.push_back(Escape(level));
+  return Join(levels, Escape(PercentDecode(MemberOr<std::string>(settings_, "namespace-separator", "%1F"))));
+}
+
+bool RestSession::MayOffer(std::string_view endpoint) const {
+  return endpoints_.empty() || std::ranges::contains(endpoints_, Json(endpoint));
+}
+
+void RestSession::SetTableToken(std::string token) {
+  const std::scoped_lock lock(mutex_);
+  table_token_ = std::move(token);
+}
+
+void RestSession::RenewToken() {
+  const std::string& credential = config_.credential;
+  HttpRequest request{
+      .url = config_.oauth2_server_uri.empty() ? WithSlash(config_.uri) + "v1/oauth/tokens" : config_.oauth2_server_uri,
+      .body = fmt::format(
+          "grant_type=client_credentials{}&client_secret={}&scope={}",
+          credential.contains(':') ? "&client_id=" + Escape(credential.substr(0, credential.find(':'))) : "",
+          Escape(SecretOf(credential)), Escape(config_.scope.empty() ? "catalog" : config_.scope)),
+      .headers = {"Content-Type: application/x-www-form-urlencoded"},
+      .timeout_ms = config_.timeout_ms};
+  HttpResponse response = Proven(http_->Send(request), "access_token");
+  for (Retries retries(runtime_); IsTransient(response) && retries.Wait(AskedPauseMs(response));)
+    response = Proven(http_->Send(request), "access_token");
+  const Json answer = Json::parse(response.body, nullptr, false);
+  if (response.status != 200 || !Member(answer, "access_token").is_string()) {
+    throw Error(IsTransient(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
+                "cannot get a token from {}: {}; check the catalog's `credential`, `scope` and `oauth2_server_uri`",
+                request.url, Describe(response));
+  }
+  token_ = answer["access_token"];
+  const Json& seconds = Member(answer, "expires_in");
+  renew_at_ms_ = runtime_.clock->NowMs() + (seconds.is_number() ? seconds.get<int64_t>() : 3600) * kSecondMs / 10 * 8;
+}
+
+HttpResponse RestSession::SendWith(const Request& request, const std::string& token) {
+  HttpRequest http{.url = base_url_ + request.path,
+                   .headers = {"Accept: application/json"},
+                   .timeout_ms = config_.timeout_ms,
+                   .method = request.method};
+  if (!request.body.is_null()) {
+    http.body = DumpJson(request.body);
+    http.headers.emplace_back("Content-Type: application/json");
+  }
+  if (config_.asks_for_credentials) http.headers.emplace_back("X-Iceberg-Access-Delegation: vended-credentials");
+  if (!request.etag.empty()) http.headers.push_back("If-None-Match: " + request.etag);
+  if (aws_credentials_) {
+    http.sigv4 = {config_.sigv4_service, config_.sigv4_region, aws_credentials_()};
+  } else if (!token.empty()) {
+    http.headers.push_back("Authorization: Bearer " + token);
+  }
+  return Proven(http_->Send(http), request.proof);
+}
+
+HttpResponse RestSession::Send(const Request& request) {
+  const std::scoped_lock lock(mutex_);
+  if (request.is_for_table && !table_token_.empty()) {
+    if (HttpResponse response = SendWith(request, table_token_); !IsUnauthorized(response)) return response;
+    table_token_.clear();
+  }
+  const bool can_renew = !config_.credential.empty();
+  if (can_renew && runtime_.clock->NowMs() >= renew_at_ms_) RenewToken();
+  HttpResponse response = SendWith(request, token_);
+  if (can_renew && IsUnauthorized(response)) {
+    RenewToken();
+    response = SendWith(request, token_);
+  }
+  if (IsUnauthorized(response)) Fail("accept the credentials", response);
+  return response;
+}
+
+HttpResponse RestSession::Persist(const Request& request, std::string_view action) {
+  for (Retries retries(runtime_);;) {
+    HttpResponse response = Send(request);
+    if (!IsTransient(response)) return response;
+    if (!retries.Wait(AskedPauseMs(response))) Fail(action, response);
+  }
+}
+
+bool RestSession::IsTransient(const HttpResponse& response) {
+  // Glue throttles with a 400.
+  return IsTransientStatus(response.status) || response.Header("x-amzn-ErrorType").contains("Throttl");
+}
+
+std::string RestSession::Describe(const HttpResponse& response) const {
+  if (response.status == 0) return response.body;
+  const Json answer = Json::parse(response.body, nullptr, false);
+  std::string words;
+  for (const Json* said : {&Member(answer, "error"), &Member(answer, "error_description"), &Member(answer, "message"),
+                           &Member(Member(answer, "error"), "message")}) {
+    if (said->is_string()) words = said->get<std::string>();
+  }
+  const std::scoped_lock lock(mutex_);
+  const std::string secret = SecretOf(config_.credential);
+  const AwsCredentials aws = aws_credentials_ ? aws_credentials_() : AwsCredentials();
+  for (const std::string& hidden : {token_, table_token_, secret, Escape(secret), aws.session_token}) {
+    for (size_t at = 0; !hidden.empty() && (at = words.find(hidden, at)) != std::string::npos; at += 3)
+      words.replace(at, hidden.size(), "***");
+  }
+  words = Utf8Prefix(std::string_view(words).substr(0, words.find_first_of("\r\n\x1B")), 400);
+  return words.empty() ? fmt::format("HTTP {}", response.status) : fmt::format("HTTP {} ({})", response.status, words);
+}
+
+void RestSession::Fail(std::string_view action, const HttpResponse& response) const {
+  const char* advice =
+      IsTransient(response) ? "try again later" : "check the catalog's `uri` and `warehouse`, and the table's name";
+  if (response.status == 0 && response.body == kUnprovenReply) advice = "check the catalog's `uri`, or try again later";
+  if (response.status == 400 && !IsTransient(response))
+    advice = "it may need a `warehouse`, a `path` for a new table (as Glue does), or `vended_credentials: false`";
+  // Java's catalogs take no snapshot that is over a minute ahead of their own clock.
+  const bool is_early = response.body.contains("Invalid update timestamp");
+  if (is_early) advice = "this machine's clock, or the last writer's, is ahead of the catalog's; set them right";
+  const bool is_denied = IsUnauthorized(response) || response.status == 403;
+  if (is_denied) advice = "check the catalog's `token`, `credential` or `sigv4`, and its permissions";
+  const Error error(IsTransient(response) || is_early ? ErrorKind::kUnavailable : ErrorKind::kConfig,
+                    "the catalog at {} did not {}: {}; {}", config_.uri, action, Describe(response), advice);
+  if (is_denied && (aws_credentials_ || !config_.credential.empty())) throw CredentialsLapsed(error);
+  throw Error(error);
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "base/json.h"
+#include "storage/runtime.h"
+
+namespace lakefeed {
+
+// The storage settings and credentials that a REST catalog hands out with a table. Thread-safe.
+class VendedCredentials {
+ public:
+  // `reload` gives a new answer to loading the table.
+  VendedCredentials(std::function<Json()> reload, const Runtime& runtime)
+      : reload_(std::move(reload)), runtime_(runtime) {}
+
+  // Takes an answer to loading or creating the table, over the catalog's own settings.
+  void Accept(const Json& answer, const Json& catalog_settings);
+  // As FileAccess::OptionsHook. What the user has set comes first. The options must not outlive this.
+  std::string ApplyTo(const Location& place, StorageOptions& options);
+
+ private:
+  struct Grant {
+    Json settings;
+    int64_t renew_at_ms = 0;
+  };
+
+  AwsCredentials Fresh(const std::string& prefix, const Location& place);
+
+  std::function<Json()> reload_;
+  const Runtime& runtime_;
+  std::recursive_mutex mutex_;
+  Json catalog_settings_;
+  std::map<std::string, Grant> grants_;  // by prefix; "" is the table's `config`
+};
+
+}  // namespace lakefeed

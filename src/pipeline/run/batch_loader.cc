@@ -1,0 +1,267 @@
+#include "pipeline/run/batch_loader.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/log.h"
+#include "pipeline/run/safeguards.h"
+#include "source/source_kind.h"
+#include "storage/meanwhile.h"
+
+namespace lakefeed {
+namespace {
+
+// How many commits pass between sweeps for old progress and the files of lost attempts.
+constexpr int kCommitsBetweenGarbageRemovals = 16;
+constexpr uint64_t kRedoPauseMs = 50;
+constexpr int kOutdatedBatchesMax = 20;
+constexpr int kUnfinishedBatchesMax = 4;
+
+std::vector<std::string> NameInputs(const Inputs& inputs) {
+  std::vector<std::string> names;
+  for (const Input& input : inputs) {
+    if (input.batch) names.append_range(input.batch->NameInputs());
+  }
+  return names;
+}
+
+}  // namespace
+
+BatchLoader::BatchLoader(TargetProgress& progress, SourceSet& sources, RunState& run, const Runtime& runtime)
+    : config_(progress.config()),
+      progress_(progress),
+      sources_(sources),
+      run_(run),
+      runtime_(runtime),
+      attempt_(progress.NewAttempt()) {}
+
+void BatchLoader::RenewAttempt() {
+  if (attempt_.batch != progress_.state().attempt.batch) return;
+  DropIntent();
+  attempt_ = progress_.NewAttempt();
+}
+
+bool BatchLoader::Load(Inputs& inputs, int64_t started_ms) {
+  // With no source to give the SQL its columns, there is at most the last cursors to commit again.
+  if (std::ranges::none_of(inputs, [](const Input& input) { return input.batch != nullptr; }))
+    return CommitAgain(inputs, started_ms);
+  if (const auto ending = progress_.must_create_target() ? CreateTarget(inputs) : std::nullopt) return *ending;
+  Written written;
+  while (!written.pass) {
+    if (!IsFinished(inputs)) return true;
+    written = Write(inputs);
+    if (!written.pass) Discard(written);
+  }
+  Pass pass = std::move(*written.pass);
+  if (!IsFinished(inputs)) {
+    Discard(written);
+    return true;
+  }
+  pass.Fold(inputs);
+  if (sources_.replaces() && pass.rows == (written.writer ? written.bad_records->rows() : 0) &&
+      progress_.view().version() >= 0)
+    BeforeEmptying(written);
+  if (sources_.replaces() && !pass.has_news && progress_.view().version() >= 0) {
+    pass.has_news = true;
+    if (!written.writer) written.writer = progress_.target().Begin({}, progress_.TermsFor(attempt_, true));
+  }
+  if (!pass.has_news) {
+    // SQL can make rows of nothing, as count(*) does.
+    if (pass.rows > 0) Discard(written);
+    if (config_.commits_when_idle && progress_.view().version() >= 0) return CommitAgain(inputs, started_ms);
+    sources_.Accept(inputs, false);  // stored with the next commit
+  } else if (!written.writer) {
+    throw Error(ErrorKind::kData,
+                "no record in {} has a value to take a column from, and a table cannot hold the type null{}; declare "
+                "`columns`, or mend the files",
+                SourceIdentity(config_.sources[0]),
+                written.bad_records->first().empty() ? "" : " (" + written.bad_records->first() + ")");
+  } else {
+    Commit(inputs, written, pass, started_ms);
+  }
+  run_.monitor.backlog_bytes = sources_.backlog().bytes;
+  return pass.has_news || pass.files > 0;
+}
+
+std::optional<bool> BatchLoader::CreateTarget(Inputs& inputs) {
+  const Pass pass = Rehearse(inputs, progress_, runtime_);
+  if (!IsFinished(inputs)) return true;
+  if (config_.script && !pass.has_news) {
+    pass.Fold(inputs);
+    sources_.Accept(inputs, false);
+    return pass.files > 0;
+  }
+  if (!pass.schema.fields.empty()) progress_.CreateTarget(pass.schema);
+  return std::nullopt;
+}
+
+Written BatchLoader::Write(Inputs& inputs) {
+  run_.monitor.rows = run_.total.rows;
+  run_.monitor.backlog_bytes = sources_.backlog().bytes;
+  const auto start_intent = [this, once = std::make_shared<std::once_flag>()] {
+    std::call_once(*once, [&] {
+      if (intent_) return;
+      intent_ = attempt_;
+      storing_intent_ =
+          Meanwhile(progress_.store().root(), [this, first = attempt_] { progress_.store().WriteIntent(first); });
+    });
+  };
+  const auto store_intent = [this, start_intent] {
+    start_intent();
+    storing_intent_.get();
+  };
+  Written written{.bad_records = NewBadRecords(store_intent)};
+  const auto begin = [&](const Schema& schema) {
+    BatchTerms terms = progress_.TermsFor(attempt_, sources_.replaces());
+    terms.set_aside = std::bind_front(&BadRecords::AddRow, written.bad_records.get());
+    terms.name_inputs = [&inputs] { return NameInputs(inputs); };
+    written.writer = progress_.target().Begin(schema, terms);
+    progress_.store().root().is_local() ? store_intent() : start_intent();
+    return written.writer->batch_bytes();
+  };
+  const auto write = [&](int worker, const RowBatch& rows, const Array& arrivals) {
+    store_intent();
+    written.writer->Write(worker, rows, arrivals);
+    run_.monitor.rows += LengthOf(rows);
+  };
+  const auto set_aside = [&](const SourceConfig& source, const BadRecord& record) {
+    written.bad_records->Add(source, record, written.writer || config_.script);
+  };
+  const auto count = [&](int64_t bytes) {
+    run_.monitor.bytes += bytes;
+    run_.monitor.backlog_bytes -= bytes;
+  };
+  try {
+    written.pass = RunPass(inputs, progress_, {begin, write, set_aside, count}, runtime_);
+    if (written.writer) store_intent();
+    if (written.pass && written.pass->has_news && written.writer) written.writer->Finish();
+  } catch (...) {
+    Try("remove the files of the abandoned batch", [&] { Discard(written); });
+    throw;
+  }
+  return written;
+}
+
+void BatchLoader::Commit(Inputs& inputs, Written& written, const Pass& pass, int64_t started_ms) {
+  const int64_t previous_commit_ms = progress_.state().written_ms;
+  const Schema schema_before = progress_.view().InputSchema();
+  is_committing_ = true;
+  auto [tally, next, files] = CloseBatch(progress_, sources_, inputs, attempt_, written, pass);
+  // The commit removes the files that were there just now, which may be more than at the start of the batch.
+  if (progress_.is_refreshing() && !config_.may_lose_rows && config_.target.mode != WriteMode::kOverwrite) {
+    if (const auto foreign = FindForeignRows(progress_)) {
+      Discard(written);
+      RefuseRefresh(config_, {*foreign});
+    }
+  }
+  CommitNotice& notice = run_.unannounced.emplace_back(attempt_, CommitNotice()).second;
+  notice = {.batch = attempt_.batch,
+            .duration_ms = SteadyMs() - started_ms,
+            .tally = tally,
+            .bad_samples = written.bad_records->samples()};
+  if (progress_.Commit(std::move(next), *written.writer, files) != CommitOutcome::kLanded) {
+    run_.unannounced.pop_back();
+    return StandBack();
+  }
+  is_committing_ = false;
+  unconfirmed_ = true;
+  outdated_batches_ = 0;
+  // With a backlog there is no pause, so the input of each batch goes once the next has been committed.
+  if (sources_.holds_input()) {
+    progress_.RequireStillCommitted();
+    sources_.Release();
+  }
+  notice.column_changes = CompareColumns(schema_before, progress_.view().InputSchema());
+  ConcludeBatch(progress_, sources_, inputs, written, tally, schema_before, runtime_);
+  notice.duration_ms = SteadyMs() - started_ms;
+  Announce();
+  run_.outages.OnProgress();
+  if (intent_ == attempt_ || attempt_.batch % kCommitsBetweenGarbageRemovals == 0) RemoveGarbage();
+  ++attempt_.batch;
+  MaintainTarget(progress_, tally, previous_commit_ms);
+}
+
+bool BatchLoader::CommitAgain(Inputs& inputs, int64_t started_ms) {
+  if (progress_.view().version() < 0) return false;
+  Written written{progress_.target().Begin({}, progress_.TermsFor(attempt_, false)), NewBadRecords([] {})};
+  Commit(inputs, written, {}, started_ms);
+  return true;
+}
+
+void BatchLoader::Confirm() {
+  if (!std::exchange(unconfirmed_, false) && !sources_.holds_input()) return;
+  progress_.RequireStillCommitted();
+  sources_.Release();
+}
+
+void BatchLoader::Announce() {
+  for (auto& [attempt, notice] : run_.unannounced) {
+    if (attempt != progress_.state().attempt) continue;
+    notice.version = progress_.view().version();
+    notice.backlog = sources_.backlog();
+    run_.total.Add(notice.tally);
+    if (run_.options.on_commit) run_.options.on_commit(notice);
+    run_.monitor.OnCommit(std::move(notice));
+  }
+  std::erase_if(run_.unannounced,
+                [&](const auto& each) { return each.first.batch <= progress_.state().attempt.batch; });
+}
+
+void BatchLoader::Discard(Written& written) {
+  written.bad_records.reset();
+  if (written.writer) written.writer->Discard();
+  DropIntent();
+  attempt_ = progress_.NewAttempt();
+}
+
+void BatchLoader::StandBack() {
+  Try("record the files of the lost batch", [&] { progress_.store().WriteIntent(attempt_); });
+  progress_.RequireStillCommitted();
+  if (++outdated_batches_ == kOutdatedBatchesMax) {
+    throw Error(ErrorKind::kUnavailable,
+                "cannot commit to {}: other writers keep changing or vacuuming it; try again later",
+                config_.target.Describe());
+  }
+  Info("{} was changed while batch {} was being written; writing it again", config_.target.Describe(), attempt_.batch);
+  intent_.reset();
+  is_committing_ = false;
+  attempt_ = progress_.NewAttempt();
+  // So that two writers of the same keys drift apart.
+  retry_pause_ms_ = static_cast<int64_t>(runtime_.random->Next() % (kRedoPauseMs * outdated_batches_));
+}
+
+bool BatchLoader::IsFinished(const Inputs& inputs) {
+  const auto is_finished = [](const Input& input) { return !input.batch || input.batch->info().is_finished; };
+  if (config_.target.mode != WriteMode::kOverwrite || std::ranges::all_of(inputs, is_finished)) return true;
+  if (!run_.options.once || ++unfinished_batches_ < kUnfinishedBatchesMax) return false;
+  throw Error(ErrorKind::kUnavailable, "the input keeps changing, so {} is not replaced; run again once it is written",
+              config_.target.Describe());
+}
+
+void BatchLoader::BeforeEmptying(Written& written) {
+  const std::string bad_record = written.bad_records->first();
+  if (bad_record.empty()) return Warn("the input gives no rows, so {} is emptied", config_.target.Describe());
+  Discard(written);
+  throw Error(
+      ErrorKind::kData,
+      "the input gives no rows but bad records, such as {}; {} is left as it is, so mend the input and run again",
+      bad_record, config_.target.Describe());
+}
+
+std::unique_ptr<BadRecords> BatchLoader::NewBadRecords(std::function<void()> before_keeping) {
+  return std::make_unique<BadRecords>(config_, progress_.store(), attempt_, std::move(before_keeping));
+}
+
+void BatchLoader::RemoveGarbage() {
+  if (progress_.state().attempt.batch == 0 || progress_.state().attempt == collected_) return;
+  if (lakefeed::RemoveGarbage(progress_)) collected_ = progress_.state().attempt;
+}
+
+void BatchLoader::DropIntent() {
+  if (const auto intent = std::exchange(intent_, std::nullopt)) {
+    storing_intent_.wait();
+    Try("remove an intent record from the progress", [&] { progress_.store().RemoveIntent(*intent); });
+  }
+}
+
+}  // namespace lakefeed

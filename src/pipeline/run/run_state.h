@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/waker.h"
+#include "pipeline/run/monitor.h"
+#include "pipeline/run/outages.h"
+#include "pipeline/run/target_progress.h"
+
+namespace lakefeed {
+
+struct RunOptions {
+  bool once = false;  // end when the input that was there at the start is loaded
+  std::optional<int64_t> batches_max = {};
+  std::function<void(const CommitNotice&)> on_commit = nullptr;
+};
+
+// What a run of a pipeline carries from one Session to the next, across an outage or a move of its target.
+struct RunState {
+  const RunOptions options;
+  Monitor monitor;
+  Outages outages;
+  Waker waker;
+  Tally total;
+  CommitsInDoubt commits;
+  // What to tell of each commit that was offered, once it is known to have landed.
+  std::vector<std::pair<Attempt, CommitNotice>> unannounced;
+  bool has_open_files = false;  // a failure has left committed rows in files that are not finished
+
+  // `runtime` must outlive it.
+  RunState(const PipelineConfig& config, RunOptions run_options, const Runtime& runtime)
+      : options(std::move(run_options)), monitor(config, runtime), outages(!options.once, monitor, runtime) {}
+};
+
+// When a pipeline wants its next step.
+struct Due {
+  int64_t in_ms = 0;
+  bool wakes_on_input = false;  // or sooner, if a source reports new input
+};
+
+}  // namespace lakefeed

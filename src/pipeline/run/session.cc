@@ -1,0 +1,142 @@
+#include "pipeline/run/session.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace lakefeed {
+namespace {
+
+// After a longer time, a batch first asks where the target is, rather than find out at its commit.
+constexpr int64_t kFreshTargetMs = kSecondMs;
+// A writer that commits without a condition overwrites a commit soon or never, so an idle run waits this long to look.
+constexpr int64_t kConfirmAfterMs = 5 * kSecondMs;
+
+}  // namespace
+
+Session::Session(const PipelineConfig& config, RunState& run, const Runtime& runtime)
+    : config_(config),
+      run_(run),
+      runtime_(runtime),
+      progress_(config, runtime, &run.commits),
+      sources_(progress_, run.options.once ? SourceMode::kDrain : SourceMode::kFollow, runtime, &run.monitor,
+               run.options.once ? nullptr : &run.waker),
+      loader_(progress_, sources_, run, runtime) {
+  run_.monitor.OnOpened(progress_.state(), progress_.view().version());
+  run_.outages.OnOpened();
+  run_.has_open_files = false;
+  loader_.Announce();
+}
+
+std::optional<Due> Session::Step() {
+  try {
+    if (const auto due = Advance()) return due;
+    loader_.Confirm();
+    if (run_.total.batches > 0) loader_.RemoveGarbage();
+  } catch (const Stopped&) {
+    loader_.Announce();
+    if (const auto batch = loader_.batch_in_commit()) {
+      throw Error(ErrorKind::kUnavailable,
+                  "stopped while storage was holding up batch {}; the next run finds out whether it was committed",
+                  *batch);
+    }
+  } catch (const TargetMoved&) {
+    throw;
+  } catch (const Error& error) {
+    AfterFailure(error);
+    throw;
+  }
+  try {
+    Roll(true);
+  } catch (const Stopped&) {
+    throw Error(ErrorKind::kUnavailable,
+                "stopped while storage was holding up the open files; the next run finishes them");
+  }
+  loader_.DropIntent();
+  return std::nullopt;
+}
+
+std::optional<Due> Session::Advance() {
+  if (std::exchange(has_begun_, true)) {
+    runtime_.ThrowIfStopped();
+  } else {
+    loader_.RemoveGarbage();
+    // The last run may have died between its commit and the checkpoint after it.
+    if (progress_.state().attempt.batch > 0) CheckpointTarget(progress_);
+  }
+  if (const auto due = ContinuePause()) return due;
+  return run_.total.batches < run_.options.batches_max.value_or(INT64_MAX) ? NextBatch() : std::nullopt;
+}
+
+std::optional<Due> Session::NextBatch() {
+  const bool once = run_.options.once;
+  const int64_t looked_ms = SteadyMs();
+  // This look will find whatever a source has reported so far.
+  run_.waker.TakeWake();
+  auto inputs = sources_.Plan(config_.limits, config_.commits_when_idle && (!once || run_.total.batches == 0));
+  loader_.RenewAttempt();
+  if (inputs) {
+    if (looked_ms - std::exchange(loaded_ms_, looked_ms) > kFreshTargetMs) progress_.ThrowIfMoved();
+    if (!loader_.Load(*inputs, looked_ms) && once) return std::nullopt;
+    if (once || !sources_.backlog().empty() || run_.total.batches == run_.options.batches_max)
+      return Due{loader_.TakeRetryPauseMs()};
+  } else if (once) {
+    return std::nullopt;
+  } else {
+    loader_.Confirm();
+  }
+  run_.outages.OnProgress();
+  const int64_t pause_ms = std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.backlog().pause_ms,
+                                     loader_.TakeRetryPauseMs(), int64_t{1}});
+  pause_ = {pause_ms, std::min(pause_ms, kConfirmAfterMs), !inputs};
+  return ContinuePause();
+}
+
+std::optional<Due> Session::ContinuePause() {
+  if (pause_.is_idle && run_.waker.TakeWake()) pause_ = {};
+  if (pause_.confirm_in_ms == 0) {
+    pause_.confirm_in_ms.reset();
+    if (sources_.holds_input()) loader_.Confirm();
+  }
+  if (pause_.left_ms == 0) return std::nullopt;
+  const int64_t wait_ms = std::min({pause_.left_ms, pause_.confirm_in_ms.value_or(INT64_MAX), Roll(false)});
+  pause_.left_ms -= wait_ms;
+  if (pause_.confirm_in_ms) *pause_.confirm_in_ms -= wait_ms;
+  return Due{wait_ms, pause_.is_idle};
+}
+
+int64_t Session::Roll(bool all) {
+  RollingFiles* const rolling = progress_.target().as_files();
+  const auto [files, next_due_ms] = rolling != nullptr ? rolling->Roll(all) : Rolled();
+  if (files.empty()) return next_due_ms;
+  Tally tally{.output_files = std::ssize(files)};
+  for (const PendingFile& file : files) tally.output_bytes += file.bytes;
+  run_.total.Add(tally);
+  run_.monitor.OnFilesFinished(tally);
+  Info("finished {} ({})", CountOf(tally.output_files, "file"), FormatBytes(tally.output_bytes));
+  CheckpointTarget(progress_);
+  return next_due_ms;
+}
+
+void Session::AfterFailure(const Error& error) {
+  // What follows can be slow to fail in its turn, so the outage is reported first.
+  run_.outages.Outlasts(error);
+  run_.has_open_files = progress_.rows_in_open_files().value_or(0) > 0;
+  if (error.kind() == ErrorKind::kSuperseded || error.kind() == ErrorKind::kBug) return;
+  // The old place may be gone already.
+  progress_.ThrowIfMoved();
+  // The winner of a race aborts the loser's uploads, and removes what only the loser's state still names.
+  if (error.kind() != ErrorKind::kConfig) progress_.ThrowIfSuperseded();
+  // Committed rows should not wait for the failure to be mended. This also finds an upload that is gone.
+  try {
+    Roll(true);
+    run_.has_open_files = false;
+  } catch (const Stopped&) {
+    Warn("the open files are left for the next run to finish");
+  } catch (const Error& second) {
+    if (second.kind() != ErrorKind::kUnavailable) throw;
+    Warn("the open files are left for the next run to finish: {}", second.what());
+  }
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "pipeline/run/batch_loader.h"
+
+namespace lakefeed {
+
+// A pipeline's target and sources while they are open, and the order in which its batches are planned, loaded and
+// confirmed. A session has no recovery of its own: after a failure it is dropped, and the next one starts from what is
+// stored, as a new process would. One thread at a time.
+class Session {
+ public:
+  // Opens the target and the sources, and finishes what the last session left undone. The arguments must outlive it.
+  Session(const PipelineConfig& config, RunState& run, const Runtime& runtime);
+
+  // Loads one batch, or does what is due in the pause between two. Gives nothing once the run is over, by which time
+  // its open files are finished.
+  std::optional<Due> Step();
+
+ private:
+  // The time between two batches, as far as it has not been handed out as a Due yet.
+  struct Pause {
+    int64_t left_ms = 0;
+    std::optional<int64_t> confirm_in_ms = {};
+    bool is_idle = false;  // the last look found no input
+  };
+
+  std::optional<Due> Advance();
+  std::optional<Due> NextBatch();
+  // Gives nothing if the pause is over.
+  std::optional<Due> ContinuePause();
+  // Finishes the open files that are due, or all. Returns the time until the next one is due.
+  int64_t Roll(bool all);
+  // Throws in place of `error` if a move of the target or a rival run explains it.
+  void AfterFailure(const Error& error);
+
+  const PipelineConfig& config_;
+  RunState& run_;
+  const Runtime& runtime_;
+  TargetProgress progress_;
+  SourceSet sources_;
+  BatchLoader loader_;
+  Pause pause_;
+  bool has_begun_ = false;
+  int64_t loaded_ms_ = SteadyMs();  // when the last batch was planned
+};
+
+}  // namespace lakefeed

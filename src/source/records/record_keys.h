@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/yaml_value.h"
+#include "source/records/record_options.h"
+
+namespace lakefeed {
+
+// The keys of a pipeline file that any source of records takes. They read into `options`, which must outlive them.
+YamlKeys RecordKeys(RecordOptions& options);
+
+// Reads a mapping of columns' names to their types. Throws kConfig.
+Schema ReadColumns(YamlRef value);
+// Throws kConfig unless the text is fail, drop or quarantine.
+BadData ParseBadData(std::string_view text);
+
+}  // namespace lakefeed

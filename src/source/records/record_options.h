@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "format/text_parser.h"
+#include "source/source.h"
+
+namespace lakefeed {
+
+enum class BadData : uint8_t { kFail, kDrop, kQuarantine };
+
+// The settings of any source whose input is records, such as lines of JSON, that must be decoded and given a schema.
+// docs/reference.md describes their keys.
+struct RecordOptions {
+  TextOptions text = {};
+  std::optional<Schema> columns = {};
+  std::vector<std::pair<std::string, Type>> column_hints = {};  // by dotted path
+  std::optional<NewColumns> new_columns = {};
+  std::string timestamp_column = {};
+  BadData bad_data = BadData::kFail;
+  SourceUse use = {};
+};
+
+}  // namespace lakefeed

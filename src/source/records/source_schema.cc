@@ -1,0 +1,141 @@
+#include "source/records/source_schema.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "format/infer/inference.h"
+
+namespace lakefeed {
+namespace {
+
+enum class Merge { kNullabilityOnly, kAddMissing };
+
+// The target's columns are matched by name, since that is how they will be written.
+void MergeInto(Type& into, const Type& other, Merge merge) {
+  if (into.kind != other.kind) return;
+  for (size_t i = 0; i < other.fields.size(); ++i) {
+    const Field& theirs = other.fields[i];
+    auto match = into.kind == TypeKind::kStruct ? into.Named(theirs.name, i) : std::optional(i);
+    // An Iceberg table may have two columns whose names differ only in case.
+    if (match && into.kind == TypeKind::kStruct && other.Named(into.fields[*match].name, i) != i) match.reset();
+    if (match) {
+      Field& ours = into.fields[*match];
+      ours.nullable &= theirs.nullable;
+      if (!IsNull(theirs.fallback) &&
+          (ours.type == theirs.type || (ours.type.kind == TypeKind::kStruct && theirs.type.kind == TypeKind::kStruct)))
+        ours.fallback = theirs.fallback;
+      if (ours.date_order == DateOrder::kUnknown) ours.date_order = theirs.date_order;
+      MergeInto(ours.type, theirs.type, merge);
+    } else if (merge == Merge::kAddMissing) {
+      into.fields.push_back(theirs);
+    }
+  }
+}
+
+bool SameScalars(const Type& a, const Type& b) {
+  return a.is_nested() ? a.kind == b.kind : a == b || (a.is_text() && b.is_text());
+}
+
+// Applies a hint to the field at `path` below `type`, passing through lists. Returns a warning, if any.
+std::optional<std::string> ApplyHint(Type& type, std::string_view path, const Type& hint, bool may_add) {
+  if (type.kind == TypeKind::kList) return ApplyHint(type.fields[0].type, path, hint, may_add);
+  if (type.kind != TypeKind::kStruct) return std::nullopt;
+  Field hinted{.name = std::string(path), .type = hint, .fixity = Fixity::kHinted};
+  SetFixity(hinted.type, Fixity::kHinted);
+  if (const auto match = type.Match(path)) {
+    Field& field = type.fields[*match];
+    if (field.fixity != Fixity::kOpen && !SameScalars(field.type, hint)) {
+      return fmt::format("it is {} already, and a column's type cannot change", field.type.ToString());
+    }
+    if (field.fixity == Fixity::kDeclared) return std::nullopt;
+    field.fixity = Fixity::kHinted;
+    if (hint.kind == TypeKind::kStruct && field.type.kind == TypeKind::kStruct) {
+      for (const Field& member : hint.fields) {
+        if (auto warning = ApplyHint(field.type, member.name, member.type, may_add)) return warning;
+      }
+    } else {
+      MergeInto(hinted.type, field.type, Merge::kAddMissing);
+      field.type = std::move(hinted.type);
+    }
+    return std::nullopt;
+  }
+  for (size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+    if (const auto parent = type.Match(path.substr(0, dot)))
+      return ApplyHint(type.fields[*parent].type, path.substr(dot + 1), hint, may_add);
+  }
+  // A nested hint waits for its parent, which may turn out to be a list.
+  if (may_add && !path.contains('.')) type.Add(std::move(hinted));
+  return std::nullopt;
+}
+
+}  // namespace
+
+SourceSchema::SourceSchema(const RecordOptions& config, std::string input, const Schema& committed,
+                           const Schema& target_columns)
+    : config_(config),
+      input_(std::move(input)),
+      new_columns_(config.new_columns.value_or(config.columns ? NewColumns::kIgnore : NewColumns::kAdd)),
+      known_(config.columns.value_or(Schema())) {
+  SetFixity(known_, Fixity::kDeclared);
+  const Merge merge = config.columns && new_columns_ != NewColumns::kAdd ? Merge::kNullabilityOnly : Merge::kAddMissing;
+  Schema hints = target_columns;
+  SetFixity(hints, Fixity::kHinted);
+  if (const auto rescued = hints.Named(kRescuedColumn)) hints.fields[*rescued].fixity = Fixity::kCommitted;
+  MergeInto(known_, committed, merge);
+  MergeInto(known_, hints, merge);
+  if (known_.fields.empty()) new_columns_ = NewColumns::kAdd;
+  // Columns that come from folders are not declared, and keep their committed types all the same.
+  if (merge == Merge::kNullabilityOnly) {
+    undeclared_ = committed;
+    MergeInto(undeclared_, hints, Merge::kAddMissing);
+  }
+}
+
+SourceSchema::Resolved SourceSchema::Resolve(Shape records, const Shape& shared, bool with_rescue_column) const {
+  const bool shadows_time =
+      !config_.timestamp_column.empty() && std::ranges::any_of(records.members, [&](const Shape::Member& member) {
+        return EqualsIgnoringCase(member.key, config_.timestamp_column);
+      });
+  if (shadows_time)
+    throw Error(ErrorKind::kConfig, "the records have a field '{}' of their own; give `timestamp_column` another name",
+                config_.timestamp_column);
+  if (new_columns_ != NewColumns::kAdd) records = {};
+  records.Merge(shared);
+  Schema known = known_;
+  for (const Shape::Member& member : shared.members) {
+    if (const auto index = undeclared_.Match(member.key); index && !known.Match(member.key))
+      known.Add(undeclared_.fields[*index]);
+  }
+  Inference inference = InferSchema(std::move(known), records);
+  Resolved resolved{.schema = std::move(inference.schema)};
+  const bool has_columns = !resolved.schema.fields.empty();
+  for (const auto& [path, type] : config_.column_hints) {
+    std::erase_if(inference.doubts, [&](const auto& doubt) { return EqualsIgnoringCase(doubt.first, path); });
+    if (const auto warning = ApplyHint(resolved.schema, path, type, has_columns || records.objects > 0)) {
+      resolved.warnings.push_back(fmt::format("the hint for '{}' is not used: {}", path, *warning));
+    }
+  }
+  for (const auto& [path, why] : inference.doubts)
+    resolved.warnings.push_back(fmt::format("the column '{}' {}", Excerpt(path), why));
+  if (with_rescue_column) {
+    const auto named = resolved.schema.Named(kRescuedColumn);
+    if (named)
+      throw Error(ErrorKind::kConfig,
+                  "a value must be rescued, and a declared column has taken the name {}; leave it out of `columns`",
+                  kRescuedColumn);
+    resolved.schema.fields.push_back(
+        {.name = std::string(kRescuedColumn), .type = {TypeKind::kJson}, .fixity = Fixity::kCommitted});
+  }
+  RequireWithinLimit(resolved.schema.CountLeaves());
+  return resolved;
+}
+
+void SourceSchema::RequireWithinLimit(size_t columns) const {
+  if (columns <= config_.text.columns_max) return;
+  throw Error(ErrorKind::kData,
+              "{} hold more than {} columns; declare the wanted ones in `columns`, hint a field as json, "
+              "or raise `max_columns`",
+              input_, FormatCount(static_cast<int64_t>(config_.text.columns_max)));
+}
+
+}  // namespace lakefeed

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <any>
+#include <string>
+#include <vector>
+
+#include "base/yaml_value.h"
+#include "source/files/file_config.h"
+#include "source/table/table_config.h"
+
+namespace lakefeed {
+
+// A key of a pipeline file that only some kinds of source take.
+struct KindKey {
+  std::string text;                // as a message shows it, such as "pattern" or "format: delta"
+  std::vector<std::string> kinds;  // their names
+};
+
+// One entry of `sources`. Its kind may show only once it is opened, so it has room for the settings of each kind. The
+// name, path, storage, start and use of the base serve all kinds.
+struct SourceConfig : FileSourceConfig {
+  TableSourceConfig table = {};         // its path and storage are those of the base
+  std::any options = {};                // the settings of any other kind, in a type of its own
+  std::vector<KindKey> kind_keys = {};  // those that were given, in their order
+  std::string label = {};               // what messages call the source, if not by its name
+  bool skips_schema_failure = false;
+
+  const std::string& Label() const { return label.empty() ? name : label; }
+  // Makes a source without a cursor begin with the input that comes from now on, or else with what is there.
+  void StartAtLatest(bool at_latest) {
+    start.latest = at_latest;
+    table.start = at_latest ? TableStart::kLatest : TableStart::kSnapshot;
+  }
+};
+
+// Reads one entry of `sources`, with the keys of every kind and the caller's `more_keys`. `folder` is where relative
+// paths start. Throws kConfig.
+void ReadSourceConfig(YamlRef value, const std::string& folder, YamlKeys more_keys, SourceConfig& source);
+
+}  // namespace lakefeed

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "source/source_config.h"
+#include "storage/runtime.h"
+
+namespace lakefeed {
+
+class Waker;
+
+// What a source is opened with. All of it must outlive the source.
+struct SourceContext {
+  SourceMode mode = SourceMode::kPreview;
+  ProgressStore& progress;  // holds the source's attachments
+  const Runtime& runtime;
+  // Set in a continuous run. A source that learns of new input without being asked may wake it, from any thread, and an
+  // idle pipeline then looks at once instead of at its next interval.
+  Waker* waker = nullptr;
+};
+
+// All that the pipeline knows of one kind of source. The members from `is_at_path` on may be left out.
+struct SourceKind {
+  std::string_view name;  // stored with each cursor, so it never changes
+  std::string_view noun;  // for messages: "files", "a table"
+  // The keys of a pipeline file that this kind takes beside the common ones. They read into `source`.
+  YamlKeys (*keys)(SourceConfig& source, const std::string& folder) = nullptr;
+  // Whether the configuration says that the source is of this kind.
+  bool (*is_named_by)(const SourceConfig& source) = nullptr;
+  // What the source reads, as SourceState::identity. A cursor means nothing for anything else.
+  std::string (*identity)(const SourceConfig& source) = nullptr;
+  // Reads nothing yet.
+  std::unique_ptr<Source> (*open)(const SourceConfig& source, const SourceContext& context) = nullptr;
+
+  // Looks whether a source whose configuration names no kind is of this one.
+  bool (*is_at_path)(const SourceConfig& source, const Runtime& runtime) = nullptr;
+  // Keys that say where the source is, in place of `path`. If any is given, the first is required.
+  std::vector<const char*> address_keys = {};
+  // Whether a cursor of this kind is a position in what is at the source's address now. If not given, any is.
+  bool (*accepts_cursor)(const SourceConfig& source, const std::string& cursor, const Runtime& runtime) = nullptr;
+  // For `reset --accept-path`: what was at the old address, such as "table that was", and what the move may cost.
+  std::string_view former = "input that was";
+  std::string_view warning_on_move = {};
+  // Whether two pipelines can each load another part of one address, as they can files by `pattern`.
+  bool is_shared_in_parts = false;
+  // Whether the source finds its columns by looking at records.
+  bool infers_schema = false;
+};
+
+// The kinds of source. The first is taken where nothing speaks for another, and a later one comes before an earlier one
+// if the configuration names both. A test may append its own, before any thread starts.
+std::vector<SourceKind>& SourceKinds();
+
+// The kind of a source: by its configuration, or else its stored cursor, or else what is at its path. Throws
+// SchemaFailure if that cannot be looked at, and kConfig if the source has a key of another kind.
+const SourceKind& KindOf(const SourceConfig& config, const SourceState* stored, const Runtime& runtime);
+// Throws kConfig if a source has keys that no one kind takes together.
+void RequireKeysOfOneKind(const SourceConfig& config);
+
+// What SourceState::identity holds for a source. It reads nothing.
+std::string SourceIdentity(const SourceConfig& config);
+
+// For each source, the index of its stored state, if any. A renamed source is known by its identity.
+std::vector<std::optional<size_t>> MatchSources(const std::vector<SourceConfig>& sources,
+                                                const std::vector<SourceState>& stored);
+
+// Makes a source of the kind that KindOf gives, on which Source::Open comes next. Throws as KindOf does, and kData if
+// the stored cursor is of another kind.
+std::unique_ptr<Source> OpenSource(const SourceConfig& config, const SourceState* stored, const SourceContext& context);
+
+// An empty relation that stands in SQL for a source that cannot be read now. It has the source's stored columns, and
+// those that its kind offers beside them.
+Relation StandInFor(const SourceConfig& config, const SourceState* stored, Schema schema, WhichRows which);
+
+}  // namespace lakefeed
