@@ -7,7 +7,7 @@
 
 namespace lakefeed {
 
-// Left to adapt these, glibc keeps large freed buffers in the arena of each thread that has held one.
+// If glibc is left to adapt its thresholds, it keeps large freed buffers in the arena of each thread that has held one.
 void TuneAllocator() {
   mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
   KeepSparePages(true);

@@ -4,15 +4,15 @@
 
 namespace lakefeed {
 
-// Call before the first thread starts.
+// Fixes the thresholds at which malloc gives freed memory back to the system. Call before the first thread starts.
 void TuneAllocator();
 
-// Whether each thread's heap keeps some megabytes of free pages at its end, as it does at first. That saves page
-// faults, but TrimHeapAbove cannot reach them.
+// Sets whether each thread's heap keeps some megabytes of free pages at its end, as it does after TuneAllocator.
+// Keeping them saves page faults, but TrimHeapAbove cannot release them.
 void KeepSparePages(bool keeps);
 
-// If more than this much of the process is resident, gives the system the pages that are free inside the heap.
-// Taking them again costs page faults.
+// Gives the heap's free pages back to the system if more than `resident_bytes` of the process are resident, or if that
+// amount is unknown. Using those pages again costs page faults.
 void TrimHeapAbove(int64_t resident_bytes);
 
 }  // namespace lakefeed

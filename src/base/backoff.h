@@ -7,7 +7,8 @@
 
 namespace lakefeed {
 
-// The waits between attempts: twice as long each time, and with jitter, so that competing writers drift apart.
+// Exponential backoff between attempts. Each wait is about twice the last, up to `longest_ms`, and has jitter, so that
+// competing writers drift apart. `context` must outlive the Backoff.
 class Backoff {
  public:
   Backoff(const WorkContext& context, int attempts_max, int64_t first_ms, int64_t longest_ms)

@@ -12,6 +12,7 @@
 
 namespace lakefeed {
 
+// Reads a T from memory that need not be aligned.
 template <typename T>
 T Load(const void* from) {
   T value;
@@ -19,7 +20,7 @@ T Load(const void* from) {
   return value;
 }
 
-// Growable bytes that are never zeroed. Once it holds memory, kSlack bytes past its capacity may be
+// A growable array of bytes that are never zeroed. Once a buffer holds memory, kSlack bytes past its capacity may be
 // read and overwritten, so that vector code needs no special case for the last few bytes.
 class Buffer {
  public:
@@ -49,14 +50,16 @@ class Buffer {
     return reinterpret_cast<const T*>(data_);
   }
 
-  // Returns the end, with room for `bytes` more. Advance() keeps what was written there.
+  // Makes room for `bytes` more and returns the end of the contents. The size stays as it is until Advance.
   char* Room(size_t bytes) {
     if (size_ + bytes >= capacity_) [[unlikely]] {
       Grow(bytes);
     }
     return data_ + size_;
   }
+  // Adds to the contents `bytes` that the caller has written at the place that Room returned.
   void Advance(size_t bytes) { size_ += bytes; }
+  // Grows the contents by `bytes` that are not initialised, and returns where those start.
   char* Extend(size_t bytes) {
     char* const end = Room(bytes);
     size_ += bytes;
@@ -66,6 +69,7 @@ class Buffer {
   void Append(std::string_view bytes) {
     if (!bytes.empty()) std::memcpy(Extend(bytes.size()), bytes.data(), bytes.size());
   }
+  // Appends the bytes of `value` as they lie in memory.
   template <typename T>
   void Push(T value) {
     std::memcpy(Extend(sizeof(T)), &value, sizeof(T));
@@ -77,6 +81,7 @@ class Buffer {
 
   void Truncate(size_t size) { size_ = size; }
   void Clear() { size_ = 0; }
+  // Empties the buffer and frees its memory, which Clear keeps.
   void Release() { Buffer().Swap(*this); }
 
  private:

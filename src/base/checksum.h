@@ -10,10 +10,10 @@ struct evp_md_ctx_st;
 
 namespace lakefeed {
 
-// XXH3. Stored in progress, so it must not change.
+// The 64-bit XXH3 hash. Its values are stored in progress, so the algorithm must not change.
 uint64_t Hash64(std::string_view bytes);
 
-// As zlib's.
+// The CRC-32 that zlib and gzip use.
 uint32_t Crc32(std::string_view bytes);
 // MurmurHash3, x86, 32 bits, seed 0.
 uint32_t Murmur3(std::string_view bytes);
@@ -24,7 +24,7 @@ uint64_t Crc64(uint64_t crc, std::string_view bytes);
 // threads give the same fingerprint as one pass over the file.
 uint64_t Crc64Combine(uint64_t first, uint64_t second, int64_t second_bytes);
 
-// The checksum that object stores keep.
+// Computes MD5, the checksum that object stores keep, over bytes that are added piece by piece.
 class Md5 {
  public:
   using Digest = std::array<char, 16>;
@@ -34,7 +34,7 @@ class Md5 {
   Digest Finish();
 
   static Digest Of(std::string_view bytes);
-  // Nothing unless these are 16 bytes.
+  // Takes `bytes` as a digest that was computed elsewhere. Returns nothing unless there are exactly 16.
   static std::optional<Digest> FromBytes(std::string_view bytes);
 
  private:

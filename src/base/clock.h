@@ -17,15 +17,16 @@ class Clock {
   virtual void SleepUnlessWoken(int64_t milliseconds, Waker& /*waker*/) { SleepMs(milliseconds); }
 };
 
-// Randomness. Tests pass their own. Thread-safe.
+// A source of random numbers. Tests pass their own. Thread-safe.
 class Random {
  public:
   virtual ~Random() = default;
   virtual uint64_t Next() = 0;
+  // Returns a version 4 UUID, in the form with hyphens.
   std::string NextUuid();
 };
 
-// The same numbers for the same seed. One thread at a time.
+// A Random that gives the same numbers for the same seed. One thread at a time.
 class SeededRandom final : public Random {
  public:
   explicit SeededRandom(uint64_t seed) : state_(seed) {}
@@ -38,7 +39,7 @@ class SeededRandom final : public Random {
 Clock& SystemClock();
 Random& SystemRandom();
 
-// For measuring spans: unlike the wall clock, it never steps.
+// Milliseconds on a monotonic clock, for measuring durations. Unlike the wall clock, it never jumps.
 int64_t SteadyMs();
 
 }  // namespace lakefeed

@@ -43,12 +43,13 @@ class DamagedFile : public Error {
       : Error(ErrorKind::kData, cause, std::forward<Args>(args)...) {}
 };
 
-// For a handler that goes on after a failure: a bug of ours must still end the run.
+// Throws `error` again if its kind is kBug. A handler that carries on after a failure calls this first, because a bug
+// in lakefeed must still end the run.
 inline void RethrowIfBug(const Error& error) {
   if (error.kind() == ErrorKind::kBug) throw Error(error);
 }
 
-// Checks an invariant of our own, in every build.
+// Checks one of lakefeed's own invariants, in every build. Throws kBug if it does not hold.
 inline void Require(bool holds, const char* invariant) {
   if (!holds) throw Error(ErrorKind::kBug, "internal error, please report it: expected that {}", invariant);
 }

@@ -14,7 +14,8 @@ namespace lakefeed {
 // work that keeps cores busy, a job takes a lease, which says how many threads it may start.
 class Executor {
  public:
-  // An equal share of the cores among the leases that are held at its start, and at least one.
+  // A job's share of the threads: the executor's threads divided by the number of leases held when this one is taken,
+  // and at least one. The share does not change afterwards.
   class Lease {
    public:
     explicit Lease(Executor& executor)

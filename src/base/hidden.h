@@ -12,7 +12,7 @@ inline bool IsHiddenName(std::string_view name) {
   return name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
 }
 
-// The same, of any name in a key.
+// Whether any folder or file name in `key` is one that Spark and Hive pass over.
 inline bool IsHidden(std::string_view key) { return std::ranges::any_of(SplitText(key, '/'), IsHiddenName); }
 
 }  // namespace lakefeed

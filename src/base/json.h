@@ -1,6 +1,6 @@
 #pragma once
 
-// JSON for metadata. Heavy: headers include json_fwd.h instead.
+// Helpers for the JSON of metadata. This header is slow to compile, so other headers include json_fwd.h instead.
 
 #include <nlohmann/json.hpp>
 #include <string>
@@ -23,7 +23,7 @@ T MemberOr(const Json& object, std::string_view key, T fallback) {
   return member.is_null() ? std::move(fallback) : member.get<T>();
 }
 
-// One line. Bytes that are not UTF-8, as file names may hold, become U+FFFD.
+// Writes `value` as JSON on one line. Bytes that are not UTF-8, as file names may hold, become U+FFFD.
 inline std::string DumpJson(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 }  // namespace lakefeed

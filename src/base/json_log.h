@@ -8,13 +8,14 @@
 // The log as one JSON object a line, with `time`, `level` and `message`.
 namespace lakefeed {
 
-// Call before the first thread starts.
+// Switches the log to JSON. Call before the first thread starts.
 void StartJsonLog();
 bool IsJsonLog();
 
-// As Log. Only a log in JSON shows the members of `fields`.
+// Logs a message. A JSON log also shows the members of the object `fields`; a text log leaves them out.
 void LogWithFields(LogLevel level, std::string_view message, const Json& fields);
-// For a signal's handler, so it takes no lock and no memory. The message must be short, and need no escapes.
+// Logs from a signal handler: takes no lock and allocates no memory. The message is cut at 256 bytes, and must need no
+// JSON escapes.
 void LogFromSignal(LogLevel level, std::string_view message);
 
 }  // namespace lakefeed

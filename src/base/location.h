@@ -10,31 +10,33 @@ class Location {
  public:
   Location() = default;
 
-  // A local path or a URI. A relative path starts at `base_folder`, or else at the working folder.
+  // Parses a local path or a URI. A relative path starts at `base_folder`, or else at the working folder. Throws
+  // kConfig if the text is empty or malformed, or holds credentials.
   static Location Parse(std::string_view text, std::string_view base_folder = {});
 
   bool empty() const { return scheme_.empty(); }
   bool is_local() const { return scheme_ == "file"; }
-  // Its bucket is a container, or `container@host`.
+  // Whether this place is in Azure, where bucket() is a container, or `container@host`.
   bool is_azure() const { return scheme_ == "az" || scheme_ == "abfss" || scheme_ == "wasbs"; }
   const std::string& scheme() const { return scheme_; }
   const std::string& bucket() const { return bucket_; }
-  // Without a slash at either end; empty for the root.
+  // The path inside the bucket or the file system, without a slash at either end. It is empty for the root.
   const std::string& path() const { return path_; }
 
   Location Child(std::string_view relative) const;
   Location Parent() const;
-  // The bucket, or the root folder.
+  // The top of this place's bucket, or the root folder of the file system.
   Location Root() const;
+  // The last part of the path.
   std::string_view Name() const;
-  // With local symbolic links followed, as far as the path exists.
+  // This place with local symbolic links followed, as far as the path exists. A remote place stays as it is.
   Location Resolved() const;
-  // True for this place itself and for all below it.
+  // Whether `other` is this place or lies below it.
   bool Contains(const Location& other) const;
-  // The path of `other`, which this place contains, from here.
+  // The path that leads from this place to `other`, which this place must contain.
   std::string RelativePath(const Location& other) const;
 
-  // An absolute path or a URI.
+  // This place as an absolute path if it is local, and otherwise as a URI.
   std::string ToString() const;
   bool operator==(const Location&) const = default;
 
@@ -44,7 +46,7 @@ class Location {
   std::string path_;
 };
 
-// A URI with its scheme as a Location spells it. Other text stays as it is.
+// Respells a URI's scheme as Location does, so that s3a:// becomes s3://. Other text stays as it is.
 std::string WithUsualScheme(std::string_view uri);
 
 // The part of a key after its last slash.

@@ -13,15 +13,16 @@ namespace lakefeed {
 
 enum class LogLevel { kInfo, kWarning, kError };
 
+// Writes a message, with secrets hidden, control characters escaped, and the name of this thread's pipeline.
 void Log(LogLevel level, std::string_view message);
-// Messages below this level are dropped.
+// Drops messages below `level` from now on.
 void SetLogLevel(LogLevel level);
 // Warns in one line, unless this pipeline has already given the same warning.
 void WarnOnce(const std::string& message);
-// For a handler that no exception may leave, such as a destructor's: warns of a failure and of its consequence. A bug
-// of ours is logged as an error instead, so that it is not taken for a store's bad day.
+// Warns of a failure and of its consequence, for a handler that no exception may leave, such as a destructor's. A bug
+// in lakefeed is logged as an error instead, so that it is not mistaken for a transient failure of a store.
 void ReportFailure(std::string_view consequence, const std::exception& failure);
-// Shows a line that stays below the messages and is redrawn in place. Empty removes it. For terminals.
+// Shows a status line on a terminal, which stays below the messages and is redrawn in place. An empty line removes it.
 void SetLiveLine(std::string line);
 
 template <typename... Args>

@@ -5,7 +5,7 @@
 namespace lakefeed {
 namespace {
 
-// A run of months may have something new to say of every file.
+// Bounds memory: a run that lasts for months may give a new warning for every file.
 constexpr size_t kRememberedWarningsMax = 100'000;
 
 thread_local Logger* scoped_logger = nullptr;

@@ -14,7 +14,7 @@ namespace lakefeed {
 // Thread-safe.
 class Logger {
  public:
-  // With an empty name, its lines are not marked.
+  // `pipeline` is the name that marks this logger's lines. If it is empty, they are not marked.
   explicit Logger(std::string pipeline = "") : pipeline_(std::move(pipeline)) {}
 
   // The logger of this thread's innermost LogScope, or else that of the process.

@@ -25,7 +25,7 @@ std::vector<std::string> LinesOf(const std::string& path) {
   return lines;
 }
 
-// Nothing for "max", for -1, and for a file that is not there.
+// The number at position `word` in a file's first line. Returns nothing for "max", for -1, and for a missing file.
 std::optional<int64_t> NumberIn(const std::string& path, size_t word = 0) {
   const std::vector<std::string> lines = LinesOf(path);
   if (lines.empty()) return std::nullopt;
@@ -53,7 +53,7 @@ void Tighten(GroupLimits& limits, const std::string& folder) {
 GroupLimits GroupLimits::Read(const std::string& root) {
   GroupLimits limits;
   const std::vector<std::string> mounts = LinesOf(root + "/proc/self/mountinfo");
-  // Each is "number:controllers:group". Version 2 names no controller.
+  // Each line is "number:controllers:group". Version 2 names no controller.
   for (const std::string& membership : LinesOf(root + "/proc/self/cgroup")) {
     const std::vector<std::string_view> parts = SplitText(membership, ':');
     if (parts.size() < 3) continue;

@@ -7,12 +7,13 @@
 // What the system lets this process use, and what it uses.
 namespace lakefeed {
 
-// The tightest limits of its control groups, of version 1 or 2, and of those above them.
+// The tightest limits among the process's control groups (cgroups, version 1 or 2) and their ancestors. A member is
+// empty if no group sets that limit.
 struct GroupLimits {
   std::optional<int64_t> memory_bytes;
   std::optional<int> cores;
 
-  // Tests give another `root` for /proc and the mounts.
+  // Reads the limits from /proc and the cgroup mounts. Tests give a `root` folder that holds imitations of those.
   static GroupLimits Read(const std::string& root = "");
 };
 
@@ -20,8 +21,9 @@ struct GroupLimits {
 void RaiseOpenFileLimit();
 int64_t OpenFileLimit();
 
-// Both give 0 if the system does not tell.
+// The bytes of this process that are in physical memory, or 0 if the system does not tell.
 int64_t ResidentBytes();
+// The number of file descriptors that this process has open, or 0 if the system does not tell.
 int64_t CountOpenFiles();
 
 }  // namespace lakefeed

@@ -14,8 +14,9 @@ class RetryCounter {
     int64_t failing_ms = 0;  // how long the oldest unfinished request has been failing
   };
 
-  // Records that a request has failed for the first time. Returns the moment, which EndFailing takes back.
+  // Records that a request has failed for the first time. Returns the moment, which the caller passes to EndFailing.
   int64_t BeginFailing();
+  // Records that the request for which BeginFailing returned `since_ms` has succeeded or was given up.
   void EndFailing(int64_t since_ms);
   void CountRetry();
 

@@ -30,7 +30,7 @@ Json SealedJson::Unseal(std::string_view bytes, std::string_view what) const {
   // A newer version may have another checksum too.
   RequireKnownVersion(what, stored_version, version);
   if (Member(stored, "checksum") != ChecksumOf(Member(stored, body_key))) throw DamagedFile("its checksum is wrong");
-  // Decoders would round it.
+  // Seal writes no fractions, and the code that reads the body would silently round one.
   if (HasFraction(stored[body_key])) throw DamagedFile("it holds a number that is not whole");
   return std::move(stored[body_key]);
 }

@@ -16,7 +16,8 @@ namespace lakefeed {
 namespace {
 
 constexpr int kLineVersion = 1;
-// Each task writes files of its own, so little work is not spread thin. A piece costs about as much as so many bytes.
+// Each task writes files of its own, so a task gets at least kTaskBytesMin, lest little work make many small files.
+// Starting on a piece costs about as much as reading kPieceOverheadBytes.
 constexpr int64_t kTaskBytesMin = 16 * kMiB;
 constexpr int64_t kPieceOverheadBytes = 32 * kKiB;
 constexpr size_t kTasksNamedMax = 10;
@@ -97,7 +98,7 @@ std::vector<size_t> TaskSizing::Cut(const std::vector<int64_t>& sizes) const {
   int64_t work = 0;
   for (const int64_t bytes : sizes) work += bytes + kPieceOverheadBytes;
   const auto parts_of = [](int64_t whole, int64_t part) { return whole / part + (whole % part > 0 ? 1 : 0); };
-  // Whole waves, so that no worker waits for the last.
+  // The number of tasks is a multiple of the number of workers, so that none is idle during the last wave.
   const int64_t in_waves = parts_of(parts_of(work, task_bytes), workers) * workers;
   int64_t left =
       std::min({in_waves, parts_of(work, std::min(task_bytes, kTaskBytesMin)), std::ssize(sizes), kTasksMax});

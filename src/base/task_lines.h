@@ -12,17 +12,18 @@
 // Each `body` is JSON that only its maker reads.
 namespace lakefeed {
 
-// A task, or its result.
+// One task of a plan, as a worker receives it. A task's result is written with the same members.
 struct Task {
-  std::string plan;  // its id
-  int64_t index = 0;
-  int64_t bytes = 0;
+  std::string plan;   // the id of the plan that it belongs to
+  int64_t index = 0;  // its position among the plan's tasks
+  int64_t bytes = 0;  // the size of its work
   std::string body;
 };
 
+// One step of work, divided into tasks that separate processes can run.
 struct TaskPlan {
   std::string id;
-  std::string step;
+  std::string step;         // the name of the step, such as "copy"
   std::string remark = {};  // for people
   int64_t splits = 0;
   std::string body = "null";
@@ -31,31 +32,33 @@ struct TaskPlan {
   void AddTask(int64_t bytes, std::string task_body) {
     tasks.push_back({id, static_cast<int64_t>(tasks.size()), bytes, std::move(task_body)});
   }
-  // Its own line, and then one for each task.
+  // Prints the plan's own line, and then one line for each task.
   void WriteTo(const std::function<void(const std::string& line)>& print) const;
 };
 
+// The line that reports `body` as the result of `task`.
 std::string ResultLine(const Task& task, std::string body);
 
-// How work is divided.
+// The settings by which work is divided into tasks.
 struct TaskSizing {
   static constexpr int64_t kTasksMax = 30'000;
 
-  int64_t workers = 1;  // that run at once
-  int64_t task_bytes = kGiB;
+  int64_t workers = 1;        // how many tasks run at once
+  int64_t task_bytes = kGiB;  // the size of work that one task should have
 
-  // Cuts pieces of these sizes into runs of about equal work, and gives the end of each run.
+  // Groups consecutive pieces of work, of these sizes, into tasks of about equal work. Returns for each task the index
+  // after its last piece.
   std::vector<size_t> Cut(const std::vector<int64_t>& sizes) const;
 };
 
-// Gives the tasks in these files, where "-" is standard input. Other lines of ours are passed over. Throws kConfig for
-// a line that is damaged or of a newer version.
+// Returns the tasks in these files, where "-" is standard input. Lines that are not tasks are skipped. Throws kConfig
+// for a line that is damaged or of a newer version.
 std::vector<Task> ReadTasks(const std::vector<std::string>& files);
 
-// A plan without its tasks, and the body of one result for each of those.
+// A plan and the results of all its tasks. `plan.tasks` is left empty; `results` has one body for each task, in order.
 struct Harvest {
-  // Takes the first result of each task. Throws kConfig unless there is one plan, and results for all its tasks and no
-  // others.
+  // Reads a plan and its results from these files. If a task has several results, the first counts. Throws kConfig
+  // unless there is exactly one plan, with results for all its tasks and for no others.
   static Harvest Read(const std::vector<std::string>& files);
 
   TaskPlan plan;

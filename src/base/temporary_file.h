@@ -4,10 +4,11 @@
 
 namespace lakefeed {
 
-// TMPDIR if that is a folder, and else /tmp.
+// The folder for temporary files: TMPDIR if that is a folder, and otherwise /tmp.
 std::string TemporaryFolder();
 
-// The descriptor of a new file there that has no name, and so is gone with the process; or -1, with errno set.
+// Creates a file in TemporaryFolder() that has no name, and so disappears with the process. Returns its descriptor,
+// which the caller closes, or -1 with errno set.
 int OpenTemporaryFile();
 
 // Whether a library's message quotes the system's words for a full disk, or for too many open files.

@@ -157,7 +157,7 @@ std::string EscapeControls(std::string_view text) {
 }
 
 std::string Excerpt(std::string_view text) {
-  // A secret that is cut would no longer be known.
+  // Redacts before cutting the text short, since Redact would not recognise a part of a secret.
   const std::string safe = Redact(text.substr(0, 4096));
   const std::string_view prefix = Utf8Prefix(std::string_view(safe).substr(0, 400), 80);
   return EscapeControls(prefix) + (prefix.size() < safe.size() ? "..." : "");

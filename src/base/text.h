@@ -25,20 +25,22 @@ std::vector<std::string_view> SplitText(std::string_view text, char separator);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 int64_t CountLineEnds(std::string_view text);
 
-// Lower case, in every script.
+// Converts UTF-8 text to lower case, in every script. Bytes that are not UTF-8 stay as they are.
 std::string FoldCase(std::string_view text);
 bool EqualsIgnoringCase(std::string_view a, std::string_view b);
 bool IsUtf8(std::string_view text);
-// Writes one to four bytes and returns their count.
+// Writes a code point at `out` as one to four bytes of UTF-8, and returns their count.
 size_t EncodeUtf8(uint32_t code_point, char* out);
-// The first `count` characters.
+// The first `count` characters of UTF-8 text, or all of it if it is shorter.
 std::string_view Utf8Prefix(std::string_view text, size_t count);
-// Valid UTF-8 of at most `count` characters that is no less than `text`, if there is any.
+// A short upper bound for `text`: valid UTF-8 of at most `count` characters that does not sort before it. Returns
+// nothing if there is no such text.
 std::optional<std::string> Utf8UpperBound(std::string_view text, size_t count);
 
-// Appends a JSON string, which is valid only if `text` is UTF-8.
+// Appends `text` as a quoted JSON string. The result is valid JSON only if `text` is UTF-8.
 void AppendJsonString(std::string& out, std::string_view text);
-// Spells as \x1b the bytes that a terminal would act on, line breaks among them, and all high bytes if it is not UTF-8.
+// Makes text safe to print. Bytes that a terminal would act on, line breaks among them, are spelt like \x1b. So are all
+// bytes above 127 if the text is not UTF-8.
 std::string EscapeControls(std::string_view text);
 // A short, single-line form of users' text for a message, without secrets.
 std::string Excerpt(std::string_view text);
@@ -50,13 +52,14 @@ std::string Base64Encode(std::string_view bytes);
 std::optional<std::string> Base64Decode(std::string_view text);
 
 std::optional<std::string> HexDecode(std::string_view text);
-// Between 16 bytes and the form with four hyphens.
+// Formats 16 bytes as a UUID with four hyphens.
 std::string FormatUuid(std::string_view bytes);
+// The 16 bytes of a UUID that is written with four hyphens or with none. Returns nothing for other text.
 std::optional<std::string> ParseUuid(std::string_view text);
 // The columns that text takes on a terminal.
 size_t DisplayWidth(std::string_view text);
 
-// The candidate that is fewest edits away.
+// The candidate that is fewest edits away from `word`, for a "did you mean" message. There must be a candidate.
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates);
 
 }  // namespace lakefeed

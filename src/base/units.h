@@ -16,18 +16,19 @@ inline constexpr int64_t kMinuteMs = 60 * kSecondMs;
 inline constexpr int64_t kHourMs = 60 * kMinuteMs;
 inline constexpr int64_t kDayMs = 24 * kHourMs;
 
-// "512B", "64MiB", "1.5 GB". A bare number other than 0 hides its unit and is refused.
+// Parses a size such as "512B", "64MiB" or "1.5 GB". Returns nothing for other text, and so for a bare number other
+// than 0, which hides its unit.
 std::optional<int64_t> ParseByteSize(std::string_view text);
-// "100ms", "10s", "7 days".
+// Parses a duration such as "100ms", "10s" or "7 days". Returns nothing for other text.
 std::optional<int64_t> ParseDurationMs(std::string_view text);
-// Decimal digits with an optional minus, and nothing else.
+// Parses decimal digits with an optional minus. Returns nothing for any other text, or if the value overflows.
 std::optional<int64_t> ParseInteger(std::string_view text);
 
 std::string FormatBytes(int64_t bytes);
 std::string FormatDuration(int64_t milliseconds);
-// 1234567 gives "1,234,567".
+// Formats a number with commas between thousands: 1234567 gives "1,234,567".
 std::string FormatCount(int64_t count);
-// "1 file", "2,000 files".
+// Formats a count with its noun, in the plural if need be: "1 file", "2,000 files".
 std::string CountOf(int64_t count, std::string_view noun);
 
 }  // namespace lakefeed

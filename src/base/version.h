@@ -7,7 +7,8 @@ namespace lakefeed {
 
 inline constexpr std::string_view kVersion = "0.1.0";
 
-// For every stored format. Throws kConfig, with a message that starts with `what`, if a later release has written it.
+// Checks the version of any stored format. Throws kConfig, with a message that starts with `what`, if `stored` is newer
+// than `known`, which means that a later release wrote the data.
 void RequireKnownVersion(std::string_view what, int64_t stored, int known);
 
 }  // namespace lakefeed

@@ -17,7 +17,7 @@ class Waker {
     changed_.notify_all();
   }
 
-  // Whether Wake was called since the last call of this.
+  // Returns whether a wake is pending, and clears it.
   bool TakeWake() {
     const std::scoped_lock lock(mutex_);
     return std::exchange(is_woken_, false);
@@ -28,7 +28,7 @@ class Waker {
     return is_woken_;
   }
 
-  // Blocks for so much real time, or until a wake is pending.
+  // Blocks for `milliseconds` of real time, or until a wake is pending. The wake stays pending.
   void Await(int64_t milliseconds) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, std::chrono::milliseconds(milliseconds), [this] { return is_woken_; });

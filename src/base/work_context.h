@@ -15,8 +15,8 @@ namespace lakefeed {
 struct Stopped : std::exception {};
 
 // What any piece of work runs under: the clock, randomness, its share of the machine, and a flag that asks it to stop.
-// Tests replace each part. A copy shares the flag and the retry counter with the original, until it is given its own.
-// It must outlive whatever it is passed to.
+// Tests replace each part. A copy shares the flag and the retry counter with the original, until it is given its own. A
+// context must outlive whatever it is passed to.
 struct WorkContext {
   Clock* clock = &SystemClock();
   Random* random = &SystemRandom();

@@ -19,7 +19,7 @@ class Catalog {
  public:
   virtual ~Catalog() = default;
 
-  // The pointer, or empty if the catalog has no such table.
+  // Reads the pointer. Returns an empty string if the catalog has no such table.
   virtual std::string Load() = 0;
   // Sets the pointer to `file` if it is still `expected`, and says whether it was. An empty `expected` registers the
   // table, and creates its namespace if need be. Throws kUnavailable if the outcome is unknown.
@@ -32,10 +32,12 @@ class Catalog {
 
   // Keeps other writers from swapping the pointer until Unlock, or until this process dies.
   virtual void Lock() = 0;
+  // Releases the lock, if Lock has taken it.
   virtual void Unlock() = 0;
 };
 
-// The entry "namespace.name" in a SQLite or PostgreSQL database. `runtime` must outlive it.
+// Opens the entry of `table`, spelt "namespace.name", in a SQLite or PostgreSQL catalog. `runtime` must outlive the
+// result.
 std::unique_ptr<Catalog> OpenSqlCatalog(const CatalogConfig& config, const std::string& table, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -1,6 +1,6 @@
 #pragma once
 
-// For source files that call Arrow. Heavy: no other header includes it.
+// Helpers for source files that call Arrow. This header is slow to compile, so no other header includes it.
 
 #include <arrow/array/data.h>
 #include <arrow/result.h>
@@ -10,20 +10,22 @@
 
 namespace lakefeed {
 
-// For calls that can fail only through a fault of ours, or for lack of memory.
+// Checks an Arrow call that can fail only through a bug in lakefeed, thrown as kBug, or for lack of memory, thrown as
+// std::bad_alloc.
 inline void Check(const arrow::Status& status) {
   if (status.IsOutOfMemory()) throw std::bad_alloc();
   if (!status.ok()) throw Error(ErrorKind::kBug, "internal error, please report it: {}", status.ToString());
 }
 
+// Returns the value of an Arrow call that can fail only through a bug or for lack of memory, and throws if it did.
 template <typename T>
 T Check(arrow::Result<T> result) {
   Check(result.status());
   return std::move(result).ValueUnsafe();
 }
 
-// Gives a nested array another type, and returns the array whose children are its members: itself, or a map's
-// entries. Those two become copies, so the caller may change the members.
+// Replaces `nested` by a shallow copy that has another type. Returns the array whose children are the members: the copy
+// itself, or for a map a copy of its entries. The caller may so change the members without touching the original.
 inline arrow::ArrayData& Relabel(std::shared_ptr<arrow::ArrayData>& nested, std::shared_ptr<arrow::DataType> type) {
   nested = nested->Copy();
   nested->type = std::move(type);

@@ -155,7 +155,7 @@ std::string ScalarText(const Scalar& value, const Type& type) {
   }
   const auto* const integer = std::get_if<Int128>(&value);
   if (integer == nullptr) return "";
-  // As SQL spells the ends of time.
+  // The extreme values stand for infinity, and are spelt as in SQL.
   if (const Int128 end = type.kind == TypeKind::kDate ? INT32_MAX : INT64_MAX;
       type.is_temporal() && (*integer == end || *integer == -end))
     return *integer > 0 ? "infinity" : "-infinity";

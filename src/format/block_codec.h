@@ -10,7 +10,7 @@ namespace lakefeed {
 enum class BlockCodec : uint8_t { kDeflate, kGzip, kSnappy, kZstd };
 
 std::string CompressBlock(BlockCodec codec, std::string_view bytes);
-// Throws DamagedFile.
+// Decompresses one whole block. Throws DamagedFile if it is damaged or cut short.
 std::string DecompressBlock(BlockCodec codec, std::string_view bytes);
 
 }  // namespace lakefeed

@@ -36,7 +36,7 @@ bool TakeGroupMark(std::string_view& text, const CellStyle& style) {
          (TakePrefix(text, style.decimal_mark == '.' ? "," : ".") || TakePrefix(text, " ") || TakePrefix(text, "'"));
 }
 
-// 1 to 12, or 0.
+// The month, from 1 to 12, whose English name starts with `word`, of three letters or more; or else 0.
 int MonthNamed(std::string_view word) {
   static constexpr std::string_view kMonths[] = {"january", "february", "march",     "april",   "may",      "june",
                                                  "july",    "august",   "september", "october", "november", "december"};

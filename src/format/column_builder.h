@@ -17,6 +17,7 @@ struct ColumnBuilder {
   // `described_by` must outlive the builder.
   explicit ColumnBuilder(const Field& described_by);
 
+  // Appends a value of fixed width. The size of T must be `width`.
   template <typename T>
   void Add(T value) {
     values.Push(value);
@@ -32,19 +33,19 @@ struct ColumnBuilder {
   void EndItems() { EndAt(children[0].length); }
   void AddNull();
   void AddScalar(const Scalar& value);
-  // False, adding nothing, if the column is too narrow.
+  // Appends a value to an integer column. Returns false, and adds nothing, if the column is too narrow for it.
   bool AddInteger(int64_t value);
 
-  // Fills up to `rows` with `filler`.
+  // Appends `filler` until the column has `rows` rows.
   void PadTo(uint32_t rows) {
     while (length < rows) filler.index() == 0 ? AddNull() : AddScalar(filler);
   }
-  // Drops all past `rows`, including a value that is half built.
+  // Drops everything after the first `rows` rows, including a value that is half built.
   void Truncate(uint32_t rows);
 
-  // The rows so far. They stay valid until the builder is next changed.
+  // Returns the rows so far, in the builder's own memory. They stay valid until the builder is next changed.
   Array View();
-  // The same in memory of their own, leaving the builder empty.
+  // Returns a copy of the rows so far, in memory of its own, and leaves the builder empty.
   Array Take();
 
   const Field* field;

@@ -22,7 +22,7 @@ bool HasNullUnder(const arrow::ArrayData& parent, const arrow::ArrayData& child)
 
 bool IsSpeltAsText(const Type& type) { return type.kind == TypeKind::kUuid || type.kind == TypeKind::kTime; }
 
-// Each step returns null, after noting the cause, if the values do not fit.
+// Each step returns null, after recording the cause, if the values do not fit.
 class Conformer {
  public:
   explicit Conformer(bool drop_others, bool casts = false) : drop_others_(drop_others), casts_(casts) {}

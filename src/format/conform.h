@@ -11,9 +11,11 @@ namespace lakefeed {
 // True if a scalar column of one type can become the other whole, losing nothing or failing.
 bool CanConvert(const Type& from, const Type& to);
 
-// The nearest type for a table that lacks this one: text for a uuid or a time, microseconds for nanoseconds.
+// The nearest type for a table that lacks `scalar`: text for JSON, a uuid or a time, microseconds for nanoseconds, and
+// binary for fixed. Any other type stays as it is.
 Type CommonFormOf(const Type& scalar);
 
+// The outcome of fitting rows, or one column, to another type.
 struct Conformed {
   RowBatch rows;      // null if they do not fit
   std::string cause;  // why not, naming the column
@@ -25,14 +27,16 @@ struct Conformed {
 Conformed Conform(const RowBatch& rows, const Schema& from, const Schema& to, const std::vector<Scalar>& fillers,
                   bool drop_others);
 
-// As Conform, leaving out what has no place, with a cast between any two scalar types: each value must then be one
-// of its new type, as it would have to be in a cell of a declared column.
+// Rearranges and casts rows for the schema `to`. Members are matched by name, and those without a place are left out. A
+// cast may go between any two scalar types, but each value must then be valid for its new type, as it would have to be
+// in a cell of a declared column.
 Conformed CastSafely(const RowBatch& rows, const Schema& from, const Schema& to);
 
-// One scalar column as another type, for which CanConvert holds. `name` is for the cause.
+// Converts one scalar column to a type for which CanConvert holds. `name` names the column in Conformed::cause.
 Conformed ConvertColumn(const Array& values, const Type& from, const Type& to, const std::string& name);
 
-// The same between any two scalar types, as CastSafely does it.
+// Casts one scalar column to any scalar type. Each value must be valid for that type, as in a cell of a declared
+// column. `name` names the column in Conformed::cause.
 Conformed CastColumn(const Array& values, const Type& from, const Type& to, const std::string& name);
 
 }  // namespace lakefeed

@@ -21,7 +21,7 @@ Scalar ScalarIn(const Json& json) {
   return json.is_null() ? Scalar() : Scalar(Base64Decode(json.get<std::string>()).value_or(""));
 }
 
-// It can only be merged into another, since its members are not indexed.
+// The result can only be merged into another shape, since its members are not indexed.
 Shape UnindexedShapeIn(const Json& json) {
   Shape shape;
   shape.seen = json.at("seen");

@@ -4,7 +4,8 @@
 #include "format/infer/shape.h"
 #include "format/types.h"
 
-// Types and shapes on their way to another process of the same release. Nothing is lost, and nothing is stored so.
+// Types and shapes as JSON that loses nothing, for passing them to another process of the same release. This form is
+// never stored.
 namespace lakefeed {
 
 Json ExactJson(const Type& type);

@@ -10,13 +10,14 @@ namespace lakefeed {
 
 // What is known of one column's values in some rows. By default, nothing.
 struct ValueRange {
-  // Null where unknown. They may be loose, and leave out NaN.
+  // Bounds on the values, each null if it is unknown. They may be loose, and leave out NaN.
   Scalar min = {};
   Scalar max = {};
   bool may_have_nulls = true;
   bool may_have_values = true;
   bool may_have_nans = true;
 
+  // The range of a column that holds `value`, which may be null, in every row.
   static ValueRange Only(const Scalar& value);
 };
 
@@ -37,15 +38,16 @@ struct Filter {
     kIn
   };
 
-  Op op = Op::kAll;  // with no parts, every row meets it
+  Op op = Op::kAll;  // kAll and kAny combine `parts`; with no parts, every row meets kAll
   size_t column = 0;
   Scalar value = {};  // of the column's type; neither null nor NaN
   std::vector<Filter> parts = {};
-  std::shared_ptr<const std::vector<Scalar>> among = nullptr;  // for kIn: some such values, ascending
+  std::shared_ptr<const std::vector<Scalar>> among = nullptr;  // for kIn: the values to look for, ascending
 
-  // False only if no row can meet it, going by what `test_may_hold` says of each test of one column.
+  // Whether some row may meet the filter. `test_may_hold` answers that for each test of a single column, and the
+  // answers are combined. False means that no row can.
   bool MayHold(const std::function<bool(const Filter& test)>& test_may_hold) const;
-  // For a test of one column.
+  // Whether a value in `range` may meet this filter, which must be a test of a single column.
   bool MayHoldIn(const ValueRange& range) const;
   bool operator==(const Filter&) const = default;
 };

@@ -68,7 +68,7 @@ bool PrintsBack(const Number& number, Real value) {
   if (number.digit_count == 0 || (number.digit_count <= Limits::digits10 && std::isnormal(value))) return true;
   if (number.digit_count > std::numeric_limits<double>::max_digits10) return false;
   if (number.exponent <= 0 && number.exponent >= -19) {
-    // Settles nearly all 16- and 17-digit doubles without printing: the product is good to 0.01.
+    // Decides nearly all 16- and 17-digit doubles without printing: the product is good to 0.01.
     const long double scaled =
         std::abs(value) * static_cast<long double>(static_cast<uint64_t>(kPowersOfTen[-number.exponent]));
     if (std::abs(scaled - static_cast<long double>(static_cast<int64_t>(number.digits))) < 0.48L) return true;

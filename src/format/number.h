@@ -18,7 +18,7 @@ struct Number {
   Int128 digits = 0;               // meaningful up to 38 digits
   int exponent = 0;
 
-  // JSON's grammar, and NaN, Infinity and -Infinity. `text` must outlive the result.
+  // Parses a number in JSON's grammar, or NaN, Infinity or -Infinity. `text` must outlive the result.
   static std::optional<Number> Parse(std::string_view text);
 
   int integer_digits() const { return std::max(digit_count + exponent, 0); }
@@ -26,6 +26,7 @@ struct Number {
 
   // The number times ten to the `scale`, if that is whole and has at most `precision` digits.
   std::optional<Int128> Scaled(int precision, int scale) const;
+  // The number as an integer, if it is whole and in range.
   std::optional<int64_t> ToInt64() const;
   // The nearest float or double, unless the number is out of range. With `exact`, only if printing
   // that value gives the written digits back.
@@ -35,8 +36,9 @@ struct Number {
 
 std::string FormatDecimal(Int128 unscaled, int scale);
 
-// Two's complement in as few bytes as hold it, and back. Null for no bytes, or more than 16.
+// Encodes a value in big-endian two's complement, in as few bytes as hold it.
 std::string ToBigEndian(Int128 value);
+// Decodes big-endian two's complement. Returns null for no bytes, or for more than 16.
 Scalar FromBigEndian(std::string_view bytes);
 
 }  // namespace lakefeed

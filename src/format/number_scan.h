@@ -12,22 +12,22 @@ namespace lakefeed {
 
 static_assert(std::endian::native == std::endian::little);
 
-// Eight bytes, each less '0'.
+// Loads eight bytes and turns each ASCII digit among them into its value.
 inline uint64_t LoadDigits(const char* at) { return Load<uint64_t>(at) ^ 0x3030303030303030; }
 
-// How many of them are digits before one is not.
+// How many of the bytes that LoadDigits gave are digits, up to the first that is not.
 inline int CountDigits(uint64_t digits) {
   return std::countr_zero(((digits + 0x7676767676767676) | digits) & 0x8080808080808080) / 8;
 }
 
-// The number that eight digits spell: folds pairs, fours and all eight.
+// The number that eight digits from LoadDigits spell. It is built from pairs, then fours, then all eight.
 inline uint64_t FoldDigits(uint64_t digits) {
   digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
   digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
   return (digits * 10'000 + (digits >> 32)) & 0xFFFFFFFF;
 }
 
-// Appends digits to `value`, which wraps after 19 of them.
+// Reads the digits at `at` onto the end of `value`, which wraps after 19 of them. Returns the end of the digits.
 inline const char* ScanDigits(const char* at, uint64_t& value) {
   static constexpr uint64_t kShift[] = {1, 10, 100, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
   for (;;) {
@@ -40,7 +40,8 @@ inline const char* ScanDigits(const char* at, uint64_t& value) {
   }
 }
 
-// Up to 18 digits, with no leading zero. The caller checks what follows.
+// Reads an integer of up to 18 digits with no leading zero, and returns its end or null. The caller checks what
+// follows.
 inline const char* ScanInteger(const char* at, int64_t& value) {
   const bool negative = *at == '-';
   const char* const first = at + (negative ? 1 : 0);
@@ -51,8 +52,8 @@ inline const char* ScanInteger(const char* at, int64_t& value) {
   return at;
 }
 
-// Up to 15 digits and no exponent: both operands of the division are exact, so it rounds correctly,
-// and the double prints back as written.
+// Reads a number of up to 15 digits with no exponent, and returns its end or null. At that size both operands of the
+// division are exact, so it rounds correctly, and the double prints back as written.
 inline const char* ScanDouble(const char* at, double& value, char point = '.') {
   static constexpr double kPowers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                        1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};

@@ -253,7 +253,7 @@ bool RowBuilder::AddEntries(ColumnBuilder& column, const JsonNode& object, const
 }
 
 void RowBuilder::AddNull(ColumnBuilder& column, const Path& path) {
-  // A survey may yet give the column a type that holds the value.
+  // A schema scan may yet give the column a type that holds the value.
   if (!column.field->nullable && !needs_schema_scan_)
     Refuse(
         fmt::format("'{}' is a key or NOT NULL in the target, and has no value that fits", Excerpt(path.ToString())));

@@ -16,13 +16,15 @@
 
 namespace lakefeed {
 
+// What becomes of a key that has no column: the setting `new_columns`.
 enum class NewColumns : uint8_t { kAdd, kIgnore, kFail };
 
+// How a RowBuilder treats what does not fit its schema. To rescue a value is to keep it as JSON in kRescuedColumn.
 struct RowRules {
   NewColumns new_columns = NewColumns::kAdd;
-  // The schema was inferred from every record, so what still does not fit is rescued.
+  // Whether a schema scan has inferred the schema from every record. If so, what still does not fit is rescued.
   bool is_schema_scanned = false;
-  // Without it, a record with a value to rescue is refused.
+  // Whether values may be rescued. If not, a record with a value to rescue is refused.
   bool rescues = true;
   int depth_max = 128;
   FastPathKind fast_path = BestFastPath();
@@ -31,10 +33,11 @@ struct RowRules {
 // Why a record was not added.
 struct Refusal {
   std::string reason;
-  bool stops_run = false;  // whatever `bad_data` says
+  bool stops_run = false;  // the run fails, whatever the setting `bad_data` says
 };
 
-// A value that all rows of one file share. A record's own value under that key comes first.
+// A value that all rows of one file share, as from a `key=value` folder. A record's own value under that key takes
+// precedence.
 struct SharedValue {
   std::string key;
   std::optional<std::string> cell;
@@ -57,28 +60,36 @@ class RowBuilder {
   RowBuilder(const RowBuilder&) = delete;
   ~RowBuilder();
 
-  // Adds the JSON object at `at` if it is an ordinary one, and returns its end; otherwise adds nothing
-  // and returns null. With `one_line`, the object must fill its line, and the next line is returned.
-  // The text must be UTF-8 and end in a line break or a closing bracket, before `end`.
+  // Adds the JSON object at `at` by the fast path if it is an ordinary one, and returns its end; otherwise adds nothing
+  // and returns null. With `one_line`, the object must fill its line, and the start of the next line is returned. The
+  // text must be UTF-8 and end in a line break or a closing bracket, before `end`.
   const char* TryAddJson(const char* at, const char* end, bool one_line);
-  // Takes any record, and gives the same row as TryAddJson where both apply.
+  // Adds any JSON record, or returns why it is refused. Gives the same row as TryAddJson where both apply.
   std::optional<Refusal> AddJson(const JsonNode& record);
 
+  // Finds the column for each slot by its key, or sets null if it has none. Call before AddCells.
   void Bind(std::span<CellSlot> slots);
-  // One cell for each slot; one whose data() is null has no value. Eight bytes after each must be readable.
+  // Adds a row with one cell for each slot, or returns why it is refused. A cell whose data() is null has no value.
+  // Eight bytes after each cell must be readable.
   std::optional<Refusal> AddCells(std::span<const CellSlot> slots, std::span<const std::string_view> cells);
 
-  // Applies to the rows added from now on.
+  // Sets the shared values for the rows that are added from now on.
   void Share(const std::vector<SharedValue>& values);
-  // For rows that come as columns: the shared value of each column, or nothing if one does not fit.
+  // The shared value, or else the fallback, of each column, for a caller whose rows already come as columns. Returns
+  // nothing if a shared value has no column or does not fit it.
   std::optional<std::vector<Scalar>> SharedScalars() const;
 
+  // Passes the rows that are held to the consumer. They are dropped instead if needs_schema_scan() or
+  // needs_rescue_column() is true.
   void Flush();
 
   bool skips_unknown_keys() const { return rules_.new_columns == NewColumns::kIgnore; }
 
-  // Once either is true the rows are incomplete, and the batch must be read again with a wider schema.
+  // Whether a record had a new key, or a value for which its column could widen. If so the rows are incomplete, and the
+  // batch must be read again after a schema scan.
   bool needs_schema_scan() const { return needs_schema_scan_; }
+  // Whether a value had to be rescued and the schema lacks kRescuedColumn. If so the rows are incomplete, and the batch
+  // must be read again with that column.
   bool needs_rescue_column() const { return needs_rescue_column_; }
   int64_t rows_added() const { return rows_flushed_ + root_.length; }
   int64_t rows_rescued() const { return rows_rescued_; }

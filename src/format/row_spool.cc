@@ -22,7 +22,7 @@ namespace {
               TemporaryFolder(), std::strerror(errno));  // NOLINT(concurrency-mt-unsafe): glibc's texts are constant
 }
 
-// `move` takes the bytes that are done, and gives what pread or pwrite does.
+// Transfers `bytes` in full. `move` takes the count that is done so far, and returns what pread or pwrite does.
 void MoveAll(int64_t bytes, const std::function<int64_t(int64_t)>& move) {
   for (int64_t done = 0; done < bytes;) {
     const int64_t moved = move(done);

@@ -10,11 +10,13 @@ namespace lakefeed {
 // Thread-safe. Throws kUnavailable if that file cannot be written.
 class RowSpool {
  public:
+  // `memory_bytes` is the most that the spool keeps in memory.
   RowSpool(const Schema& schema, int64_t memory_bytes);
   ~RowSpool();
 
   // Copies the rows, and gives their number for Get.
   size_t Add(const RowBatch& rows);
+  // Returns the batch for which Add gave this number.
   RowBatch Get(size_t number) const;
 
  private:

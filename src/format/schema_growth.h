@@ -17,7 +17,7 @@ class FieldPath {
 
   const std::vector<Step>& steps() const { return steps_; }
   FieldPath Child(std::string name, bool is_member = true) const;
-  // The names with dots between them. Those of lists' and maps' parts are there only `with_parts`.
+  // The names with dots between them. The parts of lists and maps are named only if `with_parts` is set.
   std::string Dotted(bool with_parts = false) const;
 
  private:
@@ -42,8 +42,9 @@ class SchemaEditor {
   // their parts are checked in turn, and scalars pass if they convert.
   virtual void RequireFit(const FieldPath& path, const Type& incoming, const Type& stored) const;
 
-  // A stored struct may have members without a type, which GrowSchema's `stored` leaves out. This gives one of them the
-  // incoming member's type, and says whether it has.
+  // Offers a field that GrowSchema's `stored` lacks. The stored struct may still have it as a member without a type,
+  // which `stored` leaves out. If so, gives that member the incoming type and returns true; otherwise the field is
+  // added as a new one.
   virtual bool GiveType(const FieldPath& /*parent*/, const Field& /*incoming*/) { return false; }
 };
 

@@ -16,7 +16,7 @@ class LineParser final : public TextParser {
     CellSlot slot{.key = "line"};
     if (sink.rows != nullptr) sink.rows->Bind({&slot, 1});
     std::string_view rest = lines;
-    // The line break of a line that was loaded without it.
+    // If the last line was loaded before its line break was written, that break must not start an empty row.
     if (owes_line_break_) rest.remove_prefix(std::min(rest.find('\n') + 1, rest.size()));
     if (!lines.empty()) owes_line_break_ = !lines.ends_with('\n');
     while (!rest.empty()) {

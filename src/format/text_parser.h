@@ -14,9 +14,10 @@
 
 namespace lakefeed {
 
+// How a JSON file holds its records: one on each line, or in documents that may span lines.
 enum class Framing : uint8_t { kAuto, kNewline, kDocument };
 
-// What is left unset is detected for each file.
+// A source's settings for CSV. What is left unset is detected for each file.
 struct CsvOptions {
   std::optional<char> delimiter;
   std::optional<char> quote;   // 0 for none
@@ -29,9 +30,10 @@ struct CsvOptions {
   std::vector<std::string> column_names;  // for files with no header
 };
 
-// Of a JSON key or a CSV header's cell.
+// The longest that a JSON key or a name in a CSV header may be.
 inline constexpr size_t kNameBytesMax = 65'536;
 
+// A source's settings for reading text files.
 struct TextOptions {
   Framing framing = Framing::kAuto;
   std::vector<std::string> records;  // the keys that lead to the array of records in each JSON document
@@ -46,16 +48,18 @@ struct TextOptions {
 struct RecordSink {
   RowBuilder* rows = nullptr;
   Shape* shape = nullptr;
-  // `raw` lies inside the text being parsed.
+  // Called for each record that is refused, with its text, which lies inside the chunk being parsed.
   std::function<void(std::string_view raw, const Refusal&)> refuse;
 };
 
+// A piece of a file's text, as TextParser::Parse takes it.
 struct TextChunk {
-  // Starts where the last call stopped. Buffer::kSlack bytes after it must be readable.
+  // The text, from where the last call of Parse stopped. Buffer::kSlack bytes after it must be readable.
   std::string_view text;
   // Records that start at or past this offset are left alone.
   size_t limit;
-  // Nothing follows, so a record that is not finished never will be. The byte after `text` is a line break.
+  // Whether nothing follows, so that an unfinished record never will be finished. If so, the byte after `text` is a
+  // line break.
   bool is_last;
 };
 
@@ -73,27 +77,34 @@ class TextParser {
     kSeemRecords,  // so far; a later record may yet hold a line break
     kAreNotRecords,
   };
+  // Whether each line of this file is one record, which decides whether it can be split at line ends.
   virtual Lines lines() const = 0;
   // The bytes before the first record, such as a header. Reading starts after them.
   virtual size_t preamble_bytes() const { return 0; }
 
-  // The file is unfinished if it ends here, even between two records.
+  // Whether the parser is inside a JSON document, so that the file is unfinished if it ends here, even between two
+  // records.
   virtual bool is_inside_document() const { return false; }
 
-  // All that a new parser needs, beside the file's head, to go on where this one stopped. Stored in progress.
+  // All that a new parser needs, beside the file's head, to go on where this one stopped. The value is stored in
+  // progress.
   virtual uint32_t SaveState() const { return 0; }
+  // Makes a new parser go on from where the one that gave this state by SaveState stopped.
   virtual void RestoreState(uint32_t /*state*/) {}
 };
 
 // The text up to the end of the last whole line that starts before the limit.
 std::string_view WholeLines(const TextChunk& chunk);
+// The refusal for a record that is longer than `options.record_bytes_max`.
 Refusal TooLong(const TextOptions& options);
 
-// Each parser decides how a file is laid out from its `head`; `is_whole` says that there is no more.
-// `options` must outlive it.
+// Makes a parser for one JSON file. Unless the options give the framing, it is detected from `head`, the file's first
+// bytes. `options` must outlive the parser.
 std::unique_ptr<TextParser> MakeJsonParser(std::string_view head, const TextOptions& options);
+// Makes a parser for one CSV file, whose dialect is detected from `head`, its first bytes; `is_whole` says that there
+// are no more. `options` must outlive the parser. Throws DamagedFile.
 std::unique_ptr<TextParser> MakeCsvParser(std::string_view head, bool is_whole, const TextOptions& options);
-// One row a line, in the column `line`.
+// Makes a parser that gives one row for each line, in the column `line`. `options` must outlive the parser.
 std::unique_ptr<TextParser> MakeLineParser(const TextOptions& options);
 
 }  // namespace lakefeed

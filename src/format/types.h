@@ -29,7 +29,8 @@ enum class TypeKind : uint8_t {
   kDate,
   kTimestampTz,   // microseconds since the epoch, in UTC
   kTimestampNtz,  // microseconds, with no zone
-  // Never inferred: these come from a declaration or from an Iceberg table.
+  // The five kinds from kTimestampTzNs to kFixed are never inferred: they come from a declaration or from an Iceberg
+  // table.
   kTimestampTzNs,
   kTimestampNtzNs,
   kTime,   // microseconds since midnight
@@ -47,7 +48,7 @@ using Scalar = std::variant<std::monostate, Int128, double, std::string>;
 
 inline bool IsNull(const Scalar& value) { return value.index() == 0; }
 
-// Holds, as JSON text, the values that did not fit their columns.
+// The name of the column that holds, as JSON text, the values that did not fit their own columns.
 inline constexpr std::string_view kRescuedColumn = "_rescued_data";
 
 // Where a source column's type came from, which decides what becomes of a value that does not fit.
@@ -63,12 +64,14 @@ enum class DateOrder : uint8_t { kUnknown, kDayFirst, kMonthFirst };
 
 struct Field;
 
+// The type of a column, or of a part of one.
 struct Type {
   TypeKind kind = TypeKind::kStruct;
   int precision = 0;
   int scale = 0;
   std::vector<Field> fields;  // a struct's members; a list's element; a map's key and value
-  // A file or an Avro schema has this timestamp in milliseconds. Its values here are not, and it makes no other type.
+  // Whether the file or Avro schema that this timestamp came from counts milliseconds. Values in memory are still
+  // microseconds, and comparisons of types ignore this flag.
   bool in_millis = false;
 
   static Type Decimal(int precision, int scale);
@@ -90,17 +93,20 @@ struct Type {
   // The index of the member that takes values named `key`: the one with exactly that key, or else
   // the first whose key differs only in case. The search starts at `likely`.
   std::optional<size_t> Match(std::string_view key, size_t likely = 0) const;
-  // The index of the member with exactly this name, or else in any case.
+  // The index of the member with exactly this name, or else of one whose name differs only in case. Unlike Match, this
+  // ignores origins. The search starts at `likely`.
   std::optional<size_t> Named(std::string_view name, size_t likely = 0) const;
   // Adds a member, with `_2`, `_3` and so on after its name if that is taken in any case.
   Field& Add(Field field);
+  // The number of scalar types in this type, at any depth; 1 if it is scalar itself.
   size_t CountLeaves() const;
 
-  // In DuckDB's spelling.
+  // The type in DuckDB's spelling, as ParseType reads it.
   std::string ToString() const;
   bool operator==(const Type&) const;
 };
 
+// A column, a member of a struct, or a part of a list or a map.
 struct Field {
   std::string name;
   Type type;
@@ -112,9 +118,11 @@ struct Field {
   DateOrder date_order = DateOrder::kUnknown;
   // The value of rows that lack this field. For a struct, any value means one whose members are all lacking.
   Scalar fallback = {};
-  // A whole number is a date or a timestamp here: the days, or the micro- or milliseconds, since 1970.
+  // Whether this date or timestamp field takes whole numbers: days since 1970, or micro- or milliseconds as
+  // Type::in_millis says.
   bool takes_epoch = false;
 
+  // The name under which this field's values arrive: its origin if it has one, and otherwise its name.
   const std::string& key() const { return origin ? *origin : name; }
   bool operator==(const Field&) const = default;
 };
@@ -128,8 +136,10 @@ Type ParseType(std::string_view text);
 // Sets the fixity of every field below `type`.
 void SetFixity(Type& type, Fixity fixity);
 
-// The form kept in stored progress. Fields come back nullable, and settled unless hinted.
+// The form of a type that is kept in stored progress. It leaves out nullability, field ids and fallbacks.
 Json TypeToJson(const Type& type);
+// Reads what TypeToJson wrote. Fields come back nullable, except a map's key, and with Fixity::kCommitted unless they
+// were hinted.
 Type TypeFromJson(const Json& json);
 
 }  // namespace lakefeed

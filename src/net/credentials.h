@@ -12,7 +12,8 @@ struct AwsCredentials {
   std::string session_token;
 };
 
-// Gives the present credentials. It is asked before each request, from any thread, so that it can renew them.
+// A function that returns the current credentials. It is called before each request, from any thread, so that it can
+// renew them.
 using CredentialSource = std::function<AwsCredentials()>;
 
 }  // namespace lakefeed

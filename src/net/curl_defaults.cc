@@ -21,7 +21,7 @@ constexpr const char* kUsualBundles[] = {
 
 constexpr long kStallSecondsMax = 60;
 
-// The one that the user has named, or else this machine's; empty if there is none.
+// The file of certificate authorities that the user has named, or else this machine's; empty if there is none.
 std::string CertificateFile() {
   if (std::string named = Variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}); !named.empty()) return named;
   for (const char* bundle : kUsualBundles) {

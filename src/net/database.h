@@ -27,14 +27,15 @@ class Database {
   virtual Result Run(const std::string& statement, const std::vector<std::string>& parameters) = 0;
 };
 
-// Takes the URIs of SQLAlchemy and JDBC: sqlite:///relative, sqlite:////absolute, jdbc:sqlite:path,
-// postgresql://..., postgresql+psycopg2://... and jdbc:postgresql://.... OpenDatabase throws kConfig for any other.
+// Where a database is. `uri` is spelt as for SQLAlchemy or JDBC: sqlite:///relative, sqlite:////absolute,
+// jdbc:sqlite:path, postgresql://..., postgresql+psycopg2://... or jdbc:postgresql://....
 struct DatabaseAddress {
   std::string uri;
   std::string base_folder;  // where a relative path starts
   int64_t timeout_ms = 0;
 };
 
+// Returns the database at `address`, without connecting to it yet. Throws kConfig for a URI of an unknown form.
 std::shared_ptr<Database> OpenDatabase(const DatabaseAddress& address);
 std::unique_ptr<Database> OpenSqlite(std::string path, int64_t timeout_ms);
 std::unique_ptr<Database> OpenPostgres(std::string uri, int64_t timeout_ms);

@@ -27,7 +27,7 @@ size_t OnBytes(char* bytes, size_t /*one*/, size_t count, void* transfer) {
 int OnProgress(void* data, curl_off_t /*to_get*/, curl_off_t got, curl_off_t /*to_send*/, curl_off_t sent) {
   Transfer& transfer = *static_cast<Transfer*>(data);
   if (std::exchange(transfer.moved_bytes, got + sent) != got + sent) transfer.moved_ms = SteadyMs();
-  // A request in hand gets a moment to finish, so that a stop does not leave every commit in doubt.
+  // After a stop is requested, a request in flight gets a moment to finish, lest every stop leave a commit in doubt.
   const int64_t patience_ms = transfer.context.stop_requested() ? 5 * kSecondMs : INT64_MAX;
   return SteadyMs() - transfer.moved_ms > std::min(transfer.timeout_ms, patience_ms) ? 1 : 0;
 }
@@ -86,7 +86,7 @@ HttpResponse CurlClient::Send(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, OnBytes);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, long{std::max(kRequestDeadlineMs, request.timeout_ms)});
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 0L);  // OnProgress judges silence
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 0L);  // OnProgress detects a stalled transfer instead
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, OnProgress);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);

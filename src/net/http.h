@@ -13,6 +13,7 @@
 namespace lakefeed {
 
 struct HttpRequest {
+  // What AWS Signature Version 4 needs to sign a request.
   struct Signature {
     std::string service;
     std::string region;
@@ -23,18 +24,18 @@ struct HttpRequest {
   std::optional<std::string> body;   // a POST if there is one, else a GET
   std::vector<std::string> headers;  // "Name: value"
   std::optional<Signature> sigv4;
-  int64_t timeout_ms = 0;        // without a byte moving
-  const char* method = nullptr;  // in place of POST or GET
-  bool is_verbatim = false;      // the path is sent, and the reply given, with nothing tidied or inflated
+  int64_t timeout_ms = 0;        // how long the transfer may go without a byte moving
+  const char* method = nullptr;  // if set, is used in place of POST or GET
+  bool is_verbatim = false;      // the path is not normalised, and the reply is not decompressed
 };
 
 struct HttpResponse {
   int status = 0;    // 0 if there was no whole reply, although the server may have acted
-  std::string body;  // or what went wrong
+  std::string body;  // with status 0, what went wrong
   std::string etag;
   std::vector<std::pair<std::string, std::string>> headers = {};
 
-  // Empty if there is none.
+  // The value of the header `name`, in any case. It is empty if the reply has no such header.
   std::string_view Header(std::string_view name) const;
 };
 
@@ -43,21 +44,23 @@ class HttpClient {
  public:
   virtual ~HttpClient() = default;
 
-  // Sends once. Throws Stopped, and kConfig where trying again cannot help.
+  // Sends a request once, without retries. A failure of the network comes back as status 0. Throws Stopped if a stop
+  // ended the request, and kConfig where trying again cannot help.
   virtual HttpResponse Send(const HttpRequest& request) = 0;
 };
 
 // A client that uses libcurl. `context` must outlive it.
 std::shared_ptr<HttpClient> OpenHttpClient(const WorkContext& context);
-// OpenHttpClient, or a test's replacement for it.
+// A function that makes HTTP clients: OpenHttpClient, or a test's replacement for it.
 using HttpClientFactory = std::function<std::shared_ptr<HttpClient>(const WorkContext&)>;
 
-// Sends each request on a client that is idle, or on a new one. Thread-safe.
+// A pool of HTTP clients, which lets several threads send at once and reuse connections. Thread-safe.
 class HttpPool {
  public:
   HttpPool(const WorkContext& context, HttpClientFactory open) : context_(context), open_(std::move(open)) {}
 
-  // As HttpClient::Send.
+  // Sends a request once, on an idle client or else a new one. A failure of the network comes back as status 0. Throws
+  // Stopped if a stop ended the request, and kConfig where trying again cannot help.
   HttpResponse Send(const HttpRequest& request);
 
  private:

@@ -17,7 +17,8 @@ class Retries {
   Retries& operator=(const Retries&) = delete;
   ~Retries();
 
-  // After a try that failed, and whose server may have asked for a pause. False when it is time to give up.
+  // Call after a try has failed. Sleeps until the next try is due, and then for any pause of `asked_ms` that the server
+  // asked for, up to 30 seconds. Returns false when it is time to give up.
   [[nodiscard]] bool Wait(int64_t asked_ms = 0);
 
  private:
@@ -27,7 +28,7 @@ class Retries {
   std::optional<int64_t> failing_since_ms_;
 };
 
-// The credentials were refused or could not be had, and their source may yet give others.
+// The credentials were refused or could not be obtained, but their source may give valid ones later.
 class CredentialsLapsed : public Error {
  public:
   explicit CredentialsLapsed(const Error& cause) : Error(cause) {}

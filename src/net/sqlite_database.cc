@@ -18,7 +18,7 @@ class Sqlite final : public Database {
     sqlite3_stmt* prepared = nullptr;
     const int code = sqlite3_prepare_v2(connection_.get(), statement.c_str(), -1, &prepared, nullptr);
     const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(prepared, sqlite3_finalize);
-    // SQLite has no code of its own for this.
+    // SQLite has no error code for a missing table.
     if (code == SQLITE_ERROR && std::string_view(sqlite3_errmsg(connection_.get())).starts_with("no such table"))
       return {.lacks_table = true};
     if (code != SQLITE_OK) Fail(code, connection_.get());

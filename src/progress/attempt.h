@@ -8,8 +8,9 @@
 
 namespace lakefeed {
 
-// One try at one batch. Every object that it writes carries its name, and its commit stores it as the marker.
-// A run keeps its random tag from batch to batch, and draws another after a try that did not commit.
+// One try at one batch. Every object that an attempt writes carries its name, and its commit stores that name as the
+// marker, which says how far the pipeline has come. A run keeps its random tag from batch to batch, and draws another
+// after an attempt that did not commit.
 struct Attempt {
   static constexpr int kTagBits = 31;
   static constexpr size_t kNameBytes = 19;
@@ -17,12 +18,12 @@ struct Attempt {
   int64_t batch = 0;  // from 1; 0 is where a pipeline starts
   uint32_t tag = 0;
 
-  // "0000000012-1a2b3c4d".
+  // The batch and the tag as text of kNameBytes, such as "0000000012-1a2b3c4d". Names sort by batch.
   std::string Name() const;
-  // Reads the name that `text` starts with.
+  // Parses the name that `text` starts with. Returns nothing if it starts with none.
   static std::optional<Attempt> FromName(std::string_view text);
 
-  // One number that rises with the batch.
+  // The batch and the tag packed into one number, which rises with the batch. FromNumber unpacks it.
   int64_t Number() const { return batch << kTagBits | tag; }
   static Attempt FromNumber(int64_t number) {
     return {number >> kTagBits, static_cast<uint32_t>(number & ((int64_t{1} << kTagBits) - 1))};
@@ -31,10 +32,11 @@ struct Attempt {
   bool operator==(const Attempt&) const = default;
 };
 
-// Takes the attempt that wrote a file, and the file's name, which is empty if that is not at hand.
+// Says whether to select a data file, given the attempt that wrote it and its name. The name is empty if the caller
+// does not have it at hand.
 using FileFilter = std::function<bool(Attempt, std::string_view name)>;
 
-// A pipeline's name as it stands in folder and file names.
+// Escapes a pipeline's name for use in folder and file names.
 std::string PathName(std::string_view pipeline);
 
 }  // namespace lakefeed

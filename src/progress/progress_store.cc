@@ -19,7 +19,8 @@ constexpr std::string_view kChoiceSuffix = "chosen";
 constexpr SealedJson kStoredChoice = {"files", 1};
 constexpr std::string_view kIntent = "{\"version\":1}\n";
 
-// Besides the newest: a commit that another engine overwrote is made again from the state before it.
+// How many states are kept besides the newest. A commit that another engine overwrote is made again from the state
+// before it.
 constexpr int kOlderStatesKept = 2;
 
 std::string StateKey(Attempt attempt) { return ProgressStore::AttachmentName(attempt, kStateSuffix); }
@@ -101,7 +102,8 @@ Attempt ProgressStore::NewestAttempt() const {
   return newest;
 }
 
-// A later state would look like a commit that the target has lost, and a note speaks of files that are not carried.
+// A later state would look like a commit that the target has lost, and an intent record speaks of files that are not
+// carried.
 std::vector<ObjectInfo> ProgressStore::ListToCarry(Attempt committed) const {
   std::vector<ObjectInfo> objects = ListSorted(*store_, {});
   std::erase_if(objects, [&](const ObjectInfo& object) {
@@ -114,7 +116,7 @@ std::vector<ObjectInfo> ProgressStore::ListToCarry(Attempt committed) const {
 
 bool ProgressStore::HasWhole(Attempt committed) const {
   try {
-    // What holds bad records is gone once they are published.
+    // The quarantine attachment is not required, since it is gone once its bad records are published.
     return std::ranges::all_of(AttachmentsOf(Load(committed)),
                                [&](const std::string& key) { return store_->Stat(key).has_value(); });
   } catch (const DamagedFile&) {
@@ -123,7 +125,7 @@ bool ProgressStore::HasWhole(Attempt committed) const {
 }
 
 void ProgressStore::WriteIntent(Attempt first) {
-  // A rival's clean-up may remove the note between the two puts, which proves nothing about the store.
+  // A rival's garbage removal may delete the intent record between the two puts, which proves nothing about the store.
   for (int tries_left = 2;; --tries_left) {
     store_->Put(IntentKey(first), kIntent);
     try {

@@ -10,13 +10,14 @@
 
 namespace lakefeed {
 
+// One source's part of a pipeline's progress.
 struct SourceState {
   std::string name;
-  std::string identity;  // what it reads; a cursor means nothing for anything else
+  std::string identity;  // what the source reads; the cursor is valid only for that
   // The kind of source that can read the cursor, by its SourceKind::name. It is empty while the source has no position.
   std::string kind;
-  std::string cursor;  // JSON that only that kind reads
-  // Immutable objects beside the state that the cursor rests on.
+  std::string cursor;  // the source's position, as JSON that only its kind of source reads
+  // The keys of immutable objects, stored beside the state, that the cursor depends on.
   std::vector<std::string> attachments;
   Schema schema;
   // Figures for people, such as the files that are loaded.
@@ -29,17 +30,18 @@ struct SourceState {
 // beside the state. A batch writes new segments and lists them in its state, so they commit exactly when the batch
 // does.
 struct StateStore {
+  // One immutable object that holds some of the rows.
   struct Segment {
-    std::string name;  // of an attachment
+    std::string name;  // the key of its attachment
     int64_t rows = 0;
-    int64_t newest_ms = 0;
+    int64_t newest_ms = 0;  // when it was written, which decides when it expires
   };
 
   std::string columns;            // describes the segments' columns, so that a change of them is noticed
   std::vector<Segment> segments;  // oldest first
 };
 
-// By name. A name is also the member of the stored state that lists the store.
+// A state's stores, by name. Each name is also the key under which the stored JSON lists that store.
 using StateStores = std::map<std::string, StateStore>;
 
 // A pipeline's progress after one batch. It counts only once a commit's marker names its attempt.
@@ -47,30 +49,33 @@ struct State {
   static constexpr int kVersion = 1;
 
   Attempt attempt;
-  std::optional<Attempt> parent;
-  // The first batch that each recent tag won, oldest first.
+  std::optional<Attempt> parent;  // the attempt whose state this one follows
+  // The first attempt of each recent epoch, oldest first. An epoch is a run of consecutive batches that one tag won.
   std::vector<Attempt> epochs;
-  int64_t base_version = -1;  // of the target when the batch began; its commit came later
+  int64_t base_version = -1;  // the target's version when the batch began; the batch's commit came later
   int64_t written_ms = 0;
-  int64_t rows = 0;  // over all batches, as are the next two
-  int64_t bad_records = 0;
-  int64_t rescued_rows = 0;
+  int64_t rows = 0;          // the total over all batches
+  int64_t bad_records = 0;   // the total over all batches
+  int64_t rescued_rows = 0;  // the total over all batches
   // How many of the target's rows this pipeline has written from input that its cursors still cover.
   int64_t own_rows = 0;
-  std::optional<bool> upserted;  // by the last batch; nothing if the state does not say
+  std::optional<bool> upserted;  // whether the last batch was an upsert; nothing if the state does not say
   std::vector<SourceState> sources;
   StateStores stores;
-  // The attachment that holds this batch's bad records until it is published.
+  // The key of the attachment that holds this batch's bad records until they are published.
   std::optional<std::string> quarantine;
 
-  // The state that `next` starts from: the same totals and sources.
+  // The state that attempt `next` starts from. It has the same totals, sources and stores, this state as its parent,
+  // and the epochs brought up to date.
   State Successor(Attempt next) const;
-  // True only if this state proves that another attempt won that one's batch.
+  // Whether this state proves that a different attempt won the batch of `other`. False also where it cannot tell: for a
+  // later batch, or one older than the epochs that it remembers.
   bool ProvesLost(Attempt other) const;
 };
 
+// The stored form of a state: one line of JSON with a version and a checksum.
 std::string EncodeState(const State& state);
-// Throws DamagedFile, or kConfig for a version newer than ours.
+// Parses what EncodeState wrote. Throws DamagedFile, or kConfig for a version newer than this release reads.
 State DecodeState(std::string_view bytes);
 
 }  // namespace lakefeed

@@ -22,12 +22,12 @@ namespace {
 
 using namespace duck;  // NOLINT(google-build-using-namespace): its names are those of a C interface
 
-// Adopt takes the arrays that these give, whatever the user's statements have set.
+// Adopt expects the arrays that DuckDB's default settings give, so these undo whatever the user's statements have set.
 constexpr const char* kArrowSettings =
     "RESET arrow_large_buffer_size; RESET arrow_lossless_conversion; RESET arrow_output_list_view; "
     "RESET arrow_output_version; RESET produce_arrow_string_view";
 
-// Those whose result does not follow from their arguments, and DuckDB's own macros that call one.
+// Finds the functions whose result does not follow from their arguments, and DuckDB's own macros that call one.
 constexpr const char* kUnsteadyFunctions = R"(
     WITH known AS MATERIALIZED (SELECT function_name AS name, stability, macro_definition FROM duckdb_functions()),
       unsteady AS (SELECT DISTINCT name FROM known WHERE stability <> 'CONSISTENT' AND name <> 'error')
@@ -257,7 +257,7 @@ class SqlEngine::Session {
 
   void PushFiltersDown(const std::string& statement) {
     if (scans_.inputs.empty()) return;
-    // It would turn a long IN list into a join.
+    // The in_clause optimizer would turn a long IN list into a join, which gives no filter.
     Execute("SET disabled_optimizers = 'in_clause'");
     const std::string plan = PlanOf(statement);
     Execute("RESET disabled_optimizers");

@@ -37,7 +37,7 @@ void CollectTables(const Json& from, std::vector<const Json*>& tables) {
   if (from["join_type"] != "SEMI" && from["join_type"] != "ANTI") CollectTables(from["right"], tables);
 }
 
-// False if the star says something of that column already.
+// Makes a star leave out a column of a table. Returns false if it already excludes, replaces or renames that column.
 bool Exclude(Json& star, const std::string& table, const std::string& column) {
   const auto is_it = [&](const Json& name) {
     return name.is_string() && EqualsIgnoringCase(name.get<std::string>(), column);

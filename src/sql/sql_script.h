@@ -9,11 +9,12 @@
 
 namespace lakefeed {
 
-// A statement, cut before its query: `head` is empty, or as "CREATE VIEW v AS".
+// A statement, cut in two before its query. `head` is text such as "CREATE VIEW v AS", or else is empty, and `query` is
+// then the whole statement.
 struct SqlStatement {
   static SqlStatement Cut(const std::string& statement);
-  // The view or table that it makes, in lower case, which hides a source of that name from later statements. Empty if
-  // there is none.
+  // The name, in lower case, of the view or table that the statement makes, which hides a source of that name from
+  // later statements. Empty if it makes none, or if the name has a schema or follows IF NOT EXISTS.
   std::string CreatedTable() const;
 
   std::string head;
@@ -23,17 +24,20 @@ struct SqlStatement {
 // What can be told of a pipeline's SQL without its tables. All names are in lower case.
 class SqlScript {
  public:
-  // Throws kConfig unless it parses and ends in a query.
+  // Analyses `sql`. Throws kConfig unless it parses and ends in a query.
   SqlScript(const std::string& sql, SqlEngine& engine);
 
-  // It may also say so where a statement is too unusual to tell.
+  // Whether the SQL reads this table. May be true wrongly where a statement is too unusual to tell.
   bool Reads(const SqlName& name) const { return read_.contains(name); }
+  // Whether `column` appears anywhere in the SQL as a word or a quoted name.
   bool Names(const std::string& column) const { return named_.contains(column); }
-  // Other than to exclude it.
+  // Whether the SQL names `column` other than in the EXCLUDE list of a star.
   bool Uses(const std::string& column) const { return used_.contains(column); }
+  // Whether the last statement has an ORDER BY.
   bool orders_rows() const { return orders_rows_; }
 
-  // The statements, with some columns of some tables left out of each `*` that would take them.
+  // Returns the statements, rewritten so that no `*` takes the columns that `not_in_stars` lists for each table. Throws
+  // kConfig if there are such columns and the SQL has a NATURAL JOIN, which would match them.
   std::vector<SqlStatement> Statements(const std::map<SqlName, std::vector<std::string>>& not_in_stars,
                                        SqlEngine& engine) const;
 

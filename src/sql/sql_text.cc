@@ -15,7 +15,8 @@ constexpr std::string_view kPlaceholderStart = "<SRC";
 
 bool IsWordPart(char c) { return IsLetter(c) || IsDigit(c) || c == '_' || (c & 0x80) != 0; }
 
-// A doubled quote does not end it. One that never ends takes the rest, and the parser then says so.
+// The length of the quoted text that `sql` starts with. A doubled quote does not end it. Text that is never closed
+// takes the rest, and the parser then says so.
 size_t QuotedLength(std::string_view sql, bool has_escapes) {
   for (size_t at = 1; at < sql.size(); ++at) {
     if (sql[at] == sql[0] && sql.substr(at + 1, 1) != sql.substr(0, 1)) return at + 1;
@@ -24,7 +25,7 @@ size_t QuotedLength(std::string_view sql, bool has_escapes) {
   return sql.size();
 }
 
-// Of $tag$...$tag$, or 0.
+// The length of the string of the form $tag$...$tag$ that `sql` starts with, or 0.
 size_t DollarQuotedLength(std::string_view sql) {
   const size_t end = std::ranges::find_if_not(sql.substr(1), IsWordPart) - sql.begin();
   if (end == sql.size() || sql[end] != '$' || IsDigit(sql[1])) return 0;

@@ -9,14 +9,15 @@ namespace lakefeed {
 
 class ObjectReader;
 
-// Bytes in order. One thread at a time.
+// A stream of bytes that is read from start to end. One thread at a time.
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
-  // Reads at least one byte into `out`, which must not be empty, or none at the end.
+  // Reads some bytes into `out`, which must not be empty, and returns their count. It is 0 only at the end.
   virtual size_t Read(std::span<char> out) = 0;
 };
 
+// The bytes of an object from offset `begin` up to, but not including, `end`.
 struct ByteRange {
   int64_t begin = 0;
   int64_t end = 0;
@@ -24,9 +25,10 @@ struct ByteRange {
   int64_t ahead_until = 0;
 };
 
+// Streams a range of an object. The stream's Read throws what ObjectReader::ReadAt throws.
 std::unique_ptr<ByteStream> ReadRange(std::shared_ptr<ObjectReader> object, ByteRange range);
 
-// `prefix`, and then `rest` if there is one.
+// A stream that gives `prefix`, and then the bytes of `rest` unless that is null.
 std::unique_ptr<ByteStream> Prepend(std::string prefix, std::unique_ptr<ByteStream> rest);
 
 }  // namespace lakefeed

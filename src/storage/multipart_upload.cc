@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kPartsInFlight = 4;
 constexpr int64_t kUsualPartBytes = 8 * kMiB;
-// Of the 10,000 that S3 allows.
+// How many parts have the same size, of the 10,000 that S3 allows. Later parts double every kPartsPerDoubling.
 constexpr int kEqualPartsMax = 9'000;
 constexpr int kPartsPerDoubling = 125;
 
@@ -101,7 +101,7 @@ class MultipartUpload final : public Upload {
   ObjectStore& store_;
   PartUploads& requests_;
   OpenUpload upload_;
-  std::shared_future<void> begun_;  // `upload_` has no id before
+  std::shared_future<void> begun_;  // `upload_` has no id until this is ready
   Buffer part_;
   int64_t part_bytes_ = kUsualPartBytes;
   int parts_ = 0;

@@ -18,6 +18,7 @@ namespace lakefeed {
 // appending an entry that is not the newest. Its entry counts only if a later listing finds no higher number.
 class NumberedLog {
  public:
+  // How entries are named: the folder, the number padded with zeros to `digits`, and the suffix.
   struct Naming {
     std::string folder;  // empty, or ending in '/'
     int digits = 0;
@@ -35,7 +36,7 @@ class NumberedLog {
   // The highest number that was last listed or appended; -1 if there is none.
   int64_t highest() const { return numbers_.empty() ? -1 : *numbers_.rbegin(); }
 
-  // Lists the folder, but not its subfolders.
+  // Lists the folder, but not its subfolders, and remembers which entries and other keys it holds.
   void List();
   // Lists the folder, and reads the newest entry. Gives nothing if the log is empty, or if that entry is number
   // `known`.
@@ -43,9 +44,10 @@ class NumberedLog {
   // Creates an entry durably. Returns false if another entry has that number.
   [[nodiscard]] bool Append(int64_t number, std::string_view bytes);
 
-  // The keys of the known entries other than the last `kept` up to `newest`, oldest first, for the caller to delete.
+  // Forgets the entries numbered `newest - kept` or lower, and returns their keys, oldest first, for the caller to
+  // delete.
   std::vector<std::string> TakeOldKeys(int64_t newest, int64_t kept);
-  // The keys that the last listing found beside the entries. A second call gives none.
+  // Returns the keys in the last listing that are not entries of the log. A second call returns none.
   std::vector<std::string> TakeOtherKeys() { return std::exchange(other_keys_, {}); }
 
  private:

@@ -72,7 +72,7 @@ std::shared_ptr<ObjectReader> ReaderOfBytes(std::string_view bytes) { return std
 
 void RequireConditionalPuts(ObjectStore& store, std::string_view key, std::string_view bytes) {
   for (int attempt = 0; attempt < 2 * kUnknownOutcomesMax; ++attempt) {
-    // A store that takes this, and still never answers the condition, is not just down.
+    // A store that accepts a plain put, and still never answers the conditional one, is not just down.
     if (attempt == kUnknownOutcomesMax) store.Put(key, bytes);
     const PutOutcome outcome = store.PutIfAbsent(key, bytes);
     if (outcome == PutOutcome::kTaken) return;

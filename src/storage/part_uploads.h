@@ -16,11 +16,12 @@ struct OpenUpload {
   std::string id;
 };
 
+// What a store demands of the parts of one upload.
 struct PartLimits {
   int64_t part_bytes_min = 0;  // of every part but the last
   int64_t part_bytes_max = 0;
   int parts_max = 0;
-  bool wants_equal_parts = false;  // all but the last, as R2 does
+  bool wants_equal_parts = false;  // all parts but the last should have one size, as Cloudflare R2 demands
 };
 
 // The store does not know an upload, or one of its parts under the given tag: it was completed, aborted or expired,
@@ -38,13 +39,14 @@ class PartUploads {
   virtual ~PartUploads() = default;
 
   virtual PartLimits limits() const = 0;
-  // Returns the upload's id. Several uploads of one key may be open.
+  // Begins an upload of `key`, and returns its id. Several uploads of one key may be open.
   virtual std::string Begin(std::string_view key) = 0;
   // Stores a part durably and returns its tag. Numbers count from 1. A number that is sent again, by any process,
   // gets a new tag, and the store may forget the earlier part. May throw UploadGone.
   virtual std::string PutPart(const OpenUpload& upload, int number, std::string_view bytes) = 0;
   // Makes the object, of `size` bytes, from exactly the parts with these tags, numbered 1, 2 and so on, and drops all
-  // other parts. Throws UploadGone and leaves the upload as it is, unless the object is there with this size.
+  // other parts. If the upload or a part is gone, this still succeeds when the object is there with this size;
+  // otherwise it throws UploadGone and leaves the upload as it is.
   virtual void Complete(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) = 0;
   // The size that Complete would give the object, if the store tells. Throws UploadGone if it has no such upload, and
   // DamagedFile if it has other parts under these numbers.

@@ -29,7 +29,7 @@ class RangeCache::Blocks {
   Blocks& operator=(const Blocks&) = delete;
   ~Blocks() { close(fd_); }
 
-  // Nothing if there is no room.
+  // Writes a block into a free slot and returns the slot. Returns nothing if there is no room.
   std::optional<int64_t> Keep(std::string_view bytes) {
     std::unique_lock lock(mutex_);
     if (free_.empty() && slots_ == slots_max_) return std::nullopt;

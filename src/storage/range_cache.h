@@ -16,13 +16,14 @@ struct OpenObject {
   int64_t bytes;
 };
 
-// Keeps what was read of objects that never change, in a temporary file that has no name. It takes at most half of
-// the disk's free room; what does not fit is fetched each time. Thread-safe.
+// Caches the ranges that were read from objects that never change, in a temporary file that has no name. The cache
+// takes at most half of the disk's free space; what does not fit is fetched each time. Thread-safe.
 class RangeCache {
  public:
   RangeCache();
 
-  // Calls `open` only if the object is not in hand.
+  // Returns a reader of the object called `name` that reads through the cache. Calls `open` only if the cache does not
+  // have that object open already.
   OpenObject Open(const std::string& name, const std::function<OpenObject()>& open);
   // Forgets the objects that were not opened since the last sweep.
   void Sweep();

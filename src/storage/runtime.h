@@ -14,11 +14,11 @@ namespace lakefeed {
 
 struct Runtime;
 
-// The store for a location's scheme. Throws kConfig for a scheme that lakefeed does not know.
+// Opens the kind of store that a location's scheme names. Throws kConfig for a scheme that lakefeed does not know.
 std::shared_ptr<ObjectStore> OpenStore(const Location& root, const StorageOptions& options, const Runtime& runtime);
 
-// All that the layers above take from the outside world: a WorkContext, and the ways to reach stores and servers. A
-// test can replace each. It must outlive whatever it is passed to.
+// All that the higher layers take from the outside world: a WorkContext, and the ways to reach stores and servers. A
+// test can replace each. A Runtime must outlive whatever it is passed to.
 struct Runtime : WorkContext {
   std::function<std::shared_ptr<ObjectStore>(const Location&, const StorageOptions&, const Runtime&)> open_store =
       OpenStore;

@@ -9,7 +9,8 @@
 
 namespace lakefeed {
 
-// The `storage:` keys. What is left empty comes from the vendor's usual variables and files.
+// How to reach a store: the `storage:` keys of a pipeline file. What is left empty comes from the vendor's usual
+// environment variables and files.
 struct StorageOptions {
   std::string endpoint;
   std::string region;
@@ -28,19 +29,21 @@ struct StorageOptions {
   bool anonymous = false;
   bool requester_pays = false;
   std::optional<bool> path_style;     // by default, true with an endpoint
-  CredentialSource lent_credentials;  // by a catalog; these come before any others
+  CredentialSource lent_credentials;  // lent by a catalog; they take precedence over any others
 
+  // Whether the user has chosen credentials in these options, or has asked for anonymous access.
   bool names_credentials() const {
     return anonymous || !profile.empty() || !role_arn.empty() || !credentials_file.empty() || !account_key.empty() ||
            !sas_token.empty() || !connection_string.empty();
   }
-  // Whether requests made with either reach the same server as the same caller.
+  // Whether requests made with these options and with `other` reach the same server as the same caller.
   bool GivesSameAccessAs(const StorageOptions& other) const;
 
+  // The names of all keys that Set takes.
   static const std::vector<std::string_view>& Keys();
-  // The variable to name in place of a value that must not be shown. Empty for other keys.
+  // For a key whose value is secret, the environment variable to name in place of that value. Empty for other keys.
   static std::string_view VariableOfSecret(std::string_view key);
-  // Throws kConfig for an unknown key or a wrong value.
+  // Sets one key, and registers its value if that is a secret. Throws kConfig for an unknown key or a wrong value.
   void Set(std::string_view key, std::string_view value);
 };
 

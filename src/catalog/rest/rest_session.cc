@@ -14,7 +14,8 @@ std::string WithSlash(const std::string& url) { return url.ends_with('/') ? url 
 
 bool IsUnauthorized(const HttpResponse& response) { return response.status == 401 || response.status == 419; }
 
-// A gateway has pages of its own for when the server behind it is away.
+// Turns a 200 that lacks the member `proof` into no reply. A gateway may answer with a page of its own while the server
+// behind it is away.
 HttpResponse Proven(HttpResponse response, const char* proof) {
   if (response.status != 200 || proof == nullptr) return response;
   const Json answer = Json::parse(response.body, nullptr, false);

@@ -15,35 +15,41 @@ namespace lakefeed {
 class RestSession {
  public:
   struct Request {
-    std::string path;  // after /v1/ and the prefix
-    Json body = {};    // null for a GET
-    std::string etag = {};
-    bool is_for_table = false;
-    const char* method = nullptr;  // in place of POST or GET
-    // A member that the body of a 200 must have. Without it, the reply counts as none.
+    std::string path;              // after /v1/ and the prefix
+    Json body = {};                // null for a GET
+    std::string etag = {};         // if set, is sent in If-None-Match
+    bool is_for_table = false;     // the table's own token is tried first, if there is one
+    const char* method = nullptr;  // if set, is used in place of POST or GET
+    // A member that the JSON body of a 200 must have. A reply without it counts as no reply, with status 0.
     const char* proof = nullptr;
   };
 
   // Asks the server for its configuration. `storage` gives the AWS credentials, if requests are signed.
   RestSession(CatalogConfig config, const StorageOptions& storage, const Runtime& runtime);
 
-  // A namespace such as "a.b", as it stands in a path.
+  // Encodes a namespace such as "a.b" for the path of a request, with the separator that the server asks for.
   std::string EncodeNamespace(std::string_view dotted) const;
   // What the server's configuration says, as an object of strings.
   const Json& settings() const { return settings_; }
-  // Whether the server has an endpoint such as "POST /v1/{prefix}/tables/rename", or does not say.
+  // Whether the server lists an endpoint such as "POST /v1/{prefix}/tables/rename". True also if it lists none at all.
   bool MayOffer(std::string_view endpoint) const;
-  // A table may come with a token of its own.
+  // Sets the token that the catalog gave with the table. Requests with `is_for_table` use it until it is refused.
   void SetTableToken(std::string token);
 
-  // Sends once, and again only if the token was refused. Throws kConfig if it still is.
+  // Sends a request once, and again with another token only if the first was refused. Throws kConfig if the credentials
+  // are still refused. Any other failure is returned.
   HttpResponse Send(const Request& request);
-  // For requests that may arrive twice: repeats while there is no answer, and then throws kUnavailable.
+  // Sends a request that may safely arrive twice, and retries it after transient failures. Throws kUnavailable when the
+  // retries are used up; `action` completes "the catalog did not ..." in that message.
   HttpResponse Persist(const Request& request, std::string_view action);
 
+  // Whether a request that got this response may succeed if it is sent again.
   static bool IsTransient(const HttpResponse& response);
-  // The server's own words, less any secret of ours.
+  // Describes a failed response for a message: its status and the server's own words, with this session's secrets
+  // hidden.
   std::string Describe(const HttpResponse& response) const;
+  // Throws a failed response as "the catalog did not <action>". The kind is kUnavailable if waiting may help, and
+  // otherwise kConfig, which may be CredentialsLapsed.
   [[noreturn]] void Fail(std::string_view action, const HttpResponse& response) const;
 
  private:

@@ -52,7 +52,7 @@ void TakeEncryption(const Json& settings, StorageOptions& options) {
   }
 }
 
-// When the first of them expires.
+// When the first of the credentials in these settings expires, if any of them says.
 std::optional<int64_t> ExpiryOf(const Json& settings) {
   std::optional<int64_t> first;
   for (const auto& setting : settings.items()) {
@@ -107,7 +107,7 @@ std::string VendedCredentials::ApplyTo(const Location& place, StorageOptions& op
       options.path_style = EqualsIgnoringCase(style, "true");
     TakeEncryption(settings, options);
   }
-  // A store that was opened before the table was loaded has not had its settings.
+  // The name covers the encryption settings, since a store that was opened before the table was loaded lacks them.
   const std::string name =
       fmt::format("{} {} {} {:x}", prefix, options.sse, options.kms_key_id, Hash64(options.customer_key));
   const AwsCredentials lent = CredentialsIn(settings, place);

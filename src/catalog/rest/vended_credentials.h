@@ -13,13 +13,15 @@ namespace lakefeed {
 // The storage settings and credentials that a REST catalog hands out with a table. Thread-safe.
 class VendedCredentials {
  public:
-  // `reload` gives a new answer to loading the table.
+  // `reload` loads the table again and returns the catalog's answer. It is called when credentials near their expiry.
   VendedCredentials(std::function<Json()> reload, const Runtime& runtime)
       : reload_(std::move(reload)), runtime_(runtime) {}
 
-  // Takes an answer to loading or creating the table, over the catalog's own settings.
+  // Takes in the catalog's answer to loading or creating the table. Its settings override `catalog_settings`.
   void Accept(const Json& answer, const Json& catalog_settings);
-  // As FileAccess::OptionsHook. What the user has set comes first. The options must not outlive this.
+  // Adds the catalog's settings and credentials for `place` to `options`; what the user has set takes precedence.
+  // Returns a name that is equal for places with equal options, as FileAccess::OptionsHook requires. The options must
+  // not outlive this object.
   std::string ApplyTo(const Location& place, StorageOptions& options);
 
  private:

@@ -94,7 +94,7 @@ class SqlCatalog final : public Catalog {
   }
 
  private:
-  // For statements that may run twice.
+  // Runs a statement that may safely run twice, and retries it while the database is unavailable.
   Database::Result Persist(const std::string& statement, const std::vector<std::string>& parameters = {}) {
     for (Retries retries(runtime_);;) {
       try {

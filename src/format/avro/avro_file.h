@@ -10,17 +10,18 @@
 // Avro's object container files, held whole in memory.
 namespace lakefeed {
 
+// The metadata in a file's header, by key, such as avro.schema and avro.codec.
 using AvroHeader = std::map<std::string, std::string>;
 
-// Throws DamagedFile.
+// Reads an Avro container file. The constructor and ForEachRecord throw DamagedFile if it is malformed.
 class AvroReader {
  public:
-  // `bytes` must outlive it.
+  // Parses the header. `bytes` must outlive the reader.
   explicit AvroReader(std::string_view bytes);
 
   const AvroHeader& header() const { return header_; }
   const AvroType& schema() const { return schema_; }
-  // `read` must consume exactly one record.
+  // Calls `read` for each record; it must consume exactly that one. Throws kConfig if the file's codec is unknown.
   void ForEachRecord(const std::function<void(AvroDecoder&)>& read) const;
 
  private:
@@ -32,14 +33,16 @@ class AvroReader {
   AvroDecoder blocks_;
 };
 
-// Compresses with deflate, which every reader has, unless the header sets avro.codec to "null".
+// Builds an Avro container file. Blocks are compressed with deflate, which every reader has, unless the header sets
+// avro.codec to "null".
 class AvroWriter {
  public:
   // The schema's text is stored as given, so that no attribute is lost.
   AvroWriter(std::string schema, AvroHeader header);
 
-  // Encode one record into the result before the next call.
+  // Starts a record. The caller encodes exactly one record into the result before the next call.
   AvroEncoder& NextRecord();
+  // Returns the bytes of the whole file. The writer cannot be used afterwards.
   std::string Finish();
 
  private:

@@ -11,19 +11,20 @@
 
 namespace lakefeed {
 
-// The field that holds an Avro field's values. That of only nulls is text. Nothing if it has a union of several types,
-// a variant, or a decimal that we lack.
+// The Field that can hold an Avro field's values. A field of Avro's null type becomes text. Returns nothing if the
+// field contains a union of several types, a variant, or a decimal that lakefeed's types cannot hold.
 std::optional<Field> FieldOfAvro(const AvroType& field);
 
 // Decodes Avro records into columns. Throws DamagedFile.
 class AvroRows {
  public:
-  // `record` must outlive it. Fields that are not wanted, or that FieldOfAvro refuses, are skipped.
+  // `record` must outlive this object. Fields that are not wanted, or that FieldOfAvro refuses, are skipped.
   AvroRows(const AvroType& record, const std::function<bool(const Field&)>& wanted);
 
   const Schema& schema() const { return root_->type; }
+  // Decodes one record, which must fill `datum` exactly, and adds it as a row.
   void Add(std::string_view datum);
-  // The rows since the last call.
+  // Returns the rows that were added since the last call, in memory of their own.
   RowBatch Take() { return rows_.Take(); }
 
  private:

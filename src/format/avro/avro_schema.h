@@ -28,21 +28,21 @@ struct AvroType {
     kUnion,
   };
 
-  // Throws DamagedFile, also for a type that contains itself.
+  // Parses a schema's JSON. Throws DamagedFile if it is malformed, and also for a type that contains itself.
   static AvroType Parse(const Json& schema);
 
-  // For a union of null and one other type, that type. Otherwise itself.
+  // The other branch if this is a union of null and one other type, and otherwise this type itself.
   const AvroType& WithoutNull() const;
 
   Kind kind = Kind::kNull;
   std::string logical_type;
-  size_t size = 0;    // of a fixed
-  int precision = 0;  // of a decimal, as is the next
-  int scale = 0;
+  size_t size = 0;                   // of a fixed
+  int precision = 0;                 // of a decimal
+  int scale = 0;                     // of a decimal
   std::vector<std::string> symbols;  // of an enum
   // A record's fields; a union's branches; the one type of an array's items or a map's values.
   std::vector<AvroType> parts;
-  // Set where this is a field of a record.
+  // The name and Iceberg's id, if this type is that of a field of a record.
   std::string field_name;
   int field_id = -1;
 };

@@ -54,7 +54,7 @@ Sample Tokenize(std::string_view text, bool is_whole, CsvSyntax syntax, size_t r
     sample.rows.push_back(std::move(row));
   }
   for (const auto& [width, count] : widths) {
-    // Title rows may outnumber a short table's, so one cell wins only over nothing.
+    // Title rows may outnumber the rows of a short table, so a width of one cell loses to that of the last rows.
     if (count >= sample.regular_rows || (sample.width == 1 && sample.rows.back().cells.size() == width && count > 1)) {
       sample.width = width;
       sample.regular_rows = count;

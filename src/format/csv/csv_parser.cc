@@ -81,7 +81,7 @@ class CsvParser final : public TextParser {
     return std::nullopt;
   }
 
-  // It may be data all the same, so it is loaded.
+  // Warns if the last row looks like a total. It may be data all the same, so it is still loaded.
   void WarnOfTotals(std::string_view last_row) {
     const auto is_label = [](std::string_view cell) {
       return std::ranges::contains(std::array{"total", "totals", "total:", "grand total", "sum"}, FoldCase(Trim(cell)));

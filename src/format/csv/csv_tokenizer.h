@@ -7,27 +7,30 @@
 
 namespace lakefeed {
 
+// The characters that give a CSV file its structure.
 struct CsvSyntax {
   char delimiter = ',';
   char quote = '"';  // 0 for none
   char escape = '"';
   char line_end = '\n';
-  bool spaces_follow_delimiter = false;
+  bool spaces_follow_delimiter = false;  // spaces after a delimiter are not part of the cell
 };
 
-// Cuts one row at a time into cells.
+// Cuts CSV text into cells, one row at a time.
 class CsvTokenizer {
  public:
   enum class Outcome : uint8_t { kRow, kNeedsMore, kQuoteNotClosed, kTextAfterQuote };
 
   explicit CsvTokenizer(CsvSyntax syntax) : syntax_(syntax) {}
 
-  // Reads the row that `text` starts with. Eight bytes after `text` must be readable.
+  // Reads the row that `text` starts with. Returns kNeedsMore if the text ends inside the row, unless `is_last` says
+  // that no more follows. Eight bytes after `text` must be readable.
   Outcome Read(std::string_view text, bool is_last);
 
-  // Valid until the next Read. Eight bytes after each are readable.
+  // The cells of the last row read, valid until the next Read. Eight bytes after each cell are readable.
   std::vector<std::string_view>& cells() { return cells_; }
-  // With its line end. After a fault, only the first line: the next one may be a sound row.
+  // The length of the last row read, with its line end. After a malformed row it covers only the first line, since the
+  // next one may be a sound row.
   size_t row_bytes() const { return row_bytes_; }
 
  private:

@@ -8,14 +8,15 @@
 
 namespace lakefeed {
 
+// An inferred schema, with the warnings that go with it.
 struct Inference {
   Schema schema;
-  // By dotted path: what a column does that its user may not expect, and what settles it.
+  // For each column that may surprise its user, by dotted path: what it does, and which setting changes that.
   std::map<std::string, std::string> doubts;
 };
 
-// `known`, whose types never change, and then an open field for each key of `records`, at any depth,
-// that it lacks. A key that has shown no type yet is left out.
+// Returns the schema `known`, whose types never change, extended by a field of Fixity::kOpen for each key of `records`,
+// at any depth, that it lacks. A key that has shown no type yet is left out.
 Inference InferSchema(Schema known, const Shape& records);
 
 }  // namespace lakefeed

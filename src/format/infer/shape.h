@@ -24,6 +24,7 @@ using StringMap = std::unordered_map<std::string, Value, StringHash, std::equal_
 // What was seen at one place in some records. Shapes merge, so threads can each observe a part of a
 // batch; inference.h turns the result into types.
 struct Shape {
+  // The bits of `seen`: the kinds of value that were observed, and facts about them.
   enum Seen : uint32_t {
     kBool = 1 << 0,
     kInteger = 1 << 1,
@@ -58,37 +59,41 @@ struct Shape {
 
   struct Member;
 
-  // The root of a record never becomes a map.
+  // Observes a JSON record. Its root never becomes a map, however many keys it has.
   void ObserveRecord(const JsonNode& record) { ObserveMembers(record, SIZE_MAX); }
+  // Observes a cell of text, and works out which kind of value it spells.
   void ObserveCell(std::string_view cell, const CellStyle& style);
+  // Observes values that come with a type of their own, such as a column of a Parquet file.
   void ObserveType(const Type& type);
+  // Adds all that `other` has observed to this shape.
   void Merge(const Shape& other);
 
   // Starts another object; its members are then observed through Enter().
   void BeginObject();
-  // The shape under `key`. The reference lasts until the next call.
+  // Counts `key` as present in the current object, and returns its shape. The reference lasts until the next call.
   Shape& Enter(std::string_view key);
 
   bool Has(uint32_t any_of) const { return (seen & any_of) != 0; }
-  // True if the keys are many and each is rare.
+  // Whether the objects here are better held as a map than as a struct: they have very many keys, or many keys that are
+  // each rare.
   bool KeysAreData() const;
   // All the members' values, or a map's, as one shape.
   Shape MergedValues() const;
-  // The keys at every depth.
+  // The number of distinct keys at every depth.
   size_t CountKeys() const;
 
-  uint32_t seen = 0;
-  int integer_bits = 0;
-  int integer_digits = 0;
-  int fraction_digits = 0;
+  uint32_t seen = 0;        // bits of Seen
+  int integer_bits = 0;     // the width of the widest integer
+  int integer_digits = 0;   // the most digits before the decimal point
+  int fraction_digits = 0;  // the most digits after it
   int64_t objects = 0;
   int64_t cells = 0;
   int64_t text_cells = 0;
-  std::string odd_example;
-  std::string text_example;
+  std::string odd_example;      // for warnings: a cell that resembles a number, a date or null
+  std::string text_example;     // for warnings: the first cell of plain text
   std::vector<Member> members;  // by exact spelling, in the order first seen
-  std::vector<Shape> element;   // none or one
-  std::vector<Shape> entry;     // none, or a map's key and value
+  std::vector<Shape> element;   // empty, or the one shape of all items of arrays
+  std::vector<Shape> entry;     // empty, or the shapes of a map's keys and of its values
 
  private:
   void Observe(const JsonNode& value);
@@ -104,15 +109,16 @@ struct Shape {
   StringMap<size_t> by_folded_key_;
 };
 
+// One key of the objects that a Shape has observed, in one spelling.
 struct Shape::Member {
   std::string key;
   Shape shape;
-  int64_t count = 0;
+  int64_t count = 0;          // how many objects had it
   size_t first_spelling = 0;  // the index of the first member that differs from this one only in case
-  // On a first spelling: some object held two spellings, so they are different fields.
+  // Set on a first spelling if some object held two spellings of the key, which are then different fields.
   bool spellings_clash = false;
-  int64_t last_object = -1;
-  size_t last_spelling = 0;
+  int64_t last_object = -1;              // on a first spelling: the last object that had the key in any spelling
+  size_t last_spelling = 0;              // the index of the spelling in that object
   const JsonNode* last_value = nullptr;  // in the object being observed
 };
 

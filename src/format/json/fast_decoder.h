@@ -22,11 +22,11 @@
 
 namespace lakefeed {
 
-// Each step takes the position of a token and returns the position after it, or null to decline.
-// `Vector` gives:
-//   kWidth                 the bytes it handles at once
-//   PlainBytes(at)         how many of them come before a quote, a backslash or a control character
-//   MatchesHead(at, key)   whether the text starts with the key's head
+// The FastPath for one instruction set. Each private step takes the position of a token and returns the position after
+// it, or null to decline the record. `Vector` must provide:
+// - kWidth: how many bytes it handles at once.
+// - PlainBytes(at): how many of those bytes come before a quote, a backslash or a control character.
+// - MatchesHead(at, key): whether the text starts with the key's head.
 template <typename Vector>
 class FastDecoder final : public FastPath {
  public:
@@ -196,7 +196,7 @@ class FastDecoder final : public FastPath {
     return std::ranges::adjacent_find(map_keys_) == map_keys_.end();
   }
 
-  // `at` is just inside the opening quote.
+  // Appends a string's unescaped content to `out`. `at` is just inside the opening quote.
   LAKEFEED_INLINE static const char* String(const char* at, Buffer& out) {
     for (;;) {
       const size_t plain = Vector::PlainBytes(at);
@@ -231,12 +231,12 @@ class FastDecoder final : public FastPath {
     return at;
   }
 
-  // Negative unless all four are digits.
+  // The value of the four hexadecimal digits at `at`. It is negative unless all four are such digits.
   static int CodeUnit(const char* at) {
     return HexDigit(at[0]) << 12 | HexDigit(at[1]) << 8 | HexDigit(at[2]) << 4 | HexDigit(at[3]);
   }
 
-  // `content` lasts until the next call.
+  // Reads a quoted string into `content`, unescaped. `content` lasts until the next call.
   LAKEFEED_INLINE const char* StringContent(const char* at, std::string_view& content) {
     if (*at++ != '"') return nullptr;
     if (const size_t plain = Vector::PlainBytes(at); at[plain] == '"') {

@@ -23,7 +23,7 @@ class JsonParser : public TextParser {
   const TextOptions& options() const { return options_; }
   std::optional<std::string> Check(std::string_view record) { return tree_.Parse(record); }
 
-  // The general path.
+  // Adds a record by the general path, which takes whatever the fast path declines.
   void Add(std::string_view record, const RecordSink& sink) {
     if (std::ssize(record) > options_.record_bytes_max) {
       sink.refuse(record, TooLong(options_));

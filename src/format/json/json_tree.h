@@ -28,9 +28,9 @@ struct JsonNode {
   Iterator begin() const { return Iterator(this + 1); }
   Iterator end() const { return Iterator(this + span); }
 
-  // The members, less those whose key comes again later.
+  // The members of an object, without those whose key comes again later.
   std::vector<const JsonNode*> LastOfEachKey() const;
-  // True if there is nothing in it but nulls and empty containers, and so nothing to take a type from.
+  // Whether the value holds nothing but nulls and empty containers, and so nothing to take a type from.
   bool IsHollow() const;
   // Appends the value as it was written, less white space.
   void AppendTo(std::string& out) const;
@@ -50,9 +50,10 @@ class JsonTree {
   explicit JsonTree(int depth_max);
   ~JsonTree();
 
-  // Returns what is wrong, if anything. Buffer::kSlack bytes after `text` must be readable.
+  // Parses one record. Returns what is wrong with it, or nothing if it is sound. Buffer::kSlack bytes after `text` must
+  // be readable.
   std::optional<std::string> Parse(std::string_view text);
-  // Valid until the next Parse, and for as long as the text.
+  // The record that was last parsed. It is valid until the next Parse, and only for as long as the parsed text.
   const JsonNode& root() const { return nodes_.front(); }
 
  private:

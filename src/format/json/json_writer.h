@@ -7,12 +7,14 @@
 
 namespace lakefeed {
 
-// Appends one value of an array of this type. Maps become objects, and binary becomes base64.
+// Appends one value of an array of this type as JSON. Maps become objects, and binary becomes Base64. NaN and the
+// infinities are written bare, which strict JSON forbids, and a JSON column becomes a string.
 void AppendJson(std::string& out, const Array& array, const Type& type, int64_t row);
-// The same for other programs to read: NaN and the infinities are strings, and JSON columns are not.
+// Appends one value as JSON that other programs can read. NaN and the infinities become strings, and a JSON column is
+// embedded as JSON. Maps become objects, and binary becomes Base64.
 void AppendStrictJson(std::string& out, const Array& array, const Type& type, int64_t row);
 
-// A nested value as JSON, and any other as ScalarText. Nothing for null.
+// One value as text: strict JSON if it is nested, and otherwise what ScalarText gives. Returns nothing for null.
 std::optional<std::string> ValueText(const Array& array, const Type& type, int64_t row);
 
 }  // namespace lakefeed

@@ -17,18 +17,18 @@ struct FastColumn;
 struct SeenKey {
   static constexpr size_t kHeadBytes = 32;
 
-  char head[kHeadBytes] = {};  // the start of `written`
-  uint32_t head_mask = 0;      // a bit for each byte of it
-  uint32_t size = 0;
+  char head[kHeadBytes] = {};    // the start of `written`
+  uint32_t head_mask = 0;        // a bit for each byte of `head` that is in use
+  uint32_t size = 0;             // the length of `written`
   FastColumn* member = nullptr;  // null if no column takes it
   SeenKey* next = nullptr;
   std::string written;  // with its quotes
 };
 
-// The keys seen in one struct, by their bytes.
+// A hash table of the keys seen in one struct, by their bytes as written.
 class KeyTable {
  public:
-  // Eight bytes after the start of `written` must be readable.
+  // Returns the key that was written so, or null. Eight bytes after the start of `written` must be readable.
   SeenKey* Find(std::string_view written) const {
     for (size_t slot = Hash(written); !slots_.empty(); ++slot) {
       SeenKey* const key = slots_[slot & (slots_.size() - 1)];
@@ -37,7 +37,8 @@ class KeyTable {
     return nullptr;
   }
 
-  // Null when the table is full, which bounds its memory where keys are data.
+  // Adds a key whose values go to `member`. Returns null if the table is full, which bounds its memory where keys are
+  // data.
   SeenKey* Add(std::string_view written, FastColumn* member);
 
  private:
@@ -65,7 +66,7 @@ struct FastColumn {
   ColumnBuilder* builder;
   std::vector<FastColumn> children;
   std::vector<ColumnBuilder*> required;  // members that are NOT NULL
-  SeenKey* first = nullptr;
+  SeenKey* first = nullptr;              // the key that came first in the last object
   KeyTable keys;
 };
 

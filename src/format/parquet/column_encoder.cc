@@ -140,7 +140,7 @@ void BoundReals(std::string_view plain, ColumnStats& stats) {
 }
 
 void BoundBytes(std::string_view plain, ColumnStats& stats) {
-  // Most comparisons are settled by the first eight bytes.
+  // Most comparisons are decided by the first eight bytes.
   const auto head_of = [](std::string_view value) {
     const uint64_t head = std::byteswap(Load<uint64_t>(value.data()));
     return value.size() >= 8 ? head : head & ~(~uint64_t{0} >> 8 * value.size());

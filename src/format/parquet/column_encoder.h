@@ -12,14 +12,16 @@
 
 namespace lakefeed {
 
+// A Parquet definition level or repetition level.
 using Level = uint16_t;
 
-// The places that some rows have in one column: one for each value, null, or empty list above it.
+// The entries that some rows have in one Parquet column: a slot for each value, and for each null or empty list at a
+// level above the column.
 struct Slots {
   int64_t count = 0;
   const Level* repetition = nullptr;  // null outside lists
-  // For each slot, its index in the column's array, or -1 if it ended above, at its `definition` level.
-  // Both are null if every slot reaches the array, at consecutive indices from `first`.
+  // `index` has each slot's index in the column's array, or -1 if the slot ended at a level above, which `definition`
+  // then gives. The two pointers are null if every slot reaches the array, at consecutive indices from `first`.
   const int32_t* index = nullptr;
   const Level* definition = nullptr;
   int64_t first = 0;
@@ -29,9 +31,9 @@ struct Slots {
 
 // One column's part of a row group, as the footer needs it.
 struct ColumnChunk {
-  int64_t dictionary_bytes = 0;  // of that page, which comes first
-  int64_t stored_bytes = 0;
-  int64_t plain_bytes = 0;
+  int64_t dictionary_bytes = 0;  // the stored size of the dictionary page, which comes first
+  int64_t stored_bytes = 0;      // the size in the file
+  int64_t plain_bytes = 0;       // the size before compression
   int dictionary_coded_pages = 0;
   int plain_pages = 0;
   ColumnStats stats;
@@ -42,7 +44,7 @@ enum class NarrowDecimals : uint8_t { kIntegers, kBytes };
 
 // The length of a decimal's values if they are stored as bytes; else 0.
 size_t DecimalBytes(const Type& type, NarrowDecimals narrow);
-// Big-endian, in `width` bytes.
+// Appends a decimal's unscaled value in `width` bytes, big-endian.
 void AppendWideDecimal(Buffer& out, Int128 value, size_t width);
 
 // Encodes one leaf column into compressed pages. Values wait in plain encoding until they fill a page,
@@ -52,16 +54,17 @@ class ColumnEncoder {
   ColumnEncoder(const Field& field, Level definition_max, Level repetition_max, PageCodec codec,
                 NarrowDecimals decimals);
 
-  // The slots must cover whole rows.
+  // Appends the values of `array` that `slots` select. The slots must cover whole rows.
   void Append(const arrow::ArrayData& array, const Slots& slots);
-  // Writes the chunk, and starts another.
+  // Passes the chunk's bytes to `write`, returns its description for the footer, and starts another chunk.
   ColumnChunk Finish(const std::function<void(std::string_view)>& write);
 
+  // The size of the chunk's pages that are already compressed.
   size_t stored_bytes() const { return pages_.size(); }
   // Bytes that are yet to be compressed.
   size_t pending_bytes() const { return values_.size() + dictionary_.plain().size(); }
   size_t memory_bytes() const;
-  // Frees what is kept for reuse. Only between chunks.
+  // Frees the buffers that are kept for reuse. Call only between chunks.
   void ReleaseMemory();
 
  private:

@@ -14,11 +14,12 @@ class Dictionary {
   // `width` is 4 or 8, or 0 for byte arrays.
   explicit Dictionary(size_t width) : width_(width) {}
 
-  // Writes the indices of the first `count` values of `plain`, and consumes those. Sixteen bytes
-  // after `plain` must be readable.
+  // Removes the first `count` values from `plain`, adds the new ones to the dictionary, and writes the index of each to
+  // `indices`. Sixteen bytes after `plain` must be readable.
   void Encode(std::string_view& plain, size_t count, uint32_t* indices);
 
   uint32_t size() const { return size_; }
+  // The distinct values in the order of their indices, as the dictionary page holds them.
   std::string_view plain() const { return plain_.view(); }
   size_t memory_bytes() const { return plain_.capacity() + slots_.capacity() * sizeof(Slot); }
 

@@ -10,14 +10,17 @@ namespace lakefeed {
 
 inline constexpr std::string_view kParquetMagic = "PAR1";
 
+// A finished row group, as the footer needs it.
 struct RowGroup {
   int64_t rows = 0;
   std::vector<ColumnChunk> chunks;  // one for each leaf, back to back in the file
 };
 
+// The key-value metadata of a file's footer.
 using FooterEntries = std::map<std::string, std::string>;
 
-// All that follows the last row group of a file whose row groups start right after the magic.
+// Returns all the bytes that follow the last row group of a file. The row groups must lie back to back, starting right
+// after the magic.
 std::string MakeParquetFooter(const Schema& schema, PageCodec codec, NarrowDecimals decimals,
                               const std::vector<RowGroup>& row_groups, const FooterEntries& entries);
 

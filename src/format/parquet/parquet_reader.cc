@@ -247,7 +247,7 @@ Array Normalize(const Array& read, const Type& type, const std::vector<Mapping>&
   return array;
 }
 
-// Null unless the stored form counts in the type's own units.
+// Decodes a minimum or maximum of the footer. Returns null unless the stored form counts in the type's own units.
 Scalar DecodeBound(std::string_view plain, const parquet::ColumnDescriptor& column, const Type& type) {
   const parquet::LogicalType& logical = *column.logical_type();
   if (column.sort_order() == parquet::SortOrder::UNSIGNED && type.kind == TypeKind::kString) return std::string(plain);

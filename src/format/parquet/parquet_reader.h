@@ -11,13 +11,13 @@
 
 namespace lakefeed {
 
-// How a file counts old days. Spark's legacy calendar is Julian before 1582, and before 1900 it also gives time zones
-// other offsets.
+// The calendar in which a file counts old dates. Spark's legacy (hybrid) calendar is Julian before 1582, and before
+// 1900 it also gives time zones other offsets. kHybridInUtc says that the writer's zone was UTC.
 enum class Calendar : uint8_t { kProleptic, kHybridInUtc, kHybrid };
 
-// Reads a Parquet file of any writer into our types: unsigned integers widen, and decimals past 38 digits
-// become text. Columns that can hold only nulls are left out. Throws DamagedFile, and what the store throws. One thread
-// at a time.
+// Reads a Parquet file of any writer into lakefeed's types: unsigned integers widen, and decimals past 38 digits become
+// text. Columns that can hold only nulls are left out. Throws DamagedFile, and what the store throws. One thread at a
+// time.
 class ParquetReader {
  public:
   struct Options {
@@ -27,6 +27,7 @@ class ParquetReader {
     bool exact = false;
   };
 
+  // Reads the footer of an object of `size` bytes. Throws TruncatedFile if it has none.
   ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size, const Options& options);
   ParquetReader(std::shared_ptr<ObjectReader> object, int64_t size) : ParquetReader(std::move(object), size, {}) {}
   ParquetReader(ParquetReader&&) noexcept;
@@ -42,11 +43,14 @@ class ParquetReader {
   // Whether any column of the file, wanted or not, has a field id.
   bool has_field_ids() const;
   Calendar calendar() const;
-  // What the footer says of a column of schema(). Bounds are given only where they are surely of its type.
+  // What the footer says of the values of a column of schema() in one row group. Bounds are given only where they are
+  // surely of the column's type.
   ValueRange RangeIn(int row_group, size_t column) const;
 
-  // Batches of about `batch_bytes`. The stream must end, or be dropped, before another is opened.
+  // Streams a row group in batches of about `batch_bytes`. The stream must end, or be dropped, before another is
+  // opened, and must not outlive the reader.
   BatchStream Stream(int row_group, int64_t batch_bytes);
+  // Passes a whole row group to `consumer`, in batches of about `batch_bytes`.
   void Read(int row_group, int64_t batch_bytes, const BatchConsumer& consumer);
 
  private:

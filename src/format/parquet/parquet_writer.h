@@ -15,7 +15,9 @@ namespace lakefeed {
 // version 1 pages. One thread at a time.
 class ParquetWriter {
  public:
+  // Receives the file's bytes, in order.
   using Output = std::function<void(std::string_view)>;
+  // Returns the footer's key-value metadata, given the statistics of the whole file.
   using FooterMaker = std::function<FooterEntries(const ColumnStats&)>;
 
   // `schema` must outlive the writer. Its names, ids and nullability go into the file.
@@ -24,13 +26,14 @@ class ParquetWriter {
 
   // Appends `count` rows from row `first`. Ends the row group when that is full.
   void Append(const RowBatch& rows, int64_t first, int64_t count);
+  // Writes the rows that are held to the output as a row group, if there are any.
   void EndRowGroup();
-  // Ends the row group and frees its memory.
+  // Ends the row group, and frees the memory that would be kept for the next one.
   void Spill();
-  // Writes the footer, and returns the statistics of the rows as one struct.
+  // Ends the last row group and writes the footer. Returns the statistics of all rows, as those of one struct.
   ColumnStats Finish(const FooterMaker& make_entries = nullptr);
 
-  // What would end the file after its finished row groups. Writing may go on.
+  // The footer that would make a valid file of the row groups finished so far. Writing may go on afterwards.
   std::string Footer() const { return MakeParquetFooter(schema_, codec_, decimals_, row_groups_, {}); }
 
   size_t row_groups() const { return row_groups_.size(); }

@@ -8,12 +8,13 @@
 // Parquet's hybrid of run lengths and bit packing, for levels and dictionary indices.
 namespace lakefeed {
 
+// Appends one run: `count` repetitions of `value`.
 inline void AppendRun(Buffer& out, uint32_t value, size_t count, int bit_width) {
   out.PushVarint(count << 1);
   std::memcpy(out.Extend((bit_width + 7) / 8), &value, sizeof(value));
 }
 
-// Packs groups of eight; the last is padded with zeros. `bit_width` is at most 24.
+// Appends values bit-packed in groups of eight; the last group is padded with zeros. `bit_width` is at most 24.
 template <typename T>
 void AppendPacked(Buffer& out, std::span<const T> values, int bit_width) {
   if (values.empty()) return;
@@ -39,6 +40,7 @@ void AppendPacked(Buffer& out, std::span<const T> values, int bit_width) {
   pack(last);
 }
 
+// Appends values as runs where they repeat for long enough, and bit-packed elsewhere.
 template <typename T>
 void AppendRle(Buffer& out, std::span<const T> values, int bit_width) {
   // A shorter run saves less than its two headers cost.

@@ -11,7 +11,7 @@ struct ArrowSchema;
 
 namespace lakefeed::duck {
 
-// All are opaque.
+// DuckDB's handles, which are all opaque.
 struct ArrowOptions;
 struct BindInfo;
 struct Chunk;
@@ -30,6 +30,7 @@ struct TableFunction;
 struct Value;
 struct Vector;
 
+// The layout of duckdb_result, which the caller allocates and only DuckDB reads.
 struct Result {
   uint64_t unused_counts[3];
   void* unused_pointers[2];
@@ -73,10 +74,11 @@ enum class TypeId : int {  // NOLINT(performance-enum-size): as in C
   kNull = 36,
 };
 
-// Loads the library when it is first called. Linked in, it would slow the start of every run without SQL.
+// The address of a function in DuckDB's library, which the first call loads. Linked in, the library would slow the
+// start of every run without SQL. Throws kConfig if it cannot be loaded.
 void* AddressOf(const char* function);
 
-// Is called like the function that it names. Thread-safe.
+// Stands for a function of DuckDB's, and is called like it. The address is looked up at the first call. Thread-safe.
 template <typename Signature>
 class Function {
  public:
@@ -245,6 +247,7 @@ inline Function<void*(FunctionInfo* info)> duckdb_function_get_local_init_data("
 inline Function<void(FunctionInfo* info, const char* message)> duckdb_function_set_error("duckdb_function_set_error");
 // NOLINTEND(readability-identifier-naming)
 
+// The deleter of Owned: frees each kind of handle with DuckDB's function for it.
 struct Destroy {
   void operator()(char* text) const { duckdb_free(text); }
   void operator()(ArrowOptions* options) const { duckdb_destroy_arrow_options(&options); }

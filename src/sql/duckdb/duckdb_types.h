@@ -5,22 +5,23 @@
 #include "format/batch.h"
 #include "sql/duckdb/duckdb_api.h"
 
-// Between our types and DuckDB's.
+// Conversions between lakefeed's types and DuckDB's.
 namespace lakefeed::duck {
 
 // The type as SQL sees it: names are unique in any case, and there are no fixed lengths, no JSON, and no zone
 // on nanoseconds, which are in UTC. Arrays need no change for it.
 Type ForSql(const Type& type);
-// These two take a type that ForSql gave.
+// DuckDB's type for a type that ForSql returned.
 Owned<LogicalType> ToDuckDb(const Type& type);
+// Exports a schema that ForSql returned through Arrow's C interface. The caller releases `out`.
 void ExportSchema(const Schema& schema, ArrowSchema& out);
 
-// Nothing for a type that we lack, such as an interval.
+// The type for one of DuckDB's. Returns nothing for a type that lakefeed lacks, such as an interval.
 std::optional<Type> FromDuckDb(LogicalType* type);
-// An array that DuckDB exported, as the type that FromDuckDb gave for it.
+// Converts an array that DuckDB exported to `type`, which FromDuckDb gave for it.
 Array Adopt(const Array& exported, const Type& type);
 
-// Throws kData if one of DuckDB's Arrow functions failed.
+// Takes ownership of what one of DuckDB's Arrow functions returned, and throws kData if it is a failure.
 void CheckConversion(ErrorData* error);
 
 }  // namespace lakefeed::duck

@@ -11,10 +11,10 @@
 
 namespace lakefeed::duck {
 
-// DuckDB turns the exception of a function that it calls into text; this keeps the original. Thread-safe.
+// Keeps the first exception thrown by a callback that DuckDB calls, since DuckDB passes on only its text. Thread-safe.
 class FirstFailure {
  public:
-  // Gives the message of what `work` threw, if anything.
+  // Runs `work`. If that throws, keeps the exception unless one is kept already, and returns its message.
   std::optional<std::string> Guard(const std::function<void()>& work) {
     const LogScope scope(logger_);
     try {
@@ -27,6 +27,7 @@ class FirstFailure {
     }
   }
 
+  // Throws the exception that is kept, if there is one, and forgets it.
   void Rethrow() {
     const std::scoped_lock lock(mutex_);
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));

@@ -30,7 +30,7 @@ Array FromStart(const Array& column, int64_t first, int64_t count) {
 
 struct ScanFunction::Scan {
   RelationScan relation;
-  std::vector<Index> outputs;  // for each of its columns
+  std::vector<Index> outputs;  // for each column that is read, its position in DuckDB's chunk
   Owned<ConvertedSchema> schema = {};
 };
 

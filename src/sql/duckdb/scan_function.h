@@ -9,12 +9,14 @@
 
 namespace lakefeed::duck {
 
-// The table function through which SQL reads relations. Its one argument is an index into `inputs`. Before a
-// relation's columns it has one that holds nothing: DuckDB asks for the first when it needs none, as for count(*).
+// The table function through which SQL reads relations. Its one argument is an index into `inputs`. Before a relation's
+// columns it has a stand-in column that holds nothing, because DuckDB asks for the first column when it needs none, as
+// for count(*).
 class ScanFunction {
  public:
   static constexpr const char* kName = "lakefeed_scan";
 
+  // The name of the stand-in column, chosen to differ from every column of `schema`.
   static std::string StandInName(const Schema& schema);
 
   struct Input {
@@ -22,7 +24,8 @@ class ScanFunction {
     Filter filter = {};  // for the scans that start from now on
   };
 
-  // Both it and `failure` must outlive all statements of the connection.
+  // Registers the function with a connection; a scan uses at most `threads` threads. This object and `failure` must
+  // outlive all statements of the connection.
   void Register(Connection* connection, int threads, FirstFailure& failure);
 
   std::vector<Input> inputs;

@@ -22,14 +22,16 @@ class ChunkExporter {
   std::shared_ptr<arrow::DataType> type_;
 };
 
-// A scalar function that takes a result's columns as its arguments, and so gets the rows on the threads that made
-// them. A streamed result would pass them all through one.
+// A scalar function that takes a result's columns as its arguments, and so gets the rows on the threads that made them.
+// A streamed result would pass them all through one thread.
 class SinkFunction {
  public:
   static constexpr const char* kName = "lakefeed_sink";
 
-  // Both it and `failure` must outlive all statements of the connection.
+  // Registers the function with a connection. This object and `failure` must outlive all statements of the connection.
   void Register(Connection* connection, FirstFailure& failure);
+  // Sets the columns of the next statement's rows, and the consumer that gets them, on several threads at once. Call
+  // only between statements.
   void Aim(Schema schema, BatchConsumer consumer);
 
  private:

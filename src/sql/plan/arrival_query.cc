@@ -78,7 +78,7 @@ void SortBySignificance(Trace& trace) {
   });
 }
 
-// Of an item of a SELECT list, in lower case. Empty for an expression that has no alias.
+// The result name of an item of a SELECT list, in lower case. Empty for an expression that has no alias.
 std::string ResultNameOf(const Json& item) {
   const bool is_column = item["alias"] == "" && item.contains("column_names");
   return FoldCase((is_column ? item["column_names"].back() : item["alias"]).get<std::string>());
@@ -100,7 +100,7 @@ class QueryTracer::Query {
   Query(QueryTracer& tracer, const Json& node, Scope scope)
       : tracer_(tracer), original_(node), node_(node), scope_(std::move(scope)) {}
 
-  // Replaces `node`, from which it was made, if it gives a trace.
+  // Traces the query. On success replaces `node`, from which this object was made, and returns the trace.
   std::optional<Trace> Rewrite(Json& node, Sorting sorting) {
     const Scope outer = scope_;
     TraceWithClause();
@@ -130,7 +130,7 @@ class QueryTracer::Query {
   Json Expressions(const Names& texts) const {
     return texts.empty() ? Json::array() : Parse("SELECT " + Join(texts, ", "))["select_list"];
   }
-  // `pattern` is a SELECT from kInner.
+  // Returns the query `pattern`, a SELECT from kInner, with `inner` in the place of kInner.
   Json Around(const std::string& pattern, Json inner) const {
     Json outer = Parse(pattern);
     outer["from_table"]["subquery"]["node"] = std::move(inner);
@@ -142,7 +142,7 @@ class QueryTracer::Query {
     return select;
   }
 
-  // Nothing if it does not bind, as a lateral subquery does not by itself.
+  // The columns of a query. Returns nothing if it does not bind, as a lateral subquery does not by itself.
   std::optional<SqlColumns> Describe(Json query, const Scope& scope) const {
     for (const Json& with : scope.with_clauses | std::views::reverse) {
       if (with["map"].empty()) continue;
@@ -157,7 +157,8 @@ class QueryTracer::Query {
     return Query(tracer_, node, scope_).Rewrite(node, Sorting::kNothing);
   }
 
-  // An expression that can be traced gets a twin, and becomes a view of that, so that both have the same rows.
+  // A common table expression that can be traced gets a twin, and becomes a view of that, so that both have the same
+  // rows.
   void TraceWithClause() {
     Json entries = std::exchange(node_["cte_map"]["map"], Json::array());
     scope_.with_clauses.push_back(node_["cte_map"]);
@@ -384,7 +385,7 @@ class QueryTracer::Query {
     return true;
   }
 
-  // False if the query would see them.
+  // Hides the inputs' arrival columns from the user's query. Returns false if it would still see them.
   bool HideArrivals() {
     std::vector<bool> takes_row;
     for (const Input& input : inputs_) takes_row.push_back(TakesRowOf(input));
@@ -447,7 +448,8 @@ class QueryTracer::Query {
     return trace;
   }
 
-  // Aggregates may hide in macros, so the binder is asked: beside one, a plain column is refused.
+  // Whether the SELECT aggregates its rows. Aggregates may hide in macros, so DuckDB's binder is asked: it refuses a
+  // plain column beside an aggregate.
   bool Groups(const Json& arrivals) const {
     if (!node_["group_sets"].empty() || node_["aggregate_handling"] != "STANDARD_HANDLING" ||
         !node_["having"].is_null())
@@ -518,7 +520,7 @@ class QueryTracer::Query {
   QueryTracer& tracer_;
   const Json original_;
   Json node_;       // less its WITH clause, which is the last of the scope's, and its modifiers
-  Json modifiers_;  // under that key
+  Json modifiers_;  // an object that holds the query's modifiers under the key "modifiers"
   Json plain_from_;
   Scope scope_;
   std::vector<Input> inputs_;  // they point into `node_`

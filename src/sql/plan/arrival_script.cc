@@ -25,7 +25,7 @@ bool StartsWith(const SqlStatement& statement, std::initializer_list<std::string
 
 bool IsSetting(const SqlStatement& statement) { return StartsWith(statement, {"set", "reset", "pragma"}); }
 
-// After it, a name may stand for a table of another schema.
+// Whether, after this statement, a name may stand for a table of another schema.
 bool ChangesSearchPath(const SqlStatement& statement) {
   return StartsWith(statement, {"use"}) ||
          (IsSetting(statement) && HasWord(statement.query, {"search_path", "schema"}));
@@ -59,7 +59,8 @@ void ArrivalScript::AddTable(const SqlName& name, Relation relation, size_t sour
     relation.schema.fields.push_back({column, {TypeKind::kInt64}});
     engine_.AddTable(twin.name, std::move(relation));
   } else {
-    // Of a table's stored rows, only this is known: the previous ones came before all new ones, and the present last.
+    // These rows have no arrivals of their own. All that is known is that those of `previous.` came before all new
+    // rows, and those of `snapshot.` come last.
     engine_.Execute(fmt::format("CREATE SCHEMA IF NOT EXISTS {}; CREATE VIEW {} AS SELECT *, {}::BIGINT AS {} FROM {}",
                                 twin.name.schema, Spell(twin.name), rows == Rows::kPrevious ? 1 : INT64_MAX, column,
                                 Spell(name)));
@@ -86,7 +87,7 @@ ArrivalScript::Query ArrivalScript::Prepare(const std::vector<SqlStatement>& sta
   return RankByLastOrder(query);
 }
 
-// For a query that cannot be rewritten. Rows that tie get one arrival.
+// Makes arrivals from the final ORDER BY of a query that cannot be rewritten. Rows that tie get the same arrival.
 ArrivalScript::Query ArrivalScript::RankByLastOrder(const std::string& query) {
   const std::string rows = tracer_.NewName();
   engine_.Execute(fmt::format("CREATE TEMP TABLE {} AS {}", rows, query));
@@ -167,7 +168,7 @@ bool ArrivalScript::ChangeTwin(const std::string& statement, size_t place_of_nam
   return true;
 }
 
-// The name no longer stands for its twin's rows, and the twins of views may have been made of those.
+// Drops the twin of `name`, which no longer has the same rows, and the twins of all views, which may read from it.
 void ArrivalScript::Forget(const std::string& name) {
   const auto drop = [&](const std::string& each) { return twins_.stored.erase({"", each}) + twins_.local.erase(each); };
   const bool had_twin = twins_.stored.contains({"", name}) || (twins_.local.contains(name) && twins_.local[name]);

@@ -9,28 +9,29 @@
 
 namespace lakefeed {
 
-// Makes the SQL of an upsert give each row's arrival (table/arrival.h) after its columns, so that it can run on all
-// threads. Rows whose arrival cannot be carried, as through a recursive query, have none, and the upsert then refuses
-// to choose between them.
+// Makes the SQL of an upsert give each row's arrival, its place in the order of the input (table/arrival.h), after its
+// columns, so that the SQL can run on all threads. Rows whose arrival cannot be carried, as through a recursive query,
+// have none, and the upsert then refuses to choose between them.
 class ArrivalScript {
  public:
   // Which rows of a source a name stands for.
   enum class Rows : uint8_t { kNew, kPrevious, kSnapshot };
 
+  // A query to run, and how many columns at the end of its result are arrivals.
   struct Query {
     std::string sql;
     size_t arrival_columns = 0;
   };
 
-  // `key` has the names of the target's key. `engine` must outlive it.
+  // `key` has the column names of the target's key. `engine` must outlive this object.
   ArrivalScript(SqlEngine& engine, const std::vector<std::string>& key) : engine_(engine), tracer_(engine, key) {}
 
-  // For a table that the engine has under this name.
+  // Makes a traced twin of a table that the engine already has under `name`. `source` is the index of its source.
   void AddTable(const SqlName& name, Relation relation, size_t source, Rows rows);
 
-  // Runs all statements but the last, and gives what to run in its place. `sorting` is kNothing unless the last has
-  // ORDER BY. Puts the engine on one thread if a result rests on the order of rows in a way that arrivals do not
-  // settle. Throws as SqlEngine::Run.
+  // Runs all statements but the last, and returns the query to run in place of the last. `sorting` must be kNothing
+  // unless that statement has ORDER BY. Puts the engine on one thread if a result depends on the order of rows in a way
+  // that arrivals do not decide. Throws SqlError.
   Query Prepare(const std::vector<SqlStatement>& statements, Sorting sorting);
 
  private:

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kOrderedAggregates[] = {"first",     "last",       "any_value",    "arbitrary", "list",
                                                    "array_agg", "string_agg", "group_concat", "listagg"};
-// DuckDB's own macros that call one of those, and take no ORDER BY.
+// DuckDB's own macros that call one of kOrderedAggregates, and take no ORDER BY.
 constexpr std::string_view kOrderedMacros[] = {"json_group_array", "json_group_object"};
 // Of rows that tie, these take the first that they meet.
 constexpr std::string_view kGreatestPickers[] = {"arg_max", "argmax", "max_by", "arg_max_null"};
@@ -29,7 +29,8 @@ bool IsOrderedAggregate(const Json& node) {
   return IsNameAmong(Member(node, "function_name"), kOrderedAggregates) && node["distinct"] == false;
 }
 
-// If so, a window's ORDER BY may grow by keys that break its ties, and no result changes but those that were open.
+// Whether a window function goes by the positions of rows. If so, its ORDER BY may grow by keys that break its ties,
+// and only results that were undefined change.
 bool CountsRows(const Json& window) {
   const auto is_in_rows = [&](const char* bound) { return window[bound].get<std::string>().ends_with("_ROWS"); };
   const bool has_frame = window["type"] == "WINDOW_AGGREGATE" || IsNameAmong(window["type"], kPickingWindows);

@@ -13,9 +13,10 @@ namespace lakefeed {
 // their own. Both are lists of expressions; they differ where the SELECT groups.
 void OrderFunctionsBy(Json& select, const Json& of_rows, const Json& of_results);
 
-// Whether a tree has such a part that gives no order at all.
+// Whether a statement's tree has a part that depends on the order of its input, and gives no order at all itself.
 bool RestsOnInputOrder(const Json& tree);
-// The same for a statement that has no tree, by its words. It may say so wrongly.
+// Whether a statement that has no tree may depend on the order of its input, going by its words. It may say true
+// wrongly.
 bool MayRestOnInputOrder(std::string_view statement);
 
 }  // namespace lakefeed

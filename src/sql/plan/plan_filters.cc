@@ -181,7 +181,7 @@ class PlanReader {
 }  // namespace
 
 std::vector<Filter> FiltersInPlan(std::string_view plan, const std::vector<Schema>& inputs, bool is_utc) {
-  // That function scans what the plan does not show.
+  // json_execute_serialized_sql runs scans that the plan does not show.
   if (plan.contains("json_execute_serialized_sql")) return std::vector<Filter>(inputs.size());
   try {
     return PlanReader(inputs, is_utc).Read(Json::parse(plan).at("plans"));

@@ -11,13 +11,15 @@
 // json_serialize_plan gives them. An obstacle is a phrase that follows "the SQL", or empty if there is none.
 namespace lakefeed::duck {
 
-// The plan is optimised, with joins left as they were written. `inputs` name those of ScanFunction.
+// The first obstacle to splitting the table `rows` among the steps of a plan, or empty. The plan must be optimised,
+// with joins left as they were written. `inputs` has the names of ScanFunction's inputs.
 std::string ObstacleInSteps(std::string_view plan, const std::vector<SqlName>& inputs, const SqlName& rows);
 
-// Goes by the text, since a plan has a constant for now().
+// The first call in `sql` that tasks might answer differently, such as now() or one of `unsteady_functions`, as an
+// obstacle; or empty. This goes by the text, since a plan has a constant in place of now().
 std::string ObstacleInCalls(const std::string& sql, const std::set<std::string>& unsteady_functions);
 
-// For a statement before the last.
+// The obstacle in a statement that comes before the last, or empty if it only makes a view, a macro or a setting.
 std::string ObstacleInPreamble(const std::string& statement);
 
 }  // namespace lakefeed::duck

@@ -12,7 +12,8 @@ namespace lakefeed {
 
 // Reading and building the syntax trees that SqlEngine::TreeOf gives.
 
-// The table that a node of a FROM clause names, in lower case, unless that is one of the common table `expressions`.
+// The table that a node of a FROM clause names, in lower case. Returns nothing if the node is no plain table, or names
+// one of the common table `expressions`.
 std::optional<SqlName> TableNamedBy(const Json& node, const std::set<std::string>& expressions);
 // The name by which a query knows a table of its FROM clause.
 std::string AliasOf(const Json& table);
@@ -23,10 +24,12 @@ bool AnyNode(const Json& tree, const std::function<bool(const Json&)>& test);
 // subqueries, and over the modifiers: DISTINCT, ORDER BY and LIMIT.
 void VisitExpressions(Json& select, const std::function<void(Json&)>& visit);
 
-// The modifier of a query whose type starts so, or null.
+// The first modifier of a query whose type starts with `type`, such as "ORDER" or "LIMIT"; or JSON null.
 const Json& ModifierOf(const Json& query, std::string_view type);
 
+// The node for a reference to a column.
 Json ColumnRef(const std::string& name);
+// The node for one key of an ORDER BY.
 Json OrderBy(Json expression, bool is_descending);
 
 }  // namespace lakefeed

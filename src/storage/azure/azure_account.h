@@ -15,12 +15,13 @@ struct AzureAccount {
   std::string key;
   std::string sas;  // a query, without its question mark
 
-  // The location comes first, then the options, then the usual variables. Secrets that are said to be for another
-  // account are not used. Throws kConfig.
+  // Works out the account from the location, then the options, then the usual environment variables. Secrets that are
+  // said to be for another account are not used. Throws kConfig if the settings are missing or malformed.
   static AzureAccount Find(const Location& place, const StorageOptions& options);
 };
 
-// For paths that other engines will read: they need an Azure location to name its account. Others stay as they are.
+// Respells an Azure location so that it names its account, as other engines need in the paths that they read. Any other
+// location, or one whose account is unknown, is returned as it is.
 Location WithAzureAccount(const Location& place, const StorageOptions& options);
 
 }  // namespace lakefeed

@@ -20,7 +20,8 @@ std::string AccessToken(const TokenCredential& identity) {
       .Token;
 }
 
-// All stores share it, so that a token is fetched once. A failure counts as lasting until one has been had.
+// All stores share one identity, so that a token is fetched once. Until a first token has come, a failure counts as
+// permanent.
 std::shared_ptr<TokenCredential> DefaultIdentity(const std::string& account) {
   static std::mutex mutex;
   static auto& identity = *new std::shared_ptr<TokenCredential>;
@@ -56,7 +57,7 @@ bool IsFolder(const Azure::Storage::Metadata& metadata) {
 
 ObjectInfo InfoOf(std::string key, int64_t size, const Azure::DateTime& created, const Azure::DateTime& modified,
                   const Azure::ETag& etag, const blobs::Models::BlobHttpHeaders& headers) {
-  // A listing gives it without the quotes of a header.
+  // A listing gives the ETag without the quotes that a header has.
   std::string version = etag.HasValue() ? etag.ToString() : "";
   std::erase(version, '"');
   const auto in_ms = [](const Azure::DateTime& time) {

@@ -120,7 +120,7 @@ class AzureStore final : public ObjectStore {
     ObjectInfo object_;
   };
 
-  // Visits all blobs that the server lists, folders apart.
+  // Visits all blobs that the server lists, except those that stand for folders.
   void Scan(const ListOptions& options, const std::function<void(ObjectInfo)>& visit) {
     blobs::ListBlobsOptions request;
     if (const std::string prefix = container_.NameOf(options.folder); !prefix.empty()) request.Prefix = prefix;

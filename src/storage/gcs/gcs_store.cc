@@ -116,7 +116,8 @@ TokenSource FindTokens(const StorageOptions& options) {
   if (options.lent_credentials) return [lend = options.lent_credentials] { return lend().session_token; };
   if (options.anonymous || (options.credentials_file.empty() && options.endpoint.empty() && !Emulator().empty()))
     return [] { return std::string(); };
-  // All stores share them, so that a token is fetched once. A failure counts as lasting until one has been had.
+  // All stores share the credentials, so that a token is fetched once. Until a first token has come, a failure counts
+  // as permanent.
   static std::mutex mutex;
   static auto& found = *new std::map<std::string, std::shared_ptr<cloud::oauth2_internal::Credentials>>;
   const std::scoped_lock lock(mutex);
@@ -336,7 +337,7 @@ class GcsStore final : public ObjectStore, PartUploads {
     if (is_made()) AbortUpload(upload);
   }
 
-  // The keys to compose, or none if one is gone.
+  // The keys of the pieces to compose. It is empty if a piece is gone, or their sizes do not add up to `size`.
   std::vector<std::string> SourcesOf(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) {
     std::vector<std::string> sources;
     for (const std::string& tag : tags)
@@ -350,7 +351,8 @@ class GcsStore final : public ObjectStore, PartUploads {
     return size == 0 ? sources : std::vector<std::string>();
   }
 
-  // Composes in tiers. The last source stays a source of the last request.
+  // Composes in tiers, since one request takes only kComposedMax sources. The last source, kBegun, is kept for the
+  // final request, so that an abort still makes that fail.
   Answer<gcs::ObjectMetadata> ComposeAll(const OpenUpload& upload, std::vector<std::string> sources, int64_t replaced) {
     while (sources.size() > kComposedMax) {
       const std::span parts(sources.data(), sources.size() - 1);
@@ -382,7 +384,7 @@ class GcsStore final : public ObjectStore, PartUploads {
     });
   }
 
-  // Their sizes, by key.
+  // The sizes of the objects in an upload's hidden folder, by key.
   std::map<std::string, int64_t> PiecesOf(const OpenUpload& upload) {
     std::map<std::string, int64_t> pieces;
     Scan({.folder = upload.id + "/"}, "", [&](const ObjectInfo& piece) { pieces[piece.key] = piece.size; });

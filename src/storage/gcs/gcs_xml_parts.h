@@ -12,7 +12,7 @@ namespace lakefeed {
 // The multipart uploads of Cloud Storage's XML API, which Google's library does not speak.
 class GcsXmlParts final : public PartUploads {
  public:
-  // `headers` gives those that authorise a request.
+  // `headers` returns the headers that authorise a request. `store` and `runtime` must outlive this object.
   GcsXmlParts(ObjectStore& store, std::string endpoint, std::function<std::vector<std::string>()> headers,
               const Runtime& runtime)
       : store_(store), endpoint_(std::move(endpoint)), headers_(std::move(headers)), runtime_(runtime) {}

@@ -13,7 +13,8 @@ namespace {
 
 using namespace local;
 
-// A link to the one joined file that becomes the object. Whoever finds it finishes that, so an upload completes once.
+// The name of a symbolic link to the joined file that is to become the object. A process that finds the link finishes
+// that file instead of joining its own, so an upload completes only once.
 constexpr std::string_view kChosen = "chosen";
 
 std::string PartPath(const std::string& folder, int number, std::string_view tag) {
@@ -82,7 +83,7 @@ void LocalParts::Complete(const OpenUpload& upload, const std::vector<std::strin
   if (const auto object = store_.Stat(upload.key); !object || object->size != size) throw UploadGone(path);
 }
 
-// Chooses nothing if the upload or a part is gone.
+// Joins the parts into one file, and links kChosen to it. Makes no link if the upload or a part is gone.
 void LocalParts::Join(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) {
   const std::string path = store_.Describe(upload.key);
   const std::string folder = store_.Describe(upload.id);

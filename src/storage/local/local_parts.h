@@ -7,8 +7,8 @@
 
 namespace lakefeed {
 
-// An upload is a hidden folder with a file for each sending of a part. They are joined into a new file, so a process
-// that is still sending can never alter the object.
+// The part uploads of a local store. An upload is a hidden folder with a file for each sending of a part. Complete
+// joins those into a new file, so a process that is still sending can never alter the object.
 class LocalParts final : public PartUploads {
  public:
   // `make_folder` makes a folder and its parents, durably.
@@ -20,7 +20,7 @@ class LocalParts final : public PartUploads {
   std::string PutPart(const OpenUpload& upload, int number, std::string_view bytes) override;
   void Complete(const OpenUpload& upload, const std::vector<std::string>& tags, int64_t size) override;
 
-  // Removes an upload's hidden folder or file, at once for all who use it.
+  // Removes an upload's hidden folder or file. It is renamed away first, so it vanishes at once for every process.
   void Remove(const OpenUpload& upload);
 
  private:

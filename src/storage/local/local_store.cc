@@ -99,7 +99,7 @@ class LocalUpload final : public Upload {
     SyncFolder(FolderOf(path_));
   }
 
-  // False if `from` is shorter.
+  // Copies the first `bytes` of `from` into the upload. Returns false if `from` is shorter.
   bool FillFrom(const File& from, int64_t bytes) {
     Write({}, false);
     const File file(hidden_path_, O_WRONLY);

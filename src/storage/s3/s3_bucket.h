@@ -25,12 +25,15 @@ using Aws::S3::S3Error;
 int StatusOf(const S3Error& error);
 // Whether the store no longer has an upload, or one of its parts.
 bool IsGone(const S3Error& error);
+// Whether a request that failed with this error may succeed if it is sent again.
 bool IsTransient(const S3Error& error);
+// Whether the error is a 404 for anything but a missing bucket.
 bool IsMissingKey(const S3Error& error);
 // The transient failure that stands for a reply which claims success and does not prove it.
 S3Error Unproven();
 
-// The SDK takes any 200 for success, so a result must hold what only S3 can have put there.
+// Whether a result proves that its request succeeded. The SDK takes any 200 for success, so a result must hold
+// something that only S3 can have put there.
 inline bool Proves(const model::ListObjectsV2Result& page) { return !page.GetName().empty(); }
 inline bool Proves(const model::ListMultipartUploadsResult& page) { return !page.GetBucket().empty(); }
 inline bool Proves(const model::ListPartsResult& page) { return !page.GetUploadId().empty(); }
@@ -40,7 +43,7 @@ inline bool Proves(const model::UploadPartCopyResult& copy) { return !copy.GetCo
 template <typename Result>
 bool Proves(const Result& result) {
   if constexpr (requires { result.GetETag(); }) return !result.GetETag().empty();
-  return true;  // Remove judges it
+  return true;  // a reply with no ETag is checked by Bucket::Remove
 }
 
 // Turns a success that is not proven into a failure.
@@ -49,14 +52,15 @@ Outcome Judged(Outcome outcome) {
   return outcome.IsSuccess() && !Proves(outcome.GetResult()) ? Outcome(Unproven()) : std::move(outcome);
 }
 
-// A gateway's own 404 does not say that the key is missing. Only a reply to HEAD has no body to tell them apart.
+// Turns an unproven reply to GET into a transient failure. That includes a 404 that names no error, which may be a
+// gateway's own and then does not say that the key is missing. A reply to HEAD has no body to tell them apart.
 model::GetObjectOutcome Judged(model::GetObjectOutcome outcome);
 
 // An ETag without its quotes.
 std::string Bare(std::string tag);
 ObjectInfo InfoOf(std::string key, int64_t size, const Aws::Utils::DateTime& modified, const std::string& tag);
 
-// The SDK reads and writes the caller's memory through this, without a copy.
+// A stream through which the SDK reads or writes the caller's memory without a copy. The memory must outlive it.
 class MemoryStream final : public Aws::IOStream {
  public:
   MemoryStream(const char* data, size_t size)
@@ -66,6 +70,7 @@ class MemoryStream final : public Aws::IOStream {
   Aws::Utils::Stream::PreallocatedStreamBuf bytes_;
 };
 
+// Makes `bytes` the body of a request, without a copy. They must outlive the request.
 template <typename Request>
 void SetBody(Request& request, std::string_view bytes) {
   request.SetBody(std::make_shared<MemoryStream>(bytes.data(), bytes.size()));
@@ -77,7 +82,7 @@ void SetBody(Request& request, std::string_view bytes) {
 // Errors. Thread-safe.
 class Bucket {
  public:
-  // `runtime` must outlive it. Throws kConfig if there are no credentials.
+  // `runtime` must outlive the bucket. Throws kConfig if there are no credentials.
   Bucket(Location root, StorageOptions options, const Runtime& runtime);
 
   const Location& root() const { return root_; }
@@ -86,13 +91,16 @@ class Bucket {
   const StorageOptions& options() const { return options_; }
   Aws::S3::S3Client& client() const { return *client_; }
   std::string Describe(std::string_view key) const { return root_.Child(key).ToString(); }
-  // A directory bucket's listings start at no name and have no order, and its tags are no checksums.
+  // Whether this is a directory bucket (S3 Express). Its listings have no order and cannot start at a name, and its
+  // ETags are not checksums.
   bool is_directory_bucket() const { return root_.bucket().ends_with("--x-s3"); }
-  // A tag as this store takes it in If-Match.
+  // Spells an ETag as this store takes it in If-Match: with or without quotes.
   std::string AsCondition(const std::string& tag) const { return takes_bare_tags_ ? Bare(tag) : tag; }
 
+  // Describes the object at `key`, or returns nothing if there is none.
   std::optional<ObjectInfo> Stat(std::string_view key) const;
 
+  // A request that names this bucket, and accepts its charges if `requester_pays` is set.
   template <typename Request>
   Request NewRequest() const {
     Request request;
@@ -101,6 +109,7 @@ class Bucket {
     return request;
   }
 
+  // A request that names the object at `key`, with the customer's encryption key (SSE-C) if there is one.
   template <typename Request>
   Request NewRequest(std::string_view key) const {
     auto request = NewRequest<Request>();
@@ -116,8 +125,8 @@ class Bucket {
     return request;
   }
 
-  // Content-MD5 is the one checksum that all of S3's look-alikes verify, and Object Lock asks for one. Directory
-  // buckets take only the newer ones.
+  // Adds the checksum of `bytes` to a request. Content-MD5 is the one checksum that all S3-compatible stores verify,
+  // and Object Lock asks for one. Directory buckets take only the newer kinds, so they get a CRC-32.
   template <typename Request>
   void SetChecksum(Request& request, std::string_view bytes) const {
     if (!is_directory_bucket()) return request.SetContentMD5(Base64Encode(std::string_view(Md5::Of(bytes))));
@@ -125,6 +134,7 @@ class Bucket {
     request.SetAdditionalCustomHeaderValue("x-amz-checksum-crc32", Base64Encode(std::string_view(crc)));
   }
 
+  // Adds the server-side encryption that the options ask for, if any, to a request that creates an object.
   template <typename Request>
   void SetEncryption(Request& request) const {
     if (options_.sse.empty() && options_.kms_key_id.empty()) return;
@@ -133,7 +143,7 @@ class Bucket {
     if (!options_.kms_key_id.empty()) request.SetSSEKMSKeyId(options_.kms_key_id);
   }
 
-  // Sends a request until it succeeds, fails for good, or has had its retries.
+  // Sends a request until it succeeds, fails for good, or has had its retries. Any success that the SDK reports counts.
   template <typename Send>
   std::invoke_result_t<Send> Persist(const Send& send) const {
     for (Retries retries(runtime_);;) {
@@ -142,7 +152,7 @@ class Bucket {
     }
   }
 
-  // As Persist, but also sends it again until a reply proves success.
+  // Sends a request until a reply proves success, it fails for good, or it has had its retries.
   template <typename Send>
   std::invoke_result_t<Send> Retry(const Send& send) const {
     return Persist([&] { return Judged(send()); });
@@ -155,8 +165,9 @@ class Bucket {
     return outcome.GetResultWithOwnership();
   }
 
-  // Sends a request that holds only for one version, whose tag `send` takes. Ceph refuses a tag in quotes, and R2 one
-  // without, so a refusal counts only if the object has indeed changed.
+  // Sends a request, with retries, that applies only to the listed version of `object`. `send` takes the ETag for its
+  // condition. Ceph refuses an ETag in quotes, and R2 one without, so if the object is refused although it has not
+  // changed, the other spelling is tried and remembered. Throws kConfig if the store refuses both.
   template <typename Send>
   std::invoke_result_t<Send, std::string> IfStill(const ObjectInfo& object, const Send& send) {
     const auto is_refused = [&](const auto& outcome) {
@@ -178,7 +189,8 @@ class Bucket {
                 Describe(object.key));
   }
 
-  // Sends a request whose reply has no body. Unless the store has given that an id, `is_done` must show the success.
+  // Sends a deletion or an abort, with retries. Its reply has no body, so it proves success only by its request id;
+  // without one, `is_done` must confirm the success.
   template <typename Send>
   std::invoke_result_t<Send> Remove(const Send& send, const std::function<bool()>& is_done) const {
     return Retry([&]() -> std::invoke_result_t<Send> {
@@ -188,7 +200,8 @@ class Bucket {
     });
   }
 
-  // Throws kUnavailable if the failure is transient, and otherwise kConfig.
+  // Throws a request's failure: kUnavailable if it is transient or the upload is gone, ObjectArchived for an archived
+  // object, and otherwise kConfig, which may be CredentialsLapsed.
   [[noreturn]] void Fail(std::string_view action, std::string_view key, const S3Error& error) const;
 
  private:
@@ -197,7 +210,7 @@ class Bucket {
   const StorageOptions options_;
   const Runtime& runtime_;
   const std::shared_ptr<Aws::S3::S3Client> client_;
-  std::atomic<bool> takes_bare_tags_ = false;  // and no quoted ones, in If-Match
+  std::atomic<bool> takes_bare_tags_ = false;  // the store takes ETags in If-Match only without quotes
 };
 
 }  // namespace lakefeed::s3

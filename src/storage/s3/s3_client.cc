@@ -45,7 +45,7 @@ Provider AssumeRole(const std::string& role, const std::string& external_id, con
   auto provider = std::make_shared<Aws::Auth::STSAssumeRoleCredentialsProvider>(
       role, "lakefeed", external_id, Aws::Auth::DEFAULT_CREDS_LOAD_FREQ_SECONDS, sts);
   if (!provider->GetAWSCredentials().IsEmpty()) return provider;
-  // The provider keeps the cause to itself.
+  // The provider does not say why it failed, so the request is sent again to find the cause.
   auto request = Aws::STS::Model::AssumeRoleRequest().WithRoleArn(role).WithRoleSessionName("lakefeed");
   if (!external_id.empty()) request.SetExternalId(external_id);
   const auto outcome = sts->AssumeRole(request);
