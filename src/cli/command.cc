@@ -13,7 +13,7 @@ namespace lakefeed::cli {
 namespace {
 
 constexpr int64_t kMemoryMin = 64 * kMiB;
-// As much as each thread adds to the usual budget.
+// The memory that a thread needs: as much as each adds to the default budget.
 constexpr int64_t kThreadMemoryMin = 128 * kMiB;
 
 }  // namespace
@@ -101,7 +101,7 @@ void ResourceArguments::ApplyTo(Runtime& runtime) const {
       throw Error(ErrorKind::kConfig, "--memory takes a size of at least 64MiB, with its unit");
   }
   if (!limits.memory_bytes) return;
-  // The rest is for the program itself, for what the allocator holds back, and for pages on their way to disk.
+  // The other half is for the program itself, for what the allocator holds back, and for pages on their way to disk.
   const int64_t room = *limits.memory_bytes / 2;
   if (room < kMemoryMin) {
     throw Error(ErrorKind::kConfig, "the control group allows {} of memory; raise that limit to at least {}",

@@ -22,26 +22,29 @@ struct AccessArguments {
   std::vector<std::string> map_paths;
   std::string table_format;
 
+  // Sets the --storage keys in `options`.
   void ApplyStorage(StorageOptions& options) const;
-  // For an argument that may also be a pipeline file.
+  // Whether an argument that may name either a table or a pipeline file names a table.
   bool IsTable(const std::string& argument) const;
-  // Adds all these to an address. Unless `table` is empty it also gives the place: with a catalog, a name such as
+  // Adds these arguments to an address. Unless `table` is empty, also sets the place: with a catalog, a name such as
   // ns.orders is one of its tables, and anything with a slash is a path.
   void Resolve(const std::string& table, TableAddress& address) const;
 };
 
+// The --threads and --memory flags.
 struct ResourceArguments {
   std::optional<int> threads;
   std::optional<std::string> memory;
 
-  // Both are kept within what the process's control groups allow.
+  // Sets the runtime's threads and memory. The memory, and the default number of threads, are kept within what the
+  // process's control groups allow.
   void ApplyTo(Runtime& runtime) const;
 };
 
 // A pipeline, given by a file or by flags.
 struct PipelineArguments {
   std::string file;
-  bool is_on_stdin = false;  // the text of that file
+  bool is_on_stdin = false;  // the text of `file` comes from standard input
   std::string from;
   std::string to;
   std::optional<std::string> name;
@@ -58,6 +61,7 @@ struct PipelineArguments {
   AccessArguments access;
   bool json = false;
 
+  // Reads the file, if any, applies the flags over it, and calls Complete. Throws kConfig.
   PipelineConfig Load() const;
 };
 
@@ -69,16 +73,16 @@ struct RunArguments {
   ResourceArguments resources;
 };
 
-// Of plan, work and commit, and of those steps of a relocation.
+// The arguments of `plan`, `work` and `commit`, and of those steps of a relocation.
 struct StepArguments {
-  std::vector<std::string> files;  // of lines
+  std::vector<std::string> files;  // files whose lines are tasks, or a plan and its results
   int64_t workers = 1;
   std::optional<std::string> task_bytes;
   std::optional<int64_t> task;
   ResourceArguments resources;
 
   TaskSizing Sizing() const;
-  // Prints a result for each task, with the body that `work` gives.
+  // Runs `work` on each task in `files`, or only on `task`, and prints a result line with the body that it returns.
   void WorkOnTasks(const std::function<std::string(const Task&)>& work) const;
 };
 
@@ -117,7 +121,7 @@ struct RelocateArguments {
   bool data_only = false;
   bool skip_missing_history = false;
   bool yes = false;
-  std::string step;  // empty for all
+  std::string step;  // plan, work or commit; empty for the whole relocation
   StepArguments steps;
   bool dry_run = false;
   bool json = false;
@@ -132,7 +136,7 @@ struct VerifyArguments {
 };
 
 int Run(const PipelineArguments& pipeline, const RunArguments& arguments, Runtime& runtime);
-// Runs a pipeline that is complete.
+// Runs a pipeline on whose configuration Complete has been called.
 int Run(const PipelineConfig& config, const RunArguments& arguments, bool json, Runtime& runtime);
 int Plan(const PipelineArguments& pipeline, const StepArguments& arguments, Runtime& runtime);
 int Work(const PipelineArguments& pipeline, const StepArguments& arguments, Runtime& runtime);
@@ -140,37 +144,39 @@ int Commit(const PipelineArguments& pipeline, const StepArguments& arguments, Ru
 int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime);
 int Init(const PipelineArguments& pipeline, const Runtime& runtime);
 int Validate(const PipelineArguments& pipeline, bool offline, const Runtime& runtime);
-// `pipeline.file` may also be a target.
+// Shows a pipeline's progress. `pipeline.file` may also name a target, to show its pipelines.
 int Status(const PipelineArguments& pipeline, const Runtime& runtime);
 int Reset(const PipelineArguments& pipeline, const ResetRequest& request, bool yes, const Runtime& runtime);
-// Of `pipeline`, it takes only `json` and the storage keys.
+// Runs a Hudi Streamer job. Of `pipeline`, only `json` and the storage keys are used.
 int Streamer(compat::StreamerArguments job, const PipelineArguments& pipeline, RunArguments run, Runtime& runtime);
-// Of `pipeline`, it takes only `file` and `json`; its storage keys are for the checkpoint.
+// Imports an Arroyo checkpoint. Of `pipeline`, only `file`, `json` and the storage keys are used, and those keys are
+// for the checkpoint.
 int ImportArroyo(const arroyo::ImportRequest& request, const PipelineArguments& pipeline, const Runtime& runtime);
 int Query(const QueryArguments& arguments, Runtime& runtime);
 int Maintain(const MaintainArguments& arguments, Runtime& runtime);
 int Relocate(const RelocateArguments& arguments, Runtime& runtime);
 int Verify(const VerifyArguments& arguments, Runtime& runtime);
+// Prints the JSON Schema of pipeline files.
 int PrintSchema();
 
-// KEY=VALUE. Throws kConfig, with `usage`, if there is no equals sign.
+// Splits KEY=VALUE. Throws kConfig, with `usage` as the message, if there is no equals sign.
 std::pair<std::string, std::string> SplitSetting(const std::string& setting, std::string_view usage);
 
 std::string DescribeBacklog(const Backlog& backlog);
-// The same members stand in results, in the log and at /status.
+// The JSON members for a backlog, a tally and a commit. Results, the log and /status all use these.
 Json BacklogFields(const Backlog& backlog);
 Json TallyFields(const Tally& tally);
 Json CommitFields(const CommitNotice& commit);
 
-// A line of results, on standard output.
+// Prints a line of results on standard output, and ignores a failure to write.
 void Print(const std::string& line);
 void PrintJson(const Json& object);
-// For a line that another step needs. Throws kUnavailable if it cannot be written.
+// Prints a line that another program needs in full. Throws kUnavailable if it cannot be written.
 void PrintWhole(const std::string& line);
 void PrintPlan(const TaskPlan& plan);
 void PrintSummary(const Tally& total, int64_t duration_ms, bool json);
 
-// Runs one of the steps, which a signal stops with kUnavailable.
+// Handles signals, and runs the plan, work or commit step. Throws kUnavailable if a signal stops it.
 int RunStep(Runtime& runtime, const std::function<void()>& step);
 
 }  // namespace lakefeed::cli

@@ -19,7 +19,7 @@ struct CommandHelp {
   std::vector<Flag> flags = {};
 };
 
-// For bash, zsh or fish. Values and other arguments are completed as paths.
+// The completion script for bash, zsh or fish. Values and other arguments are completed as paths.
 std::string CompletionScript(std::string_view shell, const std::vector<CommandHelp>& commands);
 
 }  // namespace lakefeed::cli

@@ -83,7 +83,7 @@ std::string StorageLines(const PipelineArguments& pipeline, const Location& path
   return lines;
 }
 
-// Secrets are left to variables.
+// The YAML lines that say where a table is. Secrets are left to variables.
 std::string PlaceLines(const PipelineArguments& pipeline, const TableAddress& target, std::string_view indent) {
   if (!target.has_catalog()) return fmt::format("{}path: {}\n", indent, Yaml(target.path.ToString()));
   const std::string& uri = target.catalog.uri;
@@ -100,7 +100,7 @@ std::string PlaceLines(const PipelineArguments& pipeline, const TableAddress& ta
   return lines;
 }
 
-// The one that was asked for, or else the one that the target has.
+// The target's format: the one that was asked for, or else the one that the target has.
 std::string FormatOf(const PipelineConfig& config, const Runtime& runtime) {
   const TargetConfig& target = config.target;
   if (!target.format.empty()) return target.format;

@@ -367,7 +367,7 @@ int Guarded(int argc, char** argv, Runtime& runtime) {
   } catch (const std::bad_alloc&) {
     return Fail(ErrorKind::kUnavailable, "out of memory; lower --memory or --threads");
   } catch (const std::exception& error) {
-    // As from a thread that could not be started.
+    // A lack of resources, such as a thread that could not be started, is not a bug.
     const auto* const refusal = dynamic_cast<const std::system_error*>(&error);
     if (TellsOfShortage(error.what()) ||
         (refusal != nullptr && refusal->code() == std::errc::resource_unavailable_try_again))

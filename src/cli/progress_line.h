@@ -7,10 +7,12 @@
 
 namespace lakefeed::cli {
 
-// Redraws a line on the terminal for as long as it lives; without a terminal, logs it now and then.
+// Redraws a line of progress on the terminal for as long as this object lives. Without a terminal, logs the line now
+// and then.
 class ProgressLine {
  public:
-  // `describe` gets the speed at which `bytes` has lately grown, and is called from another thread.
+  // `describe` makes the line from the speed at which `bytes` has lately grown, and is called from another thread.
+  // `bytes` must outlive this object.
   ProgressLine(const std::atomic<int64_t>& bytes, std::function<std::string(int64_t bytes_per_second)> describe);
 
  private:

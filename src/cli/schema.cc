@@ -6,7 +6,7 @@ int PrintSchema() {
   static constexpr unsigned char kSchema[] = {
 #embed "../../docs/pipeline.schema.json"
   };
-  PrintWhole({std::begin(kSchema), std::end(kSchema) - 1});  // less its line break
+  PrintWhole({std::begin(kSchema), std::end(kSchema) - 1});  // without its last line break
   return 0;
 }
 

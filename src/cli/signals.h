@@ -4,11 +4,13 @@
 
 namespace lakefeed::cli {
 
-// The first SIGINT or SIGTERM sets `stop_requested`, and the process ends within 30 seconds even if a
-// request hangs. A second ends it at once. Either is safe: progress changes only by a commit.
+// Installs signal handlers. The first SIGINT or SIGTERM sets `stop_requested`, and the process ends within 30 seconds
+// even if a request hangs. A second signal ends the process at once. Either is safe, since progress changes only by a
+// commit.
 void HandleSignals(std::atomic<bool>& stop_requested);
 
-// If LAKEFEED_PARENT holds the id of the process that started this one, has the end of that be a SIGTERM here.
+// If LAKEFEED_PARENT holds the id of the process that started this one, arranges for this one to get SIGTERM when that
+// ends.
 void FollowParent();
 
 }  // namespace lakefeed::cli

@@ -56,7 +56,7 @@ void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
 
 int Status(const PipelineArguments& pipeline, const Runtime& runtime) {
   const auto print = pipeline.json ? PrintAsJson : PrintAsText;
-  SetLogLevel(LogLevel::kError);  // what a run would warn of is not the question
+  SetLogLevel(LogLevel::kError);  // the warnings that a run would give do not belong in a status
   if (pipeline.is_on_stdin || !pipeline.access.IsTable(pipeline.file)) {
     const PipelineConfig config = pipeline.Load();
     print(config, ReadStatus(config, true, runtime));

@@ -1,4 +1,4 @@
-// plan, work and commit.
+// The commands `plan`, `work` and `commit`.
 
 #include "base/json.h"
 #include "base/log.h"

@@ -9,7 +9,7 @@
 namespace lakefeed {
 namespace {
 
-// With less memory than this for each pipeline, they take turns.
+// Pipelines take turns if each would get less memory than this.
 constexpr int64_t kStepMemoryMin = 128 * kMiB;
 // Request threads come and go, and leave free pages in ever more of the allocator's arenas.
 constexpr int64_t kHeapTrimIntervalMs = 5 * kSecondMs;
@@ -27,7 +27,7 @@ Pipeline& Supervisor::Add(PipelineConfig config, RunOptions options, const Runti
 void Supervisor::Run() {
   Executor::Run(static_cast<int>(pipelines_.size()), [this](int index) {
     Pipeline& pipeline = pipelines_[index];
-    // The lines of a pipeline that runs alone need no mark.
+    // The log lines of a pipeline that runs alone need no name.
     Logger logger(pipelines_.size() > 1 ? pipeline.config().name : "");
     const LogScope scope(logger);
     Drive(pipeline);

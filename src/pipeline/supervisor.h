@@ -17,8 +17,8 @@ class Supervisor {
   // `runtime` gives the threads and the memory to share, the clock to wait on, and the flag that stops all pipelines.
   explicit Supervisor(const Runtime& runtime);
 
-  // Adds a pipeline before Run. It lives as long as the supervisor. `runtime` may give it other stores than the
-  // supervisor's, and must share the supervisor's stop flag.
+  // Adds a pipeline, which lives as long as the supervisor. Call it before Run. `runtime` may give the pipeline other
+  // stores than the supervisor's, and must share the supervisor's stop flag.
   Pipeline& Add(PipelineConfig config, RunOptions options, const Runtime& runtime);
   Pipeline& Add(PipelineConfig config, RunOptions options) {
     return Add(std::move(config), std::move(options), runtime_);

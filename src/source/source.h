@@ -13,35 +13,37 @@
 
 namespace lakefeed {
 
+// How long a source looks for input, and whether it may change anything.
 enum class SourceMode : uint8_t {
   kFollow,   // looks for new input for as long as it runs
   kDrain,    // looks once, and waits only for what it found to settle
   kPreview,  // drains, and changes nothing
 };
 
-// What a pipeline needs of a source.
+// How a pipeline uses a source, as far as the source must know.
 struct SourceUse {
   bool has_sql = false;
-  bool reads_whole = false;           // through `snapshot.` or `previous.`
-  bool is_lookup = false;             // it has no new rows; each batch takes all that it has then
-  bool starts_batches = true;         // a lookup does, by changing, only if all sources are lookups
-  bool names_files = false;           // the columns `_file` and `_file_modified`
-  bool names_rescued = false;         // so kRescuedColumn must always be there
-  bool may_rescue = true;             // else a value that would be rescued makes a bad record
-  bool is_reloaded = false;           // any change has all of it read again
-  bool is_mirrored = false;           // the target applies its updates and deletes
+  bool reads_whole = false;           // the SQL reads all its rows, through `snapshot.` or `previous.`
+  bool is_lookup = false;             // the source has no new rows; each batch takes all that it has then
+  bool starts_batches = true;         // a change starts a batch; true of a lookup only if all sources are lookups
+  bool names_files = false;           // the pipeline names the column `_file` or `_file_modified`
+  bool names_rescued = false;         // the pipeline names kRescuedColumn, so that must always be there
+  bool may_rescue = true;             // if false, a value that would be rescued makes a bad record
+  bool is_reloaded = false;           // after any change, the whole source is read again
+  bool is_mirrored = false;           // the target applies the source's updates and deletes
   bool is_ordered = false;            // of two rows with one key, the later wins
-  std::vector<std::string> key = {};  // a record without these is bad
+  std::vector<std::string> key = {};  // a record that lacks any of these columns is bad
 };
 
-// A source's columns cannot be found out now. Its cursor is as it was.
+// Thrown if a source's columns cannot be found out now. The source's cursor is unchanged.
 class SchemaFailure : public Error {
  public:
   explicit SchemaFailure(const Error& cause) : Error(cause) {}
 };
-// Runs `work`, and throws its errors as that.
+// Runs `work`, and rethrows any Error from it, except a bug, as a SchemaFailure.
 void ResolvingSchema(const std::function<void()>& work);
 
+// Bounds on the input of one batch.
 struct BatchLimits {
   int64_t bytes_max = 0;  // of input
   int64_t files_max = 0;
@@ -50,18 +52,19 @@ struct BatchLimits {
 // The input that a source knows of and has not yet given to a committed batch.
 struct Backlog {
   static constexpr const char* kFile = "file";
-  static constexpr const char* kCommit = "commit";  // of a table, whose files may not be counted
+  static constexpr const char* kCommit = "commit";  // a commit of a source table, whose files may be left uncounted
 
   std::map<std::string, int64_t> counts = {};  // in the source's own units, each named in the singular
   int64_t bytes = 0;
   std::optional<int64_t> oldest_ms = {};  // when the oldest input came, if the source knows; a sum has none
-  int64_t pause_ms = 0;                   // the least time to leave before the next look, if looking is costly
+  int64_t pause_ms = 0;                   // the least time to wait before the next look, if looking is costly
 
   int64_t count(const std::string& unit) const { return counts.contains(unit) ? counts.at(unit) : 0; }
   bool empty() const;
   void Add(const Backlog& other);
 };
 
+// How up to date the answer of Source::backlog must be.
 enum class Freshness : uint8_t {
   kAsLastSeen,  // costs nothing
   kMeasured,    // looks at the input now, and changes nothing
@@ -74,13 +77,15 @@ struct Split {
   std::string spec;
 };
 
+// The outcome of reading one split.
 struct SplitReport {
   int64_t rows = 0;
   int64_t bytes = 0;
   int64_t bad_records = 0;
   int64_t rescued_rows = 0;
-  std::string reach;  // how far it got
-  // If not empty, the batch must be revised and read again.
+  std::string reach;  // how far the reading got, in the source's own JSON
+  // Something that the reading found, such as a column that must widen or a damaged file. If it is not empty, the batch
+  // must be revised with it and read again.
   std::string finding;
   // The finding concerns all splits, so there is no point in reading the others.
   bool ends_attempt = false;
@@ -93,17 +98,18 @@ struct BadRecord {
   std::string_view raw;
   std::string reason;
 
+  // The file and line, for a message.
   std::string Place() const;
 };
 
 // Where one worker's reading goes.
 struct ReadSink {
   BatchConsumer rows;
-  int64_t batch_bytes = 0;  // of input, for each RowBatch
+  int64_t batch_bytes = 0;  // about how many bytes of input go into each RowBatch
   std::function<void(const BadRecord&)> bad_record;
   // Called often, with the bytes read since the last call. May throw, to stop the reading.
   std::function<void(int64_t)> progress;
-  // If set, is told of each split before its rows, which are then kept apart from those of others.
+  // If set, is called with each split's index before its rows. No RowBatch then mixes the rows of two splits.
   std::function<void(size_t split)> begin_split = nullptr;
 };
 
@@ -111,10 +117,11 @@ struct ReadSink {
 class SplitReader {
  public:
   virtual ~SplitReader() = default;
-  // Says that the split will be read soon. False if that is enough splits in hand.
+  // Announces that the split will be read soon. Returns false if the reader wants no more splits ahead for now.
   virtual bool Prefetch(const Split& split) = 0;
-  // Rows may be held back, to join those of the next split.
+  // Reads a split into the sink. Rows may be held back until Flush, to join those of the next split.
   virtual SplitReport Read(const Split& split) = 0;
+  // Hands the rows that were held back to the sink.
   virtual void Flush() = 0;
 };
 
@@ -124,14 +131,15 @@ struct SplitRange {
   size_t end = 0;
 };
 
-// Where tasks read a batch, a look at all its records is a step of its own.
+// Whether a batch needs a schema scan: a look at all its records, to find its columns. Where tasks read the batch, that
+// scan is a step of its own.
 enum class SchemaScan : uint8_t {
-  kNeedless,  // it would not change the schema
-  kPossible,
-  kAwaited,  // no row can be read before it
+  kNeedless,  // a scan would not change the schema
+  kPossible,  // a scan could add or widen a column
+  kAwaited,   // no row can be read until the scan is done
 };
 
-// What a part of a batch throws in place of changing itself. The whole batch must be revised with these findings.
+// Thrown by a part of a batch, which cannot revise itself. The whole batch must be revised with these findings.
 struct Deferred : std::exception {
   explicit Deferred(std::vector<std::string> found) : findings(std::move(found)) {}
   std::vector<std::string> findings;
@@ -155,24 +163,26 @@ class BatchInference {
 
   // Changes the schema and the splits so that these findings of a reading do not come up in the next.
   virtual void Revise(const std::vector<std::string>& findings) = 0;
-  // Makes bad records of the rows that have values in kRescuedColumn. Returns false if that changes nothing.
+  // Makes bad records of the misfits: the rows that have values in kRescuedColumn. Returns false if that changes
+  // nothing.
   virtual bool RefuseMisfits() = 0;
-  // Takes the outcome of the last reading: one report for each split, none with a finding. It comes before Stage.
+  // Takes the outcome of the last reading: one report for each split, none with a finding. Call it before
+  // SourceBatch::Stage.
   virtual void Fold(const std::vector<SplitReport>& reports) = 0;
 
-  // The next three are for a batch that tasks read in parts.
+  // Whether a batch that tasks read in parts needs a schema scan.
   virtual SchemaScan schema_scan() const = 0;
   // Holds the reading of rows back until the findings of a schema scan have been given to Revise.
   virtual void AwaitSchemaScan() = 0;
-  // Looks at all records of one part, and gives findings for the whole batch.
+  // Scans all records of one part of a batch, and returns the findings to revise the whole batch with.
   virtual std::vector<std::string> ScanPartSchema() const = 0;
 };
 
 // The rows that SQL can read of a source.
 enum class WhichRows : uint8_t {
-  kNew,
-  kBefore,  // all that the cursor covers before this batch
-  kAfter,   // and after it
+  kNew,     // the rows of this batch
+  kBefore,  // all rows that the cursor covers before this batch
+  kAfter,   // all rows that the cursor covers after this batch
 };
 
 // The input of one batch. Every reading of a split gives the same rows. Nothing changes in the source until Accept.
@@ -183,10 +193,11 @@ class SourceBatch {
   virtual const BatchInfo& info() const = 0;
   // A reader of this batch's splits, for one worker.
   virtual std::unique_ptr<SplitReader> NewReader(ReadSink sink) const = 0;
-  // Rows for SQL, which must not outlive the batch. A batch may give nothing for kNew, which is then read through the
-  // splits, and for kAfter, which is then the earlier rows and the new ones.
+  // The rows as a relation for SQL, which must not outlive the batch. A batch may return nothing for kNew, which is
+  // then read through the splits, and for kAfter, which is then the earlier rows and the new ones.
   virtual std::optional<Relation> Rows(WhichRows which) const = 0;
-  // Null if the batch is known whole before it is read. Its readers then report no findings.
+  // The part of the batch that learns by being read. Null if the batch is fully known beforehand; its readers then
+  // report no findings.
   virtual BatchInference* inference() { return nullptr; }
 
   // Names what the batch has read, for a person who must find the same rows again.
@@ -203,9 +214,9 @@ class SourceBatch {
 // Which batch a source is asked for.
 struct PlanRequest {
   enum class What : uint8_t {
-    kNewInput,  // gives null if there is nothing to read now
-    kEmpty,     // after that null: a batch with no rows, of the usual columns
-    kSaved,     // gives null if the source can no longer give exactly that batch
+    kNewInput,  // the next input; Plan returns null if there is nothing to read now
+    kEmpty,     // a batch of the usual columns and no rows; ask only after kNewInput gave null
+    kSaved,     // the batch of a saved plan; Plan returns null if it can no longer give exactly that
   };
 
   What what = What::kNewInput;
@@ -233,16 +244,17 @@ class Source {
 
   // Goes on from `stored` or, if that is null, takes the position that `start` asks for. Returns true if that position
   // depends on the moment, and so must be stored at once. Throws DamagedFile if an attachment is missing or damaged.
-  // It comes before all else, except the planning of a saved part.
+  // Call Open before any other method; only a saved part of a batch can be planned without it.
   virtual bool Open(const SourceState* stored) = 0;
   // The state for the present position. Any new attachments are durable on return.
   virtual SourceState Stage(Attempt attempt) = 0;
+  // Returns the requested batch, which must not outlive the source, or null as PlanRequest::What describes.
   virtual std::unique_ptr<SourceBatch> Plan(const PlanRequest& request) = 0;
 
   virtual Backlog backlog(Freshness freshness) = 0;
   // Describes the rows that the source has given and that reading it from its start would not give again, if any.
   virtual std::optional<std::string> FindGoneInput() = 0;
-  // Null if the source never gives input up.
+  // The part of the source that gives up loaded input, or null if the source never does.
   virtual InputRelease* release() { return nullptr; }
 };
 

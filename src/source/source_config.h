@@ -13,16 +13,17 @@ namespace lakefeed {
 // A key of a pipeline file that only some kinds of source take.
 struct KindKey {
   std::string text;                // as a message shows it, such as "pattern" or "format: delta"
-  std::vector<std::string> kinds;  // their names
+  std::vector<std::string> kinds;  // the names of the kinds that take the key
 };
 
-// One entry of `sources`. Its kind may show only once it is opened, so it has room for the settings of each kind. The
-// name, path, storage, start and use of the base serve all kinds.
+// One entry of `sources`. A source's kind may be known only once it is opened, so this has room for the settings of
+// each kind. The name, path, storage, start and use in FileSourceConfig serve all kinds.
 struct SourceConfig : FileSourceConfig {
-  TableSourceConfig table = {};         // its path and storage are those of the base
+  TableSourceConfig table = {};         // TableOf fills in its path and storage
   std::any options = {};                // the settings of any other kind, in a type of its own
-  std::vector<KindKey> kind_keys = {};  // those that were given, in their order
+  std::vector<KindKey> kind_keys = {};  // the kind-specific keys that were given, in their order
   std::string label = {};               // what messages call the source, if not by its name
+  // `skip_on_schema_failure`
   bool skips_schema_failure = false;
 
   const std::string& Label() const { return label.empty() ? name : label; }

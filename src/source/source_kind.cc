@@ -96,7 +96,7 @@ std::vector<std::optional<size_t>> MatchSources(const std::vector<SourceConfig>&
   match_by([](const SourceConfig& source, const SourceState& state) { return source.name == state.name; });
   match_by(
       [](const SourceConfig& source, const SourceState& state) { return SourceIdentity(source) == state.identity; });
-  // Without SQL a name means little, so a stranger in the only source's place is that source, renamed and moved.
+  // Without SQL a name means little, so the only stored state is taken to be this source's, renamed and moved.
   match_by([&](const SourceConfig& source, const SourceState&) { return !source.use.has_sql && stored.size() == 1; });
   return matches;
 }

@@ -17,8 +17,8 @@ struct SourceContext {
   SourceMode mode = SourceMode::kPreview;
   ProgressStore& progress;  // holds the source's attachments
   const Runtime& runtime;
-  // Set in a continuous run. A source that learns of new input without being asked may wake it, from any thread, and an
-  // idle pipeline then looks at once instead of at its next interval.
+  // Set in a continuous run. A source that learns of new input without being asked may wake the waker, from any thread.
+  // An idle pipeline then looks at once instead of at its next interval.
   Waker* waker = nullptr;
 };
 
@@ -30,18 +30,19 @@ struct SourceKind {
   YamlKeys (*keys)(SourceConfig& source, const std::string& folder) = nullptr;
   // Whether the configuration says that the source is of this kind.
   bool (*is_named_by)(const SourceConfig& source) = nullptr;
-  // What the source reads, as SourceState::identity. A cursor means nothing for anything else.
+  // Names what the source reads, for SourceState::identity. A cursor is valid only for the identity stored with it.
   std::string (*identity)(const SourceConfig& source) = nullptr;
-  // Reads nothing yet.
+  // Makes the source, without reading anything.
   std::unique_ptr<Source> (*open)(const SourceConfig& source, const SourceContext& context) = nullptr;
 
-  // Looks whether a source whose configuration names no kind is of this one.
+  // Looks at the path of a source whose configuration names no kind, and tells whether the source is of this kind.
   bool (*is_at_path)(const SourceConfig& source, const Runtime& runtime) = nullptr;
   // Keys that say where the source is, in place of `path`. If any is given, the first is required.
   std::vector<const char*> address_keys = {};
-  // Whether a cursor of this kind is a position in what is at the source's address now. If not given, any is.
+  // Whether a cursor of this kind is a position in what is at the source's address now. If null, every cursor is.
   bool (*accepts_cursor)(const SourceConfig& source, const std::string& cursor, const Runtime& runtime) = nullptr;
-  // For `reset --accept-path`: what was at the old address, such as "table that was", and what the move may cost.
+  // Words for the messages of `reset --accept-path`. `former` names what was at the old address, such as "table that
+  // was", and `warning_on_move` says what the move may cost.
   std::string_view former = "input that was";
   std::string_view warning_on_move = {};
   // Whether two pipelines can each load another part of one address, as they can files by `pattern`.
@@ -50,25 +51,25 @@ struct SourceKind {
   bool infers_schema = false;
 };
 
-// The kinds of source. The first is taken where nothing speaks for another, and a later one comes before an earlier one
-// if the configuration names both. A test may append its own, before any thread starts.
+// The registry of the kinds of source. The first kind is the default, and if a configuration names two, the later wins.
+// A test may append its own kind, before any thread starts.
 std::vector<SourceKind>& SourceKinds();
 
 // The kind of a source: by its configuration, or else its stored cursor, or else what is at its path. Throws
-// SchemaFailure if that cannot be looked at, and kConfig if the source has a key of another kind.
+// SchemaFailure if the path cannot be looked at, and kConfig if the source has a key of another kind.
 const SourceKind& KindOf(const SourceConfig& config, const SourceState* stored, const Runtime& runtime);
 // Throws kConfig if a source has keys that no one kind takes together.
 void RequireKeysOfOneKind(const SourceConfig& config);
 
-// What SourceState::identity holds for a source. It reads nothing.
+// What SourceState::identity holds for a source. Reads nothing from storage.
 std::string SourceIdentity(const SourceConfig& config);
 
 // For each source, the index of its stored state, if any. A renamed source is known by its identity.
 std::vector<std::optional<size_t>> MatchSources(const std::vector<SourceConfig>& sources,
                                                 const std::vector<SourceState>& stored);
 
-// Makes a source of the kind that KindOf gives, on which Source::Open comes next. Throws as KindOf does, and kData if
-// the stored cursor is of another kind.
+// Makes a source of the kind that KindOf gives; call Source::Open on it next. Throws whatever KindOf throws, and kData
+// if the stored cursor is of another kind.
 std::unique_ptr<Source> OpenSource(const SourceConfig& config, const SourceState* stored, const SourceContext& context);
 
 // An empty relation that stands in SQL for a source that cannot be read now. It has the source's stored columns, and

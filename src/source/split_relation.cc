@@ -85,7 +85,7 @@ class SplitRelation::Shared {
         reports_(splits.size()),
         bad_records_given_(splits.size()) {}
 
-  // Given the number of the first split, puts the rows' arrivals after their columns.
+  // Reads splits from `queue` into `consume`. If `first_split` is given, appends a column of the rows' arrivals.
   void Work(SplitQueue& queue, std::optional<int64_t> first_split, const BatchConsumer& consume) {
     size_t split = 0;
     int64_t rows_given = 0;

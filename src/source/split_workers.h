@@ -10,10 +10,11 @@
 
 namespace lakefeed {
 
+// The outcome of reading a batch's splits once.
 struct ReadResult {
   std::vector<SplitReport> reports;   // one for each split; complete only if there are no findings
   std::vector<std::string> findings;  // in the order of the splits
-  SplitReport total;
+  SplitReport total;                  // the sums of the reports' counts
 
   static ReadResult Of(std::vector<SplitReport> reports);
 };
@@ -21,11 +22,11 @@ struct ReadResult {
 // Hands splits to workers, largest first unless they must keep their order. Thread-safe.
 class SplitQueue {
  public:
-  // `splits` must outlive it.
+  // Queues the splits whose index `is_wanted` accepts. `splits` must outlive the queue.
   SplitQueue(const std::vector<Split>& splits, const std::function<bool(size_t)>& is_wanted, int threads,
              bool keeps_order = false);
 
-  // How many are worth starting.
+  // How many workers are worth starting, at most `threads`.
   int workers() const { return workers_; }
   // Calls `read` with each split that this worker takes, and flushes its reader after the last.
   void Work(SplitReader& reader, const std::function<void(size_t)>& read);
@@ -37,20 +38,20 @@ class SplitQueue {
   std::atomic<size_t> next_ = 0;
 };
 
-// Reads all splits of a batch, largest first, on up to `threads` workers. `sink_of` gives each
-// worker's sink. The first failure stops the others and is thrown; so is Stopped.
+// Reads all splits of a batch, largest first, on up to `threads` workers. `sink_of` gives each worker's sink. The first
+// failure stops the other workers and is thrown. Throws Stopped if the run is asked to stop.
 ReadResult ReadSplits(const SourceBatch& batch, const std::function<ReadSink(int worker)>& sink_of,
                       const Runtime& runtime, int threads);
 
 // A sink that keeps nothing.
 ReadSink DiscardingSink();
 
-// Reads and revises the batch, keeping nothing, until its schema holds.
+// Reads the batch, discarding its rows, and revises it until a reading has no findings. Returns that last reading.
 ReadResult ReadUntilSchemaFits(SourceBatch& batch, const Runtime& runtime);
 
-// Tells a batch how its last reading went, if it has a use for that: see BatchInference::Fold.
+// Passes the reports of a batch's last reading to BatchInference::Fold. Does nothing if the batch has no inference.
 void Fold(SourceBatch& batch, const std::vector<SplitReport>& reports);
-// Whether a look at all records of a batch could change its schema.
+// Whether a batch needs a schema scan. A batch without an inference never does.
 SchemaScan SchemaScanOf(SourceBatch& batch);
 
 }  // namespace lakefeed

@@ -10,26 +10,27 @@
 
 namespace lakefeed {
 
-// Takes a row that the target cannot, as JSON, and the reason. May throw, to stop the batch. Thread-safe.
+// Receives a row that the target cannot take, as JSON, with the reason. May throw, to stop the batch. Thread-safe.
 using BadRowSink = std::function<void(std::string_view row, const std::string& reason)>;
 
 // What an attempt needs beside its rows.
 struct BatchTerms {
   Attempt attempt;
-  bool replaces = false;  // all that the target holds
-  StateStores stores = {};
-  ProgressStore* progress = nullptr;  // which holds those
+  bool replaces = false;              // the batch replaces all rows that the target holds
+  StateStores stores = {};            // as the last committed state has them
+  ProgressStore* progress = nullptr;  // holds the files of `stores`
   BadRowSink set_aside = [](std::string_view, const std::string&) {};
-  // Tells a person what the batch has read. It is not called before Close.
+  // Names what the batch has read, for a person. It is not called before AttemptWriter::Close.
   std::function<std::vector<std::string>()> name_inputs = nullptr;
 };
 
+// What an attempt has written, ready for its commit.
 struct AttemptResult {
   std::vector<PendingFile> files;
   StateStores stores = {};  // for the next state
   int64_t rows_updated = 0;
   int64_t rows_deleted = 0;
-  std::optional<int64_t> rows_gained = {};  // by the target, where that is not one for each row given
+  std::optional<int64_t> rows_gained = {};  // the change in the target's row count, if not one for each row given
 };
 
 // Writes one attempt's rows to files, and commits them.
@@ -39,21 +40,21 @@ class AttemptWriter {
 
   // The columns as the target will have them.
   virtual const Schema& schema() const = 0;
-  // How much input should go into one RowBatch.
+  // About how many bytes of input should go into one RowBatch.
   virtual int64_t batch_bytes() const = 0;
 
-  // Thread-safe. Each thread gives its own `worker`, a small number. `arrivals` are the rows' own, packed as
-  // table/arrival.h has them; only an upsert needs them, and other modes may get null.
+  // Writes rows. Thread-safe; each thread gives its own `worker`, a small number. `arrivals` are the rows' places in
+  // the input's order, packed as table/arrival.h describes. Only an upsert needs them, and other modes may get null.
   virtual void Write(int worker, const RowBatch& rows, const Array& arrivals) = 0;
-  // After the last row: does what needs them all. With no rows it only checks the settings.
+  // Does the work that needs all rows; call it after the last Write. With no rows it only checks the settings.
   virtual void Finish() {}
-  // Makes all rows durable, and gives the files that it has closed.
+  // Makes all rows durable, and returns the files that were closed.
   virtual AttemptResult Close() = 0;
-  // Removes what was written. Only for an attempt that never came to Commit.
+  // Removes what was written. Never call it once Commit has been called.
   virtual void Discard() = 0;
 
-  // Makes the files and this attempt's marker visible at once, if `previous` is still the marker.
-  // With `accepts_history`, whatever became of earlier commits is accepted.
+  // Makes the files and this attempt's marker visible at once, if the target's marker is still `previous`. With
+  // `accepts_history`, earlier commits that were overwritten or rolled back do not stop this one.
   virtual CommitOutcome Commit(const std::vector<PendingFile>& files, std::optional<Attempt> previous,
                                bool accepts_history, const CommitProperties& properties) = 0;
 };
@@ -64,16 +65,18 @@ struct TaskTry {
   uint32_t tag = 0;
 };
 
-// An attempt whose files are written by tasks. Each process that takes part has one, with the same schema and terms.
+// An attempt whose files are written by tasks in several processes. Each process that takes part makes its own
+// SharedAttempt, with the same schema and terms.
 class SharedAttempt : public AttemptWriter {
  public:
-  // Equal where the files of one suit the other.
+  // A hash of how the target wants files written. Files from one process suit another's commit if their hashes match.
   virtual uint64_t Rules() const = 0;
-  // For the process that plans. Gives what the others join by.
+  // Called by the process that plans. Returns the ticket that the other processes pass to Join.
   virtual std::string Share(std::optional<Attempt> previous) = 0;
-  // For a task, whose Discard then removes only its own files; or without one, for the process that commits.
+  // Joins the attempt that Share gave `ticket` for. A task passes `task`, and its Discard then removes only its own
+  // files. The process that commits passes no task.
   virtual void Join(const std::string& ticket, std::optional<Attempt> previous, std::optional<TaskTry> task) = 0;
-  // Takes the tasks' files for its own. False if some are gone.
+  // Makes the tasks' files part of what Close returns. Returns false if any is gone or has another size.
   [[nodiscard]] virtual bool Adopt(std::vector<PendingFile> files) = 0;
 };
 

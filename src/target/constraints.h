@@ -8,7 +8,8 @@
 
 namespace lakefeed {
 
-// The rows that break a constraint of the layout, each with the reason. `rows` have its columns.
+// The indexes of the rows that break a constraint of the layout, each with the reason. `rows` must have the layout's
+// columns.
 std::map<int64_t, std::string> FindViolations(const RowBatch& rows, const WriteLayout& layout);
 
 }  // namespace lakefeed

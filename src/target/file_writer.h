@@ -9,19 +9,20 @@ class FileWriter {
  public:
   virtual ~FileWriter() = default;
 
-  // Comes before the first rows, on the thread that has them. The file may then have rows of its own.
+  // Called before the first Append, on the same thread. The file may then hold rows that the format carried over.
   virtual void Start() {}
   virtual void Append(const RowBatch& rows) = 0;
   virtual int64_t rows() const = 0;
   // The size that the file would have if it were closed now.
   virtual int64_t EstimateBytes() const = 0;
-  // Encodes all its rows, and returns its size so far.
+  // Encodes all buffered rows, and returns the file's size so far.
   virtual int64_t Flush() = 0;
 
+  // The memory that the open file holds.
   virtual int64_t MemoryBytes() const = 0;
-  // Frees most of that. False if only closing would.
+  // Frees most of the file's memory. Returns false if only closing the file would.
   virtual bool Spill() = 0;
-  // Makes it durable.
+  // Ends the file, makes it durable, and describes it for the commit.
   virtual PendingFile Close() = 0;
 };
 

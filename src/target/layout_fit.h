@@ -7,32 +7,33 @@
 
 namespace lakefeed {
 
-// The incoming columns that a target stores. Throws kConfig if there are none.
+// The indexes of the incoming columns that a target stores. Throws kConfig if it would store none of them.
 std::vector<size_t> StoredAmong(const Schema& incoming, const TargetConfig& config);
 Schema ColumnsOf(const Schema& schema, const std::vector<size_t>& columns);
-// Those of a layout that the table shows.
+// The columns of a layout that the table shows, without the hidden ones and those of row lineage.
 Schema VisibleColumns(const WriteLayout& layout);
 
 // The type, with every field at any depth allowed to be null.
 Type AllNullable(Type type);
 
-// How much input should go into one RowBatch.
+// About how many bytes of input should go into one RowBatch.
 int64_t BatchBytesFor(const WriteLayout& layout, const Runtime& runtime);
 
-// As Conform. Throws kData if the rows do not fit.
+// Converts rows from one schema to another with Conform. With `drop_others`, columns that `to` lacks are dropped.
+// Throws kData if the rows do not fit.
 RowBatch FitRows(const RowBatch& rows, const Schema& from, const Schema& to, bool drop_others);
 
 // Gives incoming rows the columns of a layout, with those that it derives. Thread-safe.
 class LayoutFit {
  public:
-  // `layout` must outlive it, and have been planned for the columns `stored` of `incoming`.
+  // `layout` must outlive this object, and have been planned for the columns `stored` of `incoming`.
   LayoutFit(const Schema& incoming, std::vector<size_t> stored, const WriteLayout& layout);
 
   const Schema& visible() const { return visible_; }
-  // Throws kData for a value that the table cannot take.
+  // Converts incoming rows to the layout's schema. Throws kData for a value that the table cannot take.
   RowBatch Apply(const RowBatch& rows) const;
   bool has_constraints() const { return !layout_.constraints.empty(); }
-  // The rows that break a constraint of the layout, each with the reason. Apply does not look for those.
+  // The incoming rows that break a constraint of the layout, each with the reason. Apply does not check constraints.
   std::map<int64_t, std::string> FindViolations(const RowBatch& rows) const;
 
  private:
@@ -44,7 +45,7 @@ class LayoutFit {
   Schema incoming_;
   Schema visible_;
   Schema before_deriving_;
-  Schema unconstrained_;  // in which all may be null
+  Schema unconstrained_;  // `visible_` with every field nullable
 };
 
 }  // namespace lakefeed

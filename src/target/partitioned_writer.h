@@ -19,34 +19,35 @@ namespace lakefeed {
 // early only when that no longer frees much.
 class PartitionedWriter {
  public:
-  // Empty, or ending in '/'; or else why the partition can have none.
+  // A partition's folder, empty or ending in '/'; or else the reason why the partition can have none.
   using Folder = std::expected<std::string, std::string>;
 
   struct Options {
-    // Neither of these two is called by two threads at once.
+    // Neither `folder_of` nor `start_file` is called by two threads at once.
     std::function<Folder(const std::vector<Scalar>& partition)> folder_of;
     std::function<std::unique_ptr<FileWriter>(const std::string& folder, const std::vector<Scalar>& partition)>
         start_file;
-    int64_t rolling_bytes;
-    int64_t memory_bytes;
+    int64_t rolling_bytes;  // a file is closed once it has about this size
+    int64_t memory_bytes;   // the memory limit for the open files
     // Takes each row that has no folder, with the reason.
     std::function<void(const RowBatch& rows, int64_t row, const std::string& reason)> refuse = nullptr;
   };
 
   using FileTest = std::function<bool(const FileWriter&)>;
 
-  // `layout` must outlive it.
+  // `layout` must outlive the writer.
   PartitionedWriter(const WriteLayout& layout, Options options);
   ~PartitionedWriter();
 
-  // Thread-safe. The rows have the layout's schema.
+  // Writes rows of the layout's schema. Thread-safe; each thread gives its own `worker`.
   void Write(int worker, const RowBatch& rows);
 
-  // None of these may run beside a Write.
+  // The files that are open. Must not run beside a Write.
   std::vector<FileWriter*> OpenFiles() const;
-  // Closes the chosen files, or all, and gives those that were closed since the last call.
+  // Closes the chosen files, or all, and returns every file that was closed since the last call. Must not run beside a
+  // Write.
   std::vector<PendingFile> Close(const FileTest& is_chosen = nullptr);
-  // Forgets the chosen files, or all.
+  // Forgets the chosen files, or all, without closing them. Must not run beside a Write.
   void Drop(const FileTest& is_chosen = nullptr);
 
  private:
@@ -64,7 +65,7 @@ class PartitionedWriter {
   Partition& PartitionOf(const std::string& key, const std::vector<Array>& columns, int64_t row);
   void WriteGroup(int worker, const RowBatch& stored, Group group, bool may_wait);
 
-  // A file that is taken belongs to one thread until it is put back, as null if it was closed.
+  // A file that Take gives belongs to one thread until that calls PutBack, with null if it has closed the file.
   std::unique_ptr<OpenFile> Take(Partition& partition, int worker, bool may_wait);
   void PutBack(Partition& partition, std::unique_ptr<OpenFile> file);
   void CloseFile(std::unique_ptr<OpenFile> file);

@@ -56,8 +56,8 @@ class Finder {
     return {{property_, SpellProgressPlace(root, home_)}};
   }
 
-  // With the first credentials that will do: what a catalog lends seldom reaches past its table. If none will,
-  // gives null, or with `is_required`, the last refusal.
+  // Opens the pipeline's folder with the first credentials that work: what a catalog lends seldom reaches past its
+  // table. If none work, returns null or, with `is_required`, throws the last refusal.
   std::shared_ptr<ObjectStore> Try(const Location& root, bool may_write, bool is_required) const {
     const bool is_inside = home_.Contains(root);
     for (const bool may_borrow : {is_inside, !is_inside}) {

@@ -11,24 +11,28 @@ namespace lakefeed {
 // Where one pipeline's progress is kept for a table.
 struct ProgressPlace {
   std::shared_ptr<ObjectStore> store;          // at the pipeline's own folder; null until a catalog places the table
-  std::map<std::string, std::string> records;  // the table property that says so, unless it goes without saying
+  std::map<std::string, std::string> records;  // the table property that records the place, if one is needed
 };
 
-// `state_path`; else what the table records; else inside the table. A catalog's table may be swept by a cleaner
-// that spares no folder, so it keeps progress beside itself if it can. That is tried only with `may_write`.
+// Finds the place of a pipeline's progress: `state_path`, or else what the table records, or else inside the table. A
+// catalog's table may be swept by a cleaner that spares no folder, so its progress goes beside it if that is allowed.
+// Whether a place can be written to is tested only with `may_write`.
 ProgressPlace FindProgressPlace(const TargetConfig& config, const std::string& pipeline, Table& table, bool may_write);
 
-// For a pipeline whose `state_path` gives `store`, and whose target records `used` as the folder of all pipelines.
-// Throws kConfig if progress would be left behind, or mixed with that of another target than `identity`.
+// Checks a configured `state_path`. `store` is the pipeline's folder there, and `used` is the parent of the pipeline's
+// folder as the target records it, if any. Throws kConfig if progress would be left behind, or mixed with that of
+// another target than `identity`. With `may_write`, claims a new folder for this target.
 void RequireOwnStatePath(ObjectStore& store, const std::optional<Location>& used, const std::string& identity,
                          bool may_write);
 
-// The table property that records it, and where a catalog's table at `home` keeps progress by default.
+// The name of the table property that records where a pipeline keeps its progress.
 std::string ProgressPlaceProperty(const std::string& pipeline);
+// Where a catalog's table at `home` keeps progress by default: a folder beside the table's own.
 Location ProgressBeside(const Location& home);
 
-// How a target at `home` records the folder of its progress, and back.
+// The text by which a target at `home` records `root`, the folder of its progress.
 std::string SpellProgressPlace(const Location& root, const Location& home);
+// The folder that a text from SpellProgressPlace stands for.
 Location ResolveProgressPlace(const std::string& recorded, const Location& home);
 
 }  // namespace lakefeed

@@ -40,10 +40,12 @@ class TargetTable {
   // The table itself, for its properties and its commits.
   virtual Table& table() = 0;
 
-  // If so, Create must come before any row is written, and it fixes the types of the columns that it is given.
+  // Whether the table's catalog must create it, through Create, before any row is written.
   virtual bool must_be_created() = 0;
+  // Creates the table, empty, if it must be created. This fixes the types of the columns in `schema`.
   virtual void Create(const Schema& schema) = 0;
-  // Begins an append whose files are written by tasks in several processes. Otherwise as Target::Begin.
+  // Begins an attempt whose files are written by tasks in several processes, and writes nothing until rows come. Throws
+  // kConfig if rows of this schema cannot be written.
   virtual std::unique_ptr<SharedAttempt> BeginShared(const Schema& schema, const BatchTerms& terms) = 0;
   // Compacts the table and expires its old versions, as far as that is due after a commit of so many files. It may fail
   // without harm.
@@ -53,7 +55,7 @@ class TargetTable {
 // What became of the files that a target keeps open across commits.
 struct Rolled {
   std::vector<PendingFile> finished;
-  int64_t next_due_ms = INT64_MAX;  // from now
+  int64_t next_due_ms = INT64_MAX;  // the time from now until the next open file is due
 };
 
 // What only a target of plain files can do. It keeps files open from one commit to the next, so a committed row becomes
@@ -97,9 +99,9 @@ class Target {
   // Removes the files and uploads of this pipeline's attempts that have lost.
   virtual void RemoveAttempts(const FileFilter& has_lost) = 0;
 
-  // Null for plain files.
+  // What only a table can do; null if the target is plain files.
   virtual TargetTable* as_table() { return nullptr; }
-  // Null for tables.
+  // What only plain files can do; null if the target is a table.
   virtual RollingFiles* as_files() { return nullptr; }
 };
 

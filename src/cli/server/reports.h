@@ -6,7 +6,7 @@
 
 #include "pipeline/run/monitor.h"
 
-// What the status server says. Of the configuration they show only names, places, and the SQL as it was written.
+// The reports of the status server. Of the configuration they show only names, places, and the SQL as it was written.
 namespace lakefeed::cli {
 
 // One point of the page's charts.
@@ -19,11 +19,11 @@ struct Sample {
 
 std::string_view NameOf(Reading::Phase phase);
 
-// One JSON object.
+// The body of /status: one JSON object.
 std::string FormatStatus(const PipelineConfig& config, const Reading& reading, const std::deque<Sample>& samples,
                          const Runtime& runtime);
 
-// In Prometheus's text format.
+// The body of /metrics, in Prometheus's text format.
 std::string FormatMetrics(const PipelineConfig& config, const Reading& reading, const Runtime& runtime);
 
 }  // namespace lakefeed::cli

@@ -21,7 +21,7 @@ constexpr size_t kThreads = 4;
 constexpr size_t kWaitingRequestsMax = 64;
 constexpr const char* kText = "text/plain; charset=utf-8";
 
-// Without the brackets of an IPv6 address. The port is empty if there is none.
+// Splits an address into its host, without the brackets of an IPv6 address, and its port, which may be empty.
 std::pair<std::string, std::string> SplitHost(std::string_view address) {
   const size_t colon = address.ends_with(']') ? std::string_view::npos : address.rfind(':');
   std::string_view host = address.substr(0, colon);
@@ -100,7 +100,8 @@ class StatusServer::Impl {
                            "text/plain; version=0.0.4; charset=utf-8");
     });
     server_.Get("/status", [this](const Request& request, Response& response) {
-      // It holds records, and any site can point a name of its own at loopback.
+      // The status shows bad records, and any web site can point a host name of its own at loopback, so the Host is
+      // checked.
       if (is_on_loopback_ && !IsLoopback(SplitHost(request.get_header_value("Host", "localhost")).first)) {
         response.status = 403;
         return response.set_content("ask for it at localhost, or give --listen another host\n", kText);
@@ -136,7 +137,7 @@ class StatusServer::Impl {
     for (int64_t taken_ms = SteadyMs();
          !never.wait_for(lock, stop, kSampleEvery, [&] { return stop.stop_requested(); });) {
       const int64_t before_ms = std::exchange(taken_ms, SteadyMs());
-      // A batch that is read again takes its rows back.
+      // The counters fall when a batch is read again, so a rate is kept from going below 0.
       const auto rate = [&](int64_t& count, int64_t now) {
         return std::max<int64_t>(now - std::exchange(count, now), 0) * 1000 /
                std::max<int64_t>(taken_ms - before_ms, 1);

@@ -7,12 +7,12 @@
 
 namespace lakefeed::cli {
 
-// Serves the page, /status, /metrics, /healthz and /readyz for as long as it lives. No request changes anything or
-// touches storage.
+// Serves the status page, /status, /metrics, /healthz and /readyz for as long as this object lives. No request changes
+// anything or touches storage.
 class StatusServer {
  public:
-  // `address` is HOST:PORT, or a port on loopback; port 0 is any free one. Throws kConfig if it cannot listen there.
-  // The other arguments must outlive it.
+  // `address` is HOST:PORT, or a port on loopback; port 0 is any free one. Throws kConfig if the server cannot listen
+  // there. The other arguments must outlive the server.
   StatusServer(const std::string& address, const PipelineConfig& config, const Monitor& monitor,
                const Runtime& runtime);
   StatusServer(const StatusServer&) = delete;

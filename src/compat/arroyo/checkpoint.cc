@@ -94,7 +94,7 @@ void ReadManifest(std::string_view bytes, const StorageOptions& storage, const R
     RequireCommitted(FolderOfReference(*job, parent), storage, runtime);
 }
 
-// Protobuf that is cut between two fields still decodes, so it is held against the files beside it.
+// Protobuf that is cut between two fields still decodes, so the metadata is checked against the files beside it.
 void RequireAllNamed(const Checkpoint& checkpoint) {
   if (checkpoint.operators.empty()) throw DamagedFile("it names no operator");
   checkpoint.store->List({.keys_only = true}, [&](const ObjectInfo& object) {

@@ -12,7 +12,7 @@ namespace lakefeed::arroyo {
 // A way to lose or repeat rows, which stops an import unless it is accepted.
 enum class Risk : uint8_t { kOlderCheckpoint, kLaterFiles, kMissingFiles, kChangedInput, kOperatorState };
 
-// As `--accept` spells them.
+// The name of each Risk, as `--accept` spells it.
 inline constexpr std::array<std::string_view, 5> kRiskNames = {"older-checkpoint", "later-files", "missing-files",
                                                                "changed-input", "operator-state"};
 
@@ -22,7 +22,7 @@ struct Findings {
   std::vector<std::string> warnings;
 };
 
-// "a", or "a and 2 more".
+// Shortens a list, which must not be empty, for a message: "a", or "a and 2 more".
 inline std::string FirstAndMore(const std::vector<std::string>& names) {
   return names.size() == 1 ? names[0] : names[0] + " and " + std::to_string(names.size() - 1) + " more";
 }

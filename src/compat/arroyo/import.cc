@@ -66,7 +66,7 @@ class Importer {
     const State& state = progress_.state();
     const std::optional<ImportRecord> earlier = ImportRecord::Load(progress_.store());
     const bool is_ours = earlier && earlier->origin == record_.origin;
-    // One that had no table to commit to has only stored where to start.
+    // An import that had no table to commit to has only stored where to start.
     if (is_ours && !progress_.store().attachments().Stat(kImportGuardKey)) return true;
     const auto has_won = [&](Attempt attempt) { return !state.ProvesLost(attempt); };
     if (is_ours && state.attempt.batch > 0 && std::ranges::any_of(earlier->attempts, has_won)) return true;
@@ -134,7 +134,8 @@ class Importer {
     plan_.positions = FindPositions(job_.sources, finish_ms + kClockSkewMs, config_, runtime_, findings_);
   }
 
-  // As far as its bytes can be had: an upload cannot be read before it is complete, but its footer may be at hand.
+  // Checks a file as far as its bytes can be had: an upload cannot be read before it is complete, but its footer may be
+  // in the checkpoint.
   void Examine(const SinkFile& file) {
     const bool is_upload = file.step == Step::kComplete;
     if (file.step == Step::kLeaveOut || (is_upload && file.tail.empty()) || described_.contains(file.key)) return;
@@ -156,7 +157,7 @@ class Importer {
     return std::ranges::contains(request_.accepted, kRiskNames[std::to_underlying(risk)]);
   }
 
-  // Gives those that were not accepted, one a line.
+  // Returns the risks that were not accepted, one a line. Accepted ones become warnings.
   std::string WeighRisks() {
     std::string refusal;
     plan_.warnings = findings_.warnings;
@@ -184,7 +185,7 @@ class Importer {
     ImportRecord::End(progress_.store());
   }
 
-  // Gives those to commit.
+  // Takes each file's step, and returns the files to commit.
   std::vector<PendingFile> FinishFiles() {
     ParallelFor(plan_.files.size(), store().root().is_local() ? 1 : kRequestConcurrency, [&](size_t i) {
       SinkFile& file = plan_.files[i];
@@ -251,7 +252,7 @@ class Importer {
   TargetProgress progress_;
   ImportRecord record_;
   ImportPlan plan_;
-  // One of these two is set.
+  // Exactly one of `table_` and `folder_` is set.
   std::unique_ptr<Adoption> table_;
   std::shared_ptr<ObjectStore> folder_;
   std::map<std::string, PendingFile> described_;  // by key

@@ -5,7 +5,7 @@
 
 namespace lakefeed::arroyo {
 
-// As docs/arroyo.md describes the command's arguments.
+// The arguments of `lakefeed import-arroyo`, as docs/arroyo.md describes them.
 struct ImportRequest {
   std::string checkpoint;
   std::string sink;

@@ -24,7 +24,7 @@ std::string TableOf(const std::string& id) {
   return first == last ? id : id.substr(first + 1, last - first - 1);
 }
 
-// As windows, joins and aggregates do.
+// Whether an operator keeps rows in its state, as windows, joins and aggregates do.
 bool HoldsRows(const Operator& candidate) {
   return std::ranges::any_of(candidate.tables, [](const auto& table) {
     return table.second.has_state && !FoldCase(table.second.description).contains("watermark");

@@ -10,16 +10,17 @@
 
 namespace lakefeed::arroyo {
 
-// Stands for the records of a file that was read to its end.
+// The value in RecordsRead for a file that was read to its end.
 inline constexpr int64_t kFinished = INT64_MAX;
 
-// By path: the lines, or Parquet batches, that were read.
+// For each path, how many lines, or Parquet batches, an Arroyo source has read.
 using RecordsRead = std::map<std::string, int64_t>;
 
+// One source operator of an Arroyo job.
 struct JobSource {
   std::string id;
   std::string table;                 // its name in Arroyo's SQL
-  std::optional<RecordsRead> files;  // if it is a filesystem source
+  std::optional<RecordsRead> files;  // set only for a filesystem source
 };
 
 // What a checkpoint holds for one filesystem sink.
@@ -29,11 +30,13 @@ struct Job {
   std::vector<JobSource> sources;
 };
 
-// `sink` is an operator's id or its table's name, and may be empty if the job has one filesystem sink. Throws kConfig
-// if that finds none, and kData for damage.
+// Reads the state of one filesystem sink and of all sources, and adds to `findings` what is not taken over. `sink` is
+// an operator's id or its table's name, and may be empty if the job has one filesystem sink. Throws kConfig unless that
+// selects exactly one sink, and kData for damage.
 Job ReadJob(const Checkpoint& checkpoint, const std::string& sink, Findings& findings);
 
-// Keeps the greatest progress for each path, since subtasks repeat one another's old entries. Throws kData.
+// Decodes a filesystem source's state. Keeps the greatest progress for each path, since subtasks repeat one another's
+// old entries. Throws kData for damage.
 RecordsRead DecodeSource(const std::vector<StateValue>& values);
 
 }  // namespace lakefeed::arroyo

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kParquetBatchRows = 8192;
 
-// For each of ours, the job's.
+// For each of the pipeline's sources, the job's source that it stands for, or null.
 std::vector<const JobSource*> Pair(const std::vector<JobSource>& theirs, const std::vector<SourceConfig>& ours) {
   if (theirs.size() == 1 && ours.size() == 1) return {theirs.data()};
   std::vector<const JobSource*> pairs(ours.size());

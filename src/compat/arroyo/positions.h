@@ -17,8 +17,9 @@ struct Position {
   FileUpdates files;
 };
 
-// One for each of the pipeline's sources. Reads the half-read files up to where the job stopped. Throws kConfig if the
-// sources cannot be paired, and kData if such a file is shorter than that.
+// Translates the positions of the job's sources into one Position for each of the pipeline's sources. Reads the
+// half-read files up to where the job stopped. Throws kConfig if the sources cannot be paired, and kData if such a file
+// is shorter than that.
 std::vector<Position> FindPositions(const std::vector<JobSource>& sources, int64_t checkpoint_ms,
                                     const PipelineConfig& config, const Runtime& runtime, Findings& findings);
 

@@ -10,11 +10,11 @@ namespace {
 
 using Step = SinkFile::Step;
 
-// As the marker of a folder has.
+// Whether a key has an empty part, as the marker object of a folder has.
 bool HasEmptyName(std::string_view key) { return std::ranges::contains(SplitText(key, '/'), std::string_view()); }
 
-// Whether its upload is still open, if the store tells. Throws kData if that holds other bytes than the checkpoint
-// says.
+// Whether a file's upload is still open, if the store tells. Throws kData if the upload holds other bytes than the
+// checkpoint says.
 std::optional<bool> IsUploading(const SinkFile& file, ObjectStore& store) {
   if (!file.upload) return false;
   try {
@@ -102,7 +102,7 @@ class SinkInventory {
     std::ranges::sort(later_);
   }
 
-  // Whether its temporary file is there.
+  // Returns whether the file's temporary file is there, and takes its size if that was unknown.
   bool MeasureTemporary(SinkFile& file) const {
     const auto temporary = file.temporary.empty() ? std::nullopt : store_.Stat(file.temporary);
     if (!temporary) return false;

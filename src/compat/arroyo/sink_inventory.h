@@ -13,11 +13,11 @@ namespace lakefeed::arroyo {
 
 // What is known of a checkpoint's commit, beside what the sink's store shows.
 struct Evidence {
-  int64_t checkpoint_ms = 0;        // other files from after this are not of earlier checkpoints
+  int64_t checkpoint_ms = 0;        // other files from after this time are not of earlier checkpoints
   std::optional<KnownFiles> table;  // none for plain files
   bool table_exists = false;
-  std::optional<bool> was_committed;    // for files on which the table is silent
-  std::set<std::string> found_lacking;  // by an earlier try at this import
+  std::optional<bool> was_committed;    // whether files on which the table is silent were committed
+  std::set<std::string> found_lacking;  // the files that an earlier try at this import found uncommitted
 };
 
 // Whether a table has named the file of this key.

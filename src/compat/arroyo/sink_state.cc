@@ -29,7 +29,7 @@ class Decoder {
  public:
   explicit Decoder(Layout layout) : layout_(layout) {}
 
-  // False if they do not fit it.
+  // Returns false if the values do not fit the layout.
   bool Decode(const SinkValues& values) {
     return Each(values.recovery, &Decoder::ReadRecovery) && Each(values.pre_commits, &Decoder::ReadPreCommit) &&
            Each(values.commits, &Decoder::ReadCommit);

@@ -9,6 +9,7 @@
 // What Arroyo's filesystem sink stores, in the terms of its layout V2.
 namespace lakefeed::arroyo {
 
+// The statistics that Arroyo keeps of a file for an Iceberg commit.
 struct IcebergMetadata {
   struct Column {
     int64_t stored_bytes = 0;
@@ -27,6 +28,7 @@ struct IcebergMetadata {
   bool operator==(const IcebergMetadata&) const = default;
 };
 
+// An unfinished multipart upload.
 struct Multipart {
   std::string id;
   std::vector<std::string> parts;  // their tags
@@ -66,11 +68,12 @@ struct LocalFile {
   bool operator==(const LocalFile&) const = default;
 };
 
-// V1 gained fields in Arroyo 0.15, under the same state version. Until then its paths were whole keys.
+// The layouts of a sink's state. V1 gained fields in Arroyo 0.15, under the same state version; until then its paths
+// were whole keys.
 enum class Layout : uint8_t { kV2, kV1, kEarlyV1, kLocal, kEarlyLocal };
 std::string_view NameOf(Layout layout);
 
-// Of all subtasks together.
+// The state of a filesystem sink, for all its subtasks together.
 struct SinkState {
   Layout layout = Layout::kV2;
   std::vector<OpenFile> open_files;
@@ -78,23 +81,25 @@ struct SinkState {
   std::vector<LocalFile> local_files;
   int64_t file_index = 0;
   int64_t delta_version = -1;
-  std::optional<bool> writes_table;  // if the state shows whether it does
+  std::optional<bool> writes_table;  // whether the sink writes a table, if the state shows that
 };
 
+// One encoded value of a state table, with the state version of its encoding.
 struct StateValue {
   std::string bytes;
   int64_t version = 0;
   std::string where = {};  // for messages
 };
 
+// The encoded state of a filesystem sink.
 struct SinkValues {
   std::vector<StateValue> recovery;     // the table `r`
   std::vector<StateValue> pre_commits;  // the table `p`
   std::vector<StateValue> commits;      // what the operator's metadata holds for `p`
 };
 
-// Finds the layout by which all bytes decode, and migrates V1. Throws kData for damage, and for a file in a state that
-// cannot be migrated.
+// Decodes a sink's state in the layout that fits all its bytes, and migrates V1. Throws kData for damage, and for a
+// file in a state that cannot be migrated.
 SinkState DecodeSink(const SinkValues& values);
 
 }  // namespace lakefeed::arroyo

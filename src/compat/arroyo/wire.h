@@ -8,10 +8,12 @@
 #include <type_traits>
 #include <vector>
 
-// The two encodings in Arroyo's checkpoints. All of it throws DamagedFile, and refers to the bytes that it is given.
+// Readers for the two encodings in Arroyo's checkpoints. They throw DamagedFile for bad bytes, and must not outlive the
+// bytes that they are given.
 namespace lakefeed::arroyo {
 
-// One protobuf message. A field that is absent reads as zero or empty, and of a repeated one the last counts.
+// One protobuf message. A field that is absent reads as zero or empty. If a field is repeated, Number and Bytes give
+// its last value.
 class Message {
  public:
   explicit Message(std::string_view bytes);
@@ -37,13 +39,13 @@ class Bincode {
   size_t bytes_left() const { return rest_.size(); }
   void RequireEnd() const;
 
-  // An unsigned number that is small enough to add to another.
+  // Reads an unsigned number, which must be small enough to add to another without overflow.
   int64_t Size();
   int64_t Signed();
   std::string Bytes();
-  // Bytes that are UTF-8.
+  // Reads a string, which must be UTF-8.
   std::string Text();
-  // Which of an enum's `count` variants follows.
+  // Reads which of an enum's `count` variants follows. `name` is for the error message.
   int Variant(int count, std::string_view name);
 
   template <typename Read, typename Value = std::invoke_result_t<Read, Bincode&>>

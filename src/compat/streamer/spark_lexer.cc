@@ -195,7 +195,7 @@ class Respeller {
     if (key == "<=>") return "IS NOT DISTINCT FROM";
     if (key == "!") return "NOT";
     if (key == "div" && FollowsOperand()) return "//";
-    // It parses to a call that nothing else in Spark's SQL gives, and that is then replaced.
+    // SIMILAR TO parses to a call that nothing else in Spark's SQL gives, and that call is replaced later.
     if ((key == "rlike" || key == "regexp") && FollowsOperand()) return "SIMILAR TO";
     if (key == "minus" && (Key(1) == "select" || Key(1) == "(" || Key(1) == "all")) return "EXCEPT";
     if (key == "except" && Key(-1) == "*") return "EXCLUDE";

@@ -9,7 +9,7 @@ namespace lakefeed::compat {
 // the table `first_source` if that is not empty; other placeholders stay. Throws kConfig for what has no spelling.
 std::string RespellSparkSql(std::string_view sql, const std::string& first_source);
 
-// Throws kConfig: lakefeed would not answer this as Spark does.
+// Throws kConfig, saying that the SQL has `what`, which lakefeed might not answer as Spark does.
 [[noreturn]] void RefuseSparkSql(std::string_view what);
 
 }  // namespace lakefeed::compat

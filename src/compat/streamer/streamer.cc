@@ -162,7 +162,7 @@ std::vector<std::string> TakeScripts(const StreamerArguments& arguments, Streame
     scripts.push_back(is_file ? ReadTextFile(Location::Parse(value), arguments.storage) : value);
   }
   for (const std::string& key : properties.KeysBelow("hoodie.streamer.transformer.sql")) {
-    // Spark would pass it over, which cannot be what was meant.
+    // Spark would ignore this SQL, which cannot be what was meant.
     if (scripts.empty())
       throw Error(ErrorKind::kConfig, "{} is set, and there is no --transformer-class to run it",
                   properties.Spelling(key));

@@ -11,6 +11,7 @@
 // Hudi Streamer's flags and properties, as a pipeline.
 namespace lakefeed::compat {
 
+// One of Streamer's command-line flags, and what lakefeed does with it.
 struct StreamerFlag {
   enum class Fate : uint8_t { kHonoured, kIgnored, kRefused };
 
@@ -19,9 +20,10 @@ struct StreamerFlag {
   Fate fate;
   const char* help = "";
 };
-// All but --hoodie-conf, which repeats.
+// All of Streamer's flags but --hoodie-conf, which may repeat.
 std::span<const StreamerFlag> StreamerFlags();
 
+// The command line of a Streamer job.
 struct StreamerArguments {
   std::map<std::string, std::string> flags;  // a switch has an empty value
   std::vector<std::string> settings;         // of --hoodie-conf
@@ -29,12 +31,14 @@ struct StreamerArguments {
 
   bool Has(const std::string& flag) const { return flags.contains(flag); }
   std::string Value(const std::string& flag, std::string_view fallback = "") const;
-  // Both throw kConfig.
+  // The value of a flag. Throws kConfig if it is absent or empty.
   std::string Required(const std::string& flag) const;
+  // The value of a flag as a number, or `fallback` if it is absent. Throws kConfig unless it is a whole number from 0.
   int64_t Number(const std::string& flag, int64_t fallback) const;
 };
 
-// The pipeline is complete. Throws kConfig, naming it, for a setting that could change the result and that we lack.
+// The pipeline that does a Streamer job, with Complete already called on it. Throws kConfig, naming the setting, for
+// one that could change the result and that lakefeed lacks.
 PipelineConfig TranslateStreamer(const StreamerArguments& arguments);
 
 }  // namespace lakefeed::compat

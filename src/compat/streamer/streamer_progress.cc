@@ -17,7 +17,7 @@ namespace {
 
 using Form = StreamerCheckpoints::Form;
 
-// The first form holds a Hudi source's requested time, and the second its completion time.
+// Under the first pair of keys a Hudi source's checkpoint is a requested time, and under the second a completion time.
 constexpr const char* kKey = "deltastreamer.checkpoint.key";
 constexpr const char* kResetKey = "deltastreamer.checkpoint.reset_key";
 constexpr const char* kSecondKey = "streamer.checkpoint.key.v2";
@@ -116,7 +116,7 @@ class StreamerProgress final : public SharedProgress {
       const SourceState& state = next.sources.at(index);
       if (!state.has_position()) continue;
       std::string value = ValueOf(state, by_completion);
-      // A checkpoint may lie between two instants, and then stands until its source passes it.
+      // An adopted checkpoint may lie between two instants, and is then kept until its source passes it.
       const auto adopted = adopted_.find({state.name, by_completion});
       if (adopted != adopted_.end() && settings_.form != Form::kFiles) value = std::max(value, adopted->second);
       text.entries[index] = {Fingerprint(settings_.paths[index]), value};
@@ -207,7 +207,8 @@ class StreamerProgress final : public SharedProgress {
     }
   }
 
-  // By its place; or by its index, so that another path is noticed where the checkpoint has no fingerprint.
+  // Finds lakefeed's own state of a source: by its path, or else by its index, so that a changed path is noticed where
+  // the checkpoint has no fingerprint.
   const SourceState* OwnStateOf(const SourceConfig& source, const std::vector<SourceState>& own, bool is_forced) const {
     const auto named = std::ranges::find(own, source.name, &SourceState::name);
     if (named != own.end() && named->identity == SourceIdentity(source)) return &*named;
@@ -220,7 +221,7 @@ class StreamerProgress final : public SharedProgress {
                 source.name, named->identity, SourceIdentity(source), ValueOf(*named, false));
   }
 
-  // A checkpoint that has the entry that the newest has lost, or an empty one where our own state is as good.
+  // An earlier checkpoint with the entry that the newest has lost, or an empty one if our own state is as good.
   Checkpoint Recovered(Target& target, int64_t index, const SourceConfig& source, const SourceState* mine) const {
     const bool has_own = mine != nullptr && mine->has_position();
     if (has_own && last_.contains(hudi::kWriterKey)) return {};
@@ -256,7 +257,7 @@ class StreamerProgress final : public SharedProgress {
     return value.empty() ? kBeforeAll : value;
   }
 
-  // Our own cursor says more than its checkpoint does, so it stays where the two agree.
+  // Our own cursor says more than Streamer's checkpoint does, so it is kept where the two agree.
   void GoOnFrom(const std::string& value, bool by_completion, const SourceState* mine, SourceConfig& source,
                 std::vector<SourceState>& stored) {
     adopted_[{source.name, by_completion}] = value;

@@ -9,7 +9,9 @@
 
 namespace lakefeed::compat {
 
+// How a job's checkpoint, the position that Streamer stores in each commit, is to be read and written.
 struct StreamerCheckpoints {
+  // What the checkpoint holds, which depends on the kind of source.
   enum class Form : uint8_t {
     kFiles,   // the newest modification time read
     kTable,   // an instant
@@ -22,11 +24,11 @@ struct StreamerCheckpoints {
   std::vector<std::string> strategies;
   std::optional<std::string> forced;   // --checkpoint
   std::optional<std::string> ignored;  // --ignore-checkpoint
-  int64_t new_table_version = 8;
+  int64_t new_table_version = 8;       // the table version to assume while the target does not exist
 };
 
-// Keeps Streamer's checkpoint in each commit, and goes on from one that Spark wrote. Sources are named by their
-// indices. Throws kConfig for a forced checkpoint that does not suit the sources.
+// Makes the SharedProgress that keeps Streamer's checkpoint in each commit, and goes on from one that Spark wrote.
+// Sources are named by their indices. Throws kConfig for a forced checkpoint that does not suit the sources.
 std::shared_ptr<SharedProgress> ShareWithStreamer(StreamerCheckpoints checkpoints);
 
 }  // namespace lakefeed::compat

@@ -87,7 +87,7 @@ void AddOneTable(const StreamerArguments& arguments, StreamerProperties& propert
   checkpoints.strategies = {properties.TakeFlag(prefix + "read_latest_on_missing_ckpt") ? "READ_LATEST" : strategy};
 }
 
-// Spark's defaults, where ours would be detected.
+// Takes the CSV options with Spark's defaults, where lakefeed would otherwise detect them.
 void TakeCsvOptions(StreamerProperties& properties, SourceConfig& source) {
   const std::string prefix = kCsv;
   const auto character = [&](const char* key, const char* fallback) {
@@ -157,7 +157,7 @@ void TranslateSources(const StreamerArguments& arguments, StreamerProperties& pr
     throw Error(ErrorKind::kConfig, "{} is for a source past {}count, which is {}; indices run from 0",
                 properties.Spelling(key), kSeveral, count);
   }
-  // Of a source that is not in use.
+  // The path of a single-table source is ignored if that source is not in use.
   for (const std::string& key :
        checkpoints.form == Form::kTable ? std::vector<std::string>() : properties.KeysBelow(std::string(kOne) + "path"))
     properties.Take(key);

@@ -21,7 +21,7 @@ constexpr std::string_view kPassedOn =
     "hoodie.populate.meta.fields hoodie.table.version hoodie.write.table.version hoodie.table.timeline.timezone "
     "hoodie.index.type lakefeed.";
 
-// Each with the only value that leaves an insert as we do it.
+// Flags, each with the only value under which Hudi inserts as lakefeed does.
 constexpr std::pair<const char*, bool> kFixedFlags[] = {
     {"hoodie.combine.before.insert", false},
     {"hoodie.datasource.write.insert.drop.duplicates", false},
@@ -59,7 +59,7 @@ void TakeUpsertRules(StreamerProperties& properties, TargetConfig& target) {
   target.upsert = {.keep_deletes_ms = 0, .ordering_scope = OrderingScope::kAsTableSays};
 }
 
-// Without one, Hudi makes up a key for each row, and so inserts.
+// Whether the table has a record key. Without one, Hudi makes up a key for each row, and so inserts.
 bool HasKey(const TargetConfig& target) {
   const Runtime runtime;
   return !target.settings.key.empty() || OpenTable(target, runtime)->Property("hoodie.table.recordkey.fields");
@@ -76,7 +76,7 @@ void TakeOperation(const StreamerArguments& arguments, StreamerProperties& prope
   for (const auto& [key, usual] : kFixedFlags) {
     if (properties.TakeFlag(key, usual) != usual) properties.Refuse(key);
   }
-  // Streamer goes by its flags.
+  // Streamer goes by its flags, so these properties are ignored.
   for (const char* key : {"hoodie.datasource.write.operation", "hoodie.datasource.write.table.type",
                           "hoodie.table.name", "hoodie.write.auto.upgrade"})
     properties.Take(key);

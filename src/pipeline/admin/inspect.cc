@@ -37,7 +37,7 @@ Opened OpenBesideLiveRun(const PipelineConfig& config, bool with_source, const R
   }
 }
 
-// Gives the columns that the target would have.
+// Checks that the target can take rows of this schema, and returns the columns that it would then have.
 Schema TryTarget(TargetProgress& progress, const Schema& schema, bool replaces) {
   const auto writer = progress.target().Begin(schema, progress.TermsFor(progress.NewAttempt(), replaces));
   writer->Finish();

@@ -6,9 +6,10 @@
 #include "base/error.h"
 #include "pipeline/config/config.h"
 
-// Questions about a pipeline. None of these changes the target or the source.
+// Questions about a pipeline. None of these functions changes the target's rows or the source.
 namespace lakefeed {
 
+// What a batch would load, found by reading it without writing.
 struct Preview {
   Schema schema;                        // empty if there is nothing to read
   std::vector<std::string> first_rows;  // as JSON
@@ -18,23 +19,25 @@ struct Preview {
   int64_t rescued_rows = 0;
 };
 
-// Reads the next batch, and gives its columns as the target would have them.
+// Reads the next batch, and returns its columns as the target would have them.
 Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime);
-// Reads a first batch of one source alone, if it is files.
+// Reads a first batch of one source alone, without the SQL or the target. The result is empty for a source that does
+// not infer its schema, such as a table.
 Preview PreviewSource(const SourceConfig& config, const BatchLimits& limits, const Runtime& runtime);
 
-// All that would stop a run at its start: access, stored progress, and the schema of a sample. On an
-// object store it writes and removes one small object, to try create-if-absent.
+// Returns the problems that would stop a run at its start, with access, stored progress, and the schema of a sample. On
+// an object store it writes and removes one small object, to test create-if-absent.
 std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime);
 
 struct PipelineStatus {
-  State state;  // batch 0 if nothing was committed
-  int64_t version = -1;
+  State state;           // batch 0 if nothing was committed
+  int64_t version = -1;  // of the target; -1 if it does not exist
   std::optional<Backlog> backlog;
-  std::optional<int64_t> rows_in_open_files;
+  std::optional<int64_t> rows_in_open_files;  // committed and not yet visible; only for plain files
 };
 
-// Without `with_backlog`, only the configuration's name and target are used.
+// Reads a pipeline's stored progress and, with `with_backlog`, measures its waiting input. Without that, only the
+// configuration's name and target are used.
 PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -9,7 +9,7 @@
 namespace lakefeed {
 namespace {
 
-// The state to go on from, for a request that may be there to mend it.
+// The state to go on from. The stored progress may be damaged, since the request may be meant to mend it.
 State BaseState(TargetProgress& progress, const ResetRequest& request, ResetResult& result) {
   const bool replaces_cursor = request.rewind || request.skip_existing;
   if (!replaces_cursor && !request.accept_target) {
@@ -142,7 +142,7 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
                 config.name, config.target.Describe(), progress.store().root().ToString());
   }
   const State base = BaseState(progress, request, result);
-  // Past every stored state, so that none of them is taken for a sign of a lost marker.
+  // The new batch comes after every stored state, so that none of them is taken for a sign of a lost marker.
   const int64_t batch = (newest > committed + 1 ? newest : std::max(committed, base.attempt.batch)) + 1;
   State next = base.Successor({batch, progress.NewAttempt().tag});
   const std::vector<const SourceConfig*> chosen = ChooseSources(config, request);

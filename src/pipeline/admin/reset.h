@@ -7,15 +7,17 @@
 
 namespace lakefeed {
 
+// What `lakefeed reset` is asked to change in a pipeline's progress.
 struct ResetRequest {
-  bool rewind = false;         // forget all that was loaded
-  bool skip_existing = false;  // take all that is present as loaded
-  bool accept_path = false;
-  bool accept_target = false;
-  std::vector<std::string> sources;  // that the first three apply to; empty for all
-  std::vector<std::string> drop;     // sources whose cursors go
+  bool rewind = false;               // forget all that was loaded
+  bool skip_existing = false;        // take all that is present as loaded
+  bool accept_path = false;          // accept that a source is at another path than the stored one
+  bool accept_target = false;        // go on with the target as it is, although it may lack commits
+  std::vector<std::string> sources;  // the sources that the first three flags apply to; empty for all
+  std::vector<std::string> drop;     // the sources whose cursors are removed
 };
 
+// What a reset does, in words for a person.
 struct ResetResult {
   std::vector<std::string> changes;
   std::vector<std::string> warnings;  // of rows that will repeat or be missing

@@ -13,9 +13,9 @@ namespace lakefeed {
 
 class SqlScript;
 
-// Progress that another program keeps in the same target, so that either program can go on from the other. It decides
-// where the sources start, so the guards against an accidental fresh start do not apply, and a start position is stored
-// only if no batch stores it.
+// Progress that another program keeps in the same target, so that either program can go on from the other. Shared
+// progress decides where the sources start, so the guards against an accidental fresh start do not apply, and a start
+// position is stored only if no batch stores it.
 class SharedProgress {
  public:
   // A figure for the run's metrics.
@@ -26,11 +26,11 @@ class SharedProgress {
   };
 
   virtual ~SharedProgress() = default;
-  // Called at the start of a run. It may replace or drop stored cursors, and set where sources without one start.
+  // Called at the start of a run. May replace or drop stored cursors, and set where sources without one start.
   virtual void Adopt(Target& target, std::vector<SourceState>& stored, std::vector<SourceConfig>& sources) = 0;
   // The properties for the commit of `next`. Throws kSuperseded if the other program has committed meanwhile.
   virtual CommitProperties PropertiesFor(Target& target, const State& next) = 0;
-  // Thread-safe.
+  // The present figures for the run's metrics. Thread-safe.
   virtual std::vector<Counter> counters() const = 0;
 };
 
@@ -44,14 +44,16 @@ class ColumnRenamer {
   virtual std::string MemberName(const std::string& name) const = 0;
 };
 
+// A whole pipeline, as docs/reference.md describes its keys. Call Complete on it before use.
 struct PipelineConfig {
   std::string name = "default";
-  std::string file;  // that it was read from, if any
+  std::string file;  // the pipeline file that this was read from, if any
   std::vector<SourceConfig> sources = {{{.name = "0"}}};
   std::optional<std::string> sql;
-  std::optional<std::string> sql_as_written;         // if that differs: its variables may hold secrets
-  std::map<std::string, std::string> sql_variables;  // those that the environment has set, by name
-  std::shared_ptr<const SqlScript> script;           // which Complete makes of that
+  // `sql` before its variables were filled in, as they may hold secrets.
+  std::optional<std::string> sql_as_written;
+  std::map<std::string, std::string> sql_variables;  // the SQL's variables that the environment has set, by name
+  std::shared_ptr<const SqlScript> script;           // `sql`, as Complete has parsed it
   std::optional<Location> quarantine_path;
   TargetConfig target;
   int64_t interval_ms = 10 * kSecondMs;
@@ -61,7 +63,7 @@ struct PipelineConfig {
   bool may_lose_rows = false;          // a refresh goes on although it would not bring back all rows
   bool upserts_for_key_alone = false;  // nothing but the target's `key` has chosen its mode
 
-  // No key of a pipeline file sets the rest. They are for callers that build a configuration themselves.
+  // No key of a pipeline file sets the members below. They are for callers that build a configuration themselves.
   std::shared_ptr<SharedProgress> shared_progress;
   std::shared_ptr<const ColumnRenamer> renamer;
   // The type that SQL's 128-bit integers, such as sums, are written as: kDecimal, or kInt64.
@@ -69,14 +71,15 @@ struct PipelineConfig {
   bool commits_when_idle = false;  // a look that finds no input commits all the same
 };
 
-// Reads a pipeline file, whose text may come from standard input instead. Throws kConfig, listing every problem with
-// its line.
+// Reads a pipeline file. With `is_on_stdin` its text comes from standard input, and relative paths still start at the
+// folder of `path`. Throws kConfig, listing every problem with its line.
 PipelineConfig LoadPipelineFile(const std::string& path, bool is_on_stdin = false);
 
-// For values that also come from the command line. Each throws kConfig.
+// Parses a target's `mode`, from a pipeline file or the command line. Throws kConfig.
 WriteMode ParseMode(std::string_view text);
+// Parses a target's `format`, and returns it in lower case. Throws kConfig.
 std::string ParseTargetFormat(std::string_view text);
-// A file that the configuration names, less any byte-order mark.
+// Reads a text file that the configuration names, without any byte-order mark. Throws kConfig if there is none.
 std::string ReadTextFile(const Location& file, const StorageOptions& storage);
 
 // Checks what no single key shows, and fills in what follows from several. Throws kConfig.

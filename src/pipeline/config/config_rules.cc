@@ -151,7 +151,7 @@ void FitSourceToMode(SourceConfig& source, const PipelineConfig& config) {
   }
   if (config.sql || !target.upserts() || config.renamer) return;
   source.use.key = target.settings.key;
-  // So that an update is known as one, and its old row cannot outrank the new.
+  // With a key the source sees an update as an update, so its old row cannot outrank the new.
   const auto is_column = [](const std::string& name) { return !name.contains('.'); };
   if (source.table.key.empty() && !target.settings.ordering.empty() && std::ranges::all_of(source.use.key, is_column))
     source.table.key = source.use.key;

@@ -7,7 +7,7 @@
 #include "pipeline/run/pass.h"
 #include "pipeline/run/quarantine.h"
 
-// The end of a batch, whether this process has read it or tasks have.
+// The steps that end a batch, whether this process has read it or tasks have.
 namespace lakefeed {
 
 // One attempt's files and bad records, and what reading into them gave.
@@ -24,21 +24,27 @@ struct ClosedBatch {
   std::vector<PendingFile> files;
 };
 
-// Closes the files, and stages the cursors of inputs that were folded.
+// Closes an attempt's files and bad records, and builds the next state from the sources' staged cursors. Pass::Fold
+// must have been called on `inputs`.
 ClosedBatch CloseBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
                        const Pass& pass);
-// After it has landed: publishes the bad records, moves the sources on, and tells what a person should know.
+// Call once a batch's commit has landed. Publishes its bad records, moves the sources past it, and logs new columns,
+// rescued values and bad records.
 void ConcludeBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, const Written& written,
                    const Tally& tally, const Schema& schema_before, const Runtime& runtime);
 
+// The columns of `after` that are new or have another type. Empty if `before` has no columns.
 std::vector<ColumnChange> CompareColumns(const Schema& before, const Schema& after);
 
-// Work whose failure costs no row, and which a later batch or run does again. False if it failed.
+// Runs work whose failure costs no row, and which a later batch or run does again. If the work throws an Error that is
+// not a bug, logs a warning and returns false.
 bool Try(std::string_view what, const std::function<void()>& work);
 
-// Each of these is such work.
+// Removes old progress and the files of attempts that have lost. A failure is only a warning, and returns false.
 bool RemoveGarbage(TargetProgress& progress);
+// Compacts, expires and checkpoints the target, as far as that is due after a commit. A failure is only a warning.
 void MaintainTarget(TargetProgress& progress, const Tally& committed, int64_t previous_commit_ms);
+// Writes a checkpoint or removes old metadata, as far as that is due. A failure is only a warning.
 void CheckpointTarget(TargetProgress& progress);
 
 }  // namespace lakefeed

@@ -42,7 +42,7 @@ void BatchLoader::RenewAttempt() {
 }
 
 bool BatchLoader::Load(Inputs& inputs, int64_t started_ms) {
-  // With no source to give the SQL its columns, there is at most the last cursors to commit again.
+  // With no source to give the SQL its columns, all that can be done is to commit the last cursors again.
   if (std::ranges::none_of(inputs, [](const Input& input) { return input.batch != nullptr; }))
     return CommitAgain(inputs, started_ms);
   if (const auto ending = progress_.must_create_target() ? CreateTarget(inputs) : std::nullopt) return *ending;
@@ -69,7 +69,7 @@ bool BatchLoader::Load(Inputs& inputs, int64_t started_ms) {
     // SQL can make rows of nothing, as count(*) does.
     if (pass.rows > 0) Discard(written);
     if (config_.commits_when_idle && progress_.view().version() >= 0) return CommitAgain(inputs, started_ms);
-    sources_.Accept(inputs, false);  // stored with the next commit
+    sources_.Accept(inputs, false);  // the new cursors are stored with the next commit
   } else if (!written.writer) {
     throw Error(ErrorKind::kData,
                 "no record in {} has a value to take a column from, and a table cannot hold the type null{}; declare "
@@ -166,7 +166,7 @@ void BatchLoader::Commit(Inputs& inputs, Written& written, const Pass& pass, int
   is_committing_ = false;
   unconfirmed_ = true;
   outdated_batches_ = 0;
-  // With a backlog there is no pause, so the input of each batch goes once the next has been committed.
+  // With a backlog there is no pause to confirm in, so each batch's input is released once the next has been committed.
   if (sources_.holds_input()) {
     progress_.RequireStillCommitted();
     sources_.Release();
@@ -226,7 +226,7 @@ void BatchLoader::StandBack() {
   intent_.reset();
   is_committing_ = false;
   attempt_ = progress_.NewAttempt();
-  // So that two writers of the same keys drift apart.
+  // A random pause, so that two writers of the same keys drift apart.
   retry_pause_ms_ = static_cast<int64_t>(runtime_.random->Next() % (kRedoPauseMs * outdated_batches_));
 }
 

@@ -13,20 +13,22 @@ namespace lakefeed {
 // sources' new cursors, and later confirms the commit. One thread at a time.
 class BatchLoader {
  public:
-  // All arguments must outlive it.
+  // All arguments must outlive the loader.
   BatchLoader(TargetProgress& progress, SourceSet& sources, RunState& run, const Runtime& runtime);
 
-  // Makes sure that the next attempt is at a batch that is not committed yet. Planning may have committed one.
+  // Makes sure that the next attempt is at a batch that is not committed yet. Call it after planning, which may itself
+  // have committed a source's start position.
   void RenewAttempt();
   // Loads one batch, which was planned at `started_ms` on the steady clock. Returns false if it held nothing. If its
   // commit is outdated by another writer's, the sources stay where they were, and the batch is planned again.
   bool Load(Inputs& inputs, int64_t started_ms);
-  // The time to leave before the next batch, which is not 0 only once after an outdated commit.
+  // The time to wait before the next batch. It is 0, except for the first call after an outdated commit.
   int64_t TakeRetryPauseMs() { return std::exchange(retry_pause_ms_, 0); }
   // Reads the target back, and only then lets the sources release the input of the commits so far.
   void Confirm();
 
-  // Counts and reports the commit that the state shows to have landed, be it long after it was offered.
+  // Counts and reports the commit that the present state shows to have landed, even if that was long after it was
+  // tried.
   void Announce();
   // The batch whose commit was begun and has no outcome yet, if any.
   std::optional<int64_t> batch_in_commit() const {
@@ -34,25 +36,29 @@ class BatchLoader {
   }
   // Removes old progress, and the files of attempts that have lost.
   void RemoveGarbage();
-  // Removes the intent record of the present tag. Only for when every file of that tag is committed or deleted.
+  // Removes the intent record of the present attempt's tag. Call it only when every file written under that tag is
+  // committed or deleted.
   void DropIntent();
 
  private:
-  // Rehearses the batch to learn its columns, and creates the target with them. Gives Load's result if that ends the
-  // batch.
+  // Rehearses the batch to learn its columns, and creates the target with them. Returns the result for Load if the
+  // batch ends here, and nothing if it is to be written.
   std::optional<bool> CreateTarget(Inputs& inputs);
   Written Write(Inputs& inputs);
   void Commit(Inputs& inputs, Written& written, const Pass& pass, int64_t started_ms);
   // Commits the cursors without rows. Returns false if there is no target to commit to.
   bool CommitAgain(Inputs& inputs, int64_t started_ms);
-  // For an attempt that never came to its commit, so that nothing can name its files.
+  // Deletes the files of an attempt that never tried to commit, so that nothing can name them, and starts a new
+  // attempt.
   void Discard(Written& written);
-  // After a commit that did not land. Its files stay until a committed state proves that it lost.
+  // Prepares to write the batch again after a commit that did not land. The attempt's files stay until a committed
+  // state proves that it lost.
   void StandBack();
 
-  // A table is replaced only by files that are whole.
+  // False if the batch would overwrite the table from input that is still being written.
   bool IsFinished(const Inputs& inputs);
-  // An export may have no rows, but one that has only bad records has failed.
+  // Called before a table is replaced by no rows. An export may have none, which is only worth a warning; but one that
+  // has only bad records has failed, so this throws kData.
   void BeforeEmptying(Written& written);
   std::unique_ptr<BadRecords> NewBadRecords(std::function<void()> before_keeping);
 

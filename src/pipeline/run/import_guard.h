@@ -4,10 +4,11 @@
 
 namespace lakefeed {
 
-// An object of the pipeline's progress, there from before an import's first change until its commit.
+// The key of an object in the pipeline's progress that exists from before an import's first change until its commit.
 inline constexpr std::string_view kImportGuardKey = "import.begun";
 
-// For a run that finds no commit of its pipeline, and would load again what the other program had loaded.
+// Throws kData if an import has begun and not ended. A run that finds no commit of its pipeline calls this, since it
+// would otherwise load again what the other program had loaded.
 inline void RequireNoImportUnderWay(const ProgressStore& progress) {
   if (!progress.has_place() || !progress.attachments().Stat(kImportGuardKey)) return;
   throw Error(ErrorKind::kData,

@@ -13,19 +13,20 @@
 
 namespace lakefeed {
 
-// How a run stands at one moment. Its size is bounded, however long the run. Times are the wall clock's.
+// The status of a run at one moment. Its size is bounded, however long the run. Times are the wall clock's.
 struct Reading {
   enum class Phase : uint8_t { kStarting, kRunning, kWaiting, kStopping };
+  // The upper bounds of the buckets of `durations`.
   static constexpr std::array<int64_t, 12> kDurationBoundsMs = {50,    100,    250,    500,    1'000,   2'500,
                                                                 5'000, 10'000, 30'000, 60'000, 300'000, 1'800'000};
   struct Source {
     std::string name;
     std::string identity;
     Backlog backlog = {};
-    // How long its oldest input has waited. In an outage, that may be anything since it was last looked at.
+    // How long the source's oldest input has waited. In an outage, input may have come at any time since the last look.
     int64_t lag_ms = 0;
-    int64_t failures = 0;      // to open it, look at it, or resolve its schema
-    std::string failure = {};  // until a look succeeds
+    int64_t failures = 0;      // failures to open the source, look at it, or resolve its schema
+    std::string failure = {};  // the cause of the last failure; cleared when a look succeeds
   };
   template <typename What>
   struct Event {
@@ -37,45 +38,47 @@ struct Reading {
   int64_t now_ms = 0;
   int64_t started_ms = 0;
   Phase phase = Phase::kStarting;
-  std::string trouble;  // what it is waiting out
+  std::string trouble;  // the failure that the run is waiting out, if any
   int64_t outages = 0;
   int64_t retries = 0;
 
   int64_t batch = 0;
   int64_t version = -1;
-  std::optional<int64_t> committed_ms;  // by any run
+  std::optional<int64_t> committed_ms;  // when the pipeline last committed, in this run or an earlier one
   Tally total;
-  // The commits that took up to each bound and more than the one before, and last the rest.
+  // A histogram of the commits' durations: one bucket for each of kDurationBoundsMs, and a last for all longer ones.
+  // The counts are not cumulative.
   std::array<int64_t, kDurationBoundsMs.size() + 1> durations = {};
   int64_t duration_sum_ms = 0;
   int64_t column_changes_total = 0;
   std::vector<Source> sources;
 
-  // The latest, newest first.
+  // The latest events of each kind, newest first.
   std::deque<Event<CommitNotice>> commits;
   std::deque<Event<ColumnChange>> column_changes;
   std::deque<Event<BadSample>> bad_samples;
 };
 
-// What a run tells of itself, for other threads to watch. Thread-safe. Sources go by their index.
+// Collects a run's status, for other threads to watch. Thread-safe. Sources are named by their index.
 class Monitor {
  public:
-  // `runtime` must outlive it.
+  // `runtime` must outlive the monitor.
   Monitor(const PipelineConfig& config, const Runtime& runtime);
 
-  // These count the batch in hand too.
+  // Live counters, which include the batch that is being loaded.
   std::atomic<int64_t> rows = 0;
   std::atomic<int64_t> bytes = 0;
   std::atomic<int64_t> backlog_bytes = 0;
 
+  // Reports that the target and the sources are open, with the stored state and the target's version.
   void OnOpened(const State& state, int64_t version);
-  // After a look at a source, or a batch from it.
+  // Reports a source's backlog, after a look at it or a batch from it. Clears the source's failure.
   void OnBacklog(size_t source, const Backlog& backlog);
   void OnSourceFailure(size_t source, std::string cause);
   void OnCommit(CommitNotice commit);
-  // For files that are finished between commits.
+  // Counts plain files that were finished between commits.
   void OnFilesFinished(const Tally& files);
-  // An outage lasts until OnProgress.
+  // Reports a failure that the run waits out. The outage lasts until OnProgress.
   void OnOutage(std::string cause);
   void OnProgress();
 
@@ -83,8 +86,8 @@ class Monitor {
 
  private:
   struct Wait {
-    std::optional<int64_t> since_ms;  // that some input has been waiting
-    std::optional<int64_t> clear_ms;  // when last there was none
+    std::optional<int64_t> since_ms;  // since when some input has been waiting
+    std::optional<int64_t> clear_ms;  // when no input was last waiting
   };
 
   const Runtime& runtime_;

@@ -12,16 +12,17 @@ namespace lakefeed {
 // after a crash, so no failure needs a recovery of its own. One thread at a time.
 class Outages {
  public:
-  // `monitor` and `runtime` must outlive it.
+  // Without `are_outlasted`, no failure is waited out. `monitor` and `runtime` must outlive this object.
   Outages(bool are_outlasted, Monitor& monitor, const Runtime& runtime)
       : are_outlasted_(are_outlasted), monitor_(monitor), runtime_(runtime) {}
 
-  // The target and the sources are open.
+  // Reports that the target and the sources are open.
   void OnOpened() { is_open_ = was_ever_open_ = true; }
-  // A batch was committed, or a look found nothing to do.
+  // Reports that a batch was committed, or that a look found nothing to do. This ends any outage.
   void OnProgress();
 
-  // Whether to wait this failure out. If so it says so, though not twice in a row.
+  // Whether to wait this failure out. If so, tells the monitor and logs a warning, though not twice for one cause
+  // before the next wait.
   bool Outlasts(const Error& error);
   // How long to wait before the next try: longer each time, until there is progress.
   int64_t NextWaitMs();

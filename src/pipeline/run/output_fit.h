@@ -8,11 +8,12 @@ namespace lakefeed {
 // Gives rows from SQL or a table the columns that the target declares, or the types that it has. Thread-safe.
 class OutputFit {
  public:
-  // `existing` are the target's columns. Throws kConfig if nothing would be written.
+  // `existing` are the target's present columns. Throws kConfig if none of the `produced` columns would be written.
   OutputFit(const Schema& produced, const Schema& existing, const PipelineConfig& config);
 
+  // The columns of the rows that Apply returns.
   const Schema& schema() const { return fitted_; }
-  // Throws kData for a value that its new type cannot hold.
+  // Converts rows of the produced columns. Throws kData for a value that its new type cannot hold.
   RowBatch Apply(const RowBatch& rows) const;
 
  private:

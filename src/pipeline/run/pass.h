@@ -7,14 +7,15 @@
 #include "pipeline/run/source_set.h"
 #include "source/split_workers.h"
 
-// One reading of a batch's inputs, through the SQL if there is any.
+// A pass is one reading of a batch's inputs, through the SQL if there is any.
 namespace lakefeed {
 
 // Where a pass's rows go. All but `begin` must be thread-safe.
 struct Output {
-  // Takes the columns, unless there are none, before any row. Gives how many bytes should go into one batch.
+  // Called with the output's columns before any row, unless there are none. Returns about how many bytes should go into
+  // one RowBatch.
   std::function<int64_t(const Schema&)> begin = [](const Schema&) { return kMiB; };
-  // As AttemptWriter::Write.
+  // Receives the rows. Each thread gives its own `worker`. `arrivals` is null unless the pipeline upserts.
   std::function<void(int worker, const RowBatch&, const Array& arrivals)> rows = [](int, const RowBatch&,
                                                                                     const Array&) {};
   std::function<void(const SourceConfig&, const BadRecord&)> bad_record = [](const SourceConfig&, const BadRecord&) {};
@@ -22,21 +23,24 @@ struct Output {
   int threads = 0;  // 0 for all
 };
 
+// What a pass read and gave.
 struct Pass {
-  Schema schema;                  // of the output
-  int64_t rows = 0;               // likewise
+  Schema schema;                  // the columns of the output
+  int64_t rows = 0;               // the rows of the output
   std::vector<ReadResult> reads;  // for each input
-  SplitReport read;               // their sum
+  SplitReport read;               // the sum of `reads`
   int64_t files = 0;
   bool has_news = false;  // some source gave a row or a bad record
 
+  // Tells each input's batch how its reading went. Call it before the inputs are staged or accepted.
   void Fold(Inputs& inputs) const;
 };
 
-// Gives nothing if it has revised the inputs: the output is then to be discarded, and the pass run again.
+// Reads the inputs into `output`. Returns nothing if the reading had findings and the inputs were revised; the output
+// must then be discarded, and the pass run again.
 std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime);
 
-// Runs passes, keeping nothing, until one holds.
+// Runs passes, discarding their rows, until one needs no revision, and returns that one.
 Pass Rehearse(Inputs& inputs, TargetProgress& progress, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -12,8 +12,8 @@ class Session;
 // One run of a pipeline, as a series of steps. It never waits between batches or after a failure: each step says when
 // the next is due, and a Supervisor does the waiting. Within a step, a request may still wait for its retries.
 //
-// Whatever a step throws, each input row is in the target at most once, and a later run loads the rest.
-// One thread at a time, but for monitor() and waker().
+// Whatever a step throws, each input row is in the target at most once, and a later run loads the rest. One thread at a
+// time, except for monitor() and waker().
 class Pipeline {
  public:
   // Reads nothing yet. The pipeline takes a copy of `runtime`, with a retry counter of its own.
@@ -30,7 +30,7 @@ class Pipeline {
   // What the run has committed so far.
   const Tally& total() const { return run_.total; }
   const Monitor& monitor() const { return run_.monitor; }
-  // Is woken when a source reports new input.
+  // The waker that is woken when a source reports new input.
   Waker& waker() { return run_.waker; }
 
  private:

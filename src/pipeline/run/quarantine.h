@@ -14,8 +14,8 @@ namespace lakefeed {
 // Collects one attempt's bad records, a JSON line each, in an attachment of its state.
 class BadRecords {
  public:
-  // `config` and `progress` must outlive it. `before_keeping` is called before each record that is kept. A task
-  // gives the tag of its try.
+  // `config` and `progress` must outlive this object. `before_keeping` is called before each record is written to the
+  // attachment. A task passes the tag of its try.
   BadRecords(const PipelineConfig& config, ProgressStore& progress, Attempt attempt,
              std::function<void()> before_keeping, std::optional<uint32_t> tag = {})
       : config_(config),
@@ -23,28 +23,32 @@ class BadRecords {
         name_(ProgressStore::AttachmentName(attempt, tag ? fmt::format("{:08x}.quarantine", *tag) : "quarantine")),
         before_keeping_(std::move(before_keeping)) {}
 
-  // Thread-safe. Keeps it if its source quarantines.
+  // Takes a source's bad record, and keeps it if `may_keep` and the source's `bad_data` is quarantine. Thread-safe.
   void Add(const SourceConfig& source, const BadRecord& record, bool may_keep);
-  // As a BadRowSink. Such a row may come from any source, so the strictest `bad_data` applies.
+  // Takes a row that the target refused; suits a BadRowSink. Such a row may come from any source, so the strictest
+  // `bad_data` applies, and if that is fail, this throws kData. Thread-safe.
   void AddRow(std::string_view row, const std::string& reason);
-  // Makes those that are kept durable, and gives the attachment's name if there are any.
+  // Makes the kept records durable, and returns the attachment's name if there are any.
   std::optional<std::string> Close();
 
-  // Those of one task.
+  // The bad records of one task, as its result hands them to the commit.
   struct Part {
     int64_t rows = 0;
     std::string first = {};
     std::string attachment = {};  // empty if none are kept
   };
+  // Closes a task's bad records, and describes them.
   Part ClosePart() { return {rows_, first_, Close().value_or("")}; }
-  // False if its attachment is gone.
+  // Adds a task's bad records to those of the whole attempt. Returns false if the task's attachment is gone.
   [[nodiscard]] bool AddPart(const Part& part);
 
+  // How many rows the target refused. Bad records of sources are not counted here.
   int64_t rows() const { return rows_; }
-  // Where the first was and why it is bad, and what became of it.
+  // Where the first bad record was and why it is bad; empty if there was none.
   const std::string& first() const { return first_; }
+  // Whether that first bad record, or those of any task, went to quarantine.
   bool are_kept() const { return are_kept_; }
-  // The first few.
+  // The first few bad records, to show to a person.
   const std::vector<BadSample>& samples() const { return samples_; }
 
  private:
@@ -63,11 +67,12 @@ class BadRecords {
   std::unique_ptr<Upload> upload_;
 };
 
-// Moves a committed state's bad records to their lasting place, unless that was done. Its name is
-// fixed by the state, so doing this twice leaves them there once.
+// Moves a committed state's bad records to the quarantine folder, unless that was done. The file's name follows from
+// the state, so doing this twice leaves them there once.
 void PublishQuarantine(const State& committed, ProgressStore& progress, const PipelineConfig& config,
                        const Runtime& runtime);
 
+// Where bad records are published: `quarantine_path`, or else a folder in the pipeline's progress.
 Location QuarantineFolder(const ProgressStore& progress, const PipelineConfig& config);
 
 }  // namespace lakefeed

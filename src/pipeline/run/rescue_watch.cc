@@ -8,7 +8,7 @@
 namespace lakefeed {
 namespace {
 
-// Gives how many there were.
+// Adds the hash of each text that is not null, and returns how many there were.
 int64_t AddHashes(const arrow::ArrayData& texts, std::unordered_set<uint64_t>& hashes) {
   for (int64_t row = 0; row < texts.length; ++row) {
     if (!IsNullAt(texts, row)) hashes.insert(Hash64(BytesAt(texts, row)));

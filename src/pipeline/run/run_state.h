@@ -26,11 +26,11 @@ struct RunState {
   Waker waker;
   Tally total;
   CommitsInDoubt commits;
-  // What to tell of each commit that was offered, once it is known to have landed.
+  // The notice of each commit that was tried, to be reported once that commit is known to have landed.
   std::vector<std::pair<Attempt, CommitNotice>> unannounced;
   bool has_open_files = false;  // a failure has left committed rows in files that are not finished
 
-  // `runtime` must outlive it.
+  // `runtime` must outlive the RunState.
   RunState(const PipelineConfig& config, RunOptions run_options, const Runtime& runtime)
       : options(std::move(run_options)), monitor(config, runtime), outages(!options.once, monitor, runtime) {}
 };
@@ -38,7 +38,7 @@ struct RunState {
 // When a pipeline wants its next step.
 struct Due {
   int64_t in_ms = 0;
-  bool wakes_on_input = false;  // or sooner, if a source reports new input
+  bool wakes_on_input = false;  // the step is due sooner if a source reports new input
 };
 
 }  // namespace lakefeed

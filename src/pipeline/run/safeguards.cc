@@ -19,7 +19,7 @@ bool HasLoadedSomeOf(const SourceConfig& source, const SourceState& theirs, Prog
   const auto fresh = kind->open(source, {SourceMode::kPreview, progress, runtime});
   const auto resumed = kind->open(source, {SourceMode::kPreview, progress, runtime});
   resumed->Open(&theirs);
-  // In this order, a file that arrives meanwhile hides nothing.
+  // Measured in this order, a file that arrives meanwhile cannot hide what they have loaded.
   const int64_t bytes_left = resumed->backlog(Freshness::kMeasured).bytes;
   return bytes_left < fresh->backlog(Freshness::kMeasured).bytes;
 }

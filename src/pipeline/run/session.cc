@@ -9,7 +9,8 @@ namespace {
 
 // After a longer time, a batch first asks where the target is, rather than find out at its commit.
 constexpr int64_t kFreshTargetMs = kSecondMs;
-// A writer that commits without a condition overwrites a commit soon or never, so an idle run waits this long to look.
+// A writer that commits without a condition overwrites a commit soon or never, so an idle run waits this long before it
+// confirms its last commit.
 constexpr int64_t kConfirmAfterMs = 5 * kSecondMs;
 
 }  // namespace

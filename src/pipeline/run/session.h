@@ -11,7 +11,8 @@ namespace lakefeed {
 // stored, as a new process would. One thread at a time.
 class Session {
  public:
-  // Opens the target and the sources, and finishes what the last session left undone. The arguments must outlive it.
+  // Opens the target and the sources, and finishes what the last session left undone. The arguments must outlive the
+  // session.
   Session(const PipelineConfig& config, RunState& run, const Runtime& runtime);
 
   // Loads one batch, or does what is due in the pause between two. Gives nothing once the run is over, by which time
@@ -32,7 +33,8 @@ class Session {
   std::optional<Due> ContinuePause();
   // Finishes the open files that are due, or all. Returns the time until the next one is due.
   int64_t Roll(bool all);
-  // Throws in place of `error` if a move of the target or a rival run explains it.
+  // Finishes the open files if it can. Throws another error in place of `error` if a move of the target or a rival run
+  // explains it.
   void AfterFailure(const Error& error);
 
   const PipelineConfig& config_;

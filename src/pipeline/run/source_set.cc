@@ -156,7 +156,7 @@ void SourceSet::Resolving(Slot& slot, const std::function<void()>& work) {
   } catch (const Error& error) {
     if (monitor_ != nullptr) monitor_->OnSourceFailure(&slot - slots_.data(), error.what());
     const auto* const failure = dynamic_cast<const SchemaFailure*>(&error);
-    // Without one source, its rows would leave a table that is replaced.
+    // No source may be skipped when the table is replaced, since its rows would then leave the table.
     if (failure == nullptr || replaces_ || (slots_.size() == 1 && !slot.config.skips_schema_failure)) throw;
     // Rows that are joined without it would stay unmatched, although a wait would have brought it back.
     if (error.kind() == ErrorKind::kUnavailable && slot.config.use.reads_whole) throw;

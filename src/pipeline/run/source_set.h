@@ -14,38 +14,43 @@ class Waker;
 // What one source gives to a batch.
 struct Input {
   const SourceConfig* config = nullptr;
-  std::unique_ptr<SourceBatch> batch = nullptr;  // null if its schema could not be resolved
-  const SourceState* stored = nullptr;           // as last committed, if ever
+  std::unique_ptr<SourceBatch> batch = nullptr;  // null if the source's schema could not be resolved
+  const SourceState* stored = nullptr;           // the source's state as last committed; null if it never was
 };
-// In the order of the sources.
+// The inputs of one batch, in the order of the sources.
 using Inputs = std::vector<Input>;
 
-// A pipeline's sources, which move together. One thread at a time.
+// A pipeline's sources, whose cursors advance together. One thread at a time.
 class SourceSet {
  public:
-  // Opens the progress, and opens each source where its state left it. In a preview, writes nothing. The arguments
-  // must outlive it.
+  // Opens the progress, and opens each source where its state left it. In a preview, writes nothing. The arguments must
+  // outlive this object.
   SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& runtime, Monitor* monitor = nullptr,
             Waker* waker = nullptr);
 
-  // The next batch, which lasts until the next call. May first commit where a late source starts.
-  // Nothing if no source has anything new, unless `even_if_idle`.
+  // Plans the next batch, which is valid until the next call. Returns nothing if no source has anything new, unless
+  // `even_if_idle`. May first commit the start position of a source that could only now be opened.
   std::optional<Inputs> Plan(const BatchLimits& limits, bool even_if_idle);
-  // The same for a batch that another process has saved as plans. Nothing if a source can no longer give its part.
+  // Makes a batch again from the plans that another process saved, one for each source. Returns nothing if a source can
+  // no longer give its part.
   std::optional<Inputs> Replan(const std::vector<std::string>& saved_plans);
-  // Whether that batch is all the input, to take the place of the target's rows.
+  // Whether the planned batch is all the input, and is to replace the target's rows.
   bool replaces() const { return replaces_; }
   // Whether the stored state has a source that the pipeline no longer has.
   bool drops_cursors() const { return !dropped_.empty(); }
-  // The state of all sources after a batch that was folded.
+  // The state of all sources after a batch. Pass::Fold must have been called on `inputs`.
   std::vector<SourceState> Stage(Inputs& inputs, Attempt attempt);
-  // Moves them past it, once it is committed or has proved to hold nothing.
+  // Moves the sources past a batch, once it is committed or has proved to hold nothing.
   void Accept(Inputs& inputs, bool was_committed);
-  // Both as a Source has them, for all.
+  // Whether any source holds loaded input that Release would give up.
   bool holds_input() const;
+  // Lets each source give up its loaded input, as `after_load` deletes files. Call it only after the target was read
+  // back, and the commits were found still there.
   void Release();
 
+  // The sources' waiting input in sum, as last seen. Costs nothing.
   Backlog backlog() const;
+  // Looks at each source now, and returns their waiting input in sum.
   Backlog MeasureBacklog();
 
  private:
@@ -53,22 +58,23 @@ class SourceSet {
     SourceConfig config;
     std::optional<SourceState> stored = {};
     std::unique_ptr<Source> source = nullptr;  // null until it could be opened
-    std::string failure = {};                  // why it has no part in the batch in hand
+    std::string failure = {};                  // why the source has no part in the present batch
     int64_t failures = 0;                      // over all runs
   };
 
   std::optional<Inputs> PlanNew(const BatchLimits& limits, bool even_if_idle);
   Inputs PlanAll();
-  // Before the first batch of a run.
+  // Checks, once before a run's first batch, that the run will not repeat rows by accident.
   void RequireSafeStart();
   void RequireNoLosses();
   void RequireSamePlace(const Slot& slot) const;
-  // True if its position must be stored now.
+  // Opens a slot's source. Returns true if its position must be stored now.
   bool Open(Slot& slot);
-  // The same for all that are not open, and stores those positions. Forgets the failures of the last batch.
+  // Opens all sources that are not open, and stores their positions if need be. Forgets the failures of the last batch.
   bool OpenClosed();
   void StoreStart();
-  // Runs `work`, unless the slot has failed. Notes a SchemaFailure if the source may be skipped.
+  // Runs `work`, unless the slot has failed. If the source may be skipped, a SchemaFailure is recorded in the slot
+  // instead of thrown.
   void Resolving(Slot& slot, const std::function<void()>& work);
   void ReportBacklogs() const;
   Schema TargetColumns() const;

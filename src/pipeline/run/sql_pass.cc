@@ -113,7 +113,7 @@ class SqlPass {
  private:
   void Query() {
     const bool upserts = config_.target.upserts();
-    // The rest is for the files being read and written.
+    // The remaining memory is for the files being read and written.
     SqlEngine engine({runtime_.MemoryBudget() / 8 * (upserts ? 4 : 5), output_.threads, config_.hugeint_type},
                      runtime_);
     SqlTables tables = AddTables(engine);

@@ -4,12 +4,12 @@
 
 namespace lakefeed {
 
-// Runs the pipeline's SQL over a batch, in a database of its own, and reads to their ends the files that the SQL
-// did not. Gives what was read of each input, or nothing if it has revised them.
+// Runs the pipeline's SQL over a batch, in a database of its own, and then reads whatever splits the SQL left unread.
+// Returns what was read of each input, or nothing if the inputs were revised and the pass must be run again.
 std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, TargetProgress& progress, const Output& output,
                                               const Runtime& runtime);
 
-// As SqlEngine's, for the new rows of one input.
+// Says why the SQL cannot be run on parts of the new rows of `input` separately; empty if it can.
 std::string ObstacleToSplitting(Inputs& inputs, size_t input, TargetProgress& progress, const Runtime& runtime);
 
 }  // namespace lakefeed

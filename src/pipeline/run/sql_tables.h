@@ -14,19 +14,22 @@ namespace lakefeed {
 // Gives a batch's SQL the names that it reads: each source's new rows, `snapshot.`, `previous.` and the target.
 class SqlTables {
  public:
-  // Both must outlive it.
+  // `config` and `engine` must outlive this object.
   SqlTables(const PipelineConfig& config, SqlEngine& engine);
 
-  // `index` is the source's place in the pipeline.
+  // Adds a source's new rows, and its `previous.` and `snapshot.` tables if the SQL reads them. `index` is the source's
+  // place in the pipeline.
   void AddSource(size_t index, const Input& input, const Relation& new_rows);
-  // All its names are empty, with the columns that it last had.
+  // Adds empty tables for a source that is skipped, with the columns that it last had.
   void AddFailedSource(size_t index, const Inputs& all);
-  // Throws kConfig if the SQL reads a target whose columns are unknown.
+  // Adds `previous.target`, if the SQL reads it; with `is_emptied`, it has no rows. Throws kConfig if the target is
+  // plain files, or its columns are unknown.
   void AddTarget(Target& target, const TargetConfig& config, bool is_emptied);
 
-  // These two follow all tables. The first gives the whole SQL.
+  // The whole SQL to run. Call it after all tables were added.
   std::string Sql() const;
-  // For an upsert: runs all statements but the last, and gives the query with the arrivals of its rows.
+  // For an upsert, in place of Sql: runs all statements but the last, and returns the last query, rewritten to give the
+  // arrivals of its rows.
   ArrivalScript::Query PrepareWithArrivals();
 
  private:

@@ -18,7 +18,7 @@ struct Tally {
   int64_t output_bytes = 0;
   int64_t bad_records = 0;
   int64_t rescued_rows = 0;
-  int64_t rows_updated = 0;  // of those that the table had
+  int64_t rows_updated = 0;  // of the rows that the table had before
   int64_t rows_deleted = 0;
   int64_t skipped_sources = 0;  // whose schemas could not be resolved
 
@@ -43,12 +43,13 @@ struct BadSample {
   std::string source;
   std::string place;
   std::string reason;
-  std::string record;  // its start
+  std::string record;  // the start of the record's text
 };
 
+// What is reported of one commit.
 struct CommitNotice {
   int64_t batch = 0;
-  int64_t version = 0;
+  int64_t version = 0;  // of the target, after the commit
   int64_t duration_ms = 0;
   Tally tally;
   Backlog backlog;

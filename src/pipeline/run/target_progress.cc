@@ -21,7 +21,7 @@ TargetProgress::TargetProgress(const PipelineConfig& config, const Runtime& runt
       is_refreshing_(config.refreshes),
       commits_(commits != nullptr ? *commits : own_commits_) {
   RememberHome();
-  // Before anything is recovered, which would stop a run that has taken over.
+  // Checked before any recovery, since that would stop a run that has taken over.
   const std::optional<Attempt> last = commits_.last;
   if (last && !IsInDoubt(view().marker().value_or(Attempt()))) RequireMarker(*last);
 }

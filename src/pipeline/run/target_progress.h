@@ -8,7 +8,7 @@
 
 namespace lakefeed {
 
-// The catalog now has the target at another place. A new TargetProgress goes on there.
+// Thrown when the catalog has the target at another place than before. A new TargetProgress goes on there.
 struct TargetMoved : Error {
   TargetMoved(const std::string& target, const Location& place)
       : Error(ErrorKind::kUnavailable, "{} has moved to {}", target, place.ToString()) {}
@@ -16,15 +16,15 @@ struct TargetMoved : Error {
 
 // What one process knows of its own commits, from one TargetProgress to the next.
 struct CommitsInDoubt {
-  std::optional<Attempt> last;    // that the target was seen to name; batch 0 for none
-  std::vector<Attempt> in_doubt;  // offered since, and any of them may yet land
+  std::optional<Attempt> last;    // the marker that the target was last seen to have; batch 0 for none
+  std::vector<Attempt> in_doubt;  // the commits tried since, any of which may yet land
 };
 
 // A pipeline's target and stored progress, kept in step. One thread at a time.
 class TargetProgress {
  public:
-  // Reads the target, and writes nothing. The arguments must outlive it. With `commits`, which it keeps up to date,
-  // throws as RequireStillCommitted unless the target is where those have led.
+  // Reads the target, and writes nothing. The arguments must outlive this object. If `commits` is given, this keeps it
+  // up to date, and throws kSuperseded or kData unless the target's marker is its last commit or one in doubt.
   TargetProgress(const PipelineConfig& config, const Runtime& runtime, CommitsInDoubt* commits = nullptr);
 
   const PipelineConfig& config() const { return config_; }
@@ -35,43 +35,47 @@ class TargetProgress {
   // The rows that are committed and not yet visible; nothing if the target never keeps a file open.
   std::optional<int64_t> rows_in_open_files() const;
   ProgressStore& store() { return store_; }
-  // As of the last commit; batch 0 before the first.
+  // The pipeline's state as of its last commit; batch 0 before the first.
   const State& state() const { return state_; }
 
-  // Until the commit that `--full-refresh` asks for.
+  // Whether the commit that `--full-refresh` asks for is still to come.
   bool is_refreshing() const { return is_refreshing_; }
 
   // Loads the state that the target's marker names. Throws kData, with the way out, unless it can be trusted.
   void LoadState();
-  // The same for a run, which first finishes what the last one left undone. In a preview, writes nothing.
+  // Loads the state for a run: first claims the progress folder and recovers the last run's commit, and afterwards
+  // publishes its bad records. In a preview it only calls LoadState, and writes nothing.
   void Open(SourceMode mode);
-  // For progress that a source cannot read.
+  // Reports stored progress that cannot be read: throws kSuperseded if another run has committed meanwhile, and
+  // otherwise kData with the way out.
   [[noreturn]] void ThrowDamaged(const DamagedFile& damage) const;
   // Stores the sources' first positions, which `stage` gives, before any batch has them.
   void StoreStart(const std::function<std::vector<SourceState>(Attempt)>& stage);
 
-  // Settles where progress is kept, which may write there. Needed before a commit; Open does it for a run.
+  // Decides where progress is kept, which may write there. Needed before a commit; Open does it for a run.
   void ClaimProgressFolder();
-  // For a target that must be created. Throws kSuperseded if another run has done more than that.
+  // Creates the target; only for when must_create_target() holds. Throws kSuperseded if another run has already
+  // committed to it.
   void CreateTarget(const Schema& schema);
 
-  // Reads the target again. Throws kSuperseded or kData unless our last commit is still its last, and stands;
-  // then TargetMoved.
+  // Reads the target again. Throws kSuperseded or kData unless this run's last commit is still the pipeline's last, and
+  // has not been undone. Otherwise throws TargetMoved if the target has moved.
   void RequireStillCommitted();
 
-  // For after a failure, which a rival may have caused by cleaning up. Says nothing if the target cannot be read.
+  // Throws kSuperseded if another run has committed. Call it after a failure, which that run may have caused by
+  // removing garbage. Does nothing if the target cannot be read.
   void ThrowIfSuperseded();
 
-  // Throws TargetMoved if it has. Says nothing if the target cannot be read.
+  // Throws TargetMoved if the catalog has the target at another place. Does nothing if the target cannot be read.
   void ThrowIfMoved();
 
   // The next attempt, with a new tag.
   Attempt NewAttempt() const;
   BatchTerms TermsFor(Attempt attempt, bool replaces) { return {attempt, replaces, state_.stores, &store_}; }
   void EndRefresh() { is_refreshing_ = false; }
-  // Stores `next`, and then commits it with the files.
+  // Stores `next`, and then commits it with the files. If the commit lands, `next` becomes state().
   CommitOutcome Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files);
-  // Commits a state that has no rows, over the target's present marker. Throws kSuperseded if that changes.
+  // Commits a state without rows, over the target's present marker. Throws kSuperseded if that marker changes first.
   void CommitAlone(State next, bool accepts_history);
 
  private:
@@ -84,7 +88,7 @@ class TargetProgress {
     return state_.attempt.batch > 0 ? std::optional(state_.attempt) : std::nullopt;
   }
   void Save(State& next);
-  // All as of the last refresh.
+  // RememberHome, HasMoved and Follow go by the target as of its last refresh.
   void RememberHome();
   bool HasMoved() const;
   void Follow();

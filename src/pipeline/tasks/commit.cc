@@ -67,7 +67,7 @@ class Committer {
     return Planner(config_, order_.sizing, order_.outdated_plans + 1, runtime_).NextBatch();
   }
 
-  // False if no task has found a reason to.
+  // Revises the batch with the tasks' findings. Returns false if they have none.
   bool Revise() {
     SourceBatch& batch = *inputs_[order_.divided].batch;
     std::vector<std::string> findings;
@@ -109,7 +109,7 @@ class Committer {
       files.append_range(std::exchange(result.files, {}));
     }
     for (const PendingFile& file : files) names.emplace(BaseName(file.key));
-    // An attempt is offered once, with one choice of files.
+    // An attempt tries to commit only once, with one choice of files.
     ProgressStore& store = progress_.store();
     return writer.Adopt(std::move(files)) && !store.Has(order_.attempt) && store.ChooseFiles(order_.attempt, names);
   }

@@ -9,7 +9,7 @@
 
 namespace lakefeed {
 
-// Carries out `after_load`.
+// Deletes or moves loaded files, as a source's `after_load` asks. Does nothing unless `is_allowed`.
 class FileDisposer {
  public:
   FileDisposer(const FileSourceConfig& config, ObjectStore& store, bool is_allowed, const Runtime& runtime)
@@ -20,11 +20,11 @@ class FileDisposer {
 
   bool is_active() const { return is_active_; }
 
-  // Notes a file whose rows are all committed.
+  // Remembers a file whose rows are all committed, for the next Release.
   void Hold(const ObjectInfo& loaded);
   bool holds_files() const { return !held_.empty(); }
-  // Deletes or moves the noted files, except any that is no longer the noted version. A failure is only a warning: the
-  // file is found again, known to be loaded.
+  // Deletes or moves the held files, except any that has changed since Hold, and forgets them all. A failure with one
+  // file is only a warning: a later listing finds that file again, and the ledger shows it as loaded.
   void Release();
 
  private:

@@ -17,7 +17,7 @@ namespace {
 
 using Kind = FileFinding::Kind;
 
-// Small enough that threads finish together; a remote split starts with a request of its own, so it is larger.
+// Splits are small enough that threads finish together. A remote split costs a request, so it may be larger.
 constexpr int64_t kSplitBytesMin = kMiB;
 constexpr int64_t kLocalSplitBytesMax = 16 * kMiB;
 constexpr int64_t kRemoteSplitBytesMax = 32 * kMiB;
@@ -250,7 +250,7 @@ void FileBatch::Revise(const std::vector<std::string>& findings) {
     files_changed |= finding.kind >= Kind::kUnsplit && finding.kind <= Kind::kVanished;
     Apply(finding);
   }
-  // One process would judge the misfits only after all else was decided.
+  // Misfits are judged only once the files and the schema are final, as they are when one process reads the batch.
   if (has_misfits && !files_changed && !asks_for_schema_scan) RefuseMisfits();
   if (asks_for_schema_scan) inference_.RequireScan();
   if (files_changed) CutSplits();

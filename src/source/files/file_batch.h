@@ -9,10 +9,10 @@
 
 namespace lakefeed {
 
-// The first waiting files, cut into splits, and the schema to read them with.
+// One batch of a file source: the first files of its queue, cut into splits, and the schema to read them with.
 class FileBatch final : public SourceBatch, public BatchInference {
  public:
-  // How a batch's result gets back into its source.
+  // The parts of the file source that a batch reads, and the callbacks that carry out the batch's Stage and Accept.
   struct Owner {
     FileQueue& queue;
     const FileLedger& ledger;
@@ -21,14 +21,16 @@ class FileBatch final : public SourceBatch, public BatchInference {
     std::function<void(const FileUpdates&)> accept;
   };
 
-  // With `patient`, a file with an unfinished end is waited for, so that types are chosen from all of it.
+  // Takes waiting files up to `limits`, and at least one if any waits. With `patient`, the batch waits for a file with
+  // an unfinished end to settle, so that types are chosen from all of that file.
   FileBatch(ReadContext context, Owner owner, SchemaInference inference, const BatchLimits& limits, bool patient,
             const Runtime& runtime);
-  // From a saved plan, with the time that it had then.
+  // Makes a batch, or a part of one, again from the plan that Save gave. The batch time is that of the plan.
   FileBatch(ReadContext context, Owner owner, SchemaInference inference, const Json& saved, const Runtime& runtime);
+  // The "kind" member of a saved plan of this class.
   static constexpr const char* kPlanKind = "files";
 
-  // There may be rows or bad records to commit, and not one value to take a column from.
+  // Whether the batch may have rows or bad records to commit, but has no value to take a column from.
   bool lacks_columns() const;
 
   const BatchInfo& info() const override { return info_; }
@@ -49,14 +51,14 @@ class FileBatch final : public SourceBatch, public BatchInference {
 
  private:
   enum class Role : uint8_t {
-    kAlone,         // this process reads it all
-    kWholeOfParts,  // it reads no more than samples
-    kPart,
+    kAlone,         // this process reads the whole batch
+    kWholeOfParts,  // tasks read the batch; this process plans or commits it, and reads only samples
+    kPart,          // this process is a task, and reads some of the splits
   };
 
   struct File {
     FileQueue::Outcome outcome;
-    FileEntry entry;  // where this batch starts
+    FileEntry entry;  // the file's position at the start of this batch
     bool is_left_out = false;
     bool must_not_split = false;
     std::string damage = {};
@@ -68,9 +70,10 @@ class FileBatch final : public SourceBatch, public BatchInference {
   std::vector<FileSplit> Cut(size_t index, int64_t split_bytes) const;
   void Infer();
   std::vector<FileSplit> SampleSplits() const;
-  // Also gives the files that turned out to be cut in the wrong places.
+  // Returns the shape of the splits' records, and the indexes of the files that were cut inside a record.
   std::pair<Shape, std::set<size_t>> ShapeOf(const std::vector<FileSplit>& splits) const;
-  // False if a file turned out to be cut in the wrong places, and was marked.
+  // Gives the shape of the splits' records to `inference_`. Returns false if a file was cut inside a record; that file
+  // is then marked `must_not_split`.
   bool Observe(const std::vector<FileSplit>& splits);
   void ResolveSchema();
   // Brings all of `info_` but its splits up to date.
@@ -83,11 +86,11 @@ class FileBatch final : public SourceBatch, public BatchInference {
   const bool patient_;
   const Runtime& runtime_;
   const Role role_ = Role::kAlone;
-  const size_t first_file_ = 0;  // of a part, among the files of the whole
+  const size_t first_file_ = 0;  // in a part: the index that `files_[0]` has in the whole batch
 
   std::vector<File> files_;
   std::vector<FileSplit> file_splits_;
-  BatchInfo info_;  // has the same splits, encoded
+  BatchInfo info_;  // its splits are `file_splits_`, encoded
   bool awaits_schema_scan_ = false;
   FileUpdates updates_;
 };

@@ -14,7 +14,9 @@
 namespace lakefeed {
 
 enum class FileFormat : uint8_t { kAuto, kJson, kCsv, kTsv, kParquet, kText };
+// What becomes of a file whose loaded bytes were replaced by others.
 enum class ChangedFiles : uint8_t { kFail, kWarn, kReload };
+// What becomes of a file once all its rows are committed.
 enum class AfterLoad : uint8_t { kKeep, kDelete, kMove };
 
 // The order in which waiting files are loaded.
@@ -26,11 +28,12 @@ enum class FileOrder : uint8_t {
 
 // The files that a new pipeline takes as loaded already.
 struct StartAt {
-  bool is_given = false;  // and not just the default
+  bool is_given = false;  // the pipeline file has a `start` key
   bool latest = false;
   std::optional<int64_t> modified_after_ms;
   std::optional<std::string> after_name;
 
+  // Whether no file is skipped.
   bool is_all() const { return !latest && !modified_after_ms && !after_name; }
 };
 
@@ -55,6 +58,7 @@ struct FileSourceConfig : RecordOptions {
   bool reads_folder_values = true;  // `key=value` folders give columns
   int64_t full_listing_ms = kHourMs;
 
+  // How long a file must stay unchanged to count as settled, that is, as no longer growing.
   int64_t SettleMs() const { return settle_ms.value_or(ShowsUnfinishedObjects(path) ? 2 * kSecondMs : 0); }
 };
 

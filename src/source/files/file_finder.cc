@@ -14,11 +14,11 @@
 namespace lakefeed {
 namespace {
 
-// In an object store a listing of one folder is a request, so past this many the rest is listed flat.
+// Listing a folder of an object store costs a request. Past this many folders or levels, each is listed recursively.
 constexpr size_t kFoldersToListApart = 64;
 constexpr int kLevelsToListApart = 3;
 
-// Hidden, or what a program leaves while it writes.
+// Whether a name is hidden, or is one that programs give to a file while they write it.
 bool IsIgnoredName(std::string_view name) {
   static constexpr std::string_view kEndings[] = {".tmp",      ".crc",        ".part",      ".partial",  ".crdownload",
                                                   ".filepart", ".inprogress", "._COPYING_", "_$folder$", "~"};
@@ -127,7 +127,7 @@ bool FileFinder::IsExcluded(std::string_view key) const {
   return IsIgnored(key);
 }
 
-// A symbolic link on either side gives one folder two names.
+// Whether a folder lies where the pipeline itself writes. Symbolic links are resolved, as they give it two names.
 bool FileFinder::LeadsToOurOwn(std::string_view folder) const {
   const Location resolved = store_->root().Child(folder).Resolved();
   return std::ranges::any_of(own_places_, [&](const Location& place) { return place.Contains(resolved); });

@@ -16,19 +16,21 @@ namespace lakefeed {
 // Lists the files that a source's `path` and `pattern` select.
 class FileFinder {
  public:
-  // Throws kConfig for a wrong pattern. `config` must outlive it.
+  // Throws kConfig for an invalid pattern or glob. `config` and `runtime` must outlive the finder.
   FileFinder(const FileSourceConfig& config, const Runtime& runtime);
   ~FileFinder();
 
   // Throws kConfig unless `pattern` is a regular expression.
   static void CheckPattern(const std::string& pattern);
 
-  // Keys are relative to this store: the folder, the part of a glob before its first wildcard, or a file's folder.
+  // The store that the keys of found files are relative to. Its root is the source's folder, the part of a glob before
+  // the first wildcard, or the folder of a single file.
   ObjectStore& store() const { return *store_; }
-  // False for a local path that is not there.
+  // Returns false only if the source's path is local and does not exist.
   bool Exists() const;
 
-  // Lists folders in parallel; `visit` is called from several threads at once.
+  // Visits each selected file whose key sorts after `start_after`. Hidden and temporary files, and those that the
+  // pipeline itself writes, are left out. `visit` is called from several threads at once.
   void Find(const std::string& start_after, const std::function<void(ObjectInfo)>& visit) const;
 
  private:

@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "source/files/file_ledger.h"
 
-// Files as splits and saved plans name them. Heavy, like base/json.h.
+// The JSON forms of files in splits and saved plans. Slow to compile, like base/json.h.
 namespace lakefeed {
 
-// A file's name need not be UTF-8.
+// Percent-encodes a file's key for JSON, since a file's name need not be UTF-8.
 inline std::string SpellKey(std::string_view key) { return PercentEncode(key, "/.-_= "); }
 
 inline void to_json(Json& json, const ObjectInfo& object) {

@@ -19,61 +19,66 @@ struct FileEntry {
   enum class Status : uint8_t {
     kUnfinished,
     kLoaded,
-    kSkipped,    // by `start`; what it held is known only if `offset` is not 0
-    kAbandoned,  // damaged, replaced or gone, after `offset`
+    kSkipped,    // passed over by `start`; its content is known only if `offset` is not 0
+    kAbandoned,  // damaged, replaced or gone, and read only up to `offset`
   };
 
-  // Takes on the identity of a listed file.
+  // Copies the size, time, version and birth of a listed file into the entry.
   void Identify(const ObjectInfo& object);
+  // Whether the entry describes this very version of the file.
   bool Identifies(const ObjectInfo& object) const;
-  // Makes it identify no version, so that the file is verified and read on once it can be read again.
+  // Makes the entry match no version of the file, so that the file is verified, and read further, once it is readable.
   void AwaitReturn() { version = 0; }
   bool awaits_return() const { return version == 0 && status == Status::kAbandoned; }
 
   int64_t size = 0;
   int64_t modified_ms = 0;
-  uint64_t version = 0;  // a hash of the store's
+  uint64_t version = 0;  // a hash of ObjectInfo::version
   uint64_t birth = 0;
   Status status = Status::kUnfinished;
-  uint32_t parser_state = 0;  // in Parquet, the rows of the next row group that another program has read
-  int64_t offset = 0;         // bytes of text once inflated and in UTF-8, or row groups
-  uint64_t fingerprint = 0;   // of those bytes
+  // The text parser's state at `offset`. In Parquet, the rows of the next row group that another program has read.
+  uint32_t parser_state = 0;
+  int64_t offset = 0;        // consumed so far: bytes of text once inflated and in UTF-8, or row groups
+  uint64_t fingerprint = 0;  // a checksum of the content before `offset`; in Parquet, of the whole file
   int64_t lines = 0;
   int64_t rows = 0;
 };
 
+// New ledger entries, each with the key of its file.
 using FileUpdates = std::vector<std::pair<std::string, FileEntry>>;
 
-// The files that a source has read. It is stored as a few immutable segments, each at least twice the
-// size of the next, and a short tail inside the cursor; so a commit rewrites little, however many there are.
+// Remembers how far a source has read each file. The ledger is stored as a few immutable segments, each at least twice
+// the size of the next, and a short tail inside the cursor. So a commit rewrites little, however many files there are.
 class FileLedger {
  public:
   struct Segment {
     std::string name;
-    size_t end = 0;  // in the order of entries
+    size_t end = 0;  // the index in `records_` after the segment's last entry
   };
-  // The stored form, as it would be after some updates.
+  // The stored form of the ledger, as it would be after some updates.
   struct Staged {
     std::vector<Segment> segments;
-    std::optional<std::string> new_segment;  // the bytes of the last one
+    std::optional<std::string> new_segment;  // the bytes of the last of `segments`, if it is yet to be stored
     std::string tail;
   };
 
-  // Segments come oldest first, and then the tail. Both throw DamagedFile.
+  // Load the stored ledger: call LoadSegment for each segment, oldest first, and then LoadTail. Each throws
+  // DamagedFile.
   void LoadSegment(std::string name, std::string bytes);
   void LoadTail(std::string bytes);
 
-  // Valid until the next change. Lookups are thread-safe.
+  // The entry of a file, or null. The pointer is valid until the ledger next changes. Lookups are thread-safe.
   const FileEntry* Find(std::string_view key) const;
   void Visit(const std::function<void(std::string_view key, const FileEntry&)>& visit) const;
 
   // How many files have each status, as it would be after some updates.
   std::map<std::string, int64_t> CountFiles(const FileUpdates& updates) const;
 
-  // Stored with the next commit.
+  // Sets a file's entry in memory. The entry is stored with the next commit.
   void Put(std::string_view key, const FileEntry& entry);
+  // Encodes the ledger as it would be after `updates`, and changes nothing. A new segment gets `segment_name`.
   Staged Stage(const FileUpdates& updates, const std::string& segment_name) const;
-  // Follows the commit of a Stage, once its updates have been Put.
+  // Takes on the segments of a result of Stage. Call it once that result is committed and its updates have been Put.
   void Adopt(const Staged& staged);
 
  private:
@@ -93,7 +98,7 @@ class FileLedger {
   size_t tail_begin() const { return segments_.empty() ? 0 : segments_.back().end; }
   std::string Encode(size_t begin, const FileUpdates& updates) const;
 
-  // In the order stored. A file's newest record is the one that counts.
+  // The entries, in the order in which they are stored. A file's newest record is the one that counts.
   std::deque<Record> records_;
   Buffer keys_;
   std::vector<Slot> slots_ = std::vector<Slot>(64);

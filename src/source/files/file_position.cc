@@ -10,7 +10,7 @@ namespace {
 
 using Status = FileEntry::Status;
 
-// Both return the records that the file lacks.
+// PassBatches and PassLines advance `entry`, and return how many of the requested records the file lacks.
 int64_t PassBatches(const InputFile& file, int64_t batches, int64_t batch_rows, FileEntry& entry) {
   const ParquetReader reader(file.reader(), file.object().size);
   entry.fingerprint = FingerprintParquet(file, reader);
@@ -75,7 +75,7 @@ FileEntry PassRecords(ObjectStore& store, const ObjectInfo& object, const FileSo
 FileEntry PassFile(ObjectStore& store, const ObjectInfo& object, const FileSourceConfig& config, int64_t now_ms) {
   FileEntry entry = SkipFile(store, object, config, now_ms);
   if (entry.offset == 0 || entry.offset == object.size) return entry;
-  // `start` leaves a last line without a line break for later, but this one has been read.
+  // SkipFile stops before a last line that has no line break, but the other program has read that line.
   InputFile file(store, object, config);
   file.Seek(entry.offset, object.size);
   PassLines(file, INT64_MAX, entry);

@@ -13,12 +13,12 @@ namespace {
 
 using Status = FileEntry::Status;
 
-// A drain gives up on the end of a file that keeps growing.
+// After this many looks, a drain leaves the end of a file that keeps growing for the next run.
 constexpr int kLooksMax = 3;
 
 }  // namespace
 
-// The files of one look, by what must happen to them.
+// The files that one listing or recheck found, grouped by what must happen to them.
 struct FileQueue::Sorting {
   int64_t started_ms = 0;
   std::mutex mutex;
@@ -27,7 +27,7 @@ struct FileQueue::Sorting {
   std::vector<QueuedFile> not_yet;
   std::vector<ObjectInfo> to_dispose_of;
   std::set<std::string> half_read;
-  std::atomic<int64_t> known = 0;  // to the ledger
+  std::atomic<int64_t> known = 0;  // how many of the files the ledger has
 };
 
 FileQueue::FileQueue(const FileSourceConfig& config, const FileFinder& finder, FileLedger& ledger, SourceMode mode,
@@ -48,7 +48,7 @@ void FileQueue::Resume(int64_t full_listing_ms) {
 }
 
 int64_t FileQueue::full_listing_ms() const {
-  // A listing that goes on from the last name would miss these.
+  // A listing that resumes after the last name would miss unsettled files, and waiting ones that sort before it.
   const bool has_stragglers = !unsettled_.empty() || (!waiting_.empty() && waiting_.front().object.key < last_key_);
   return has_stragglers ? 0 : full_listing_at_ms_;
 }
@@ -118,7 +118,7 @@ void FileQueue::ListInto(Sorting& sorting) {
   const int64_t started_ms = SteadyMs();
   const int64_t retries = runtime_.retries->Read().retries;
   finder_.Find(is_full ? "" : last_key_, [&](ObjectInfo object) { Sort(std::move(object), sorting); });
-  // An outage, or a pause of this process, says nothing of what a listing costs, and must not bring a long rest.
+  // An outage, or a pause of this process, says nothing of what a listing costs, and must not cause a long pause.
   if (runtime_.retries->Read().retries == retries)
     listing_ms_ = std::min(SteadyMs() - started_ms, has_listed_ ? 2 * listing_ms_ + kSecondMs : INT64_MAX);
   has_listed_ = true;
@@ -201,7 +201,7 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
       verified[i].reset();
     }
   });
-  // Each look asks after all archived files, so that is a part of what a listing costs.
+  // Each listing tries every archived file again, so that time counts towards the cost of a listing.
   if (std::ranges::contains(is_archived, 1)) listing_ms_ += SteadyMs() - started_ms;
   for (size_t i = 0; i < verified.size(); ++i) {
     const QueuedFile& file = sorting.changed[i];
@@ -212,7 +212,7 @@ void FileQueue::ResolveChanged(Sorting& sorting) {
     } else if (file.settled) {
       OnReplaced(file, sorting);
     } else {
-      sorting.not_yet.push_back(file);  // it may be on its way to the same bytes
+      sorting.not_yet.push_back(file);  // it may be in the middle of being rewritten with the same bytes
     }
   }
 }

@@ -15,41 +15,44 @@ namespace lakefeed {
 // A file with bytes that are yet to be read.
 struct QueuedFile {
   ObjectInfo object;
-  bool settled = true;
-  int looks = 0;  // earlier ones that found it unsettled
+  bool settled = true;  // the file has stopped growing
+  int looks = 0;        // how many earlier looks found the file unsettled
   int64_t unread_bytes = 0;
 };
 
-// Compares listings with the ledger, to know which files are waiting. It keeps a backlog from batch to
-// batch, so that a folder is listed again only once that is read.
+// Compares listings with the ledger, to know which files are waiting. The queue keeps its files from batch to batch, so
+// a folder is listed again only once they have all been read.
 class FileQueue {
  public:
-  // All arguments must outlive it.
+  // All arguments must outlive the queue.
   FileQueue(const FileSourceConfig& config, const FileFinder& finder, FileLedger& ledger, SourceMode mode,
             const Runtime& runtime);
 
-  // Follows the loading of the ledger. `full_listing_ms` is as last stored.
+  // Prepares the queue once the ledger is loaded. `full_listing_ms` is the value last stored in the cursor.
   void Resume(int64_t full_listing_ms);
   // The time of the last full listing, or 0 if a restart must not rely on it.
   int64_t full_listing_ms() const;
 
   // Looks for files, unless some are waiting. Throws kData if loaded bytes were replaced and the policy is to fail.
   void Refill();
-  // In the order of their names.
+  // The files that have unread bytes, in the source's FileOrder.
   const std::deque<QueuedFile>& waiting() const { return waiting_; }
   Backlog backlog() const;
-  // As of the last full listing: some of the loaded files are gone, and not all.
+  // Whether the last full listing found some of the ledger's files, but not all of them.
   bool has_lost_files() const { return has_lost_files_; }
+  // How long the last listing took.
   int64_t listing_ms() const { return listing_ms_; }
+  // The bytes of a file that are yet to be read. Only an estimate if the file is compressed or Parquet.
   int64_t UnreadBytes(const ObjectInfo& object) const;
 
   // What became of a file that a batch took.
   struct Outcome {
     QueuedFile file;
-    bool look_again = false;  // it was left, whole or in part, because it was changing
+    bool look_again = false;  // the batch left the file, whole or in part, because it was changing
     bool vanished = false;
   };
-  // Replaces the first waiting files, once the ledger has their new entries.
+  // Takes a batch's files off the front of the queue, and queues again any that is unfinished. Call it once the ledger
+  // has their new entries.
   void Advance(const std::vector<Outcome>& outcomes);
   // Forgets the waiting files, so that the next Refill finds them again with any newer ones.
   void Clear();
@@ -58,17 +61,18 @@ class FileQueue {
   struct Remainder {
     Backlog backlog;
     int64_t full_listing_ms = 0;
-    FileUpdates recorded = {};  // what looking has put in the ledger
+    FileUpdates recorded = {};  // the entries that listing has put in the ledger since the last batch
   };
+  // The state of the queue apart from its first `files` files, for a saved plan.
   Remainder RemainderAfter(size_t files) const;
-  // In place of Refill.
+  // Fills the queue from a saved plan, in place of Refill.
   void Restore(std::deque<QueuedFile> files, Remainder remainder);
 
-  // Has the loaded files that `after_load` is yet to take away.
+  // The disposer holds the loaded files that `after_load` is yet to delete or move.
   FileDisposer& disposer() { return disposer_; }
   const FileDisposer& disposer() const { return disposer_; }
 
-  // Waits until the file would have settled, and returns whether it has.
+  // Sleeps until the file's `settle` time has passed, and returns whether the file is still unchanged.
   bool AwaitSettling(const ObjectInfo& object) const;
 
  private:
@@ -85,7 +89,7 @@ class FileQueue {
   void RecheckUnsettled(Sorting& sorting, const std::string& up_to_key);
   void Sort(ObjectInfo object, Sorting& sorting) const;
   void ResolveChanged(Sorting& sorting);
-  // Gives the entry that a changed file goes on with, or nothing if what was loaded of it is replaced.
+  // Returns the entry from which to go on reading a changed file, or nothing if its loaded bytes were replaced.
   std::optional<FileEntry> Verify(const ObjectInfo& object) const;
   void OnReplaced(const QueuedFile& file, Sorting& sorting);
   void Record(const std::string& key, const FileEntry& entry);
@@ -101,11 +105,11 @@ class FileQueue {
 
   std::deque<QueuedFile> waiting_;
   int64_t waiting_bytes_ = 0;
-  Backlog unlisted_;      // that another process has seen
-  FileUpdates recorded_;  // since the last batch
+  Backlog unlisted_;      // waiting files that only the process which saved the plan has listed
+  FileUpdates recorded_;  // what Record has put in the ledger since the last batch
   std::map<std::string, Unsettled> unsettled_;
   std::set<std::string> half_read_;
-  std::string last_key_;  // the greatest in the ledger
+  std::string last_key_;  // the greatest key in the ledger
   bool has_listed_ = false;
   bool has_lost_files_ = false;
   int64_t listing_ms_ = 0;

@@ -68,7 +68,7 @@ class FileReader final : public SplitReader {
       if (file->is_plain()) SeekToSplit(*file, part);
       return file;
     });
-    // The largest splits come first, so this one's size stands for theirs.
+    // The largest splits come first, so the next ones are no larger than this one.
     const size_t held = prefetched_.size();
     return held < 2 || (held < kPrefetchedSplitsMax && split.bytes < kPrefetchedBytesMax / std::ssize(prefetched_));
   }
@@ -131,7 +131,7 @@ class FileReader final : public SplitReader {
     std::unique_ptr<InputFile> file = context_.cache.TakeOpenFile(split_);
     if (auto fetching = prefetched_.extract({split_.file, split_.begin})) file = fetching.mapped().get();
     if (!file) file = std::make_unique<InputFile>(context_.store, split_.object, context_.config);
-    // Its listed size is no longer its end, so what seems its last record may be the start of one.
+    // The file has grown past its listed size, so what seems its last record may be only the start of one.
     if (split_.settled && !context_.reads_again && file->reader()->has_grown()) throw Found(Kind::kReplaced);
     rows_->Share(context_.SharedValuesOf(split_.object.key));
     if (file->is_parquet()) return ReadParquet(*file);
@@ -186,7 +186,7 @@ class FileReader final : public SplitReader {
     const bool prunes = rules_.new_columns == NewColumns::kIgnore;
     ParquetReader reader(file.reader(), size,
                          {.wanted = [&](const Field& column) { return !prunes || schema_.Match(column.name); }});
-    if (reader.schema().fields.empty()) return {file.reader(), size};  // the rows count even so
+    if (reader.schema().fields.empty()) return {file.reader(), size};  // no column is wanted, but the rows still count
     if (!rules_.is_schema_scanned && rules_.new_columns == NewColumns::kAdd && reader.schema() != checked_schema_) {
       Shape shape;
       shape.ObserveType(reader.schema());

@@ -9,27 +9,28 @@
 
 namespace lakefeed {
 
-// What reading any split of one batch takes. All of it must outlive the readers.
+// What is needed to read any split of one batch. The context, and all that it refers to, must outlive the readers.
 struct ReadContext {
   const FileSourceConfig& config;
   ObjectStore& store;
   ScanCache& cache;
   std::string batch_time;    // for `timestamp_column`
-  bool reads_again = false;  // its splits end where earlier batches did
+  bool reads_again = false;  // the splits cover rows that earlier batches loaded, and end where those did
 
-  // The values of a file's `key=value` folders, and the batch's time.
+  // The values that all rows of a file share: those of its `key=value` folders, and the batch's time.
   std::vector<SharedValue> SharedValuesOf(std::string_view key) const;
 };
 
-// `schema` and then, if the pipeline names them, the path and time of each row's file; a record's own come first.
+// Returns `schema` with the columns `_file` and `_file_modified` appended, if the pipeline names them. A column of the
+// records that has such a name is kept instead. An empty schema stays empty.
 Schema WithFileColumns(Schema schema, const FileSourceConfig& config);
 
-// Its rows are of WithFileColumns(schema).
+// A reader of file splits. Its rows have the columns of WithFileColumns(schema).
 std::unique_ptr<SplitReader> NewFileReader(const ReadContext& context, const Schema& schema, RowRules rules,
                                            ReadSink sink);
 
-// Observes a split's records. Bad ones are passed over, and so is a split that cannot be read: reading it
-// will say why. Returns false if the split's ranges do not fall between records.
+// Adds a split's records to `shape`. Skips bad records, and a split that cannot be read, since reading the split later
+// reports the cause. Returns false if the file was cut into splits inside a record.
 bool ScanSplitSchema(const ReadContext& context, const FileSplit& split, Shape& shape,
                      const std::function<void()>& after_chunk);
 

@@ -17,7 +17,7 @@ namespace {
 using Status = FileEntry::Status;
 
 constexpr int kCursorVersion = 1;
-// Listing takes at most a sixth of the time.
+// The pause between listings is this many times as long as one, so listing takes at most a sixth of the time.
 constexpr int64_t kPausePerListing = 5;
 constexpr BatchLimits kSample = {.bytes_max = 16 * kMiB, .files_max = 16};
 
@@ -122,7 +122,7 @@ class FileSource final : public Source, public InputRelease {
     queue_.Refill();
     if (queue_.waiting().empty())
       return config_.use.is_reloaded && queue_.has_lost_files() ? NewBatch(limits, target_columns) : nullptr;
-    // Nothing can be committed before there is a column, so such a batch takes in more files until there is.
+    // Nothing can be committed without a column, so a batch that has none takes in more files until it has one.
     for (BatchLimits wider = limits;; wider = {4 * wider.bytes_max, 4 * wider.files_max}) {
       auto batch = NewBatch(wider, target_columns);
       if (!batch->lacks_columns()) return batch;
@@ -173,7 +173,7 @@ class FileSource final : public Source, public InputRelease {
     }
   }
 
-  // Of files that `start` has passed over.
+  // Infers a schema from a sample of all files, including those that `start` has passed over.
   Schema SampleSchema() const {
     FileSourceConfig all = config_;
     all.use = {};

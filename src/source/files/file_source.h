@@ -8,19 +8,20 @@
 
 namespace lakefeed {
 
+// The SourceKind::name of file sources.
 inline constexpr const char* kFilesKindName = "files";
 
-// What SourceState::identity holds for this source.
+// What SourceState::identity holds for a file source: its path.
 std::string IdentityOf(const FileSourceConfig& config);
 
 // The latest modification time among the files that a cursor covers, if its source goes by time.
 int64_t NewestTimeIn(const std::string& cursor);
 
-// The state of a source that has read just this much, as Source::Stage.
+// The state of a file source that has read exactly the files in `read`. Any new attachment is durable on return.
 SourceState StageFileSource(FileSourceConfig config, const FileUpdates& read, Attempt attempt, ProgressStore& progress,
                             const Runtime& runtime);
 
-// Follows the files of a folder tree, a glob or one file. `progress` holds its attachments.
+// Makes a source that follows the files of a folder tree, a glob or one file. `progress` holds its attachments.
 std::unique_ptr<Source> OpenFileSource(FileSourceConfig config, SourceMode mode, ProgressStore& progress,
                                        const Runtime& runtime);
 

@@ -4,7 +4,7 @@
 
 namespace lakefeed {
 
-// The row of SourceKinds for a folder tree, a glob or one file.
+// The entry of SourceKinds for a folder tree, a glob or one file.
 SourceKind FilesKind();
 
 }  // namespace lakefeed

@@ -9,7 +9,7 @@ namespace {
 
 // A chunk and the columns decoded from it fit the processor's second-level cache.
 constexpr size_t kChunkBytes = 256 * kKiB;
-// What a file's layout is judged by; more if that holds too few lines.
+// A file's layout is judged by its first kHeadBytes, or its first kLongHeadBytes if those hold too few lines.
 constexpr size_t kHeadBytes = 64 * kKiB;
 constexpr size_t kLongHeadBytes = 2 * kMiB;
 constexpr int64_t kHeadLinesMin = 4;

@@ -9,14 +9,15 @@
 
 namespace lakefeed {
 
-// One listed file, opened and recognised. If it is text, this is a window that moves through its content:
-// the bytes once inflated and in UTF-8. Throws DamagedFile, ObjectChanged and what the store throws.
+// One listed file, opened and with its format recognised. For a text file it gives a window that moves through the
+// content, which is the file's bytes once inflated and in UTF-8. The constructor and every call that reads throw
+// DamagedFile, ObjectChanged and whatever the store throws.
 class InputFile {
  public:
   // What damage in a compressed stream does: throw, or end the content there.
   enum class OnDamage : uint8_t { kThrow, kEnd };
 
-  // `config` must outlive it.
+  // `config` must outlive the InputFile.
   InputFile(ObjectStore& store, ObjectInfo object, const FileSourceConfig& config,
             OnDamage on_damage = OnDamage::kThrow);
 
@@ -24,25 +25,29 @@ class InputFile {
   const std::shared_ptr<ObjectReader>& reader() const { return reader_; }
   bool is_remote() const { return is_remote_; }
   bool is_parquet() const { return format_ == FileFormat::kParquet; }
-  // Its content is its bytes, so reading can start anywhere.
+  // Whether the file is text that needs no inflating or transcoding, so that reading can start anywhere.
   bool is_plain() const { return is_plain_; }
 
-  // Made at the first call, which must come before the window moves. An unsettled file may still grow.
+  // The parser for the file's format and layout. The first call makes it, and must come before the window moves.
+  // `settled` is false if the file may still grow.
   TextParser& Parser(bool settled);
 
+  // Where the window starts in the content.
   int64_t offset() const { return offset_; }
   // The content from `offset`, as far as it has been read. A line break and Buffer::kSlack bytes follow it.
   std::string_view window() const { return buffer_.view().substr(start_); }
-  // Nothing follows the window.
+  // Whether the window reaches the end of the content.
   bool at_end() const { return at_end_; }
 
-  // It is so short that its layout was judged from all of it.
+  // Whether the file is so short that Parser judged its layout from all of it.
   bool is_all_head() const { return is_all_head_; }
 
+  // Moves the start of the window forward.
   void Consume(size_t bytes);
-  // Reads more: a chunk, or as much again if the window is larger than that.
+  // Extends the window to the size of a chunk, or about doubles it if it holds half a chunk or more.
   void Fill();
-  // Moves forward, or to the end if that comes first. Bytes up to `expected_end` may be fetched ahead.
+  // Moves the window forward to `offset`, or to the end of the content if that comes first. Bytes up to `expected_end`
+  // may be fetched ahead.
   void Seek(int64_t offset, int64_t expected_end);
 
  private:
@@ -58,7 +63,7 @@ class InputFile {
   FileFormat format_;
   bool is_plain_ = false;
   bool is_all_head_ = false;
-  std::unique_ptr<TextOptions> options_;  // if they differ from the source's
+  std::unique_ptr<TextOptions> options_;  // set only if this file's options differ from the source's
   std::unique_ptr<TextParser> parser_;
 
   std::unique_ptr<ByteStream> stream_;

@@ -23,7 +23,7 @@ struct Rereading {
   Schema schema;
 };
 
-// There is no batch to revise for a file that has changed.
+// Turns findings into errors, since there is no batch to revise when loaded rows are read again.
 class StrictReader final : public SplitReader {
  public:
   StrictReader(std::unique_ptr<SplitReader> reader, ObjectStore& store) : reader_(std::move(reader)), store_(store) {}

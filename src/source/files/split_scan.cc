@@ -7,7 +7,7 @@
 namespace lakefeed {
 namespace {
 
-// An open remote file holds its read-ahead.
+// Few files are kept open, since an open remote file holds its read-ahead in memory.
 constexpr size_t kOpenFilesMax = 8;
 constexpr size_t kExcerptBytes = 4 * kKiB;
 
@@ -87,7 +87,7 @@ class TextScan {
                           raw.data() >= text.data() + line_start && raw.size() == Trim(text.substr(line_start)).size();
     };
     const size_t consumed = parser_.Parse(chunk, {.rows = sink_.rows, .shape = sink_.shape, .refuse = refuse});
-    // The next range takes the first line that starts in it for a record.
+    // The next split takes the first line that starts in its range for a record, so no record may run on past that.
     if (split_.is_one_of_several && consumed > chunk.limit &&
         text.substr(0, consumed - 1).find('\n', chunk.limit - 1) != std::string_view::npos) {
       throw Found(FileFinding::Kind::kUnsplit);
@@ -218,7 +218,7 @@ std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, 
   if (entry.offset == 0 && entry.parser_state == 0)
     return was_skipped && before.size > 0 ? std::nullopt : std::optional(entry);
 
-  // Where any change has all read again, a look for more rows must not count as one.
+  // If any change reloads the whole source, a file with the same content must stay loaded, or it would count as one.
   const bool may_be_whole = config.use.is_reloaded && before.status == FileEntry::Status::kLoaded;
   InputFile file(store, object, config, InputFile::OnDamage::kEnd);
   if (file.is_parquet()) {

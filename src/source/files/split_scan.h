@@ -12,21 +12,24 @@ namespace lakefeed {
 
 class ParquetReader;
 
-// Thrown out of a split that cannot go on as planned.
+// Thrown while a split is read, if it cannot go on as planned. The reader reports the kind as a FileFinding.
 struct Found : std::exception {
   explicit Found(FileFinding::Kind found) : kind(found) {}
   FileFinding::Kind kind;
 };
 
-// What outlives a split, for the sake of later ones. Thread-safe.
+// Keeps open files and line counts from one split for the use of later ones. Thread-safe.
 class ScanCache {
  public:
-  // The file as an earlier batch left it, if that is where this split starts. It saves inflating up to there again.
+  // Returns the split's file if KeepOpenFile left it just where the split starts, and otherwise null. This saves
+  // inflating the file up to that point again.
   std::unique_ptr<InputFile> TakeOpenFile(const FileSplit& split);
+  // Keeps a half-read file for the next batch. Only a few are kept.
   void KeepOpenFile(std::unique_ptr<InputFile> file);
 
-  // The line breaks before an offset in a plain file. Only a bad record needs this, so it is counted late.
+  // Counts the line breaks before an offset in a plain file. Only a bad record needs this, so it is done on demand.
   int64_t LinesBefore(const InputFile& file, const FileSplit& split, int64_t offset);
+  // Drops the counts that LinesBefore has cached.
   void ForgetLines();
 
  private:
@@ -39,26 +42,29 @@ class ScanCache {
 struct ScanSink {
   RowBuilder* rows = nullptr;
   Shape* shape = nullptr;
-  // Gets the record's line, from 1. If it is not set, refusals are passed over.
+  // Called for each refused record, with its line number from 1. If it is not set, such records are skipped.
   std::function<void(int64_t line, std::string_view raw, const Refusal&)> refuse;
-  // After each chunk, with its bytes. May throw.
+  // Called after each chunk, with the chunk's size in bytes. May throw.
   std::function<void(int64_t)> progress;
 };
 
-// Judges the layout, and moves to where ScanText starts reading. Done before that, it starts the fetching early.
+// Judges the file's layout, and moves to where ScanText starts reading. Call it ahead of ScanText to start fetching the
+// bytes early.
 void SeekToSplit(InputFile& file, const FileSplit& split);
 
-// Parses the text of one split. Throws as InputFile does, and Found.
+// Parses the text of one split into `sink`, and returns how far it got. Throws Found, and whatever InputFile throws.
 FileReach ScanText(InputFile& file, const FileSplit& split, const TextOptions& options, ScanCache& cache,
                    const ScanSink& sink);
 
+// A checksum of a whole Parquet file. For a remote file, the object's version stands in for the bytes before the tail.
 uint64_t FingerprintParquet(const InputFile& file, const ParquetReader& reader);
 
-// The entry of a file that `start` passes over.
+// The ledger entry of a file that `start` passes over. A local file of lines that was written lately is read, so that
+// lines appended later can be told from the skipped ones.
 FileEntry SkipFile(ObjectStore& store, const ObjectInfo& object, const FileSourceConfig& config, int64_t now_ms);
 
-// Checks that a file whose version has changed still starts with what `entry` says was consumed. Returns
-// the entry to go on from, or nothing if those bytes were replaced. Throws as InputFile does.
+// Checks that a file whose version has changed still starts with what `entry` says was consumed. Returns the entry to
+// go on from, or nothing if those bytes were replaced. Throws whatever InputFile throws.
 std::optional<FileEntry> Reverify(ObjectStore& store, const ObjectInfo& object, FileEntry entry,
                                   const FileSourceConfig& config);
 

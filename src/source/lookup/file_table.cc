@@ -17,7 +17,7 @@ namespace {
 
 constexpr BatchLimits kEverything = {.bytes_max = INT64_MAX / 8, .files_max = INT32_MAX};
 
-// A Parquet file in the temporary folder, which is gone when this is, or the process.
+// A Parquet file in the temporary folder, which disappears when this object is destroyed or the process ends.
 class Spool {
  public:
   explicit Spool(Schema schema)
@@ -83,7 +83,8 @@ Type WithZonesKept(Type type) {
   return type.kind == TypeKind::kTimestampTzNs ? Type{TypeKind::kTimestampTz} : type;
 }
 
-// False unless all are Parquet of one schema, with no `key=value` folders to take columns from.
+// Makes `table` read the files where they are. Returns false unless all are Parquet of one schema, with no `key=value`
+// folders to take columns from.
 bool UseInPlace(ObjectStore& store, const std::vector<ObjectInfo>& objects, TableSnapshot& table) {
   const auto is_plain = [](const ObjectInfo& object) {
     return object.key.ends_with(".parquet") && !object.key.contains('=');
@@ -139,7 +140,7 @@ void DecodeIntoSpools(const FileSourceConfig& config, TableSnapshot& table, cons
   if (table.schema.fields.empty())
     throw SchemaFailure(Error(ErrorKind::kConfig, "{} holds neither a table nor a file with records; correct the path",
                               config.path.ToString()));
-  // The columns of each row's file go first, as a format's own do.
+  // `_file` and `_file_modified` go first, where a table format has its own columns.
   table.own_columns = batch->info().hidden.size();
   std::ranges::rotate(table.schema.fields, table.schema.fields.end() - static_cast<int64_t>(table.own_columns));
   std::erase(spools, nullptr);

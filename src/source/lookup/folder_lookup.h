@@ -7,8 +7,8 @@
 
 namespace lakefeed {
 
-// Files as a lookup table: each batch gets all that are there then, decoded again only if the listing has changed.
-// A cursor from when they were followed is carried on as it is.
+// Makes a source that offers files as a lookup table. Each batch gets all the files that exist then; they are decoded
+// again only if the listing has changed. A cursor stored while the source still followed the files is kept unchanged.
 std::unique_ptr<Source> OpenFolderLookup(FileSourceConfig config, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -10,6 +10,7 @@
 
 namespace lakefeed {
 
+// What becomes of a record or file that cannot be loaded.
 enum class BadData : uint8_t { kFail, kDrop, kQuarantine };
 
 // The settings of any source whose input is records, such as lines of JSON, that must be decoded and given a schema.

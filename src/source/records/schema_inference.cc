@@ -60,7 +60,7 @@ void SchemaInference::Resolve(const Shape& shared) {
   for (const std::string& name : options_.use.key) {
     if (const auto column = schema.Match(name)) schema.fields[*column].nullable = false;
   }
-  // The column of rescued values is no source of others.
+  // A schema with only the column of rescued values counts as having no columns.
   schema_ = with_rescue_column_ && schema.fields.size() == 1 ? Schema() : std::move(schema);
   warnings_ = std::move(warnings);
 }

@@ -16,17 +16,19 @@ namespace lakefeed {
 // resolves the schema again; so one more reading is enough.
 class SchemaInference {
  public:
-  // Adds the records of one part of the input to `shape`. It calls `after_chunk` often, which may throw to stop it.
+  // Adds the records of one part of the input to `shape`. An observer must call `after_chunk` often, which may throw to
+  // stop it.
   using PartObserver = std::function<void(size_t part, Shape& shape, const std::function<void()>& after_chunk)>;
 
-  // `options` must outlive it. `input` names the records in a message, such as "the files of /data". `committed` is the
-  // source's schema as last stored.
+  // `options` must outlive this object. `input` names the records in a message, such as "the files of /data".
+  // `committed` is the source's schema as last stored.
   SchemaInference(const RecordOptions& options, std::string input, Schema committed, const Schema& target_columns);
 
   // Whether there is nothing to decode with until some records have been observed.
   bool needs_sample() const { return !is_scanned_ && rules_.needs_sample(); }
   // Whether the schema is to come from every record of the batch.
   bool is_scanned() const { return is_scanned_; }
+  // Asks for the schema to come from every record. The caller must then observe them all, and Resolve.
   void RequireScan() { is_scanned_ = true; }
   // Whether observing every record could add or widen a column.
   bool may_grow() const { return !is_scanned_ && new_columns_ == NewColumns::kAdd; }
@@ -38,24 +40,27 @@ class SchemaInference {
   Shape& records() { return records_; }
   const Shape& records() const { return records_; }
 
-  // For when a RowBuilder has a value to rescue, and no column for that.
+  // Makes the next Resolve add kRescuedColumn. Call it when a RowBuilder has a value to rescue, and no such column.
   void AddRescueColumn() { with_rescue_column_ = true; }
+  // Whether rows decoded with this schema may hold rescued values.
   bool may_have_rescued() const { return with_rescue_column_ && may_rescue_; }
   // From now on, a record with a value to rescue is a bad record.
   void RefuseMisfits();
 
-  // Works out the schema after any of those changes. `shared` is the shape of the values that whole parts share, such
-  // as those in the names of folders; these always become columns.
+  // Works out the schema from `records()`; call it again after AddRescueColumn or RefuseMisfits. `shared` is the shape
+  // of the values that whole parts share, such as those in the names of folders; these always become columns.
   void Resolve(const Shape& shared = {});
-  // As last resolved; empty if no record has a value.
+  // The schema from the last Resolve. It is empty if no record has a value.
   const Schema& schema() const { return schema_; }
-  // The rules to decode with.
+  // The rules for a RowBuilder that decodes the batch.
   RowRules row_rules() const;
-  // Warns of the doubts that the schema leaves, once it is final.
+  // Logs the warnings of the last Resolve, such as of doubtful types and unused hints. Call it once the schema is
+  // final.
   void WarnOfDoubts() const;
 
-  // For a saved plan. A part of a batch needs no `records`.
+  // The state of the inference, for a saved plan. The plan of a part of a batch can do without the records.
   Json Save(bool with_records) const;
+  // Takes on the state that Save gave.
   void Restore(const Json& saved);
 
  private:

@@ -5,26 +5,28 @@
 
 namespace lakefeed {
 
-// Works out one batch's schema from what is declared, what was committed, what the target has, the
-// hints, and what the records hold; each of these gives way to those before it.
+// Works out one batch's schema. In order of precedence it goes by the declared columns, the committed schema, the
+// target's columns, the hints, and what the records hold.
 class SourceSchema {
  public:
-  // `config` must outlive it. `input` names the records in a message, such as "the files of /data".
+  // `config` must outlive this object. `input` names the records in a message, such as "the files of /data".
   SourceSchema(const RecordOptions& config, std::string input, const Schema& committed, const Schema& target_columns);
 
   // What becomes of a field that the schema lacks. Before there is any schema, it is added.
   NewColumns new_columns() const { return new_columns_; }
-  // There is nothing to decode with until some records have been looked at.
+  // Whether there are no columns to decode with until some records have been observed.
   bool needs_sample() const { return known_.fields.empty(); }
 
   struct Resolved {
     Schema schema;
     std::vector<std::string> warnings;
   };
-  // `shared` is the shape of the values that whole files share; these always become columns.
+  // Returns the schema for records of this shape. `shared` is the shape of the values that whole files share; these
+  // always become columns. Throws kConfig if a column that lakefeed adds has a name that is taken, and kData if there
+  // are too many columns.
   Resolved Resolve(Shape records, const Shape& shared, bool with_rescue_column) const;
 
-  // Throws kData.
+  // Throws kData if `columns` exceeds the source's `max_columns`.
   void RequireWithinLimit(size_t columns) const;
 
  private:

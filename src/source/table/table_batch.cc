@@ -69,7 +69,7 @@ std::optional<Relation> TableBatch::Rows(WhichRows which) const {
 }
 
 Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
-  // Without it, SQL cannot tell which side of a join to hold in memory.
+  // Without an estimate of the rows, SQL cannot tell which side of a join to hold in memory.
   const int64_t rows = EstimateRows(table->plan_files({}));
   Relation relation = RelationOf(std::move(table), true);
   std::erase_if(relation.hidden, [&](const std::string& column) { return !std::ranges::contains(hidden_, column); });

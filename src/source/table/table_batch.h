@@ -9,26 +9,29 @@
 
 namespace lakefeed {
 
-// Some of a table's commits, or a part of its first snapshot. A split is a part of a scan.
+// One batch of a table source: some of the table's commits, or some files of its first snapshot. Each split is one part
+// of a TableScan.
 class TableBatch final : public SourceBatch {
  public:
   using SnapshotReader = std::function<std::shared_ptr<const TableSnapshot>()>;
-  // What the batch leaves to its source.
+  // What the source supplies to a batch: readers of the whole table before and after it, and the callbacks that carry
+  // out its Stage and Accept.
   struct Owner {
     SnapshotReader before;
     SnapshotReader after;
     std::function<SourceState(const Schema&)> stage;
     std::function<void(bool was_staged)> accept;
-    bool is_news = false;   // even with no rows
-    std::string span = {};  // which part of which table, for people
-    std::string plan = {};  // by which the source can make it again
+    bool is_news = false;   // the batch is worth a commit even with no rows
+    std::string span = {};  // which part of which table the batch reads, for people
+    std::string plan = {};  // text from which the source can make the batch again
   };
 
   TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use);
 
-  // What Owner::plan was for a saved plan; empty if that is of another kind of batch.
+  // The Owner::plan inside a saved plan, or empty if another kind of batch was saved.
   static std::string PlanIn(const Json& saved);
-  // The batch, or the part of it that was saved. Null if it has other files or columns now.
+  // Checks a batch that was planned again against its saved plan, and narrows it to the saved part, if any. Returns
+  // null if `batch` is null, or has other files or columns than were saved.
   static std::unique_ptr<SourceBatch> AsSaved(std::unique_ptr<TableBatch> batch, const Json& saved);
 
   const BatchInfo& info() const override { return info_; }

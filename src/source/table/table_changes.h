@@ -9,23 +9,27 @@
 
 namespace lakefeed {
 
+// The column that holds the version of the commit that delivered a row.
 inline constexpr std::string_view kCommitVersionColumn = "_commit_version";
 
 // Collects the rows that a table's commits deliver, under a source's `changes`.
 class TableChanges {
  public:
-  // `config` and `runtime` must outlive it. Throws kConfig for a `key` that the table lacks.
+  // `config` and `runtime` must outlive this object. Throws kConfig for a `key` that the table lacks.
   TableChanges(std::shared_ptr<const TableSnapshot> table, const TableSourceConfig& config, const Runtime& runtime);
 
-  // False, adding nothing, if it updates or deletes rows and the policy is to fail.
+  // Adds the rows that a commit delivers. Returns false, and adds nothing, if the commit updates or deletes rows and
+  // `changes` is fail.
   [[nodiscard]] bool Add(const TableCommit& commit);
+  // Adds all rows of `files` as changes of one type, made by the commit `version`.
   void AddFiles(std::vector<DataFile> files, ChangeType type, int64_t version);
 
-  // The table's columns, then the change type and the commit's version, unless it has its own of those names.
+  // The collected rows. They have the table's columns, then the change type and the commit's version, unless the table
+  // has its own columns of those names.
   std::shared_ptr<const TableSnapshot> Rows() const;
   // The columns of Rows() that a query gets only by naming them.
   const std::vector<std::string>& hidden() const { return hidden_; }
-  // Of commits whose changes were skipped.
+  // Warnings about the commits whose changes were skipped.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:

@@ -15,10 +15,11 @@ enum class Changes : uint8_t {
   kLastStates,  // an updated row comes again, and a deleted one not at all
 };
 
+// Where a table source without a cursor begins.
 enum class TableStart : uint8_t {
-  kSnapshot,
-  kLatest,
-  kAtVersion,  // that commit is the first; the newest if none is named
+  kSnapshot,   // with all rows of the newest version
+  kLatest,     // with the next commit
+  kAtVersion,  // with the commit `start_version`, or the newest commit if that is empty
 };
 
 // A table that is followed commit by commit, as docs/reference.md describes its keys.
@@ -28,7 +29,7 @@ struct TableSourceConfig : TableAddress {
   int64_t commits_max = INT64_MAX;
   Changes changes = Changes::kFail;
   std::vector<std::string> key;
-  bool orders_feed = false;                    // the rows that a commit takes away come before those that it gives
+  bool orders_feed = false;                    // in a change feed, a commit's removed rows come before its added ones
   std::vector<std::string> shown_own_columns;  // the format's own columns, such as Hudi's, that `SELECT *` gives
 };
 

@@ -8,13 +8,14 @@ namespace lakefeed {
 
 // How far a table source has got.
 struct TableCursor {
-  // Nothing for the cursor of another kind of source. Throws kConfig for a newer format.
+  // Parses a stored cursor. Returns nothing if it is of another kind of source. Throws kConfig for a newer format.
   static std::optional<TableCursor> Decode(const std::string& cursor);
   std::string Encode() const;
   bool operator==(const TableCursor&) const = default;
 
   std::string position;  // as TableHistory gives it
-  // While the snapshot at that position is being loaded: how many of its files are, and a hash of all their names.
+  // Set only while the snapshot at `position` is being loaded: how many of its files are loaded. `names_hash` is then a
+  // hash of the names of all its files.
   std::optional<int64_t> files_loaded = {};
   uint64_t names_hash = 0;
 };

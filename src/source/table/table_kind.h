@@ -4,7 +4,7 @@
 
 namespace lakefeed {
 
-// The row of SourceKinds for a Delta, Iceberg or Hudi table.
+// The entry of SourceKinds for a Delta, Iceberg or Hudi table.
 SourceKind TableKind();
 
 // The settings of a source that is a table, with its path and storage.

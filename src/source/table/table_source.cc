@@ -20,7 +20,7 @@ constexpr int kPassedRecordVersion = 1;
 constexpr size_t kRememberedPlansMax = 4;
 constexpr int64_t kMeasuredCommitsMax = 1000;
 
-// A table that has not changed is not listed again.
+// Wraps a snapshot so that it remembers its lists of files, and a table that has not changed is not listed again.
 SnapshotPointer RememberingPlans(const SnapshotPointer& snapshot) {
   struct Memory {
     std::mutex mutex;
@@ -42,7 +42,8 @@ TableBatch::SnapshotReader Giving(SnapshotPointer table) {
   return [table = std::move(table)] { return table; };
 }
 
-// In an order that is the same in every run, wherever the table is: by commit, as far as the table tells.
+// A snapshot's files, in an order that is the same in every run, wherever the table is: by commit, as far as the table
+// tells.
 std::vector<DataFile> SortedFilesOf(const TableSnapshot& table, bool heeds_times) {
   std::vector<DataFile> files = table.plan_files({});
   std::erase_if(files, [](const DataFile& file) { return file.rows == 0; });
@@ -187,7 +188,7 @@ class TableSource final : public Source {
   }
 
   void RequireSameTable() {
-    // A snapshot of which nothing is loaded yet gives way to the newest.
+    // While none of the first snapshot is loaded, the source moves on to the newest snapshot.
     if (cursor_.files_loaded == 0) cursor_ = {history_->Newest(), 0};
     if (history_->IsOwn(cursor_.position)) return;
     throw Error(
@@ -288,7 +289,7 @@ class TableSource final : public Source {
                                                          config_.changes == Changes::kLastStates, until});
       if (!until.empty()) run.end = until;
       if (run.end == cursor_.position) return nullptr;
-      known_position_.clear();  // the run's files go with the columns as they are now
+      known_position_.clear();  // read the table anew, so that these commits' files get the present columns
       const SnapshotPointer table = TableAt(run.end);
       const TableSourceConfig keyed = WithRecordedKey(table->schema);
       TableChanges changes(table, keyed, runtime_);
@@ -301,7 +302,7 @@ class TableSource final : public Source {
         };
         return NewBatch(changes, {run.end}, before, table, {.counts = {{Backlog::kCommit, run.commits_left}}});
       }
-      // The commits before it are delivered first.
+      // The commits before the refused one are delivered first.
       commits_max = refused - run.commits.begin();
       if (commits_max > 0) continue;
       throw Error(ErrorKind::kData,

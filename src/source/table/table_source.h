@@ -8,9 +8,11 @@
 
 namespace lakefeed {
 
+// The SourceKind::name of table sources.
 inline constexpr const char* kTableKindName = "table";
 
-// Follows a Delta, Iceberg or Hudi table. Reads nothing yet. `progress` keeps a record of commits that held no rows.
+// Makes a source that follows a Delta, Iceberg or Hudi table, without reading anything yet. The source records in
+// `progress` which commits it passed that held no rows.
 std::unique_ptr<Source> OpenTableSource(std::string name, TableSourceConfig config, const SourceUse& use,
                                         SourceMode mode, ProgressStore& progress, const Runtime& runtime);
 

@@ -15,7 +15,7 @@ constexpr int kTakeoversMax = 20;
 
 bool HasOpenFiles(const Record& record) { return !std::ranges::all_of(record.files, &FileEntry::is_closed); }
 
-// The same progress, with only these files open.
+// A copy of the record that lists only the open files with these keys.
 Record Keeping(Record record, const std::set<std::string>& keys) {
   std::erase_if(record.files, [&](const FileEntry& file) { return file.is_closed || !keys.contains(file.key); });
   return record;
@@ -44,7 +44,7 @@ Committer::Watermark Committer::DecodeWatermark(const std::optional<std::string>
 
 Committer::Watermark Committer::ReadWatermark() const { return DecodeWatermark(progress_->Get(kWatermarkKey)); }
 
-// A run that was paused must not set it back.
+// The watermark only moves forward, so a run that was paused cannot set it back.
 void Committer::AdvanceWatermark(const Watermark& reached) {
   UpdateObject(*progress_, kWatermarkKey, [&](const std::optional<std::string>& bytes) -> std::optional<std::string> {
     const Watermark stored = DecodeWatermark(bytes);

@@ -17,22 +17,22 @@ class FileEncoder {
   virtual ~FileEncoder() = default;
 
   virtual void Append(const RowBatch& rows) = 0;
-  // Outputs all rows, and frees their memory.
+  // Sends all buffered rows to the output, and frees their memory.
   virtual void Flush() = 0;
-  // After a Flush: what would make a whole file of the output.
+  // The bytes that would make a whole file of the output so far, such as a Parquet footer. Call it after Flush.
   virtual std::string ClosingBytes() const = 0;
-  // It should take no more flushes.
+  // Whether the file has been flushed so often that it should be closed.
   virtual bool is_worn() const { return false; }
 
-  // Of the output, if it were flushed now.
+  // The size that the output would have if it were flushed now.
   virtual int64_t EstimateBytes() const = 0;
   virtual int64_t MemoryBytes() const = 0;
 };
 
-// `schema` must outlive it.
+// An encoder for the target's format and compression. `schema` must outlive the encoder.
 std::unique_ptr<FileEncoder> NewEncoder(const TargetConfig& config, const Schema& schema, FileEncoder::Output output);
 
-// Such as ".json.gz". Throws kConfig for a compression that the format does not have.
+// The ending of the target's file names, such as ".json.gz". Throws kConfig for a compression that the format lacks.
 std::string_view FileEnding(const TargetConfig& config);
 
 }  // namespace lakefeed::files

@@ -20,13 +20,14 @@ bool MayBeGivenAgain(std::string_view name, const Record& record);
 // time.
 class FileNames {
  public:
-  // `data` is the target. It and `runtime` must outlive this.
+  // `data` is the target's folder. `data` and `runtime` must outlive this object.
   FileNames(const TargetConfig& config, const std::string& pipeline, ObjectStore& data, const Runtime& runtime);
 
-  // Goes on from a commit.
+  // Continues the serial numbers from a committed record, if that has the same prefix and suffix.
   void Resume(const Record& record);
+  // Puts the next serial number into a record that is about to be committed.
   void StoreIn(Record& record) const;
-  // Throws kConfig if another pipeline numbers its files in the same way.
+  // Returns a new name. Throws kConfig if another pipeline numbers its files with the same prefix and suffix.
   std::string Next();
 
  private:

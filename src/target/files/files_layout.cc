@@ -124,7 +124,7 @@ bool HoldsPartitionColumns(ObjectStore& folder, const TargetConfig& config) {
       return field.transform == Transform::kIdentity && columns.Named(field.column);
     });
   } catch (const DamagedFile&) {
-    return false;  // it has no schema to keep to
+    return false;  // a damaged file has no schema to keep to
   }
 }
 

@@ -14,16 +14,17 @@ Schema ColumnsIn(const Record& record);
 // The configured partitions, or else the recorded ones. Throws kConfig if they differ.
 std::vector<PartitionField> PartitionsOf(const TargetConfig& config, const Record& record);
 
-// Whether the Parquet files that are in the folder already hold a partition column too, as Arroyo's do.
+// Whether the Parquet files already in the folder store a partition column inside, as Arroyo's do. Looks at one file.
 bool HoldsPartitionColumns(ObjectStore& folder, const TargetConfig& config);
 
-// Earlier columns keep their places and types, so that a reader can take all files as one table, unless
-// `config.columns` declares others. Throws kConfig if the rows or the partitions do not suit.
+// Plans the columns and partitions of the files for rows of `incoming`. Earlier columns keep their places and types, so
+// that a reader can take all files as one table, unless `config.columns` declares others. Throws kConfig if the rows or
+// the partitions do not suit.
 WriteLayout LayOut(const Schema& incoming, const TargetConfig& config, const Record& record,
                    bool stores_partition_columns);
 
-// As Hive spells it. A small file's key first meets the store after its commit, so all that one might refuse is
-// refused here.
+// The folder of a partition, as Hive spells it, or the reason why it can have none. A small file's key first reaches
+// the store after its commit, so every name that a store might refuse is refused here.
 PartitionedWriter::Folder FolderOf(const WriteLayout& layout, const std::vector<Scalar>& partition,
                                    const Location& root);
 

@@ -17,7 +17,7 @@ Location JournalPlace(const Location& target, std::string_view pipeline_folder) 
   return target.Child(kProgressFolder).Child(pipeline_folder).Child(Journal::kFolder);
 }
 
-// The newest of this pipeline, or else of another.
+// The newest record of this pipeline, or else of another pipeline in the same folder.
 Record FindRecord(const TargetConfig& config, const std::string& pipeline, const Runtime& runtime) {
   const std::string own = PathName(pipeline);
   std::vector<std::string> folders;
@@ -114,7 +114,7 @@ class FilesTarget final : public Target, public TargetView, public RollingFiles 
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override;
 
   void Checkpoint() override { committer_.RemoveGarbage(); }
-  // Their uploads in the target go with the next Checkpoint.
+  // Aborts the lost attempts' uploads in the journal. Their uploads in the target go with the next Checkpoint.
   void RemoveAttempts(const FileFilter& has_lost) override {
     journal_.AbortOwnUploads([&](Attempt attempt) { return has_lost(attempt, ""); });
   }

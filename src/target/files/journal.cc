@@ -22,7 +22,7 @@ constexpr int64_t kBatchesBetweenInputRemovals = 16;
 
 std::string InputsKey(Attempt attempt) { return fmt::format("{}{}.json", kInputsFolder, attempt.Name()); }
 
-// Null if the object is gone, or with a warning if it is damaged. Only for those on which no row depends.
+// Returns null if the object is gone or, with a warning, if it is damaged. Only for objects on which no row depends.
 Json ReadIfSound(ObjectStore& store, const std::string& key, std::string_view consequence) {
   const auto bytes = store.Get(key);
   try {
@@ -53,7 +53,7 @@ void Journal::Refresh() {
 
 bool Journal::Append(Record next) {
   if (!log_.Append(next.number, EncodeRecord(next))) return false;
-  // A run that was paused may find its number free again, but never the highest.
+  // A run that was paused may find its number free again after garbage removal, but then a higher one exists.
   log_.List();
   if (log_.highest() > next.number) return false;
   newest_ = std::move(next);

@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kPartsInFlight = 4;
 constexpr int64_t kShortPartBytesMin = 64 * kKiB;
-// Each commit that adds rows stores them again.
+// Bounds a file's closing bytes, since each commit that adds rows stores them again.
 constexpr int64_t kClosingBytesMax = 16 * kMiB;
 
 }  // namespace
@@ -81,7 +81,7 @@ void OpenFile::AwaitParts(size_t left) {
     try {
       entry_.parts.push_back(oldest.get());
     } catch (const UploadGone& gone) {
-      // Whether that costs committed rows shows when the last commit's files are finished.
+      // Whether this costs committed rows shows only when the last commit's files are published.
       throw Error(ErrorKind::kUnavailable, "{}; run again", gone.what());
     }
   }

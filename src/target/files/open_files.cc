@@ -72,7 +72,7 @@ std::vector<PendingFile> OpenFiles::End() {
 int64_t OpenFiles::DueMs(const OpenFile& file) const {
   const FilesSettings& settings = context_.config.files;
   const int64_t now_ms = runtime_.clock->NowMs();
-  // A clock that has stepped back must not put it off.
+  // A clock that has stepped back must not delay the closing.
   const auto left = [&](int64_t since_ms, int64_t span_ms) {
     return since_ms > now_ms ? 0 : span_ms - (now_ms - since_ms);
   };
@@ -115,7 +115,7 @@ std::set<const FileWriter*> OpenFiles::ChooseToClose() {
   return chosen;
 }
 
-// Only new bytes are stored, until a stash is old or mostly spent. Its files then move to the new one, so it can go.
+// Stashes only new bytes, until a stash is old or mostly unused. Its files then move to the new stash, so it can go.
 void OpenFiles::Save() {
   const std::vector<OpenFile*> files = Files();
   std::map<int64_t, int64_t> bytes_in_use;

@@ -11,26 +11,30 @@
 
 namespace lakefeed::files {
 
-// The files that one run has open for one layout, from batch to batch, and the rules for closing them. An attempt that
-// is not committed spoils them: they are then dropped, and closed as the last commit left them.
+// The files that one run has open for one layout, from batch to batch, and the rules for closing them. After an attempt
+// that is not committed they may hold its rows, so this object is then dropped, and the files are closed as the last
+// commit left them.
 class OpenFiles {
  public:
-  // Writes nothing until rows come. All arguments but the layout must outlive it.
+  // Writes nothing until rows come. All arguments but the layout must outlive this object.
   OpenFiles(WriteLayout layout, const TargetConfig& config, ObjectStore& data, Journal& journal, FileNames& names,
             const Runtime& runtime);
 
   const WriteLayout& layout() const { return layout_; }
-  // The one that began last.
+  // The attempt of the last Begin.
   Attempt attempt() const { return context_.attempt; }
 
+  // Starts an attempt at a batch.
   void Begin(const BatchTerms& terms);
-  // Thread-safe.
+  // Writes rows of the layout's schema. Thread-safe.
   void Write(int worker, const RowBatch& rows) { writer_.Write(worker, rows); }
-  // Makes all rows durable. Gives the files that were closed; the others have their entries ready.
+  // Ends the attempt, and makes all its rows durable. Returns the files that were closed; Entries has the others.
   std::vector<PendingFile> End();
+  // The entries of the files that stay open, as of the last End.
   std::vector<FileEntry> Entries() const;
 
-  // Between batches: forgets the files whose time has come, and gives the time until the next one's does.
+  // Forgets the files that are due to be closed, and returns the milliseconds until the next is due, or INT64_MAX. Call
+  // it between batches.
   int64_t DropDue();
 
  private:

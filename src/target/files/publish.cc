@@ -33,8 +33,8 @@ bool IsPublished(ObjectStore& data, const FileEntry& file) {
   return true;
 }
 
-// The rest takes the next part numbers, which a run that has lost the file may send once more with other bytes. The
-// store then refuses our tags, and we send again.
+// The unsent bytes take the next part numbers, which a run that has lost the file may send once more with other bytes.
+// The store then refuses our tags, and we send again.
 void Complete(const FileEntry& file, std::string_view unsent, ObjectStore& data, const Runtime& runtime) {
   const OpenUpload upload{file.key, file.upload_id};
   for (Backoff backoff(runtime, kCompletionsMax, 20, 1'000);;) {
@@ -53,7 +53,7 @@ void Complete(const FileEntry& file, std::string_view unsent, ObjectStore& data,
   }
 }
 
-// Throws DamagedFile if it is lost.
+// Throws DamagedFile if the file is lost.
 void PublishOne(const FileEntry& file, ObjectStore& data, StashReader& stashes, const Runtime& runtime) {
   if (IsPublished(data, file)) return;
   try {
@@ -62,7 +62,7 @@ void PublishOne(const FileEntry& file, ObjectStore& data, StashReader& stashes, 
     if (!CreateObject(data, file.key, unsent)) ThrowNameTaken(data, file);
   } catch (const Error& error) {
     RethrowIfBug(error);
-    // Another run may have published it, and then removed the stash or what we were writing.
+    // Another run may have published the file, and then removed the stash or the upload that this one was using.
     if (!IsPublished(data, file)) throw;
   }
 }

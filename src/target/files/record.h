@@ -10,7 +10,7 @@
 // What a commit of plain files stores.
 namespace lakefeed::files {
 
-// Of every object that the files target keeps for itself.
+// The format version of every object that the files target keeps for itself.
 inline constexpr int kVersion = 1;
 inline constexpr SealedJson kStored = {"body", kVersion};
 
@@ -21,33 +21,35 @@ struct Extent {
   int64_t bytes = 0;
 };
 
-// A file that is not visible yet, with all that any process needs to finish it: its parts and then its rest.
+// A file that is not visible yet, with all that any process needs to finish it: its uploaded parts, and then its unsent
+// bytes.
 struct FileEntry {
   std::string key;
   int64_t bytes = 0;
   int64_t rows = 0;
-  bool is_closed = false;  // it gets no more rows, and is to be published
+  bool is_closed = false;  // the file gets no more rows, and is to be published
   bool has_upload = false;
   std::string upload_id = {};
-  int64_t part_bytes = 0;  // no part is larger
-  std::vector<std::string> parts = {};
-  std::vector<Extent> unsent = {};  // the unsent bytes and the closing bytes
+  int64_t part_bytes = 0;               // no part is larger
+  std::vector<std::string> parts = {};  // the store's tags of the uploaded parts, in order
+  std::vector<Extent> unsent = {};      // where the unsent bytes and the closing bytes are stashed
   uint64_t unsent_crc = 0;
-  Attempt first = {};  // the attempts that gave it rows, which all have one tag
+  // The first attempt that gave the file rows. All the others, up to the batch `last_batch`, have the same tag.
+  Attempt first = {};
   int64_t last_batch = 0;
 };
 
-// One commit. It restates everything, so only the newest is read.
+// One commit in the journal. A record restates everything, so only the newest is read.
 struct Record {
   int64_t number = -1;
-  uint64_t run = 0;  // drawn by the process that wrote it
+  uint64_t run = 0;  // a random number that identifies the run which wrote the record
   Attempt marker;
   std::string format;
   std::vector<std::string> partition_by;
   bool stores_partition_columns = false;  // in the files too, and not only in the names of their folders
   Schema schema;                          // of the incoming rows, over all batches
-  std::string state_path;                 // empty if it is the usual one
-  std::string serial_pattern;
+  std::string state_path;                 // as SpellProgressPlace gives it; empty if progress is in the usual place
+  std::string serial_pattern;             // the prefix, a slash and the suffix of the names that `next_serial` numbers
   int64_t next_serial = 0;
   std::vector<FileEntry> files;
 };

@@ -10,14 +10,14 @@
 // A stash is one object with the bytes that an attempt could not send to their files yet.
 namespace lakefeed::files {
 
-// Writes nothing until bytes come.
+// Writes one attempt's stash. Writes nothing until bytes come.
 class StashWriter {
  public:
   StashWriter(ObjectStore& journal, Attempt attempt) : journal_(journal), attempt_(attempt) {}
 
-  // Thread-safe.
+  // Appends bytes to the stash, and returns where they are. Thread-safe.
   Extent Add(std::string_view bytes);
-  // Makes it durable, and returns its size.
+  // Makes the stash durable, and returns its size.
   int64_t Finish();
 
  private:
@@ -28,12 +28,12 @@ class StashWriter {
   int64_t size_ = 0;
 };
 
-// Thread-safe.
+// Reads files' unsent bytes back from stashes. Thread-safe.
 class StashReader {
  public:
   explicit StashReader(ObjectStore& journal) : journal_(journal) {}
 
-  // Throws DamagedFile if a stash is gone, or does not hold what the entry says.
+  // A file's unsent and closing bytes. Throws DamagedFile if a stash is gone, or does not hold what the entry says.
   std::string UnsentBytesOf(const FileEntry& file);
 
  private:

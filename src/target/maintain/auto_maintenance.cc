@@ -8,7 +8,7 @@
 namespace lakefeed {
 namespace {
 
-// Looking takes a list of the table's files.
+// A look for files to compact lists all the table's files, so it waits until this many more have been written.
 constexpr int64_t kFilesBetweenLooks = 16;
 constexpr int64_t kFilesAfterFailure = 256;
 
@@ -48,14 +48,14 @@ void AutoMaintenance::Announce() const {
 void AutoMaintenance::Compact() {
   files_until_look_ = kFilesAfterFailure;
   const MaintenanceResult done = Maintainer(table_, config_, {}, runtime_).CompactRoutinely();
-  // There may be more than one commit could take.
+  // After a large compaction, more may be left than one commit could take, so look again at once.
   files_until_look_ = done.bytes > kUsualRollingBytes ? 0 : kFilesBetweenLooks;
   if (done.files > 0)
     Info("compacted {} ({}) into {}", CountOf(done.files, "file"), FormatBytes(done.bytes),
          FormatCount(done.files_written));
 }
 
-// With the first commit of each period, so that runs that start often need no record of the last time.
+// Expires with the first commit of each period, so that runs that start often need no record of the last time.
 void AutoMaintenance::Expire(int64_t previous_commit_ms) {
   const int64_t age_ms = expire_ms();
   const int64_t now_ms = runtime_.clock->NowMs();

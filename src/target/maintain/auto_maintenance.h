@@ -4,18 +4,20 @@
 
 namespace lakefeed {
 
-// Decides when a pipeline compacts its table and ends old versions.
+// Decides when a pipeline compacts its table and expires old versions.
 class AutoMaintenance {
  public:
-  // The arguments must outlive it.
+  // The arguments must outlive this object.
   AutoMaintenance(Table& table, const TargetConfig& config, const Runtime& runtime);
 
+  // Whether the pipeline compacts its table: as configured, or else only if lakefeed created the table.
   bool compacts() const;
-  // As Target::Maintain.
+  // Compacts the table and expires old versions, as far as that is due after a commit of `files` files.
+  // `previous_commit_ms` is the time of the pipeline's commit before that one.
   void AfterCommit(int64_t files, int64_t previous_commit_ms);
 
  private:
-  // If lakefeed created the table.
+  // When lakefeed created the table; nothing if another program did.
   std::optional<int64_t> created_ms() const;
   int64_t expire_ms() const;
   void Announce() const;

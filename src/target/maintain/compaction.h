@@ -4,14 +4,16 @@
 
 #include "target/table/stored_rows.h"
 
-// Which files are worth rewriting. No move is planned to give more than `file_bytes`, unless it has one file.
+// These functions choose the files that are worth rewriting. No move is planned to give more than `file_bytes`, unless
+// it has only one file.
 namespace lakefeed {
 
-// All that are small, where a partition has several, and all that have deletes.
+// Plans to rewrite all small files, where a partition has several, and all files that have deletes.
 std::vector<Move> PlanFullCompaction(const std::vector<DataFile>& files, int64_t file_bytes);
 
-// For a pipeline: nothing until many small files have gathered, or a large one has lost many rows. A larger file joins
-// smaller ones only when they have about its size, so that a row is rewritten a logarithmic number of times.
+// Plans the compaction that a pipeline does between batches: nothing until many small files have gathered, or a large
+// one has lost many rows. A larger file joins smaller ones only when they have about its size, so that a row is
+// rewritten a logarithmic number of times.
 std::vector<Move> PlanRoutineCompaction(const std::vector<DataFile>& files, int64_t file_bytes);
 
 }  // namespace lakefeed

@@ -13,7 +13,8 @@ namespace lakefeed {
 namespace {
 
 constexpr int kRacesMax = 10;
-// In files of full size. A commit that is lost wastes no more, and a pipeline waits no longer.
+// The size of one commit of a compaction, in files of full size. It bounds the work that a lost race wastes, and the
+// time that a pipeline waits.
 constexpr int64_t kFullCommitSize = 16;
 constexpr int64_t kRoutineCommitSize = 2;
 
@@ -33,7 +34,7 @@ class Maintainer::Round {
     files = snapshot_->plan_files({});
   }
 
-  // Takes the first moves, up to a size. False if another writer came between.
+  // Commits the first moves, up to `bytes_max`. Returns false if another writer came between.
   bool Commit(std::vector<Move> moves, int64_t bytes_max, Operation operation, MaintenanceResult& result) {
     TableEdit edit;
     MaintenanceResult done = result;
@@ -72,7 +73,8 @@ class Maintainer::Round {
       return operation != Operation::kCompactOften || staged == nullptr || !staged->HasPendingWrite();
     };
     edit.still_holds = [&] { return holds() && may_go_on(); };
-    // Either may refresh. The commit must then be planned on the same files and columns.
+    // Recover and `still_holds` may each refresh the table. The commit must then be planned on the same files and
+    // columns.
     try {
       if (staged != nullptr) staged->Recover(kMaintenanceWriter, owner_.config_.settings);
     } catch (const Error& error) {
@@ -121,7 +123,7 @@ class Maintainer::Round {
         table_.access().StoreAt(table_.location().Child(table_.format().progress_folder).Child(kMaintenanceWriter)));
   }
 
-  // The attempts at the last two commits that left a note and did not make them.
+  // Removes the files of the attempts at the last two commits that stored an intent record and then lost.
   void RemoveLosers(Attempt previous, Attempt winner) const {
     const auto has_lost = [&](Attempt attempt) {
       return attempt != previous && attempt != winner &&
@@ -157,7 +159,8 @@ Maintainer::Maintainer(Table& table, TargetConfig config, Options options, const
 
 MaintenanceResult Maintainer::Compact() {
   MaintenanceResult result;
-  std::optional<std::set<std::string>> at_first;  // so that it ends beside a busy writer
+  // Only these files are compacted, so that it ends beside a busy writer.
+  std::optional<std::set<std::string>> at_first;
   for (Backoff backoff(runtime_, kRacesMax, 20, 2'000);;) {
     Round round(*this);
     if (!at_first) {

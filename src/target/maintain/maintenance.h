@@ -8,11 +8,11 @@
 
 namespace lakefeed {
 
-// Below these ages a live reader or writer could lose its files.
+// The least safe ages for expiry and for orphan removal. Below them a live reader or writer could lose its files.
 inline constexpr int64_t kExpiryAgeMinMs = kHourMs;
 inline constexpr int64_t kOrphanAgeMinMs = kDayMs;
 
-// What one kind of maintenance took away and wrote, or would.
+// What one kind of maintenance removed and wrote or, in a dry run, would have.
 struct MaintenanceResult {
   int64_t files = 0;
   int64_t bytes = 0;
@@ -20,24 +20,30 @@ struct MaintenanceResult {
   int64_t versions = 0;
 };
 
-// Changes no row of a table that exists. It may be killed at any moment, and may run beside any writer.
+// Compacts an existing table, expires its versions and removes its orphans, and never changes a row. The process may be
+// killed at any moment, and may run beside any writer.
 class Maintainer {
  public:
   struct Options {
     bool is_dry_run = false;
-    bool is_forced = false;  // an age below the table's own retention counts
+    bool is_forced = false;  // expire by the given age even if the table's own retention is longer
+    // Called with each file that is compacted away or deleted, also in a dry run.
     std::function<void(const std::string& path, int64_t bytes)> on_file = [](const std::string&, int64_t) {};
   };
 
-  // `table` and `runtime` must outlive it.
+  // `table` and `runtime` must outlive the Maintainer.
   Maintainer(Table& table, TargetConfig config, Options options, const Runtime& runtime);
 
-  // Throws kUnavailable if others keep changing the files.
+  // Rewrites small files and those with deletes, in as many commits as it takes. Throws kUnavailable if other writers
+  // keep changing the files.
   MaintenanceResult Compact();
-  // At most one commit, of bounded size; none if it is not due, or another writer comes between or is at work.
+  // Compacts in at most one commit, of bounded size. Commits nothing if compaction is not due, or if another writer
+  // commits first or is at work.
   MaintenanceResult CompactRoutinely();
-  // Both throw kConfig if the folder holds a second table.
+  // Expires the versions older than `age_ms`, and deletes the files that only they need. Throws kConfig if the table's
+  // folder holds a second table.
   MaintenanceResult Expire(int64_t age_ms);
+  // Deletes the files older than `age_ms` that no version names. Throws kConfig if the folder holds a second table.
   MaintenanceResult RemoveOrphans(int64_t age_ms);
 
  private:

@@ -12,31 +12,35 @@ namespace lakefeed {
 
 struct FieldNaming;
 
-// Receipts, by key among the table's data files.
+// What a table's history tells of its data files: its Receipts, with each path made a key in Adoption::store().
 struct KnownFiles {
   std::set<std::string> named;
   std::map<std::string, int64_t> appended_ms;
   bool is_whole = true;
 };
 
-// Prepares Parquet files that another program has put among a table's data files for a commit. Writes nothing.
-// Open it after the Target that commits them was last refreshed, so that a later change of rules outdates that commit.
+// Prepares Parquet files that another program has put among a table's data files for a commit. Writes nothing. Make an
+// Adoption after the Target that commits the files was last refreshed, so that any later change of the table's rules
+// for files makes that commit outdated.
 class Adoption {
  public:
-  // Throws kConfig if the table cannot take such files. `config` must outlive it.
+  // Throws kConfig if the table cannot take such files. `config` must outlive the Adoption.
   Adoption(const TargetConfig& config, const Runtime& runtime);
 
-  // -1 if there is no table.
+  // The table's version; -1 if there is no table.
   int64_t version() const { return table_->version(); }
+  // The store of the table's data files, which all keys here are relative to.
   ObjectStore& store() const { return *store_; }
-  // Refreshes.
+  // Refreshes the table, and returns what its history since `time_ms` tells of files.
   KnownFiles KnownSince(int64_t time_ms);
 
-  // For Target::Begin. Empty if the table exists; otherwise the declared columns, or those of the first file seen.
+  // The schema to pass to Target::Begin. Empty if the table exists; otherwise the declared columns, or those of the
+  // first file seen.
   const Schema& new_columns() const { return new_columns_; }
-  // Both throw kData if the file is damaged or does not suit the table. This one reads only the footer.
+  // Reads a file's footer, and throws kData if the file is damaged or does not suit the table.
   void Check(const std::string& key, const OpenObject& file);
-  // Reads all rows, since a footer tells neither a file's partition nor whether it holds NaN.
+  // Describes a file for the commit. Reads all rows, since a footer tells neither a file's partition nor whether it
+  // holds NaN. Throws kData if the file is damaged or does not suit the table.
   PendingFile Describe(const std::string& key, const OpenObject& file);
 
  private:

@@ -11,32 +11,37 @@
 
 namespace lakefeed {
 
-// The writer and the attempt that a file's name starts with, unless its format has names of its own.
+// The writer and the attempt that a file's name starts with. Nothing if lakefeed did not choose the name.
 std::optional<std::pair<std::string, Attempt>> AttemptInName(std::string_view name);
-// Also by those names; nothing for a file of another writer.
+// The attempt of `writer` that wrote a file, also if the table's format chose the name. Nothing for a file of another
+// writer.
 std::optional<Attempt> AttemptOfFile(Table& table, const std::string& writer, std::string_view key);
-// Removes a writer's files and uploads that have lost. The filter is given only those names of data files that are
-// ours: in a format's own, a later file may bear the attempt of an earlier one.
+// Removes the files and uploads of a writer's attempts that `has_lost` accepts, except files that the table names. The
+// filter gets a data file's name only if lakefeed chose it, since under a format's own names a later file may bear the
+// attempt of an earlier one.
 void RemoveAttemptFiles(Table& table, const std::string& writer, const FileFilter& has_lost);
 
 // All the data files of one attempt at a commit.
 class AttemptFiles {
  public:
-  // Writes nothing yet. Throws as Table::PlanAppend.
+  // Plans the commit, and writes nothing yet. Throws whatever TableWriter::PlanAppend throws.
   AttemptFiles(Table& table, const Schema& incoming, Operation operation, const TargetConfig& config,
                const std::string& writer, Attempt attempt, const Runtime& runtime);
 
   const TableAppend& append() const { return *append_; }
-  // For rows of one of the append's layouts; with `from`, for moved rows that start with that file's. Such writers
-  // share their memory among the threads. Thread-safe.
+  // Makes a writer, which this object owns, for rows of one of the append's layouts. With `from`, it is for rows moved
+  // out of stored files, starting with that one; such a writer gets one thread's share of the memory. Thread-safe.
   PartitionedWriter& NewWriter(const WriteLayout& layout, const DataFile* from = nullptr);
 
-  // Both as SharedAttempt's.
+  // Called by the process that plans a shared attempt. Returns the ticket that the other processes pass to Join.
   std::string Share(std::optional<Attempt> previous);
+  // Joins a shared attempt. A task passes `task`, and gets file names of its own. The process that commits passes none.
   void Join(const std::string& ticket, std::optional<Attempt> previous, std::optional<TaskTry> task);
 
-  // Both as AttemptWriter's.
+  // Deletes the files that this object has written. Never call it once Commit has been called.
   void Discard();
+  // Commits the files, the edit and this attempt's marker at once, if the writer's marker is still `previous`. With
+  // `accepts_history`, earlier commits that were overwritten or rolled back do not stop this one.
   CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit, std::optional<Attempt> previous,
                        bool accepts_history, const CommitProperties& properties);
 

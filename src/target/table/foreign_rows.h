@@ -7,23 +7,26 @@
 
 namespace lakefeed {
 
-// Whether a table has rows that a pipeline did not write. A file's name tells who wrote it, until lakefeed moves the
-// rows into a file of its own; a note beside the progress then says that it has done so.
+// Tells whether a table has rows that a pipeline did not write. A file's name says who wrote it, until lakefeed moves
+// the rows into a file of its own. A flag then records that it has done so.
 
+// The name of the foreign-rows flag, an object in the table's progress folder.
 inline constexpr std::string_view kForeignRowsFlagName = ".foreign-rows.json";
 
+// A table's live rows, by who wrote them.
 struct RowCounts {
-  int64_t rows = 0;             // that are live
-  int64_t in_others_files = 0;  // that neither this pipeline nor a compaction of ours has written
+  int64_t rows = 0;             // all live rows
+  int64_t in_others_files = 0;  // rows in files that neither this pipeline nor a compaction of ours wrote
   bool may_be_mixed = false;    // our own files may hold another writer's rows
 };
 
-// May read the footer and the deletes of every file.
+// Counts a table's live rows. May read the footer and the deletes of every file.
 RowCounts CountRowsByWriter(Table& table, const std::string& pipeline, bool upserts, const Runtime& runtime);
 
-// Before the commit of an edit by `writer`.
+// Sets the flag if `edit` takes away a file with rows that lakefeed did not write. Call it before `writer` commits the
+// edit.
 void FlagForeignRows(Table& table, const std::string& writer, const TableEdit& edit);
-// After a commit that has replaced all rows.
+// Clears the flag. Call it after a commit that has replaced all rows.
 void ForgetForeignRows(Table& table);
 
 }  // namespace lakefeed

@@ -12,24 +12,26 @@
 // Reading a target's own files, and moving their rows to new ones.
 namespace lakefeed {
 
-// Tells a file, with the deletes that apply to it, from all others.
+// A text that identifies a file together with the deletes that apply to it.
 inline std::string StateOf(const DataFile& file) { return fmt::format("{:x} {}", file.deletes_id, file.path); }
-// Of the table's live files, if it exists.
+// The StateOf each live file of the table; empty if the table does not exist.
 std::set<std::string> StatesOfFiles(Table& table);
 
-// Some columns of a layout, as a snapshot's files have them. Thread-safe.
+// Reads some columns of a layout from a snapshot's files. Thread-safe.
 class StoredColumns {
  public:
-  // `snapshot` must outlive it. `wanted` goes by stored names; `extra` columns are read by their ids, and come last.
+  // `snapshot` must outlive this object. `wanted` goes by stored names; `extra` columns are read by their ids, and come
+  // last. Throws kConfig if a wanted column needs a feature that lakefeed lacks.
   StoredColumns(const TableSnapshot& snapshot, Schema wanted, const std::vector<Field>& extra = {});
 
   const TableSnapshot& snapshot() const { return snapshot_; }
-  // All readers of one file give its rows the same places.
+  // Opens a file for reading. All readers of one file give its rows the same positions.
   std::unique_ptr<LiveFileReader> Open(const DataFile& file) const;
-  // Where a wanted column is among those that are read, and in the snapshot; nothing if it is new.
+  // The index of a wanted column among those that are read; nothing if the table does not have it yet.
   std::optional<size_t> PlaceInReader(size_t column) const { return read_.Named(wanted_.fields[column].name); }
+  // The index of a wanted column in the snapshot's schema; nothing if the table does not have it yet.
   std::optional<size_t> PlaceInSnapshot(size_t column) const;
-  // The wanted columns of what was read from that file.
+  // Converts rows that were read from `file` to the wanted columns.
   RowBatch Shape(const DataFile& file, const RowBatch& rows) const;
 
  private:
@@ -41,10 +43,10 @@ class StoredColumns {
 // Gives a snapshot's rows the columns of a layout. Thread-safe.
 class LayoutReader {
  public:
-  // The arguments must outlive it.
+  // The arguments must outlive the reader.
   LayoutReader(const TableSnapshot& snapshot, const WriteLayout& layout, const Runtime& runtime);
 
-  // The file's live rows that are in `places`, or unless `is_chosen`, those that are not.
+  // Reads the file's live rows whose positions are in `places` or, if `is_chosen` is false, all its other live rows.
   void Read(const DataFile& file, const RowSet& places, bool is_chosen, const BatchConsumer& consume) const;
 
  private:
@@ -55,21 +57,23 @@ class LayoutReader {
   StoredColumns columns_;
 };
 
-// The ids of a file's rows at some places, in the order of those. `layout` has lineage, and the file a first row id.
+// The row ids of a file's rows at the positions `places`, in the order of position. `layout` must have row lineage, and
+// the file a first row id.
 std::vector<int64_t> ReadRowIds(const TableSnapshot& snapshot, const WriteLayout& layout, const DataFile& file,
                                 const RowSet& places, const Runtime& runtime);
 
 // Files of one partition whose live rows go to new files together.
 struct Move {
   std::vector<DataFile> files;
-  RowSet dropped = {};  // if there is one file
+  RowSet dropped = {};  // the positions of rows to leave behind; only for a move of one file
 };
 
-// The moves must last as long as `files`.
+// Writes the live rows of each move to new files, and returns those. `moves` must live as long as `files`.
 std::vector<PendingFile> MoveRows(const TableSnapshot& snapshot, const std::vector<Move>& moves, AttemptFiles& files,
                                   const Runtime& runtime);
 
-// Refreshes, and takes every file out of the table. It holds only while nobody changes them or adds another.
+// Refreshes, and returns an edit that takes every file out of the table. The edit holds only while nobody changes those
+// files or adds another.
 TableEdit RemoveAllFiles(Table& table);
 
 }  // namespace lakefeed

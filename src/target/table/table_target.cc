@@ -30,7 +30,7 @@ void TakeIncomingNames(Type& read, const Type& written) {
   }
 }
 
-// Appends, or replaces all.
+// An attempt that appends to a table, or replaces all its rows.
 class TableAttempt final : public SharedAttempt {
  public:
   TableAttempt(Table& table, const Schema& incoming, const BatchTerms& terms, const TargetConfig& config,
@@ -181,7 +181,7 @@ class TableTarget final : public Target, public TargetView, public TargetTable {
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override {
     config_.settings.is_compacted_often = auto_maintenance_.compacts();
     if (config_.upserts() && !schema.fields.empty()) {
-      // A follower tells new rows from updated ones by it.
+      // A pipeline that follows this table tells new rows from updated ones by the recorded key.
       if (table_->format().name != "hudi" && (version() < 0 || table_->Property(kCreatedProperty)))
         config_.settings.records[kKeyProperty] = DumpJson(config_.settings.key);
       return NewUpsertWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);

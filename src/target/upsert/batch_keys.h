@@ -11,36 +11,39 @@ namespace lakefeed {
 // Some of a batch's keys, each with the row that wins among those that have it. Lookups are thread-safe.
 class BatchKeys {
  public:
-  // About what a key takes beside its own bytes.
+  // About how much memory a key takes beside its own bytes.
   static constexpr int64_t kBytesPerKey = 96;
   static constexpr int kPrefetchDistance = 8;
 
+  // A key, with the row of the batch that wins for it so far.
   struct Winner {
     uint64_t hash;
     size_t bytes_at;
     uint32_t key_size;
     uint32_t ordering_size;
     int64_t row;
-    bool is_contested = false;  // two rows of its key were offered, and nothing told which came later
-    bool is_outranked = false;  // by a stored row, or a remembered delete
-    bool is_stored = false;
+    bool is_contested = false;  // two rows of this key were offered, and nothing told which came later
+    bool is_outranked = false;  // a stored row, or a remembered delete, has a greater ordering
+    bool is_stored = false;     // the table has a row of this key, which the winner displaces
   };
 
-  // Room for so many.
+  // Makes room for `expected` keys. The table grows if more come.
   explicit BatchKeys(int64_t expected);
 
-  // All arrivals are of one length.
+  // Makes `row` the winner of its key, unless an earlier offer has a greater ordering, or else a later arrival. All
+  // arrivals must be of one length.
   void Offer(uint64_t hash, std::string_view key, std::string_view ordering, std::string_view arrival, int64_t row);
 
-  // Quick, and seldom true for a key that is absent.
+  // A quick filter: true for every key that was offered, and seldom for any other.
   bool MayHave(uint64_t hash) const {
     const uint64_t bit = hash >> filter_shift_;
     return (filter_[bit / 64] >> bit % 64 & 1) != 0;
   }
   // Worth calling kPrefetchDistance keys before Offer or Find, which otherwise wait for memory.
   void Prefetch(uint64_t hash) const { __builtin_prefetch(&slots_[hash & (slots_.size() - 1)]); }
-  // The same for each step of finding many keys at once.
+  // Prefetches all the memory that Find will read for these hashes.
   void Prefetch(std::span<const uint64_t> hashes) const;
+  // The winner of a key, or null. The pointer is valid until the next Offer.
   Winner* Find(uint64_t hash, std::string_view key);
   std::string_view OrderingOf(const Winner& winner) const {
     return std::string_view(bytes_).substr(winner.bytes_at + winner.key_size, winner.ordering_size);
@@ -55,7 +58,7 @@ class BatchKeys {
   void Grow();
 
   std::vector<Winner> winners_;
-  std::string bytes_;  // each one's key, ordering and arrival
+  std::string bytes_;  // each winner's key, ordering and arrival
   size_t arrival_size_ = 0;
   std::vector<uint32_t> slots_;  // the number of a winner, from 1; 0 in a free slot
   int filter_shift_;

@@ -72,7 +72,7 @@ KeyColumns::KeyColumns(const WriteLayout& layout, const UpsertTerms& terms, cons
   for (const size_t column : terms.is_key_within_partition ? layout.partition_columns : std::vector<size_t>()) {
     AddPart(layout, {column}, layout.schema.fields[column].name);
     if (!parts_.fields.back().type.is_text() || recipes_.back().compute) continue;
-    // They share a folder with null.
+    // An empty text, and Hive's name for null, share a folder with null, so they count as null.
     recipes_.back().compute = [](const Scalar& value) {
       return value == Scalar("") || value == Scalar(std::string(kNullPartition)) ? Scalar() : value;
     };
@@ -163,7 +163,7 @@ void KeyRows::Spell(size_t first, size_t end, int64_t row, std::string& bytes) c
     } else if (const auto* const real = std::get_if<double>(&value)) {
       AppendWord(bytes, SortableBits(*real));
     } else if (const auto* const text = std::get_if<std::string>(&value)) {
-      // Two zeros end it, so a zero within gets a one after it.
+      // Two zero bytes end a text, so a zero within it is followed by a one.
       for (size_t at = 0; at <= text->size();) {
         const size_t zero = std::min(text->find('\0', at), text->size());
         bytes.append(*text, at, zero - at).append({'\0', zero < text->size() ? '\1' : '\0'});

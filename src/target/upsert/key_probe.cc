@@ -108,7 +108,8 @@ void KeyProbe::ForgetBefore(int64_t batch) {
   });
 }
 
-// What this batch has used stays, or a table that is too large would push out each part just before it is needed.
+// Never evicts what this batch has used, or a table that is too large would push out each part just before it is
+// needed.
 bool KeyProbe::MakeRoom(Known& file, int64_t bytes) {
   const int64_t limit = runtime_.MemoryBudget() / 4;
   const std::scoped_lock lock(mutex_);

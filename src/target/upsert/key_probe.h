@@ -16,10 +16,11 @@ namespace lakefeed {
 
 // A file in which keys are looked for.
 struct KeyedFile {
-  std::string id;  // equal only where the rows are
+  std::string id;  // two files have the same id only if they have the same rows
   std::function<std::unique_ptr<LiveFileReader>()> open;
   std::function<RowBatch(const RowBatch&)> to_key_rows;
-  std::vector<std::optional<size_t>> places;  // of the key's parts among the columns that are read, where they are such
+  // For each part of the key, its index among the columns that are read, if it is one of them unchanged.
+  std::vector<std::optional<size_t>> places;
   // Runs a read, so that damage is reported with the file's name.
   std::function<void(const std::function<void()>&)> decoding;
 };
@@ -28,6 +29,7 @@ struct KeyedFile {
 // memory holds. One thread at a time.
 class KeyProbe {
  public:
+  // A row of a file that has one of the batch's keys.
   struct Match {
     size_t file;
     const RowBatch& rows;
@@ -39,12 +41,14 @@ class KeyProbe {
 
   explicit KeyProbe(const Runtime& runtime) : runtime_(runtime) {}
 
-  // Forgets files that have long gone unused, and all of them if `shape` is not that of the last batch.
+  // Starts a batch. Forgets files that have long gone unused, and all files if `shape`, a text that describes the key's
+  // columns, differs from that of the last batch.
   void BeginBatch(const std::string& shape);
-  // `bounds` is met by all the keys; its columns are the key's parts. `visit` is called by one thread at a time.
+  // Calls `visit`, from one thread at a time, for each row of `files` whose key is in `keys`. `bounds` is a filter on
+  // the key's parts that all those keys meet; it serves to skip row groups.
   void Find(const std::vector<KeyedFile>& files, const KeyColumns& columns, const Filter& bounds, BatchKeys& keys,
             const std::function<void(const Match&)>& visit);
-  // Of a file that had a match, with the deleted ones; -1 if it is not known.
+  // How many rows a file that had a match holds, with the deleted ones; -1 if that is not known.
   int64_t RowsIn(const KeyedFile& file) const { return known_.at(file.id).rows; }
 
  private:

@@ -7,8 +7,9 @@
 
 namespace lakefeed {
 
-// The keys that a pipeline has deleted, each with its ordering and the time. They are Parquet files beside its state,
-// each at least twice the size of the next, so that a commit rewrites little.
+// The keys that a pipeline has deleted, each with its ordering and the time, so that an older row cannot bring one
+// back. They are Parquet files beside the pipeline's state, each at least twice the size of the next, so that a commit
+// rewrites little.
 class RememberedDeletes {
  public:
   static constexpr const char* kStoreName = "deleted_keys";
@@ -16,16 +17,19 @@ class RememberedDeletes {
     return stores.contains(kStoreName) ? stores.at(kStoreName) : StateStore();
   }
 
-  // Takes those that are still of use. `columns` and `progress` must outlive it.
+  // Takes the segments of `stored` that have deletes younger than `keep_ms`, or none if the key or ordering has
+  // changed. `columns` and `progress` must outlive this object.
   RememberedDeletes(const StateStore& stored, const KeyColumns& columns, int64_t keep_ms, ProgressStore* progress,
                     const Runtime& runtime);
 
+  // The segments, as files for a KeyProbe. They must not outlive this object.
   std::vector<KeyedFile> Files() const;
-  // For a row of those files.
+  // Whether a row read from one of Files() is a delete that is still young enough to count.
   bool IsRemembered(const RowBatch& rows, int64_t row) const;
 
-  // Stores more, whose key rows `give` hands over. They are durable on return.
+  // Stores `count` more deletes, whose key rows `give` hands over. They are durable on return.
   void Add(int64_t count, const std::function<void(const BatchConsumer&)>& give, Attempt attempt);
+  // The list of segments, for the pipeline's next state.
   const StateStore& stored() const { return stored_; }
 
  private:

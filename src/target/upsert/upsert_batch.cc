@@ -22,7 +22,8 @@
 namespace lakefeed {
 namespace {
 
-// Of a larger batch, only the least and the greatest key serve to pass over files.
+// The memory that one key costs in a filter that lists them all. For a batch too large for that, only the least and the
+// greatest key serve to skip files.
 constexpr int64_t kBytesPerListedKey = 1024;
 // Each worker writes files of its own, so a small batch gets one.
 constexpr int64_t kRowsPerWorker = 32'768;
@@ -269,7 +270,7 @@ void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit
       const std::vector<uint64_t> hashes = rows.Hashes();
       for (int64_t row = 0; row < chunk.count; ++row) {
         keys.Prefetch(hashes[std::min(row + BatchKeys::kPrefetchDistance, chunk.count - 1)]);
-        // The ends of a hash choose its slot and its bit.
+        // The two ends of a hash choose its slot and its filter bit, so the middle chooses the part.
         if ((parts > 1 && static_cast<uint32_t>(hashes[row] >> 20) % parts != part) || is_left_out_[chunk.first + row])
           continue;
         rows.Key(row, key);

@@ -19,35 +19,38 @@ class SqlEngine;
 // The rows of one upsert, which are kept until it is known which of them win. Each has a number, from 0.
 class UpsertBatch {
  public:
-  // Takes those rows that are chosen, among some that have the numbers from `first` on.
+  // Receives the chosen rows out of a run of rows whose numbers start at `first`.
   using RowVisitor = std::function<void(int worker, const RowBatch& rows, int64_t first)>;
 
-  // `columns`, `config` and `runtime` must outlive it.
+  // `columns`, `config` and `runtime` must outlive the batch.
   UpsertBatch(Schema incoming, const KeyColumns& columns, const TargetConfig& config, const Runtime& runtime);
 
   // Keeps a copy of the rows and of their packed arrivals. Thread-safe.
   void Add(const RowBatch& rows, const Array& arrivals);
 
-  // After the last Add: finds the rows that delete, also by a column that is true, and sets aside those that the
-  // table's columns cannot take.
+  // Marks the rows that delete their key: by change type, by `delete_when`, or because the column `delete_flag` is
+  // true. Sets aside the rows that the table cannot take. Call it after the last Add.
   void Screen(const LayoutFit& fit, std::string_view delete_flag, const BadRowSink& set_aside);
   int64_t size() const { return size_; }
   bool Deletes(int64_t row) const { return deletes_[row]; }
 
-  // All keys meet it. Its columns are the key's parts.
+  // A filter that all the batch's keys meet. Its columns are the key's parts.
   Filter Bounds() const;
-  // Gives every key once, in as many parts as it takes to stay within memory.
+  // Calls `visit` with the batch's keys and their winners. The keys are divided into as many parts as it takes to stay
+  // within memory, and each key is in exactly one.
   void ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit, bool with_ordering = true) const;
-  // Throws kData if a key's winner counts, and differs from another row of which nothing tells whether it came earlier.
+  // Throws kData if a key's winner is not outranked, and differs from another row of that key although nothing tells
+  // which of the two came later.
   void RequireOrder(BatchKeys& keys) const;
 
-  // Both give the chosen rows: whole, on several threads, or their key rows, in order.
+  // Visits the rows whose numbers are true in `chosen`, on several threads.
   void VisitRows(const std::vector<bool>& chosen, const RowVisitor& visit) const;
+  // Visits the key rows of the rows whose numbers are true in `chosen`, in the order of the numbers.
   void VisitKeys(const std::vector<bool>& chosen, const BatchConsumer& visit) const;
 
  private:
   struct Chunk {
-    size_t rows;  // in the spools
+    size_t rows;  // `rows` and `keys` are indexes into the spools
     size_t keys;
     int64_t first;
     int64_t count;
@@ -56,7 +59,7 @@ class UpsertBatch {
 
   void MarkByCondition();
   void MarkChanges();
-  // Those whose value for the ordering or for `delete_when` was rescued, and so would be taken for null.
+  // The rows whose value for the ordering or for `delete_when` was rescued, and so would be taken for null.
   std::vector<std::pair<int64_t, std::string>> FindMisjudged(const RowBatch& rows, size_t rescued) const;
   void MarkByColumn(std::string_view name, const std::function<void(int64_t row, const std::string& text)>& mark) const;
   Array ArrivalsOf(const RowBatch& keys) const { return ChildOf(keys, columns_.parts().fields.size()); }

@@ -32,7 +32,7 @@ class UpsertPlan::Candidates {
     std::erase_if(files, [](const DataFile& file) { return file.rows == 0; });
   }
 
-  // As KeyProbe::Find, for live rows only.
+  // Calls `visit` for each live row that has one of the keys.
   void Find(BatchKeys& keys, const std::function<void(const KeyProbe::Match&)>& visit) {
     if (!columns_) return;
     if (keyed_.empty()) Prepare(*columns_);
@@ -43,7 +43,7 @@ class UpsertPlan::Candidates {
     });
   }
 
-  // One that had a match, with its exact count of rows, and with its deletes at hand.
+  // A file that had a match, with its exact count of rows, and with its deletes at hand.
   DataFile Exact(size_t index) const {
     DataFile file = files[index];
     file.rows = plan_.probe_.RowsIn(keyed_[index]);

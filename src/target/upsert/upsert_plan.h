@@ -15,26 +15,31 @@ namespace lakefeed {
 // Which rows of a batch win against a table, and which of the table's they displace.
 class UpsertPlan {
  public:
-  // The places of a file's rows that go.
+  // The positions of one file's rows that the batch replaces or deletes.
   struct Losses {
     DataFile file;
     RowSet replaced = {};
     RowSet deleted = {};
-    // If the file gives its rows ids: the place of each replaced row, with the number of the row that replaces it.
+    // If the file gives its rows ids: the position of each replaced row, with the number of the row that replaces it.
     std::vector<std::pair<int64_t, int64_t>> heirs = {};
   };
 
-  // `snapshot` is null if there is nothing to merge with. `batch`, `columns` and `probe` must outlive it.
+  // Finds the batch's keys in the table. `snapshot` is null if there is nothing to merge with. `batch`, `columns` and
+  // `probe` must outlive the plan.
   UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns, const std::shared_ptr<const TableSnapshot>& snapshot,
              const RememberedDeletes& remembered, bool orders_against_table, KeyProbe& probe);
 
-  // False if a later snapshot has changed a file that held one of the batch's keys, or has such a key in another.
+  // Whether the plan is still right for a later snapshot. It is not if that snapshot has changed a file that held one
+  // of the batch's keys, or has such a key in another file.
   bool HoldsIn(const std::shared_ptr<const TableSnapshot>& later);
 
-  // By the numbers of the batch's rows.
+  // For each row of the batch, by number: whether it wins and is to be written.
   const std::vector<bool>& written() const { return written_; }
+  // For each row of the batch, by number: whether it is written in place of a stored row.
   const std::vector<bool>& updating() const { return updating_; }
+  // For each row of the batch, by number: whether it wins and deletes its key.
   const std::vector<bool>& deleting() const { return deleting_; }
+  // What each affected file loses. The keys only tell the files apart.
   const std::map<size_t, Losses>& losses() const { return losses_; }
 
  private:
@@ -48,7 +53,7 @@ class UpsertPlan {
   KeyProbe& probe_;
   std::optional<Filter> bounds_;
   std::set<std::string> seen_;  // the states of the files that might have held a key
-  std::set<std::string> met_;   // and of those that did
+  std::set<std::string> met_;   // the states of the files that did hold one
 
   std::vector<bool> written_;
   std::vector<bool> updating_;

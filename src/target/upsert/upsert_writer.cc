@@ -50,7 +50,7 @@ class UpsertWriter final : public AttemptWriter {
 
     WriteWinners(plan);
     DropLosers(plan);
-    // A commit that only adds rows is its own feed.
+    // A commit that only adds rows needs no files for its change feed.
     if (const WriteLayout* const feed = files_.append().feed_layout(); feed != nullptr && !plan.losses().empty())
       WriteFeed(plan, *feed);
     if (columns_.has_ordering()) {

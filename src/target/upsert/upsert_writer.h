@@ -7,7 +7,8 @@
 
 namespace lakefeed {
 
-// Merges an attempt's rows into a table by their keys. Refreshes. All but `incoming` must outlive the result.
+// Refreshes the table, and makes a writer that merges an attempt's rows into it by their keys. All arguments but
+// `incoming` must outlive the writer.
 std::unique_ptr<AttemptWriter> NewUpsertWriter(Table& table, const Schema& incoming, const BatchTerms& terms,
                                                const TargetConfig& config, const std::string& pipeline, KeyProbe& probe,
                                                const Runtime& runtime);
