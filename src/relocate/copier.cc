@@ -12,10 +12,10 @@ namespace {
 constexpr int64_t kMemoryBytes = 256 * kMiB;
 // A file up to this size is one request each way.
 constexpr int64_t kWholeBytes = 8 * kMiB;
-// The blocks that are read ahead, and the parts that are on their way.
+// The memory that a streamed copy needs: the blocks that are read ahead, and the parts that are being uploaded.
 constexpr int64_t kStreamBytes = 60 * kMiB;
 constexpr int kTriesMax = 3;
-// Time that went into the requests themselves is not lost to the limit.
+// Up to this much of the time already spent in requests counts towards the wait that the speed limit asks for.
 constexpr double kSlackMs = 50;
 
 void VisitBlocks(ObjectStore& store, const ObjectInfo& object, const std::function<void(std::string_view)>& visit) {
@@ -93,14 +93,15 @@ class Copier::Transfer {
     return md5.Finish();
   }
 
-  // The checksum of a listing may not be one.
+  // Asks the store for the source's MD5 again, because a listing gives a wrong one for some encrypted objects.
   void ConfirmChecksum() {
     const auto now = from_.Stat(source_.key);
     if (!now || now->version != source_.version) throw ObjectChanged(task_.from.ToString(), !now);
     source_.md5 = now->md5;
   }
 
-  // A local file is hashed. Where a remote one has no checksum, its size and its time must do.
+  // Whether the destination already has a correct copy. A local file is hashed. Where a remote file has no checksum,
+  // its size and modification time decide.
   bool IsThere() {
     const auto there = to_.Stat(key_);
     if (!there || there->size != source_.size) return false;
@@ -149,7 +150,8 @@ class Copier::Transfer {
     return hashes ? Check([&] { return md5.Finish(); }) : Check(nullptr);
   }
 
-  // `hash_sent` gives the checksum of the bytes that passed through this process, if any did.
+  // Whether the copy matches the source in size and in the checksums that are known. `hash_sent` gives the checksum of
+  // the bytes that passed through this process, and is null if none did.
   bool Check(const std::function<Md5::Digest()>& hash_sent) {
     const auto copy = to_.Stat(key_);
     if (!copy || copy->size != source_.size) return false;
@@ -173,7 +175,7 @@ class Copier::Transfer {
   int64_t counted_ = 0;
 };
 
-// Each caller waits until all bytes so far, its own too, are paid for.
+// Each caller waits until the speed limit allows for all bytes so far, including its own.
 void Copier::Pace(int64_t bytes) {
   runtime_.ThrowIfStopped();
   if (bytes_per_second_ == 0) return;

@@ -16,7 +16,7 @@ std::string_view ContainerOf(const Location& place) {
   return std::string_view(place.bucket()).substr(0, place.bucket().find('@'));
 }
 
-// The same path in the other's bucket, if the two buckets have one name.
+// The path of `place`, in the bucket of `other`; nothing unless the two buckets have the same name.
 std::optional<Location> SeenFrom(const Location& other, const Location& place) {
   if (ContainerOf(other) != ContainerOf(place) ||
       (other.scheme() != place.scheme() && !(other.is_azure() && place.is_azure())))
@@ -24,7 +24,7 @@ std::optional<Location> SeenFrom(const Location& other, const Location& place) {
   return other.Root().Child(place.path());
 }
 
-// Two addresses lead to one store if an object that the one lists is there through the other.
+// Whether two stores are really one: an object that `listed` lists is also found through `other`.
 bool ShowSameObject(ObjectStore& listed, ObjectStore& other) {
   std::optional<ObjectInfo> sample;
   for (std::vector<std::string> folders = {""}; !sample && !folders.empty();) {
@@ -49,7 +49,8 @@ void RequireApart(const MoveTerms& terms, FileAccess& access, bool has_record) {
   for (const Location& root : terms.placement.roots()) {
     const auto from = SeenFrom(to, root);
     if (!from || (!from->Contains(to) && !to.Contains(*from))) continue;
-    // Buckets of one name may be on two servers. A destination with a note has passed this test, and holds copies.
+    // Two servers may each have a bucket of this name. A destination with a relocation record has passed this test
+    // before, and now holds copies that could mislead it.
     if (!to.is_local() && !terms.has_same_access &&
         (has_record || !ShowSameObject(*access.StoreAt(root), *terms.access->StoreAt(*from))))
       continue;

@@ -13,42 +13,50 @@
 
 namespace lakefeed::relocate {
 
-// Up to so many objects are asked for one by one; more are found by a listing.
+// Up to this many objects are looked up one by one. For more, the folder is listed.
 inline constexpr size_t kLookupsMax = 200;
 
-// The files that a table names, each once, beside what its stores hold. A file takes about 400 bytes.
+// The files that a table's metadata names, each once, together with what the stores say of them. Each file is found by
+// the key that Placement gives it, and takes about 400 bytes of memory.
 class Inventory {
  public:
+  // What is known of one file.
   struct File {
-    Need need = Need::kOptional;
+    Need need = Need::kOptional;  // the greatest need with which the metadata names the file
     Carriage carriage = Carriage::kCopied;
     bool is_parquet = false;
-    bool is_outside = false;
-    bool is_done = false;       // an earlier round has dealt with it
-    bool may_be_there = false;  // at the destination
-    int64_t recorded_bytes = -1;
-    int64_t rows = -1;
-    std::optional<ObjectInfo> object = {};  // without its key
-    std::string fault = {};                 // why an object that is there cannot be used
-    std::string elsewhere = {};             // its location, unless that is its key below the root
+    bool is_outside = false;                // the file is not below the table's root
+    bool is_done = false;                   // an earlier round of the relocation has dealt with the file
+    bool may_be_there = false;              // the destination may have a copy already
+    int64_t recorded_bytes = -1;            // the size that the metadata states, or -1
+    int64_t rows = -1;                      // the row count that the metadata states, or -1
+    std::optional<ObjectInfo> object = {};  // what Look found, with an empty key; nothing if the file is missing
+    std::string fault = {};                 // why the file cannot be used although it exists
+    std::string elsewhere = {};             // the file's location, unless that is its key below the root
   };
+  // A file's key below the root, and what is known of the file.
   using Entry = std::pair<const std::string, File>;
 
-  // The arguments must outlive it.
+  // The arguments must outlive the inventory.
   Inventory(FileAccess& access, const Placement& placement) : access_(access), placement_(placement) {}
 
-  // Thread-safe.
+  // Adds a file, or merges `named` into what is known of it. Throws kConfig if two different files would get the same
+  // key. Several threads may call Add at once.
   void Add(const NamedFile& named);
-  // Finds the objects of the files that are not settled, and gives those files in the order of their keys.
+  // Looks up the object of each file that is not done yet, and returns those files, sorted by key.
   std::vector<Entry*> Look();
+  // Forgets the files that are not done yet.
   void DropUndone();
 
+  // Null if no file has this key.
   File* Find(const std::string& key);
   void ForEach(const std::function<void(const Entry&)>& visit) const;
+  // Where the file is at the source.
   Location PlaceOf(const Entry& entry) const;
-  // The store that holds an entry's object, and that object under its key there.
+  // The store that holds an entry's object, and the object with its key in that store.
   std::pair<std::shared_ptr<ObjectStore>, ObjectInfo> Reach(const Entry& entry) const;
-  // The rows of a Parquet file, by its footer or by decoding them. Throws DamagedFile.
+  // Counts the rows of a Parquet file: by decoding them if `decodes`, and otherwise from the footer. Throws
+  // DamagedFile.
   int64_t CountRows(const Entry& entry, bool decodes) const;
 
  private:
@@ -58,7 +66,7 @@ class Inventory {
   std::unordered_map<std::string, File> files_;
 };
 
-// "has 5 bytes, where the table records 7".
+// Returns part of a message, such as "has 5 bytes, where the table records 7". `unit` is in the singular.
 std::string DescribeMismatch(int64_t found, int64_t recorded, std::string_view unit);
 
 }  // namespace lakefeed::relocate

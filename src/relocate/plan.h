@@ -6,16 +6,20 @@
 
 namespace lakefeed::relocate {
 
-// The files of one round, and which of them are gone or damaged.
+// The files that one round of a relocation has to deal with, and which of them are missing or damaged.
 class Plan {
  public:
-  // Looks for the census's new files, and reads those whose size is not the recorded one.
+  // Looks up the inventory's files that are not done yet. A Parquet file whose size is not the recorded one counts as
+  // damaged only if its footer cannot be read. `inventory` must outlive the plan.
   explicit Plan(Inventory& inventory);
 
+  // The files of this round, sorted by key. Missing ones are included.
   const std::vector<Inventory::Entry*>& files() const { return files_; }
+  // How many files that only old versions need are missing or damaged.
   int64_t missing_history() const { return std::ssize(lost_history_); }
 
-  // Throws kData if a live file is lost, or without `skips_history` any other that a version needs.
+  // Throws kData if a file of the current version is missing or damaged. A lost file of an old version also throws
+  // kData, or with `skips_history` only causes a warning.
   void RequireWhole(bool skips_history) const;
 
  private:

@@ -11,7 +11,7 @@
 
 namespace lakefeed::relocate {
 
-// What a catalog lends seldom reaches past its table.
+// The credentials that a catalog lends seldom reach outside its table, so there the user's own are tried first.
 std::shared_ptr<ObjectStore> ProgressCarrier::Source(const Location& folder) const {
   if (terms_.placement.root().Contains(folder)) return table_.access().StoreAt(folder);
   try {
@@ -61,7 +61,8 @@ std::map<std::string, ProgressCarrier::Pipeline> ProgressCarrier::FindPipelines(
   return found;
 }
 
-// A table may read a writer's marker only from the refresh after the first question about it.
+// A table may read a writer's marker only at the first Refresh after MarkerOf was called for that writer. So this
+// repeats until it finds no new pipeline.
 void ProgressCarrier::RefreshTable() {
   if (terms_.is_data_only) return table_.Refresh();
   for (bool is_complete = false; !is_complete;) {

@@ -13,8 +13,9 @@
 namespace lakefeed::relocate {
 namespace {
 
-// After so many rounds behind a busy source, a second table is published as it is, and one that moves in place has
-// its writers held for a round: at once if rounds have become short.
+// A busy source may commit during every round. After kPatientRounds, a move that makes a second table publishes the
+// version that it has. A move in place then holds back the table's writers for a round, as soon as a round has taken
+// less than kShortRoundMs or kLongRoundsMax rounds have passed.
 constexpr int kPatientRounds = 2;
 constexpr int kLongRoundsMax = 10;
 constexpr int64_t kShortRoundMs = 5 * kSecondMs;
@@ -144,7 +145,8 @@ class Relocation {
     return move_->Version() != pinned_;
   }
 
-  // A clean-up of the source can take away what the pinned version names.
+  // Runs a round, and returns true if the move is done. Maintenance of the source can delete files that the pinned
+  // version names, so such a failure only asks for another round.
   bool GuardedRound(bool holds_writers) {
     try {
       if (holds_writers) move_->Hold();
@@ -217,7 +219,7 @@ class Relocation {
     }
   }
 
-  // Marks the files that may have a copy, and settles those that surely have.
+  // Flags the files that may have a copy at the destination, and marks as done those that surely have one.
   void FindCopies(const Plan& plan) {
     const bool lists = !destination_.is_new() && plan.files().size() > kLookupsMax;
     for (Inventory::Entry* entry : plan.files())
@@ -233,7 +235,7 @@ class Relocation {
     });
   }
 
-  // What a run that was killed has left of its files. Any other upload may be a writer's.
+  // Aborts the uploads of the table's files that a killed run has left. Any other upload may be a writer's.
   void AbortLeftUploads() {
     ObjectStore& store = destination_.store();
     for (const OpenUpload& upload : store.ListUploads()) {
@@ -322,7 +324,7 @@ TaskPlan PlanCopies(const Request& request, const TaskSizing& sizing, Runtime& r
 
 std::string RunCopies(const Request& request, const Task& task, Runtime& runtime) {
   const CopyBundle bundle = CopyBundle::Decode(task.body, FingerprintOf(request));
-  // Its catalog may lend the way to its files.
+  // The table is opened because its catalog may lend the credentials for its files.
   const auto table = OpenSource(request.from, runtime);
   const MoveTerms terms = TermsOf(request, *table, runtime);
   const Destination destination(terms.access->StoreAt(terms.to.path), table->format().progress_folder);

@@ -42,7 +42,7 @@ void CheckDeletes(Table& table, const Runtime& runtime, std::vector<Finding>& fi
   try {
     files = table.reader().Read("")->plan_files({});
   } catch (const Error& error) {
-    // Another format of data files is no damage.
+    // Data files in a format that lakefeed cannot read are not damage.
     if (error.kind() != ErrorKind::kConfig) throw;
   }
   std::mutex mutex;
@@ -87,7 +87,8 @@ Verdict Pass(const TableAddress& address, bool is_deep, const PathTest& reads, c
 
 }  // namespace
 
-// A clean-up that runs meanwhile takes files that were named a moment ago, so damage counts only if it is found twice.
+// Maintenance that runs meanwhile deletes files that were named a moment ago, so damage counts only if it is found
+// twice.
 Verdict Verify(const TableAddress& address, bool is_deep, const Runtime& runtime) {
   std::optional<std::set<std::string>> suspects;
   for (int passes = 1;; ++passes) {

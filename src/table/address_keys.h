@@ -8,12 +8,15 @@
 
 namespace lakefeed {
 
-// Readers for the keys of a pipeline file that say how a table or a folder is reached. `folder` is where relative paths
-// start. Each throws kConfig.
+// Readers for the keys of a pipeline file that say how a table or a folder is reached.
 
+// Reads a mapping of storage keys into `options`. Throws kConfig.
 void ReadStorage(YamlRef value, StorageOptions& options);
+// Reads a mapping of catalog keys into `catalog`. Relative paths start at `folder`. Throws kConfig, also if `uri` is
+// missing.
 void ReadCatalog(YamlRef value, const std::string& folder, CatalogConfig& catalog);
-// Takes a list of OLD=NEW, or a mapping.
+// Appends path mappings, given as a list of OLD=NEW or as a YAML mapping. Relative paths start at `folder`. Throws
+// kConfig.
 void ReadMapPaths(YamlRef value, const std::string& folder, std::vector<PathMapping>& mappings);
 
 }  // namespace lakefeed

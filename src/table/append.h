@@ -16,103 +16,117 @@ namespace lakefeed {
 struct DataFile;
 struct TableEdit;
 
-// A closed data file that no commit names yet. Plain values, so that it can cross processes.
+// A closed data file that no commit names yet. It holds only plain values, so that it can be passed between processes.
 struct PendingFile {
-  std::string key;
+  std::string key;  // in TableAppend::store()
   int64_t bytes = 0;
   int64_t rows = 0;
-  std::string entry;  // what the table's metadata will say of it, in that format's terms
+  std::string entry;  // what the table's metadata will say of the file, in that format's own encoding
 };
 
+// Keys and values that are stored with one commit, for other programs to read.
 using CommitProperties = std::map<std::string, std::string>;
+// Says whether a commit with these properties is the one that is looked for.
 using PropertiesTest = std::function<bool(const CommitProperties&)>;
 
-// A number that a commit stores for one writer, on the condition that the last one is still there.
+// Sets one writer's marker as part of a commit, on the condition that the table still has the expected one. A marker is
+// a number that names the attempt whose progress the commit makes final.
 struct MarkerChange {
   std::string writer;
-  std::optional<int64_t> expected;
-  int64_t next = 0;
-  // The writer accepts the table as it is, whatever became of its earlier commits.
+  std::optional<int64_t> expected;  // the marker that the table must have now; nothing if the writer must have none
+  int64_t next = 0;                 // the marker that the commit stores
+  // If set, the writer accepts the table as it is, even if its earlier commits were undone.
   bool accepts_history = false;
-  // Starts the name of any metadata file that is written before the commit.
+  // The prefix for the name of any metadata file that is written before the commit.
   std::string file_prefix;
-  // For other programs to read, where the format has a place: Hudi's extraMetadata.
+  // Stored with the commit where the format has a place for them, as Hudi has in extraMetadata.
   CommitProperties properties = {};
 };
 
-// A commit whose outcome stays unknown throws kUnavailable instead.
+// How a commit ended. A commit whose outcome stays unknown throws kUnavailable instead.
 enum class CommitOutcome {
   kLanded,
-  kLost,      // the writer's marker is not the expected one
-  kOutdated,  // the schema, the settings or the rows that it read changed, or its files were vacuumed: write again
+  kLost,  // the writer's marker is not the expected one
+  // The files must be written again: the schema, the settings or the rows that the commit read have changed, or its
+  // files were vacuumed.
+  kOutdated,
 };
 
+// What a commit does to the table.
 enum class Operation : uint8_t {
   kAppend,
   kUpsert,
   kOverwrite,
   kCompact,
-  kCompactOften,  // between the batches of a pipeline, so it must not let the format's history pile up
+  kCompactOften,  // a compaction between a pipeline's batches, which must not let the format's history pile up
 };
 
+// False for compactions, which only move rows between files.
 inline bool ChangesRows(Operation operation) { return operation < Operation::kCompact; }
 
+// What a writer asks of a table.
 struct TableSettings {
-  std::vector<PartitionField> partition_by;       // if empty, an existing table's own
+  std::vector<PartitionField> partition_by;       // if empty, an existing table keeps its own
   std::map<std::string, std::string> properties;  // set when the table is created
-  std::vector<std::string> key;                   // the columns that name a row, where the format stores that
-  std::vector<std::string> ordering;              // and those that say which of two rows is newer
-  std::map<std::string, std::string> records;     // properties that every commit sets, where they differ
-  bool takes_upserts = false;
-  bool is_compacted_often = false;
-  Operation operation = Operation::kAppend;  // of the commit in hand
-  uint64_t seed = 0;                         // unless 0, appends with the same one make up the same names for columns
+  std::vector<std::string> key;                   // the columns that identify a row, for a format that stores them
+  std::vector<std::string> ordering;              // the columns that say which of two rows with one key is newer
+  std::map<std::string, std::string> records;     // table properties that each commit sets, if their values differ
+  bool takes_upserts = false;                     // the writer upserts, so a new table is set up for that
+  bool is_compacted_often = false;                // the writer compacts between its batches
+  Operation operation = Operation::kAppend;       // of the commit being planned
+  // Unless 0, seeds the names that are generated for new columns, so that appends with equal seeds agree on them.
+  uint64_t seed = 0;
 };
 
-// What a table asks of a value beyond its type. Other engines refuse to rewrite a file with a row that breaks it.
+// A rule of the table for one field's values, beyond their type. Other engines refuse to rewrite a file with a row that
+// breaks it.
 struct Constraint {
-  std::vector<size_t> path;  // to the field, through structs, lists and maps
-  // The most characters of text. Without it, neither the field nor a struct around it may be null.
+  std::vector<size_t> path;  // the indices that lead to the field, through structs, lists and maps
+  // The greatest length of the text, in characters. If unset, the rule is instead that neither the field nor a struct
+  // around it may be null.
   std::optional<int64_t> characters_max = {};
 };
 
 // How incoming rows become data files.
 struct WriteLayout {
-  Schema schema;  // of the table after the commit; each field's key() is its incoming name
-  std::vector<DerivedColumn> derived;
-  size_t hidden_columns = 0;  // the last in `schema`; they are derived only to partition by
-  std::vector<size_t> partition_columns;
-  std::vector<size_t> stored_columns;
+  Schema schema;                          // of the table after the commit; each field's key() is its incoming name
+  std::vector<DerivedColumn> derived;     // the columns that are computed from others
+  size_t hidden_columns = 0;              // how many columns at the end of `schema` are derived only to partition by
+  std::vector<size_t> partition_columns;  // indices into `schema`
+  std::vector<size_t> stored_columns;     // indices into `schema` of the columns that data files hold
   Schema file_schema;  // the format's own columns, then the stored ones, under the names and ids that files use
-  NarrowDecimals decimals = NarrowDecimals::kIntegers;
-  std::string folder = {};  // empty, or ending in '/'; the partitions lie below it
+  NarrowDecimals decimals = NarrowDecimals::kIntegers;  // how Parquet stores decimals of few digits
+  std::string folder = {};                              // empty, or ending in '/'; the partitions lie below it
   std::vector<Constraint> constraints = {};
-  // Two more columns follow the hidden ones: a row's id, and the number of the commit that last changed it.
+  // If set, two more columns follow the hidden ones: a row's id, and the number of the commit that last changed it.
   bool has_lineage = false;
 };
 
-// With those two columns, if they are given.
+// Returns `layout` with the two row lineage columns added as stored columns. `columns` is empty for a table without row
+// lineage, and nothing is added then.
 WriteLayout WithLineage(WriteLayout layout, const std::vector<Field>& columns);
 
-// What a table itself says of upserts.
+// The rules that a table itself sets for upserts.
 struct UpsertTerms {
-  std::vector<std::string> key = {};
-  std::vector<std::string> ordering = {};
-  bool orders_against_table = true;        // and not only within a batch
+  std::vector<std::string> key = {};       // the columns that identify a row, if the table says
+  std::vector<std::string> ordering = {};  // the columns that say which of two rows is newer, if the table says
+  bool orders_against_table = true;        // `ordering` also decides against stored rows, not only within a batch
   std::vector<std::string> no_empty = {};  // the columns in which a key cannot be empty text
-  bool marks_deleted_rows = false;         // or else their files must be rewritten
+  bool marks_deleted_rows = false;         // rows can be marked as deleted; otherwise their files must be rewritten
   bool is_key_within_partition = false;    // the same key in another partition names another row
   std::string delete_flag = {};            // a column that deletes the key where it is true
 };
 
-// A data file on its way into a table. One thread at a time.
+// A data file that is being written to a table. One thread at a time.
 struct NewFile {
   std::string key;
   std::unique_ptr<Upload> upload;
-  // If set, puts the format's own columns before the stored ones. They last until the thread's next call.
+  // If set, puts the format's own columns before the stored ones. The result is valid until the thread's next call.
   std::function<RowBatch(const RowBatch&)> add_own_columns = nullptr;
+  // If set, gives what the format adds to the file's Parquet footer.
   ParquetWriter::FooterMaker make_footer = nullptr;
-  // If set, gives the rows that the file starts with, in its own columns. Each batch lasts until the next.
+  // If set, gives rows that the file must start with, already in the file's columns. Each batch is valid until the
+  // next.
   BatchStream first_rows = nullptr;
 };
 
@@ -121,33 +135,38 @@ class TableAppend {
  public:
   virtual ~TableAppend() = default;
 
+  // How the incoming rows are to be written.
   virtual const WriteLayout& layout() const = 0;
-  // For rows that move from the table's own files to new ones. Its columns have the names that TableReader::Read gives.
+  // The layout for rows that move from the table's existing files to new ones, as in a compaction. Its columns have the
+  // names that TableReader::Read gives.
   virtual const WriteLayout& moved_layout() const { return layout(); }
-  // Null unless an upsert must write a change feed. Its last column is the type of each change.
+  // The layout of change feed files, whose last column is the type of each change. Null unless an upsert must write a
+  // change feed.
   virtual const WriteLayout* feed_layout() const { return nullptr; }
-  // Throws kConfig if the table cannot take upserts.
+  // The table's own rules for upserts. Throws kConfig if the table cannot take upserts.
   virtual UpsertTerms upsert_terms() const = 0;
-  // Where data files go.
+  // The store that data files are written to.
   virtual ObjectStore& store() const = 0;
-  // Empty, or ending in '/'. Throws kData for a value that the format cannot hold.
+  // The folder for a partition's files: empty, or ending in '/'. Throws kData for a value that the format cannot hold.
   virtual std::string FolderOf(const std::vector<Scalar>& partition) const = 0;
-  // Takes the name that is offered, unless the format has its own; OwnFileNames::MarkerInName then reads that.
-  // `serial` tells the files of one append apart. Not for two threads at once.
+  // Starts a data file in `folder`. The file gets `name`, unless the format has its own naming, which
+  // OwnFileNames::MarkerInName can read. `serial` tells the files of one append apart. One thread at a time.
   virtual NewFile StartFile(const std::string& folder, const std::string& name, int /*serial*/,
                             const MarkerChange& /*marker*/) {
     return {folder + name, store().StartUpload(folder + name)};
   }
-  // The same for moved rows, which start with those of `from`.
+  // Starts a data file for rows that move out of existing files, of which `from` is the first. The other arguments are
+  // those of StartFile. One thread at a time.
   virtual NewFile StartSuccessor(const DataFile& /*from*/, const std::string& folder, const std::string& name,
                                  int serial, const MarkerChange& marker) {
     return StartFile(folder, name, serial, marker);
   }
-  // If so, the files that are moved together must give one file, however large.
+  // Whether files that are rewritten together must become a single file, however large.
   virtual bool has_one_successor() const { return false; }
+  // Makes the metadata entry for a closed file of incoming rows, to be passed to Commit.
   virtual PendingFile Describe(std::string key, int64_t bytes, const std::vector<Scalar>& partition,
                                const ColumnStats& stats) const = 0;
-  // The same for a file of rows that come from `from`, or from files of its partition.
+  // Makes the metadata entry for a closed file whose rows come from `from`, or from other files of its partition.
   virtual PendingFile DescribeSuccessor(const DataFile& /*from*/, std::string key, int64_t bytes,
                                         const std::vector<Scalar>& partition, const ColumnStats& stats) const {
     return Describe(std::move(key), bytes, partition, stats);
@@ -157,15 +176,17 @@ class TableAppend {
   // commits. Creates the table if there was none. Deletes no data file that a commit may yet name.
   virtual CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
                                const MarkerChange& marker) = 0;
-  // For an append that will not come to Commit: removes what it wrote beside data files.
+  // Removes what this append wrote other than data files. Call it if Commit will not be called.
   virtual void Abandon() {}
 
-  // The files of a plain append may be written by tasks in other processes, each with an append of its own.
-  // This is equal where the files of one append suit another with the same layout.
+  // Describes the rules by which this append writes files. Tasks in other processes may write the files of a plain
+  // append, each with a TableAppend of its own. One append can commit another's files if their rules and layouts are
+  // equal.
   virtual std::string Rules() const = 0;
-  // Does what must come before any task's file, and gives what the other appends join by.
+  // Does whatever must precede the first file of any task, and returns the ticket that the other appends pass to Join.
   virtual std::string Share(const MarkerChange& /*marker*/) { return ""; }
-  // Comes before all else. Each try at a task has a tag of its own, and the append that commits has none.
+  // Makes this append part of the commit for which Share returned `ticket`. Must be called before any other method.
+  // Each try at a task passes a `tag` of its own, and the append that commits passes none.
   virtual void Join(const std::string& /*ticket*/, const MarkerChange& /*marker*/, std::optional<uint32_t> /*tag*/) {}
 };
 

@@ -7,17 +7,19 @@
 
 namespace lakefeed {
 
-// A row's *arrival* says where in its batch it came: of two rows with one key, the one with the greater arrival wins.
-// A row of a source has one number, which is positive. A row that SQL has made has a number for each input that it may
-// be made of, the most significant first, and 0 for an input that had no part in it.
+// A row's *arrival* is its position in the order of its batch: of two rows with one key, the one with the greater
+// arrival wins. A row from a source has one number, which is positive. A row that SQL has made has a number for each
+// input that it may be made of, the most significant first, and 0 for an input that had no part in it.
 
-// Splits from this number on hold a batch's new rows, and lower ones rows of earlier batches.
+// Splits from this number on hold a batch's new rows. Splits with lower numbers hold rows of earlier batches.
 inline constexpr int64_t kFirstNewSplit = int64_t{1} << 25;
 
-// The numbers of `count` rows, from the row `first` of a split or a file. Both count from 0.
+// The arrival numbers of `count` rows of a split or a file, starting at its row `first`. Both `split` and `first` count
+// from 0.
 Array ArrivalsIn(int64_t split, int64_t first, int64_t count);
 
-// Turns a column of numbers for each input into one binary column, whose values sort as the rows arrived.
+// Packs arrival numbers, given as one column for each input, into one binary column whose values sort in the order in
+// which the rows arrived.
 Array PackArrivals(const RowBatch& numbers);
 
 // Whether two packed arrivals tell which row came later. They do not if they are equal, or if the rows came from

@@ -17,37 +17,40 @@ struct NameMapping {
   std::vector<NameMapping> fields;
 };
 
+// A format's own conversion of a stored column to the type that the table has now. Returns null to decline.
 using Promotion = Array (*)(const Array& stored, const Type& from, const Type& to);
 
-// How the fields of a table's files get their ids.
+// Says how the fields in a table's files are matched to the table's field ids.
 struct FieldNaming {
   NameMapping root;
-  bool uses_file_ids = false;  // where a file has them, they come before names
-  bool ignores_case = false;
-  // If set, has the first try at giving a column its table's type, and gives null to decline.
+  bool uses_file_ids = false;  // ids that a file carries take precedence over names
+  bool ignores_case = false;   // a name that has no exact match may match in another case
+  // If set, is tried before the usual conversion of a column to the table's type.
   Promotion promote = nullptr;
 
-  // Gives every field below `schema` an id, and finds it by its name in any case.
+  // Gives every field of `schema`, at any depth, a new id, and returns a naming that matches by name and ignores case.
   static FieldNaming ByName(Schema& schema);
 };
 
 // Values that all rows of a file share, by field id.
 using FileConstants = std::map<int, Scalar>;
 
-// Gives the rows of one file the shape that is asked for. A field takes its constant, or else the file's field
-// with its id, or else its fallback. Throws DamagedFile.
+// Converts the rows of one file to the schema that is asked for. Each field takes its constant, or else the file's
+// field with the same id, or else its fallback value. Throws DamagedFile if a stored value does not convert.
 class RowShaper {
  public:
-  // `wanted` and `constants` must outlive it. Several columns of `wanted` may have one id.
+  // `stored` is the file's schema. `wanted` and `constants` must outlive the shaper. Several columns of `wanted` may
+  // have the same id.
   RowShaper(Schema stored, const Schema& wanted, const FieldNaming& naming, const FileConstants& constants,
             Calendar calendar = Calendar::kProleptic);
 
-  // Whether a column of the file has to be read.
+  // Whether `column` of the file has to be read: `wanted` has its id, and no constant replaces it.
   static bool Needs(const Field& column, const Schema& wanted, const FieldNaming& naming,
                     const FileConstants& constants);
 
-  // The file's column that stands for one of `wanted`.
+  // The index of the file's column that has the id of `wanted`'s `column`; nothing if the file has none.
   std::optional<size_t> Find(size_t column) const;
+  // Converts rows of the file's schema to `wanted`.
   RowBatch Shape(const RowBatch& rows) const { return Shape(rows, stored_, wanted_, ""); }
 
  private:
@@ -64,6 +67,7 @@ class RowShaper {
 // Reads one Parquet file of a table through a RowShaper. One thread at a time.
 class DataFileReader {
  public:
+  // Reads the file's footer. `wanted` and `constants` must outlive the reader. Throws DamagedFile.
   DataFileReader(FileAccess::OpenFile file, const Schema& wanted, const FieldNaming& naming,
                  const FileConstants& constants);
 
@@ -71,8 +75,11 @@ class DataFileReader {
   const RowShaper& shaper() const { return shaper_; }
   // Whether the file itself holds a column of `wanted`, down to each of its fields.
   bool Holds(size_t column) const;
+  // What is known of the values of `wanted`'s `column` in a row group. The range is unbounded where the file's
+  // statistics cannot be compared with the table's type.
   ValueRange RangeIn(int row_group, size_t column) const;
-  // As ParquetReader::Stream.
+  // Streams one row group in the schema `wanted`. The stream must end, or be dropped, before another is opened, and
+  // must not outlive the reader.
   BatchStream Stream(int row_group);
 
  private:

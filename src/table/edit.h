@@ -9,20 +9,21 @@
 
 namespace lakefeed {
 
-// What becomes of one live file.
+// What a commit does to one live data file.
 struct FileChange {
   DataFile file;
-  // All its rows that are deleted from now on; `file.rows` is then exact. Without it, the file leaves the table.
+  // If set, the file stays, and this holds all its deleted rows, old and new; `file.rows` must then be exact. If unset,
+  // the file leaves the table.
   std::optional<RowSet> deleted = {};
-  int64_t rows_dropped = 0;  // by an upsert
+  int64_t rows_dropped = 0;  // how many of the file's rows an upsert deletes or replaces
 };
 
 // What a commit does beside adding files.
 struct TableEdit {
   std::vector<FileChange> changes;
-  std::vector<PendingFile> feed;
-  // Asked before the commit, whenever others have committed since it was planned or last asked. It may Read the table.
-  // Unset if no other commit can matter.
+  std::vector<PendingFile> feed;  // the change feed's files
+  // Says whether the edit is still correct. It is called before the commit whenever other writers have committed since
+  // the edit was planned or last checked, and may call TableReader::Read. Unset if no other commit can matter.
   std::function<bool()> still_holds;
 };
 

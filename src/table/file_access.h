@@ -22,47 +22,54 @@ class DamagedTableFile : public Error {
       : Error(ErrorKind::kData, "the table's file {} is damaged: {}; {}", file, cause, way_out) {}
 };
 
-// A URI's path, or a path as it is.
+// Strips the scheme and the authority from a URI. A path that has none is returned as it is.
 std::string_view WithoutAuthority(std::string_view path);
 
-// Runs `work`, and gives the cause if it meets a DamagedFile or malformed JSON.
+// Runs `work`. Returns the cause if it throws DamagedFile or Json::exception, and nothing if it succeeds.
 std::optional<std::string> DamageIn(const std::function<void()>& work);
 
 // Reaches files by the paths that a table's metadata gives them, which are never percent-encoded. Thread-safe.
 class FileAccess {
  public:
   using OpenFile = OpenObject;  // its reader must not outlive the FileAccess
-  // May add what a catalog knows of a place. Gives a name that is equal for places with equal options.
+  // May add to the storage options what a catalog knows of a place, such as credentials. Returns a name that is equal
+  // for places with equal options, so that they can share a store.
   using OptionsHook = std::function<std::string(const Location&, StorageOptions&)>;
 
+  // `runtime` must outlive this object.
   FileAccess(const TableAddress& address, const Runtime& runtime);
 
+  // Not thread-safe: set the hook before other threads use this object.
   void SetOptionsHook(OptionsHook hook) { hook_ = std::move(hook); }
   bool has_mappings() const { return !mappings_.empty(); }
-  // Where a path leads, after the longest mapping that applies.
+  // The location that a path stands for, after the longest path mapping that applies.
   Location Locate(std::string_view path) const;
   // Whether two paths name one file. A path without a scheme may stand for one with any, as it does in Hadoop.
   bool IsSameFile(std::string_view a, std::string_view b) const;
-  // Without `may_borrow`, it uses no credentials that the hook lends.
+  // The store for a folder, which is opened once and then shared. Without `may_borrow`, the store uses no credentials
+  // that the options hook lends.
   std::shared_ptr<ObjectStore> StoreAt(const Location& root, bool may_borrow = true);
 
   // The store that holds a file, and its key there.
   std::pair<std::shared_ptr<ObjectStore>, std::string> Reach(const Location& file);
 
-  // These say what to do if the file is not there.
+  // Opens a file for ranged reads. Throws kData, with advice for the user, if the file is missing.
   OpenFile Open(std::string_view path);
+  // Reads a whole file. Throws kData, with advice for the user, if the file is missing.
   std::string Read(std::string_view path);
-  // The same for a file of rows, of which a copy may be kept.
+  // Reads a whole file of rows, through TableAddress::copies if that is set and the file is remote. Throws kData if the
+  // file is missing.
   std::string ReadData(std::string_view path);
-  // Throws DamagedFile if the file is too short.
+  // Reads a range of a file. Throws kData if the file is missing, and DamagedFile if it is too short.
   std::string Read(std::string_view path, int64_t offset, int64_t bytes);
 
   void Write(std::string_view path, std::string_view bytes);
   void Delete(std::string_view path);
 
-  // For history that is needed and no longer there: kData, with the way out.
+  // Throws kData for history that is needed and no longer there. The message is `cause`, followed by the address's
+  // advice.
   [[noreturn]] void ThrowGone(std::string_view cause) const;
-  // Runs `work`, and turns a DamagedFile or malformed JSON into an error that names the file.
+  // Runs `work`, and turns a DamagedFile or Json::exception into a DamagedTableFile that names `path`.
   void Decoding(std::string_view path, const std::function<void()>& work) const;
 
  private:

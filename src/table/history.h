@@ -9,69 +9,78 @@
 
 namespace lakefeed {
 
+// The column of a change feed that says whether a row was inserted, deleted or updated.
 inline constexpr std::string_view kChangeTypeColumn = "_change_type";
 
-// What one commit did to a table's rows. A row of both `removed` and `added` was only moved.
+// What one commit did to a table's rows. A row that is in both `removed` and `added` was only moved.
 struct TableCommit {
-  std::string name;  // for messages, as "version 7"
+  std::string name;  // for messages, such as "version 7"
   int64_t number = 0;
   std::vector<DataFile> removed = {};
   std::vector<DataFile> added = {};
-  // Its writer's own account, in place of those two: each row has kChangeTypeColumn.
+  // The change feed that the commit's writer stored, if any. It replaces `removed` and `added`, and each of its rows
+  // has kChangeTypeColumn.
   std::vector<DataFile> feed = {};
 };
 
-// A run ends with the commit that reaches one of these.
+// Bounds a CommitRun, which ends with the commit that reaches one of these limits.
 struct RunLimits {
   int64_t commits = INT64_MAX;
   int64_t bytes = INT64_MAX;
   int64_t files = INT64_MAX;
-  // Hudi's incremental query: the run comes as one commit, which adds the last state of each row that it wrote.
+  // Asks for Hudi's incremental query: the run comes as one commit, which adds the last state of each row it wrote.
   bool as_upserts = false;
-  std::string until = {};  // if not empty, a position at which an earlier run from the same start has ended
+  std::string until = {};  // if not empty, the position to end at: the end of an earlier run from the same start
 };
 
-// The commits between two positions, less those that only rearranged rows.
+// The commits between two positions in a table's history, except those that only rearranged rows.
 struct CommitRun {
-  std::string end;
+  std::string end;  // the position after the run
   std::vector<TableCommit> commits = {};
-  int64_t commits_left = 0;  // after `end`, of any kind
+  int64_t commits_left = 0;  // how many commits of any kind follow `end`
   int64_t bytes = 0;
   int64_t files = 0;
 
-  // Leaves out files that hold no row, and a commit that has only those.
+  // Appends a commit, and counts its files and bytes. Leaves out files with no rows, and a commit that has only such
+  // files.
   void Add(TableCommit commit);
   bool Reaches(const RunLimits& limits) const;
 };
 
-// What a table can tell of the files that it has been given since some time. Paths are for FileAccess.
+// What a table's history can tell of the files that were committed to it since some time. Paths are for FileAccess.
 struct Receipts {
-  std::vector<std::string> named;                         // live, or added or removed since
-  std::vector<std::pair<std::string, int64_t>> appended;  // by commits that removed none, with their times
-  bool is_whole = false;                                  // no commit since then was cleaned away
+  // The files that are live, or that were added or removed since that time.
+  std::vector<std::string> named;
+  // The files that were added by commits that removed none, each with its commit's time.
+  std::vector<std::pair<std::string, int64_t>> appended;
+  bool is_whole = false;  // no commit since that time has been cleaned from the log
 };
 
-// A table's commits in the order in which they took effect, as of its last Refresh, until the next. A position is
-// JSON that says which of them lie behind; it is stored in progress. What was cleaned away or undone since a
-// position is thrown as kData. One thread at a time.
+// A table's commits in the order in which they took effect. It shows the table as of its last Refresh, and is valid
+// until the next. A *position* is JSON text that says which commits have been read; pipelines store it in their
+// progress. Methods throw kData if commits that a position depends on were cleaned away or undone. One thread at a
+// time.
 class TableHistory {
  public:
   virtual ~TableHistory() = default;
 
+  // The position after the newest commit.
   virtual std::string Newest() = 0;
-  // The position just before a version, as Table::Read spells it, or before the newest if that is empty.
+  // The position just before `version`, which is spelt as for TableReader::Read. An empty `version` means the newest.
   virtual std::string Before(std::string_view version) = 0;
-  // False for a position in another table. The methods below take only this table's.
+  // Whether a position belongs to this table. The other methods accept only positions that do.
   virtual bool IsOwn(const std::string& position) = 0;
-  // Of the newest commit behind it.
+  // The number of the newest commit that `position` has passed.
   virtual int64_t NumberOf(const std::string& position) = 0;
 
-  // Its files are for the snapshot Read(end, end).
+  // The commits that follow `position`, within `limits`. Read their files with the snapshot Read(run.end, run.end).
   virtual CommitRun After(const std::string& position, const RunLimits& limits) = 0;
-  // The rows at `position`, under the columns that the table has at `shape` or later. Lists no file until asked.
+  // The table's rows at `position`, under the columns that it has at the position `shape` or later. No file is listed
+  // until the snapshot's `plan_files` is called.
   virtual std::shared_ptr<const TableSnapshot> Read(const std::string& position, const std::string& shape) = 0;
 
-  // Goes by the times that the commits state. A format that keeps no such account gives one that is not whole.
+  // The files committed since `time_ms`, going by the times that the commits state. A format that keeps no such account
+  // returns a result whose `is_whole` is false.
   virtual Receipts ReceiptsSince(int64_t /*time_ms*/) { return {}; }
 };
 

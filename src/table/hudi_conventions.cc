@@ -4,7 +4,7 @@
 
 namespace lakefeed::hudi {
 
-// Times are ordered as text, so the first is just after `time`, and the second after all.
+// Times are compared as text, so `time` + "0" sorts just after `time`, and "A" sorts after every time.
 Position Position::AfterRequested(const std::string& time) { return {time + "0"}; }
 Position Position::AfterCompleted(const std::string& time) { return {.floor = "A", .completed = time}; }
 

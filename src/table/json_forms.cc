@@ -10,7 +10,7 @@ namespace lakefeed {
 namespace {
 
 constexpr int kMetadataDepthMax = 1000;
-// Room for what is added to them.
+// These limits leave room to add to a counter or an id without overflow.
 constexpr int64_t kCounterMax = int64_t{1} << 62;
 constexpr int64_t kIdMax = INT32_MAX - 1'000'000;
 

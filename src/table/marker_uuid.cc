@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kUuidCharacters = 36;
 
-// The top bit keeps it from looking like the number of a Hudi bucket.
+// The top bit is set so that the tag cannot be taken for the number of a Hudi bucket.
 std::string WriterTag(const std::string& writer) { return fmt::format("{:08x}", Crc32(writer) | 0x8000'0000); }
 
 }  // namespace

@@ -6,19 +6,19 @@
 
 namespace lakefeed {
 
-// What it means if a file is gone.
+// How much a table needs a file, from least to most.
 enum class Need : uint8_t {
-  kOptional,
-  kVacuumable,  // an old version reads it, but the format's clean-up deletes such files and keeps the version
+  kOptional,    // the file may be missing without harm
+  kVacuumable,  // an old version reads it, but the format's maintenance deletes such files and keeps the version
   kHistory,     // an old version reads it
-  kLive,
+  kLive,        // the current version reads it
 };
 
-// How a file gets to another place.
+// How a relocation gets a file to the new place.
 enum class Carriage : uint8_t {
-  kCopied,
-  kGrowing,    // copied, and again whenever the table has changed
-  kRewritten,  // by its format
+  kCopied,     // copied once, unchanged
+  kGrowing,    // copied, and copied again whenever the table has changed
+  kRewritten,  // written anew by the format's TableMove
 };
 
 // A file that a table's metadata names, or that is part of it.
@@ -26,13 +26,13 @@ struct NamedFile {
   std::string path;  // for FileAccess
   Need need = Need::kLive;
   Carriage carriage = Carriage::kCopied;
-  int64_t bytes = -1;  // as recorded, if it is
-  int64_t rows = -1;
+  int64_t bytes = -1;  // the size that the metadata states, or -1
+  int64_t rows = -1;   // the row count that the metadata states, or -1
   bool is_parquet = false;
-  std::string fault = {};  // why it could not be read
+  std::string fault = {};  // why the file could not be read, if that was tried and failed
 };
 
-// Thread-safe.
+// Receives the files of a table. Must be thread-safe.
 using NamedFileVisitor = std::function<void(const NamedFile&)>;
 
 }  // namespace lakefeed

@@ -7,8 +7,9 @@
 
 namespace lakefeed {
 
-// Another attempt of this writer has decided the next commit, which the table's marker may not show yet. It is a
-// rival's, unless the caller knows `marker` for one that it offered itself, and that has landed late.
+// Thrown when another attempt of the same writer has already decided the next commit, which the table's marker may not
+// show yet. That attempt is a rival run's, unless the caller recognises `marker` as one of its own commits in doubt,
+// which has landed late.
 struct OtherDecision : Error {
   OtherDecision(const std::string& writer, const std::string& table, int64_t decided)
       : Error(ErrorKind::kSuperseded,
@@ -16,7 +17,7 @@ struct OtherDecision : Error {
               writer, table),
         marker(decided) {}
 
-  int64_t marker;
+  int64_t marker;  // the marker of the attempt that was decided
 };
 
 }  // namespace lakefeed

@@ -16,12 +16,12 @@ enum class Transform : uint8_t {
   kMonth,  // "2026-01"
   kDay,    // a date
   kHour,   // "2026-01-31-09"
-  // Found only in tables that others made.
+  // The next four are found only in tables that other engines made.
   kDayText,  // "2026-01-31"
   kMonthOfYear,
   kDayOfMonth,
   kHourOfDay,
-  // Iceberg's, beside identity and day. Its times are counted from 1970.
+  // The rest are Iceberg's, which also has kIdentity and kDay. Its years, months and hours are counted from 1970.
   kYears,
   kMonths,
   kHours,
@@ -34,44 +34,50 @@ enum class Transform : uint8_t {
 struct PartitionField {
   Transform transform = Transform::kIdentity;
   std::string column;  // a name, or a dotted path into structs
-  int width = 0;       // of bucket and truncate
+  int width = 0;       // the number of buckets, or the width to truncate to; otherwise 0
 
-  // "plan", "geo.country", "day(ts)" or "bucket(16, id)". Throws kConfig.
+  // Parses text such as "plan", "geo.country", "day(ts)" or "bucket(16, id)". Throws kConfig.
   static PartitionField Parse(std::string_view text);
-  // The same for each item, after joining those that a list's commas cut apart.
+  // Parses each item of a list. First rejoins items that were split at a comma inside parentheses. Throws kConfig.
   static std::vector<PartitionField> ParseAll(const std::vector<std::string>& items);
   std::string_view TransformName() const;
-  // As Parse reads it.
+  // Spells the field in the form that Parse reads.
   std::string ToString() const;
-  // As FindPath. Throws kConfig unless there is such a field, and the transform applies to it.
+  // The indices that lead to `column` in `schema`. Throws kConfig unless there is such a field, and the transform
+  // applies to its type.
   std::vector<size_t> SourceIn(const Schema& schema) const;
 };
 
 // A column that is computed from another.
 struct DerivedColumn {
-  size_t column;
+  size_t column;  // the index of the computed column
   Transform transform;
-  std::vector<size_t> source;  // the index of a column, then of members
-  int width = 0;
-  // If set, gives the value in place of the transform, also for null. Thread-safe.
+  std::vector<size_t> source;  // the index of the source column, and then of struct members within it
+  int width = 0;               // the number of buckets, or the width to truncate to
+  // If set, computes the value in place of the transform, and is called for null too. Thread-safe.
   std::function<Scalar(const Scalar&)> compute = nullptr;
 };
 
-// The indices that lead to a column or struct member; empty if there is none. A name that holds dots
-// comes before a path.
+// The indices that lead to a column or struct member; empty if there is none. A column whose own name holds dots takes
+// precedence over a path with the same spelling.
 std::vector<size_t> FindPath(const Schema& schema, std::string_view dotted);
+// The field that a path of indices leads to. The path must be valid and not empty.
 const Field& FieldAt(const Schema& schema, const std::vector<size_t>& path);
 
-// What the transform gives for this type, or nothing if it does not apply.
+// The type that the transform gives for a source type, or nothing if it does not apply to that type.
 std::optional<Type> ResultType(Transform transform, const Type& source);
-// The transform must apply to the type.
+// Transforms one value; null stays null. The transform must apply to the type `source`.
 Scalar ApplyTransform(Transform transform, int width, const Type& source, const Scalar& value);
+// Computes a derived column for `rows`, whose columns are those of `schema`.
 Array Derive(const DerivedColumn& derived, const Schema& schema, const RowBatch& rows);
 
+// Percent-encodes the characters that Hive escapes in the name of a partition's folder.
 std::string EscapeAsHive(std::string_view text);
-// "name=value", escaped as Hive does. A value too long for a folder's name is cut, and told apart by a hash.
+// Returns "name=value", escaped as Hive does. A result that is too long for a folder's name is cut, and ends in a hash
+// that keeps it unique.
 std::string PartitionFolder(std::string_view name, const std::optional<std::string>& value);
 
+// Stands for null in the name of a partition's folder.
 inline constexpr std::string_view kNullPartition = "__HIVE_DEFAULT_PARTITION__";
 
 }  // namespace lakefeed

@@ -10,7 +10,7 @@
 namespace lakefeed {
 namespace {
 
-// An object store takes these as names, where a file system would not.
+// An object store takes these as ordinary names, whereas a file system gives them a special meaning.
 bool IsStep(std::string_view name) { return name.empty() || name == "." || name == ".."; }
 
 }  // namespace
@@ -43,7 +43,7 @@ std::optional<std::string> Placement::KeyInside(const Location& file) const {
   return std::nullopt;
 }
 
-// The root is part of the hash, so that the folders which an earlier move made below it cannot be met again.
+// The root is part of the hash, so that no key collides with the "external/" folders that an earlier move made.
 std::string Placement::KeyOf(const Location& file) const {
   if (auto key = KeyInside(file)) return std::move(*key);
   std::string key(file.Name());

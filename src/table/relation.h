@@ -14,8 +14,8 @@ struct TableSnapshot;
 
 // One pass over a relation, which any number of workers share.
 struct RelationScan {
-  int64_t workers_max = 1;  // that are worth starting
-  // Thread-safe. A worker's batch lasts until it asks for the next.
+  int64_t workers_max = 1;  // the most workers that are worth starting
+  // Returns a stream of rows for one more worker. Thread-safe. A batch is valid until its worker asks for the next.
   std::function<BatchStream()> new_worker;
 };
 
@@ -24,17 +24,17 @@ struct Relation {
   Schema schema;
   // Columns that a query gets only by naming them.
   std::vector<std::string> hidden = {};
-  int64_t rows_estimate = -1;
-  // Gives those columns, of at least the rows that meet the filter. Thread-safe.
+  int64_t rows_estimate = -1;  // -1 if unknown
+  // Starts a scan of the given columns. It gives every row that meets the filter, and may give others. Thread-safe.
   std::function<RelationScan(const std::vector<size_t>& columns, const Filter&)> scan = nullptr;
-  // If so, a scan may also ask for the column after the last, and gets each row's arrival, as arrival.h has it.
+  // If set, a scan may also ask for the column index after the last, which gives each row's arrival (see arrival.h).
   bool has_arrivals = false;
 };
 
-// The format's own columns are hidden if `hides_own_columns`.
+// The rows of a snapshot. With `hides_own_columns`, a query gets the format's own columns only by naming them.
 Relation RelationOf(std::shared_ptr<const TableSnapshot> snapshot, bool hides_own_columns);
 Relation EmptyRelation(Schema schema);
-// The rows of both, which have one schema.
+// All the rows of two relations, which must have the same schema.
 Relation BothOf(Relation first, Relation second);
 
 }  // namespace lakefeed

@@ -15,7 +15,7 @@ namespace {
 struct RowPrint {
   uint64_t key;
   uint64_t content;
-  uint64_t file : 24;  // the removed ones come first
+  uint64_t file : 24;  // an index into the commit's files, of which the removed ones come first
   uint64_t row : 40;
 
   auto Order() const { return std::tuple(key, content, uint64_t{file}, uint64_t{row}); }
@@ -93,7 +93,7 @@ class Comparison {
     }
   }
 
-  // The rows of one key. Among equal ones the removed come first, so they cancel from both ends.
+  // Classifies the rows of one key. Among equal rows the removed ones sort first, so pairs cancel from both ends.
   void Judge(std::span<const RowPrint> prints) {
     gone_.clear();
     come_.clear();
@@ -140,7 +140,7 @@ class Comparison {
   const Runtime& runtime_;
   const size_t prints_max_;
   Schema read_;
-  std::vector<size_t> key_;  // of read_, as is the next
+  std::vector<size_t> key_;  // indices into read_, as in content_
   std::vector<size_t> content_;
 
   std::mutex mutex_;
@@ -149,7 +149,7 @@ class Comparison {
   std::vector<RowPrint> prints_;
   std::vector<RowPrint> gone_;
   std::vector<RowPrint> come_;
-  std::map<std::pair<ChangeType, size_t>, Chosen> chosen_;  // by file
+  std::map<std::pair<ChangeType, size_t>, Chosen> chosen_;  // by type of change and file
 };
 
 }  // namespace

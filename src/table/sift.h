@@ -9,19 +9,21 @@
 // Reading single files of a snapshot, and keeping some of their rows.
 namespace lakefeed {
 
-// The same columns and naming, over other files.
+// A copy of `snapshot` that has `files` in place of its own.
 std::shared_ptr<TableSnapshot> WithFiles(const TableSnapshot& snapshot, std::vector<DataFile> files);
 
-// One file's live rows. Two reads of the same columns give them in the same order.
+// Streams one file's live rows. Two reads of the same columns give them in the same order.
 BatchStream ReadDataFile(const TableSnapshot& snapshot, const DataFile& file, const Schema& columns);
 
-// Takes some of a file's live rows, and how many came before them. Gives the ones to keep, ascending. Thread-safe.
+// Takes a batch of a file's live rows, and the number of live rows before it. Returns the indices within the batch of
+// the rows to keep, in ascending order. Thread-safe.
 using RowJudge = std::function<std::vector<int32_t>(const RowBatch& rows, int64_t first)>;
 
-// A file that has only the rows that `judge` keeps. It sees the columns `judged` first, and maybe others after them.
+// Returns a DataFile that yields only those rows of `file` which `judge` keeps. The batches that `judge` sees start
+// with the columns `judged`, and may have others after them.
 DataFile Sifted(std::shared_ptr<const TableSnapshot> snapshot, DataFile file, Schema judged, RowJudge judge);
 
-// Keeps the rows whose first column, which is text, has one of these values.
+// Returns a judge that keeps the rows whose first column, which must be text, has one of these values.
 RowJudge HasTextAmong(std::vector<std::string> values);
 
 }  // namespace lakefeed

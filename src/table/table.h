@@ -21,14 +21,14 @@ struct NamedFile;
 struct TableSnapshot;
 
 inline constexpr std::string_view kProgressFolder = "_lakefeed";
-// Of the note that a relocation keeps in the progress folder of its destination.
+// The name of the relocation record, which a move keeps in the progress folder of its destination.
 inline constexpr std::string_view kRelocationRecordName = ".relocation.json";
 // The writer whose marker all compactions carry, whoever makes them.
 inline constexpr const char* kMaintenanceWriter = "_maintenance";
 // The property of a table that lakefeed created. It holds the time, in milliseconds since 1970.
 inline constexpr const char* kCreatedProperty = "lakefeed.created-ms";
-// The property in which such a table has the key of its last upsert, as a JSON list, if its format has no place for
-// one.
+// The property in which a table that lakefeed created has the key of its last upsert, as a JSON list, if its format has
+// no place for a key.
 inline constexpr const char* kKeyProperty = "lakefeed.key";
 
 // Reads the rows and the history of a table that exists.
@@ -214,7 +214,7 @@ std::unique_ptr<Table> OpenTable(const TableAddress& address, const Runtime& run
 
 // The formats of the tables at a store's root. Throws kConfig if a relocation has put only files there.
 std::vector<std::string> TableFormatsIn(ObjectStore& store);
-// The first of those, or empty.
+// The first format that TableFormatsIn finds, or empty if there is no table.
 std::string TableFormatIn(ObjectStore& store);
 // The format of the table that has this file or folder at its root, or empty.
 std::string_view TableFormatMarkedBy(std::string_view key);

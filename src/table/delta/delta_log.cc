@@ -11,7 +11,7 @@
 namespace lakefeed::delta {
 namespace {
 
-// A clean-up that runs meanwhile can take away what a listing showed.
+// A log clean-up that runs meanwhile can delete files that a listing showed.
 constexpr int kLoadAttempts = 4;
 
 }  // namespace
@@ -56,7 +56,7 @@ bool IsAbsolute(std::string_view path) {
 
 void DeltaLog::Load(int64_t version_max) {
   for (int attempt = 1;; ++attempt) {
-    // Into a copy, so that a failure leaves this log as it was.
+    // The log is loaded into a copy, so that a failure leaves this one as it was.
     DeltaLog loaded(*store_);
     loaded.possible_vacuums_ = possible_vacuums_ + 1;
     const auto fault = loaded.TryLoad(version_max, checkpoint_.version < 0);
@@ -129,8 +129,9 @@ void DeltaLog::Update() {
   for (auto text = next.get(); text; text = store_->Get(CommitKey(snapshot_.version + 1))) ApplyCommit(*text);
 }
 
-// A writer that slept can win a name that a clean-up has freed, where no reader will look. Clean-ups
-// go from the oldest version up and stop at a checkpoint, so either sign gives that away.
+// Whether a commit put at `version` really continues the log. A writer that was paused can take a name that a log
+// clean-up has freed, where no reader will look. Clean-ups go from the oldest version up and stop at a checkpoint, so a
+// missing predecessor or a checkpoint at or after `version` gives that away.
 bool DeltaLog::FollowsOn(int64_t version) const {
   if (version == 0) {
     const auto files = ListShortLog(*store_);

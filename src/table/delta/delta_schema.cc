@@ -129,7 +129,7 @@ class LengthLimits {
   std::vector<Constraint>& found_;
 };
 
-// Spark holds a NOT NULL member against every row, also one whose struct is null, unless a list or a map lies between.
+// Spark enforces a NOT NULL member on every row, even one whose struct is null, unless a list or a map lies between.
 void FindConstraints(const Json& stored, const Type& type, std::vector<size_t> path, bool is_in_collection,
                      std::vector<Constraint>& found) {
   if (!type.is_nested()) return;

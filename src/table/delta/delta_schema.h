@@ -14,40 +14,45 @@ namespace lakefeed::delta {
 inline constexpr const char* kIdKey = "delta.columnMapping.id";
 inline constexpr const char* kPhysicalNameKey = "delta.columnMapping.physicalName";
 
-// A `schemaString`, with a list of fields, and ids that are small whole numbers. Throws DamagedFile or Json::exception.
+// Parses a `schemaString`, and checks that it has a list of fields and that its column ids are small whole numbers.
+// Throws DamagedFile or Json::exception.
 Json ParseSchemaText(const std::string& text);
 
-// "long" or "decimal(9,2)"; nothing for a nested type, or one that we lack.
+// The type for a Delta name such as "long" or "decimal(9,2)"; nothing for a nested type, or one that lakefeed lacks.
 std::optional<Type> ScalarTypeNamed(const std::string& name);
 
 // A table's schema, for writing. It is kept as its JSON, so that changing it keeps whatever we do not understand.
 class DeltaSchema {
  public:
-  // Empty if the snapshot has no schema yet. Throws kConfig for a column that we cannot write.
+  // The schema is empty if the snapshot has none yet. Throws kConfig for a column that lakefeed cannot write, and kData
+  // if the stored schema is damaged.
   explicit DeltaSchema(const Snapshot& snapshot);
 
-  // Under the names that users see; a renamed field's key() is its incoming name. Void columns are left out.
+  // The columns under the names that users see. A renamed field's key() is its incoming name. Void columns are left
+  // out.
   Schema Logical() const;
-  // The same fields under the names and ids that data files, statistics and partition values use.
+  // The fields of Logical(), under the names and ids that data files, statistics and partition values use.
   Schema Physical() const;
 
   // How the table fills a column by itself.
   struct Computation {
-    std::string generated_as;  // empty if it is not generated
+    std::string generated_as;  // the SQL expression; empty if the column is not generated
     bool has_default;
   };
-  // One for each column of Logical().
+  // Returns one Computation for each column of Logical().
   std::vector<Computation> Computations() const;
 
-  // Their paths lead through Logical().
+  // The length limits of CHAR and VARCHAR fields, and the NOT NULL members of structs. Their paths refer to Logical().
   std::vector<Constraint> Constraints() const;
 
   // Adds each field of `incoming`, at any depth, that is missing. Throws kConfig where a type does not
   // convert to the table's. Times without a zone are stored as UTC unless `keep_local_times`.
   void Accommodate(const Schema& incoming, bool keep_local_times, Random& random);
+  // Appends a column that Delta computes by `expression`, which is Spark SQL.
   void AddGeneratedColumn(const std::string& name, const Type& type, const std::string& expression, Random& random);
 
-  // Writes the schema, and the highest column id, into a metaData action. False if that changed nothing.
+  // Writes the schema, and the highest column id, into a metaData action. Returns false, and writes nothing, if no
+  // field was added.
   bool StoreIn(Json& metadata) const;
 
  private:

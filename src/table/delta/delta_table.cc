@@ -251,7 +251,7 @@ class DeltaTable::Append final : public TableAppend {
     return CommitOutcome::kLanded;
   }
 
-  // The outcome, if the log as last read settles it without another put.
+  // The commit's outcome, if the log as last read decides it without another put.
   std::optional<CommitOutcome> Decided(const std::vector<PendingFile>& files, const TableEdit& edit,
                                        const MarkerChange& marker) {
     const auto stored = table_.MarkerOf(marker.writer);
@@ -268,7 +268,8 @@ class DeltaTable::Append final : public TableAppend {
     return std::nullopt;
   }
 
-  // A commit and a checkpoint spell the same action differently: one leaves out what the other has as null.
+  // The protocol and the metadata in a form that can be compared. A commit and a checkpoint spell the same action
+  // differently: one leaves out what the other has as null.
   static Json Essence(const Snapshot& snapshot) {
     Json essence = Json::array();
     for (const Json* action : {&snapshot.protocol, &snapshot.metadata}) {

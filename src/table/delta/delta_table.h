@@ -5,7 +5,8 @@
 
 namespace lakefeed::delta {
 
-// A writer's marker is the version of its `txn` action.
+// Returns the Delta table at `address.path`, which need not exist, and is not read until Refresh. A writer's marker is
+// the version of its `txn` action.
 std::unique_ptr<Table> Open(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime);
 
 }  // namespace lakefeed::delta

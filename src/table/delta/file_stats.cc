@@ -65,7 +65,7 @@ std::string PartJson(const Type& type, const ColumnStats& stats, Part part, int6
   return members;
 }
 
-// Loosened by as much as writers round, cut or print less exactly.
+// Reads a bound, and loosens it by as much as writers may have rounded or truncated it.
 Scalar ReadBound(const Json& bound, const Type& type, bool is_max) {
   if (type.is_integer()) return bound.is_number_integer() ? Scalar(Int128{bound.get<int64_t>()}) : Scalar();
   if (type.is_number() && bound.is_number()) {

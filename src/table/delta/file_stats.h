@@ -9,11 +9,12 @@
 
 namespace lakefeed::delta {
 
-// The `stats` of an `add`, for the first `columns_max` leaves of a file. A bound may be loose or absent,
-// and is never wrong: other engines drop rows by it.
+// Returns the `stats` of an `add` action, for the first `columns_max` leaf columns of a file. A bound may be loose or
+// absent, but is never wrong, because other engines skip rows by it.
 std::string StatsJson(const Schema& file_schema, const ColumnStats& stats, int64_t columns_max);
 
-// What any writer's `stats` surely say of one column, under its stored name.
+// The range of one column's values according to an action's `stats`, widened to allow for any writer's rounding.
+// `column` is the name that data files use.
 ValueRange RangeInStats(const Json& stats, const std::string& column, const Type& type);
 
 }  // namespace lakefeed::delta

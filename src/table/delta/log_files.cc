@@ -26,7 +26,7 @@ bool IsSelected(std::string_view action, Actions which) {
 // Past this, sums of sizes could overflow.
 constexpr int64_t kFileBytesMax = int64_t{1} << 48;
 
-// Readers of an action may then take each member that is not null for its type, with no rounding and no surprise.
+// Checks each member that is not null against its type, so that later code can read it without rounding or failing.
 void RequireMembersOf(const Type& type, const Json& value, std::string_view name) {
   if (value.is_null()) return;
   bool fits = value.is_string();

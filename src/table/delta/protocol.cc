@@ -18,7 +18,7 @@ struct Feature {
   std::string_view switched_on_by = {};  // a property that may be set on a new table
 };
 
-// What an appender can honour. Those that bind through the schema are checked there.
+// The features that an appender can honour. Those that act through the schema are checked by DeltaSchema.
 constexpr Feature kFeatures[] = {
     {"appendOnly", 1, 2},
     {"invariants", 1, 2},
@@ -42,7 +42,7 @@ constexpr Feature kFeatures[] = {
     {"variantType-preview", kListedReader, kListedWriter},
 };
 
-// These bind a reader only through columns, which are refused when they are asked for.
+// These features affect a reader only through certain columns, which are refused when they are asked for.
 constexpr std::string_view kFeaturesOfColumns[] = {"variantShredding", "variantShredding-preview", "geospatial",
                                                    "geospatial-preview"};
 

@@ -9,20 +9,22 @@ namespace lakefeed::delta {
 
 inline constexpr std::string_view kMappingModeProperty = "delta.columnMapping.mode";
 
-// Whether the protocol lists the feature, or implies it by an older version number.
+// Whether the writer protocol lists the feature, or implies it by an older version number.
 bool Supports(const Snapshot& snapshot, std::string_view feature);
+// Whether writers must use column mapping: the protocol supports it, and a mode is set.
 bool MapsColumns(const Snapshot& snapshot);
-// The same by the reader's half of the protocol.
+// Whether readers must use column mapping: either the reader or the writer protocol supports it, and a mode is set.
 bool ReadersMapColumns(const Snapshot& snapshot);
 
-// The columns in which a rewritten file keeps its rows' ids and commit versions, under ids that no table gives. Empty
-// unless the table tracks rows.
+// The two columns in which a rewritten file keeps its rows' ids and commit versions. They get field ids that no table
+// uses. Empty unless the table tracks rows.
 std::vector<Field> RowTrackingColumns(const Snapshot& snapshot);
 
-// Throws kConfig, naming it, if the protocol asks a reader for what we cannot do.
+// Throws kConfig, naming the feature, if reading the table needs one that lakefeed lacks.
 void RequireReadable(const Snapshot& snapshot, std::string_view table);
-// The same for what the protocol asks of a writer, and then also for what the properties ask.
+// Throws kConfig, naming the version or feature, if the protocol asks anything of a writer that lakefeed does not know.
 void RequireKnownFeatures(const Snapshot& snapshot, std::string_view table);
+// Throws kConfig if the protocol has a feature that lakefeed does not know, or the table has a CHECK constraint.
 void RequireWritable(const Snapshot& snapshot, std::string_view table);
 
 // The lowest protocol that a new table needs. Throws kConfig for a `delta.` property that we cannot honour.

@@ -85,7 +85,7 @@ bool VisitRows(const std::vector<RowBatch>& batches, const Visitor& visit) {
   return true;
 }
 
-// Gives the key of a file that is gone, or empty.
+// Visits the files of the newest manifest. Returns the key of a file that is gone, or empty if none is.
 std::string VisitManifest(ObjectStore& store, const std::string& folder, const ArchiveQuery& query,
                           const Visitor& visit) {
   for (const auto& [name, bytes] : ArchiveManifest::LoadNewest(store, folder).files | std::views::reverse) {

@@ -24,7 +24,7 @@ struct ListedFile {
 // What the active commits say that they wrote and replaced.
 struct Claims {
   std::map<std::string, std::set<std::string>> writers;  // by key
-  std::set<std::string> times;                           // of those that list their files
+  std::set<std::string> times;                           // the commits that list their files
   std::set<std::string> partitions;
   std::set<GroupId> replaced;
 };
@@ -34,7 +34,7 @@ class SliceFinder {
   SliceFinder(const Timeline& timeline, const std::string& at, const std::set<GroupId>* only)
       : timeline_(timeline), at_(at), only_(only) {}
 
-  // Gives nothing if the timeline must be listed anew. The last try takes it as it is.
+  // Returns nothing if the timeline must be listed anew. The last try takes the timeline as it is.
   std::optional<std::vector<FileSlice>> Find(bool is_last_try) {
     if (!ReadClaims() && !is_last_try) return std::nullopt;
     ListFiles();
@@ -71,7 +71,8 @@ class SliceFinder {
   }
 
  private:
-  // False if a replace commit has gone: the files that it replaced might still be listed.
+  // Reads the active commits. False if a replace commit has gone, since the files that it replaced might still be
+  // listed.
   bool ReadClaims() {
     std::vector<const Instant*> commits;
     for (const auto& [time, write] : timeline_.writes()) {
@@ -209,7 +210,8 @@ class SliceFinder {
     return slice;
   }
 
-  // A file may be gone only if its group was replaced, or has a later base file.
+  // The key of a file that a commit names and that is missing, or empty. A file may be gone only if its group was
+  // replaced, or has a later base file.
   std::string FindMissingFile() {
     for (const auto& [key, writers] : claims_.writers) {
       const FileName name = FileName::Parse(BaseName(key)).value_or(FileName());
@@ -229,7 +231,8 @@ class SliceFinder {
   std::map<GroupId, std::vector<ListedFile>> groups_;
   std::set<std::string> marked_;
   std::map<GroupId, std::string> base_times_;
-  std::map<std::string, std::string> completions_;  // of the archived instants from the next on
+  // the completion times of the archived instants from archived_from_ on
+  std::map<std::string, std::string> completions_;
   std::string archived_from_;
 };
 
@@ -289,7 +292,7 @@ void ListDataFolders(ObjectStore& store, bool keys_only, const std::function<voi
   std::mutex mutex;
   ParallelFor(folders.size(), kRequestConcurrency, [&](size_t i) {
     store.List({.folder = folders[i], .keys_only = keys_only}, [&](ObjectInfo object) {
-      // Such as the files of a table inside this one.
+      // Skips the metadata of a table inside this one.
       if (object.key.contains("/.hoodie/")) return;
       const std::scoped_lock lock(mutex);
       visit(std::move(object));

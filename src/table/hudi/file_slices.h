@@ -9,34 +9,37 @@
 
 namespace lakefeed::hudi {
 
+// The file that marks a folder as a partition. Its name may have an extension after this.
 inline constexpr std::string_view kPartitionMarkName = ".hoodie_partition_metadata";
 
-// The folder of a key, without its last slash.
+// The folder of a key, without the last slash; empty for a key at the root.
 std::string PartitionOf(std::string_view key);
 
-// What the name of a base file or a log file says.
+// The parts of the name of a base file or a log file.
 struct FileName {
-  // Nothing for any other file, and for a log of captured changes.
+  // Returns nothing for any other kind of file, including a change data capture log.
   static std::optional<FileName> Parse(std::string_view name);
 
-  // Ends the write token of our base files that have no rows. No task is tried so often.
+  // Ends the write token of lakefeed's *vacant* base files, which have no rows. The number stands where Hudi has a
+  // task's attempt, and no task is tried so often.
   static constexpr std::string_view kVacantEnding = "-0-999999999";
   bool is_vacant() const { return log_version < 0 && token.ends_with(kVacantEnding); }
 
-  std::string id;
-  std::string time;          // of the write; in a version 6 log, of the slice
+  std::string id;            // the file id, which names its file group
+  std::string time;          // the instant that wrote it; for a log of table version 6, the instant of its slice
   int64_t log_version = -1;  // -1 for a base file
-  std::string token;
-  std::string extension;
+  std::string token;         // the write token
+  std::string extension;     // of a base file; empty for a log
 };
 
-using GroupId = std::pair<std::string, std::string>;  // the partition and the file id
+using GroupId = std::pair<std::string, std::string>;  // a file group: its partition path and its file id
 
+// A base file or a log file of a file slice.
 struct SliceFile {
   std::string key;
-  std::string time;
+  std::string time;  // the instant in the file's name
   int64_t bytes = 0;
-  // For a log, the active instants that say they wrote to it.
+  // For a log, the active instants whose metadata says that they wrote to it.
   std::set<std::string> writers = {};
 };
 
@@ -44,17 +47,18 @@ struct SliceFile {
 struct FileSlice {
   GroupId group;
   std::optional<SliceFile> base;
-  std::vector<SliceFile> logs;  // oldest first. Their blocks may still belong to instants that do not count.
+  std::vector<SliceFile> logs;  // oldest first; some of their blocks may belong to instants that do not count
 };
 
-// The slice of each live group, or of `only` some, as of the instant `at`, or of the newest if that is empty. May
-// refresh the timeline, where it changed while the files were listed. Throws MissingFile if a file that a commit
-// names is missing.
+// The slice of each live file group as of the instant `at`, or of the newest if `at` is empty. If `only` is set, lists
+// just those groups. Refreshes the timeline if it changed while the files were listed. Throws MissingFile if a file
+// that a commit names is missing.
 std::vector<FileSlice> ListSlices(Timeline& timeline, const std::string& at, const std::set<GroupId>* only = nullptr);
 
-// The committed files that no version from `at` on needs.
+// The committed files that no version from the instant `at` on needs.
 std::vector<ObjectInfo> ListSuperseded(const Timeline& timeline, const std::string& at);
 
+// Thrown when a file that a commit names does not exist.
 struct MissingFile : Error {
   explicit MissingFile(const std::string& missing)
       : Error(ErrorKind::kData,
@@ -65,7 +69,7 @@ struct MissingFile : Error {
   std::string path;
 };
 
-// Visits each object below the root, except in .hoodie. The visitor is called by one thread at a time.
+// Visits each object below the table's root, except those in a .hoodie folder. One thread at a time calls `visit`.
 void ListDataFolders(ObjectStore& store, bool keys_only, const std::function<void(ObjectInfo)>& visit);
 
 }  // namespace lakefeed::hudi

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view kPrimitives[] = {"null", "boolean", "int", "long", "float", "double", "bytes", "string"};
 constexpr const char* kLocalTimesKey = "lakefeed.local-timestamps";
-// These write the schema that they were planned with, which a later commit may have changed.
+// These operations record the schema that they were planned with, which a later commit may have changed.
 constexpr std::string_view kTableServices[] = {"CLUSTER", "COMPACT", "LOG_COMPACT", "INDEX"};
 
 std::string LegalName(std::string_view name) {

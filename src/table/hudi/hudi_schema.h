@@ -13,26 +13,30 @@ namespace lakefeed::hudi {
 // A table's Avro schema, kept as it was found, so that what lakefeed does not use survives its commits.
 class HudiSchema {
  public:
-  // Without columns.
+  // A schema with no columns, named after the table.
   explicit HudiSchema(std::string_view table_name);
-  // Nothing if the text has no columns. Throws DamagedFile.
+  // Parses an Avro schema, and leaves out Hudi's meta columns. Returns nothing if no column is left. Throws
+  // DamagedFile.
   static std::optional<HudiSchema> Parse(std::string_view text);
-  // That of the newest commit up to the time `at`, or of all if that is empty; else the one it was created with.
+  // The table's schema: that of the newest commit up to the instant `at`, or of the newest of all if `at` is empty. If
+  // no commit has one, the schema that the table was created with, or else an empty one. Throws kData if the schema is
+  // damaged.
   static HudiSchema Of(Timeline& timeline, const std::string& at = "");
 
   const Json& avro() const { return avro_; }
-  // With schema-on-read, the same columns under lasting ids. Else empty.
+  // For a table with schema-on-read, Hudi's JSON of the same columns with their lasting ids. Otherwise empty.
   const std::string& with_ids() const { return with_ids_; }
   bool empty() const { return avro_["fields"].empty(); }
 
-  // `origins` gives, by dotted path, the incoming names of fields that had to be renamed. Throws kConfig, naming
-  // the column, for a type that we cannot write.
+  // Converts the schema for writing. `origins` gives, by dotted path, the incoming names of fields that had to be
+  // renamed. Throws kConfig, naming the column, for a type that lakefeed cannot write.
   Schema Writable(const Properties& origins) const;
-  // Adds the columns and members that are new, and notes their origins, as empty if they keep their names.
-  // Hudi's delete flag keeps its name only with `takes_upserts`, where no stored row has it set.
-  // Throws kConfig for a type that does not fit.
+  // Adds the columns and members of `incoming` that are new. Records each in `origins`, with an empty value if it keeps
+  // its name. A column named like Hudi's delete flag keeps its name only with `takes_upserts`, since then no stored row
+  // has it set. Throws kConfig for a type that does not fit.
   void Accommodate(const Schema& incoming, Properties& origins, const TableConfig& options, bool takes_upserts = false);
-  // Adds what only `other` has. False if files written for `other` could not be read as this schema.
+  // Adds the fields that only `other` has. Returns false, and changes nothing, if files written for `other` could not
+  // be read with the result.
   bool Include(const HudiSchema& other);
 
  private:

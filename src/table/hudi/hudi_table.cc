@@ -108,7 +108,7 @@ class HudiTable final : public UnifiedTable, public OwnFileNames, public StagedC
       if (slice.base) live.insert(slice.base->key);
       for (const SliceFile& log : slice.logs) live.insert(log.key);
     }
-    // An old file that no archived instant wrote is left of a failed write, though readers take it.
+    // An old file that no archived instant wrote is left over from a failed write, although readers take it.
     std::set<std::string> archived;
     VisitArchive(*store_, timeline_.config(), {}, [&](const ArchivedInstant& instant) {
       archived.insert(instant.time);
@@ -158,7 +158,7 @@ class HudiTable final : public UnifiedTable, public OwnFileNames, public StagedC
   std::shared_ptr<FileAccess> access_;
   std::shared_ptr<ObjectStore> store_;
   const Runtime& runtime_;
-  // Both read what they are asked for when it is first needed.
+  // These two are mutable because they read from the store when something is first asked of them.
   mutable Timeline timeline_;
   mutable std::map<std::string, Committer> committers_;
   Archiver archiver_;

@@ -10,11 +10,11 @@ namespace lakefeed::hudi {
 // Spells the record keys of rows as Hudi's key generators do. Thread-safe.
 class RecordKeys {
  public:
-  // Several fields give "f1:v1,f2:v2"; so does one, with `names_single_field`. Throws kConfig for a field that the
-  // schema lacks, or whose values Hudi gives no lasting text.
+  // Several fields give keys like "f1:v1,f2:v2". One field gives its bare value, or "f1:v1" with `names_single_field`.
+  // Throws kConfig for a field that the schema lacks, or for whose type Hudi has no stable text.
   RecordKeys(const Schema& schema, const std::vector<std::string>& fields, bool names_single_field);
 
-  // Throws kData for a row whose key fields are all null or empty.
+  // Appends the key of each row to `keys`. Throws kData for a row whose key fields are all null or empty.
   void Append(const RowBatch& rows, ColumnBuilder& keys) const;
 
  private:

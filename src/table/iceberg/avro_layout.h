@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "format/avro/avro_values.h"
 
-// What manifests and manifest lists share: Avro fields that are known by their ids.
+// Helpers that manifests and manifest lists share, for Avro fields that are identified by Iceberg's field ids.
 namespace lakefeed::iceberg {
 
 inline Json RequiredField(int id, const std::string& name, Json type) {
@@ -26,11 +26,14 @@ inline Json ArrayOfItems(int element_id, Json items) {
   return {{"type", "array"}, {"items", std::move(items)}, {"element-id", element_id}};
 }
 
-// The member that holds a field's value, so that one table of ids serves for reading and for writing.
+// Points at the struct member that holds a field's value, so that one mapping from ids to members serves both reading
+// and writing. std::monostate means that no member holds the field.
 using Slot = std::variant<std::monostate, int64_t*, std::optional<int64_t>*, std::string*, std::optional<std::string>*>;
 
-// Skips the field if there is no slot. A null leaves the member as it is. Throws DamagedFile.
+// Decodes a field into its slot, or skips the field if the slot is empty. A null leaves the member as it is. Throws
+// DamagedFile.
 void ReadSlot(AvroDecoder& decoder, const AvroType& field, const Slot& slot);
+// Encodes the slot's value as `field`. An empty slot, or an unset optional, is written as null.
 void WriteSlot(AvroEncoder& encoder, const AvroType& field, const Slot& slot);
 
 }  // namespace lakefeed::iceberg

@@ -13,7 +13,7 @@
 namespace lakefeed::iceberg {
 namespace {
 
-// The `doc` of a field that had to be renamed is this, and its incoming name.
+// The `doc` of a field that had to be renamed is this text, followed by its incoming name.
 constexpr std::string_view kOriginDoc = "Name in the source: ";
 
 using NamedKind = std::pair<std::string_view, TypeKind>;

@@ -188,7 +188,8 @@ class IcebergTable final : public UnifiedTable, public TableCreator {
     return result;
   }
 
-  // A copy of a table goes on naming the files of the original.
+  // Throws kConfig if a table without a catalog is not where its metadata says. A copy of a table goes on naming the
+  // files of the original.
   void RequireAtHome() const {
     if (address_.has_catalog() || !metadata().exists()) return;
     Location home = address_.path;
@@ -212,7 +213,7 @@ class IcebergTable final : public UnifiedTable, public TableCreator {
     try {
       if (folder.empty() || !HoldsTable(access_->Locate(folder), *committer_, *access_)) return;
     } catch (const Error& error) {
-      // A catalog may lend the way in only once it has the table.
+      // A catalog may lend credentials for the folder only once it has the table.
       if (error.kind() == ErrorKind::kConfig) return;
       throw;
     }
@@ -234,8 +235,8 @@ class IcebergTable final : public UnifiedTable, public TableCreator {
   std::shared_ptr<FileAccess> access_;
   const Runtime& runtime_;
   std::unique_ptr<Committer> committer_;
-  std::map<int64_t, int64_t> known_descendants_;  // of a marker's snapshot
-  std::vector<std::string> spent_;                // by tries at commits that have since landed
+  std::map<int64_t, int64_t> known_descendants_;  // by the id of a marker's snapshot
+  std::vector<std::string> spent_;  // files to delete, written by failed tries at commits that have since landed
 };
 
 class IcebergTable::Append final : public TableAppend {

@@ -5,7 +5,8 @@
 
 namespace lakefeed::iceberg {
 
-// A table's version is its last sequence number; in format version 1, the length of its snapshot log.
+// Returns the Iceberg table at `address`, which need not exist, and is not read until Refresh. Its version() is its
+// last sequence number or, in format version 1, the length of its snapshot log.
 std::unique_ptr<Table> Open(const TableAddress& address, std::shared_ptr<FileAccess> access, const Runtime& runtime);
 
 }  // namespace lakefeed::iceberg

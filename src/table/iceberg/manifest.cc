@@ -243,7 +243,7 @@ void ReadManifest(const ManifestFile& manifest, const PartitionSpec& spec, FileA
       ++entries;
       visit(entry);
     });
-    // A file that was cut between two blocks is sound Avro.
+    // A file that was cut between two blocks is still valid Avro, so its size and entry count are checked.
     if (std::ssize(bytes) < manifest.bytes &&
         entries < manifest.added_files.value_or(0) + manifest.existing_files.value_or(0))
       throw DamagedFile("it is cut short");

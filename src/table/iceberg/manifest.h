@@ -14,7 +14,9 @@ namespace lakefeed::iceberg {
 
 // One data file or delete file, as a manifest lists it.
 struct ManifestEntry {
+  // The values of `status`.
   static constexpr int64_t kExisting = 0, kAdded = 1, kDeleted = 2;
+  // The values of `content`.
   static constexpr int64_t kData = 0, kPositionDeletes = 1, kEqualityDeletes = 2;
 
   int64_t status = kAdded;
@@ -25,7 +27,7 @@ struct ManifestEntry {
   int64_t content = kData;
   std::string path;
   std::string format = "PARQUET";
-  std::vector<Scalar> partition;  // as the spec's fields
+  std::vector<Scalar> partition;  // one value for each field of the partition spec
   int64_t rows = 0;
   int64_t bytes = 0;
   int64_t block_bytes = 64 * kMiB;  // version 1 requires it, and nothing reads it
@@ -35,23 +37,25 @@ struct ManifestEntry {
   std::vector<int64_t> equality_ids;
   std::optional<int64_t> sort_order_id;
   std::optional<int64_t> first_row_id;
-  std::optional<std::string> referenced_file;
+  std::optional<std::string> referenced_file;  // the one data file that these deletes apply to, if they say
+  // Where a deletion vector lies in its Puffin file.
   std::optional<int64_t> vector_offset;
   std::optional<int64_t> vector_bytes;
 };
 
-// Visits every entry, with what it inherits from the list filled in. Decodes by the file's own schema.
+// Visits every entry of a manifest, with the values that it inherits from the manifest list filled in. Decodes by the
+// file's own Avro schema. Throws kData if the manifest is missing or damaged.
 void ReadManifest(const ManifestFile& manifest, const PartitionSpec& spec, FileAccess& access,
                   const std::function<void(ManifestEntry&)>& visit);
 
-// Works out a manifest's row in the list from its entries.
+// Works out a manifest's row in the manifest list from the manifest's entries.
 class ManifestTally {
  public:
-  // `spec` must outlive it.
+  // `spec` must outlive the tally.
   explicit ManifestTally(const PartitionSpec& spec) : spec_(spec), partitions_(spec.fields.size()) {}
 
   void Add(const ManifestEntry& entry);
-  // Sets the counts and the partition summaries. Lowers `min_sequence` to that of the live entries.
+  // Sets the manifest's counts and partition summaries, and lowers its `min_sequence` to the least of the live entries.
   void Fill(ManifestFile& manifest) const;
 
  private:
@@ -62,16 +66,18 @@ class ManifestTally {
   std::vector<ColumnStats> partitions_;
 };
 
-// The form of a table's manifests under one spec. Const methods are thread-safe.
+// The Avro schema and header of a table's manifests for one partition spec. Const methods are thread-safe.
 class ManifestLayout {
  public:
-  // All of the spec's transforms must be known.
+  // Every field of `spec` must have a transform that lakefeed knows.
   ManifestLayout(const Metadata& metadata, PartitionSpec spec, bool holds_deletes = false);
 
   const PartitionSpec& spec() const { return spec_; }
   bool holds_deletes() const { return header_.at("content") == "deletes"; }
   AvroWriter NewFile() const { return {schema_text_, header_}; }
+  // Appends `entry` as one Avro record. The entry is not changed.
   void Encode(ManifestEntry& entry, AvroEncoder& encoder) const;
+  // Decodes a record that Encode wrote.
   ManifestEntry Decode(std::string_view record) const;
 
  private:

@@ -9,7 +9,7 @@
 
 namespace lakefeed::iceberg {
 
-// Of one partition field, over a manifest's files.
+// Summarises the values of one partition field over a manifest's files.
 struct PartitionSummary {
   int64_t has_null = 0;
   std::optional<int64_t> has_nan;
@@ -26,7 +26,7 @@ struct ManifestFile {
   int64_t sequence = 0;
   int64_t min_sequence = 0;
   std::optional<int64_t> snapshot_id;
-  // Version 1 may leave these unknown.
+  // Format version 1 may leave these counts unknown.
   std::optional<int64_t> added_files;
   std::optional<int64_t> existing_files;
   std::optional<int64_t> deleted_files;
@@ -43,9 +43,11 @@ struct ManifestFile {
   bool may_have_live_files() const { return added_files != 0 || existing_files != 0; }
 };
 
-// From its list, or from the array that version 1 may have in its place. Throws kConfig if they are encrypted.
+// The manifests of a snapshot, from its manifest list, or from the array that format version 1 may have instead. Throws
+// kConfig if they are encrypted, and kData if the list is missing or damaged.
 std::vector<ManifestFile> ReadManifestList(const Json& snapshot, FileAccess& access);
 
+// The bytes of the manifest list for `snapshot`.
 std::string EncodeManifestList(std::vector<ManifestFile> manifests, const Json& snapshot, int format_version);
 
 }  // namespace lakefeed::iceberg

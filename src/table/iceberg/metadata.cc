@@ -231,7 +231,7 @@ void RemoveSnapshots(const std::set<int64_t>& ids, Json& json) {
     if (Member(json, list).is_array()) std::erase_if(json[list].get_ref<Json::array_t&>(), is_removed);
   }
   if (!Member(json, "snapshot-log").is_array()) return;
-  // With a gap in it, the log would give a wrong snapshot for a time.
+  // The log is cut and not filtered: with a gap in it, it would give a wrong snapshot for a time.
   auto& log = json["snapshot-log"].get_ref<Json::array_t&>();
   log.erase(log.begin(), std::find_if(log.rbegin(), log.rend(), is_removed).base());
 }

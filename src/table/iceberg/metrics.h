@@ -13,32 +13,36 @@ namespace lakefeed::iceberg {
 
 class Metadata;
 
-// Of one field. Any part may be missing.
+// The counts and bounds of one field in one file. Any of them may be missing.
 struct Metric {
   std::optional<int64_t> bytes;
-  std::optional<int64_t> values;  // with nulls and NaNs
+  std::optional<int64_t> values;  // including nulls and NaNs
   std::optional<int64_t> nulls;
   std::optional<int64_t> nans;
   std::optional<std::string> lower;
   std::optional<std::string> upper;
 
+  // What these metrics prove about the values of a field of this type.
   ValueRange Range(const Type& type) const;
 };
 
 using Metrics = std::map<int, Metric>;  // by field id
 
-// A lower or an upper bound. Zero is stored as -0.0 in the one and 0.0 in the other, so that both zeros lie within.
+// Encodes a lower or an upper bound. Zero is stored as -0.0 in a lower bound and 0.0 in an upper, so that both zeros
+// lie within.
 std::string EncodeBound(const Scalar& value, const Type& type, bool is_upper);
-// Allows for a bound from before the type was promoted. Null if it cannot be of this type.
+// Decodes a bound, which may date from before the column's type was promoted. Returns null if the bytes cannot be of
+// this type, and for UUIDs and fixed-length types, whose bounds are not trusted.
 Scalar DecodeBound(std::string_view bytes, const Type& type);
 
 // Gathers metrics as the table's `write.metadata.metrics` properties ask.
 class MetricsPolicy {
  public:
-  // Throws kConfig for a mode that we do not know.
+  // Throws kConfig for a metrics mode that lakefeed does not know.
   MetricsPolicy(const Metadata& metadata, const Schema& schema);
 
-  // A bound may be loose or absent, and is never wrong: other engines drop rows by it.
+  // The metrics of a file with these statistics. A bound may be loose or absent, but is never wrong, because other
+  // engines skip rows by it.
   Metrics Gather(const Schema& schema, const ColumnStats& stats) const;
 
  private:

@@ -25,7 +25,7 @@ bool WantsStructStats(const Snapshot& table) {
   return table.Property(kStructStatsProperty) ? table.IsTrue(kStructStatsProperty) : !WantsJsonStats(table);
 }
 
-// The members that have a minimum and a maximum, or with `of_counts`, a count of nulls for each member.
+// The type of `minValues` and `maxValues`, or with `of_counts`, the type of `nullCount`.
 Type StatsTypeOf(const Type& columns, bool of_counts) {
   Type stats;
   for (const Field& column : columns.fields) {
@@ -40,7 +40,7 @@ Type StatsTypeOf(const Type& columns, bool of_counts) {
   return stats;
 }
 
-// A table's columns under the names that its files use, with blobs for those of types that we lack.
+// Renames a table's columns, and the members of its structs, to the names that its files use.
 void TakeStoredNames(Type& type, const NameMapping& mapping) {
   for (size_t i = 0; i < type.fields.size() && type.kind == TypeKind::kStruct; ++i) {
     type.fields[i].name = mapping.fields[i].names.front();
@@ -83,7 +83,7 @@ Schema WithStructStats(const DeltaLog& log) {
   return schema;
 }
 
-// Without the braces.
+// A JSON object's text without its braces.
 std::string MembersOf(const Json& object) {
   const std::string text = DumpJson(object);
   return text.substr(1, text.size() - 2);
@@ -103,7 +103,7 @@ CheckpointFile::CheckpointFile(const DeltaLog& log, std::unique_ptr<Upload> uplo
       tree_(kCheckpointDepthMax) {}
 
 void CheckpointFile::Add(std::string_view name, const Json& body) {
-  std::vector<std::string> forms;  // of the row, from the fullest to the least that will do
+  std::vector<std::string> forms;  // the ways to spell the row, from the fullest to the least that will do
   if (name != "add" || (has_json_stats_ && !has_struct_stats_)) {
     forms.push_back(MembersOf(body));
   } else {
@@ -116,7 +116,8 @@ void CheckpointFile::Add(std::string_view name, const Json& body) {
     }
     const Json parsed = has_struct_stats_ ? Json::parse(stats, nullptr, false) : Json();
     if (parsed.is_object()) {
-      // As text, since parsing would round long decimals. A bound that its column cannot hold costs only the bounds.
+      // The statistics are inserted as text, since parsing would round long decimals. If a bound does not fit its
+      // column, the next form leaves out the bounds and keeps the row count.
       forms.push_back(fmt::format(R"({},"stats_parsed":{})", MembersOf(add), stats));
       add["stats_parsed"] = {{"numRecords", Member(parsed, "numRecords")},
                              {"tightBounds", Member(parsed, "tightBounds")}};

@@ -15,13 +15,13 @@ class CheckpointFile {
  public:
   CheckpointFile(const DeltaLog& log, std::unique_ptr<Upload> upload);
 
-  // Throws kData for a member of the wrong type.
+  // Appends one action. Throws kData if one of its members has the wrong type.
   void Add(std::string_view name, const Json& body);
-  // Gives what `_last_checkpoint` should say of it.
+  // Finishes the upload, and returns what `_last_checkpoint` should say of this checkpoint.
   Json Finish(int64_t version);
 
  private:
-  // Each row is one action, given as its name and its members.
+  // Adds a row for one action, given as its name and its JSON members. False if they do not fit the schema.
   bool TryAdd(std::string_view name, std::string_view members);
 
   const bool has_json_stats_;

@@ -12,8 +12,8 @@
 namespace lakefeed::delta {
 namespace {
 
-// A table's files, until something shows that it needs them. They go by their names alone, since an absolute path
-// may spell the table's root in another way.
+// The candidates for deletion: all of a table's files, until something shows that it needs them. They are matched by
+// file name alone, since an absolute path may spell the table's root in another way.
 class Suspects {
  public:
   explicit Suspects(DeltaLog& log) : log_(log) {
@@ -33,7 +33,7 @@ class Suspects {
     return names;
   }
 
-  // True if it named one.
+  // Removes the files that an action names from the candidates. True if any of them was a candidate.
   bool Clear(const Json& action) {
     size_t cleared = 0;
     for (const std::string& name : NamesIn(action)) cleared += files_.erase(name);
@@ -92,7 +92,8 @@ std::vector<Leftover> FindExpired(DeltaLog& log, int64_t before_ms, int64_t now_
     if (removed.contains(BaseName(file.key))) return false;
     return file.modified_ms > (Suspects::IsInFeed(file) ? before_ms : std::min(before_ms, tombstones_from_ms));
   });
-  // Checkpoints hold neither the feed nor old tombstones. The feed is known once a commit has only newer files of it.
+  // Checkpoints hold neither the change feed nor old tombstones, so commits are read too. The search for needed change
+  // feed files ends at the first commit that has some and names no candidate.
   bool knows_feed = !suspects.Any(Suspects::IsInFeed);
   int64_t suspects_met = 0;
   int64_t feed_met = 0;

@@ -1,5 +1,6 @@
 // No reader opens a log that lacks both its first commit and a checkpoint. So a new log is written from its newest file
-// down, and shows the pinned version as soon as it shows any. One that is open already grows commit by commit.
+// down, and shows the pinned version as soon as it shows any. A log that readers can already open grows commit by
+// commit.
 
 #include "table/delta/move/delta_move.h"
 
@@ -79,7 +80,7 @@ class DeltaMove final : public TableMove {
     });
     inventory.VisitLive();
     if (terms_.is_current_only) {
-      // A destination that is open shows each version on the way.
+      // A destination that readers can already open shows each version on the way, so those need their files too.
       inventory.VisitCommits(NewestVersions(), Need::kOptional, false);
       return;
     }
@@ -125,14 +126,14 @@ class DeltaMove final : public TableMove {
   int64_t version() const { return log_.snapshot().version; }
   bool FollowsOn() const { return is_open_ && HasCommits(listing_, tip_, version()); }
 
-  // The commits that come before all else, in their order.
+  // The versions whose commits Publish writes first, in the order in which it writes them.
   std::vector<int64_t> NewestVersions() const {
     if (FollowsOn())
       return std::views::iota(std::min(tip_, version()) + 1, version() + 1) | std::ranges::to<std::vector>();
     return FindListed(listing_, CommitKey(version())) != nullptr ? std::vector{version()} : std::vector<int64_t>();
   }
 
-  // Of a JSON file, as the destination is to have it.
+  // The text of one of the log's JSON files, as the destination is to have it.
   std::string TextOf(const std::string& key) const {
     auto text = from_.Get(key);
     if (!text) throw ObjectChanged(from_.Describe(key), true);
@@ -147,7 +148,7 @@ class DeltaMove final : public TableMove {
            (!sidecars_.empty() && BaseName(key).contains(".checkpoint.") && !key.starts_with(kSidecarFolder));
   }
 
-  // Gives its size there.
+  // Copies or rewrites one file of the log, and returns its size at the destination.
   int64_t MoveLogFile(const ObjectInfo& file, const ObjectInfo* there) const {
     // The destination may have written a checkpoint of its own.
     if (there != nullptr && (there->size == file.size || MayChange(file.key) || !IsCommitFile(file)))
@@ -171,13 +172,14 @@ class DeltaMove final : public TableMove {
     for (size_t i = 0; i < sizes.size(); ++i) rewriter_.SetSidecarSize(BaseName(sidecars_[i].key), sizes[i]);
   }
 
-  // A file that is rewritten is held whole.
+  // A file that is rewritten is held in memory whole, so those go one at a time.
   int Concurrency() const { return to_->root().is_local() || names_places_ ? 1 : terms_.transfers; }
 
   void PublishHistory() {
     const int64_t gate = std::max<int64_t>(NewestCheckpoint(listing_).version, 0);
     const std::vector<int64_t> published = NewestVersions();
-    // The commits after the gate; the gate's own; the checkpoint that opens the log; and all that is older.
+    // `gate` is the version of the newest checkpoint. The files go in four waves: the commits after it, its own commit,
+    // the checkpoint, which lets readers open the log, and everything older.
     std::array<std::vector<const ObjectInfo*>, 4> waves;
     for (const ObjectInfo& file : listing_ | std::views::reverse) {
       const int64_t number = VersionOf(file.key).value_or(-1);
@@ -206,7 +208,7 @@ class DeltaMove final : public TableMove {
         ReadCheckpointHint(*to_).version >= hint["version"])
       return;
     if (!names_places_ && sidecars_.empty()) return to_->Put(kLastCheckpointKey, hint_.value_or(""));
-    // The rest tells sizes and paths, and readers do without it.
+    // The other members state sizes and paths that may have changed, and readers do without them.
     std::erase_if(hint.get_ref<Json::object_t&>(), [](const auto& member) {
       return member.first != "version" && member.first != "size" && member.first != "parts";
     });
@@ -239,7 +241,7 @@ class DeltaMove final : public TableMove {
   std::vector<ObjectInfo> there_;
   int64_t tip_ = -1;
   std::string tip_name_;
-  bool is_open_ = false;  // readers find the tip
+  bool is_open_ = false;  // readers can open the destination's log at tip_, its newest version
 };
 
 }  // namespace

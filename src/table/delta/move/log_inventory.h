@@ -8,21 +8,26 @@
 
 namespace lakefeed::delta {
 
-// The commits, checkpoints, checksums and compacted ranges up to the version that `log` has loaded, in order.
+// Lists the log's commits, checkpoints, checksums and compacted ranges up to the version that `log` has loaded, sorted
+// by key.
 std::vector<ObjectInfo> ListRetainedLog(const DeltaLog& log);
 
-// Finds the files that a log's actions name. The arguments must outlive it.
+// Finds the files that a Delta log's actions name, and passes them to a visitor.
 class LogInventory {
  public:
-  // `log` has just been loaded. `see` gets each action too, and is thread-safe.
+  // `log` must have just been loaded. `log`, `access` and `visit` must outlive the inventory. If `see` is set, it gets
+  // each file action too, and must be thread-safe.
   LogInventory(const DeltaLog& log, const FileAccess& access, const NamedFileVisitor& visit,
                ActionVisitor see = nullptr)
       : log_(log), access_(access), visit_(visit), see_(std::move(see)) {}
 
+  // Visits the data files and deletion vectors of the loaded version.
   void VisitLive() const;
-  // Those of every version from this one on that the listed log can still give. Throws ObjectChanged.
+  // Visits the files of every version from `from_version` on that can still be read from `listing`, the result of
+  // ListRetainedLog. Throws ObjectChanged if a listed log file is gone.
   void VisitHistory(const std::vector<ObjectInfo>& listing, int64_t from_version) const;
-  // Those that these commits add, with their change feed.
+  // Visits the data files and change feed files that these commits add. With `with_removed`, also visits the files that
+  // they remove, as optional. Throws ObjectChanged if a commit is gone.
   void VisitCommits(const std::vector<int64_t>& versions, Need need, bool with_removed) const;
 
  private:

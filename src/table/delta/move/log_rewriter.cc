@@ -9,10 +9,10 @@
 namespace lakefeed::delta {
 namespace {
 
-// Changes members of the structs in a checkpoint's rows, and notes whether any value differs.
+// Changes members of the structs in a checkpoint's rows, and remembers whether any value differs.
 class StructEditor {
  public:
-  // Takes a member's value, and the text of the member that guides it.
+  // Takes a member's value and the text of its guide, another member of the same struct. Returns the new value.
   using Change = std::function<Scalar(const Scalar&, const std::string&)>;
 
   bool has_changed() const { return has_changed_; }
@@ -26,7 +26,7 @@ class StructEditor {
     edit(parent->child_data[*member], type.fields[*member].type);
   }
 
-  // Leaves the rows whose guide is null or empty.
+  // Applies `change` to the member `name`, except in rows where the member `guide_name` is null or empty.
   void Replace(Array& parent, const Type& type, std::string_view name, std::string_view guide_name,
                const Change& change) {
     const auto guide = type.Match(guide_name);

@@ -148,7 +148,7 @@ class DeltaHistory final : public TableHistory {
     return DumpJson(position);
   }
 
-  // 0 where there is no such commit, or no longer.
+  // The CommitId of a version; 0 if there is no such commit, or no longer.
   uint64_t IdAt(int64_t version) const {
     if (version < 0 || version == newest()) return version < 0 ? 0 : log_.snapshot().commit_id;
     return log_.store().Get(CommitKey(version)).transform(CommitId).value_or(0);

@@ -201,7 +201,7 @@ Schema InputSchemaOf(const Snapshot& snapshot) {
   Schema logical = schema.Logical();
   Schema input;
   for (size_t i = 0; i < computations.size(); ++i) {
-    // A writer that was handed the others would fill them with nulls.
+    // Generated columns and those with defaults are left out, since a writer would fill them with nulls.
     if (computations[i].generated_as.empty() && !computations[i].has_default)
       input.fields.push_back(std::move(logical.fields[i]));
   }

@@ -5,23 +5,24 @@
 
 namespace lakefeed::delta {
 
-// What an append will write, worked out from values alone.
+// What an append to a Delta table will write. It is worked out without any I/O.
 struct AppendPlan {
   Snapshot table;  // with the protocol and metadata as they will be after the commit
   bool is_new_table = false;
-  bool changes_metadata = false;
+  bool changes_metadata = false;  // the commit needs a metaData action
   WriteLayout layout;
-  WriteLayout moved_layout;
-  std::optional<WriteLayout> feed_layout;
+  WriteLayout moved_layout;                 // for rows that move out of existing files
+  std::optional<WriteLayout> feed_layout;   // set if an upsert must write a change feed
   std::vector<std::string> partition_keys;  // the partition columns' physical names
-  int64_t stats_columns_max = INT64_MAX;
+  int64_t stats_columns_max = INT64_MAX;    // how many leaf columns get statistics
 };
 
-// Throws as Table::PlanAppend.
+// Plans an append of `incoming` to the table at `snapshot`, or to a new table if its version is -1. Throws kConfig if
+// the rows or settings do not suit the table, or it needs a feature that lakefeed lacks.
 AppendPlan MakeAppendPlan(const Snapshot& snapshot, const Schema& incoming, const TableSettings& settings,
                           const Runtime& runtime);
 
-// As Table::InputSchema.
+// The columns that a writer supplies, under their incoming names: all but generated columns and those with defaults.
 Schema InputSchemaOf(const Snapshot& snapshot);
 
 }  // namespace lakefeed::delta

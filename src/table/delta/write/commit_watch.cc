@@ -19,7 +19,7 @@ std::optional<int64_t> RestoredVersion(const Json& commit_info) {
   return ParseInteger(version.is_string() ? version.get<std::string>() : DumpJson(version));
 }
 
-// A commitInfo may hold anything, and what is no time counts as long ago.
+// A commitInfo may hold anything. A value that is not a time counts as long ago.
 int64_t TimeIn(const Json& value) {
   return value.is_number_unsigned() ? std::max<int64_t>(value.get<int64_t>(), 0) : 0;
 }

@@ -10,8 +10,8 @@
 
 namespace lakefeed::delta {
 
-// Notices when a writer's commits stop counting although its marker stays, so that the marker would go on
-// claiming rows that are gone: a RESTORE leaves `txn` actions alone, and a later commit covers up one that
+// Notices when a writer's commits are undone although its marker stays, so that the marker would claim rows that are
+// gone. That happens in two ways: a RESTORE leaves `txn` actions alone, and a later commit hides that an earlier one
 // was overwritten.
 class CommitWatch {
  public:
@@ -21,14 +21,15 @@ class CommitWatch {
 
   bool Watches(int64_t marker) const { return marker == marker_; }
 
-  // Reads the commits that it has not seen, and reads again the writer's recent ones: all of them, or only
-  // those that RecentCommits is about to leave out. Says what was undone, if anything.
+  // Describes what was undone, if anything. Reads the commits that the watch has not seen yet, and rereads the writer's
+  // recent commits: all of them with `all_recent`, and otherwise only those that RecentCommits is about to drop.
   std::optional<std::string> Check(const DeltaLog& log, int64_t now_ms, bool all_recent);
-  // Takes the commit after the last one that it saw, or after a gap that was cleaned away.
+  // Feeds the watch one commit. It must be the one after the last that was observed, or the first after a gap that was
+  // cleaned from the log.
   void Observe(const DeltaLog& log, int64_t version, std::string_view text);
 
-  // The writer's commits that are young enough to be overwritten still. Its next commit lists them, as
-  // `lakefeed.recent` in commitInfo, so that a restart checks them too.
+  // The writer's commits that are young enough that they could still be overwritten. The writer's next commit lists
+  // them, as `lakefeed.recent` in commitInfo, so that a restarted run checks them too.
   Json RecentCommits(int64_t now_ms) const;
 
  private:
@@ -47,10 +48,11 @@ class CommitWatch {
   int64_t base_version_;  // the newest version known to lack the commit
   int64_t read_through_;
   std::vector<Commit> commits_;  // oldest first; the watched one is last
-  // The files that hold the commit's rows or, after rewrites, may; and all that ever did.
+  // `carriers_` has the files that hold the commit's rows or, after rewrites, may hold them. `past_carriers_` has all
+  // that ever did.
   std::set<std::string> carriers_;
   std::set<std::string> past_carriers_;
-  std::map<int64_t, bool> undone_from_;  // by the version of each restore
+  std::map<int64_t, bool> undone_from_;  // for the version of each RESTORE, whether it left the commit undone
 };
 
 }  // namespace lakefeed::delta

@@ -20,7 +20,7 @@ Json OnlyMembers(const Json& action, std::initializer_list<const char*> names) {
   return chosen;
 }
 
-// Changed as text, since parsing would round long decimals.
+// Marks a file's statistics as not tight. They are changed as text, since parsing would round long decimals.
 std::string WithLooseBounds(std::string stats, int64_t rows) {
   constexpr std::string_view kTight = R"("tightBounds":true)";
   constexpr std::string_view kLoose = R"("tightBounds":false)";

@@ -38,7 +38,7 @@ constexpr Form kForms[] = {
 
 bool IsNameCharacter(char c) { return IsLetter(c) || IsDigit(c) || c == '_'; }
 
-// Words in lower case, names without their backticks, strings with their quotes, and single marks.
+// Splits SQL into words in lower case, names without their backticks, strings with their quotes, and single marks.
 std::vector<std::string> Tokens(std::string_view text) {
   std::vector<std::string> tokens;
   for (text = Trim(text); !text.empty(); text = Trim(text)) {

@@ -6,12 +6,15 @@
 
 #include "table/partition.h"
 
-// The Spark SQL expressions that we can compute: parts of a date or time, and a struct's member.
+// The Spark SQL expressions of generated columns that lakefeed can compute: parts of a date or time, and a struct's
+// member.
 namespace lakefeed::delta {
 
+// The expression that applies `transform` to the field at the path `source`.
 std::string GenerationExpression(Transform transform, const Schema& schema, const std::vector<size_t>& source);
 
-// Nothing if it is any other expression, or does not give the column's type.
+// Works out how to compute the generated column with the index `column`. Returns nothing if lakefeed does not know the
+// expression, or it does not give the column's type.
 std::optional<DerivedColumn> ParseGenerationExpression(std::string_view expression, const Schema& schema,
                                                        size_t column);
 

@@ -17,7 +17,7 @@
 namespace lakefeed::hudi {
 namespace {
 
-// As Hudi has them.
+// These three have the values that Hudi uses.
 constexpr size_t kFilesMerged = 10;
 constexpr int kLevelMax = 9;
 constexpr int64_t kManifestsKept = 3;
@@ -30,7 +30,8 @@ struct Entry {
   Scalar plan;
 };
 
-// Those that the archive lacks. Nothing if the files of one are gone, since another archiver is at work.
+// Reads the instants that the archive lacks. Nothing if the files of one are gone, which means that another archiver is
+// at work.
 std::optional<std::vector<Entry>> ReadNewEntries(const Timeline& timeline, const std::vector<Instant>& instants) {
   std::set<std::string> archived;
   VisitArchive(timeline.store(), timeline.config(), {.from = instants.front().time}, [&](const ArchivedInstant& known) {
@@ -124,7 +125,7 @@ class LevelWriter {
       return true;
     });
     const int64_t version = ++manifest_.version;
-    // One that is there already was left by an archiver that may have died, and is as good to go on from.
+    // A manifest that is there already was left by another archiver, which may have died. It is as good to go on from.
     const bool is_ours = CreateObject(store_, folder_ + ArchiveManifest::NameOf(version), manifest_.Encode());
     bool is_newest = false;
     UpdateObject(store_, folder_ + ArchiveManifest::kVersionName, [&](const std::optional<std::string>& text) {

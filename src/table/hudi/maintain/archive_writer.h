@@ -6,8 +6,9 @@
 
 namespace lakefeed::hudi {
 
-// Adds completed instants, oldest first, to the archive of the table's own layout; those that are there already are
-// left. False if another archiver got ahead: then some of them may be missing there.
+// Adds completed instants to the archive, in the table's own timeline layout, and skips those that are there already.
+// `instants` must be oldest first, and not empty. Returns false if another archiver got ahead; some of the instants may
+// then be missing from the archive.
 [[nodiscard]] bool AddToArchive(const Timeline& timeline, const std::vector<Instant>& instants);
 
 }  // namespace lakefeed::hudi

@@ -23,7 +23,8 @@ size_t KeptMin(const TableConfig& options) {
   return options.Number("hoodie.keep.min.commits", std::min<int64_t>(20, static_cast<int64_t>(KeptMax(options)) - 1));
 }
 
-// Streamer reads only the newest commit that has a checkpoint of its own.
+// Whether the newest commit makes an older one's checkpoint needless. Hudi Streamer reads only the newest commit that
+// has a checkpoint of its own.
 bool Supersedes(const Json& newest, const std::string& key) {
   return key.contains("streamer.checkpoint.") && !(ExtraOf(newest, "deltastreamer.checkpoint.key").empty() &&
                                                    ExtraOf(newest, "streamer.checkpoint.key.v2").empty());
@@ -42,7 +43,7 @@ void Archiver::RequireSound(const TableConfig& options) {
 
 void Archiver::ArchiveIfDue(const TableConfig& options, const std::function<void()>& refresh) {
   RequireSound(options);
-  // A metadata table goes by the active timeline too, so whoever keeps that archives.
+  // A metadata table depends on the active timeline too, so archiving is left to the engine that maintains it.
   if (!options.IsTrue("hoodie.archive.automatic", true) || Choose(options).empty() || HasMetadataTable(timeline_))
     return;
   ObjectStore& store = timeline_.store();

@@ -17,7 +17,8 @@ namespace {
 constexpr const char* kCleanPolicy = "KEEP_LATEST_BY_HOURS";
 constexpr int kCleanVersion = 2;
 
-// The last write of those that had all completed by then, or nothing.
+// The oldest write to keep readable: the last one by which all writes had completed before `before_ms`. Nothing if
+// there is none.
 std::optional<Instant> FirstRetained(Timeline& timeline, int64_t before_ms) {
   const TimeZone zone = TimeZone::Named(timeline.config().Text("hoodie.table.timeline.timezone"));
   const std::string completed_by = FormatInstant(zone.ToLocal(before_ms));
@@ -29,7 +30,7 @@ std::optional<Instant> FirstRetained(Timeline& timeline, int64_t before_ms) {
   std::optional<Instant> found;
   for (const auto& [time, write] : timeline.writes()) {
     if (time > last) break;
-    // One of ours is checked against what it builds on when it commits.
+    // A pending write of ours holds nothing back, since it is checked against what it builds on when it commits.
     if (!write.is_completed() && !write.requested_key.empty() && Authorship::Of(timeline.Summary(write.requested_key)))
       continue;
     // In the first layout, only the time of its file says when it completed.
@@ -103,7 +104,7 @@ Expiry PlanClean(Timeline& timeline, const TableConfig& options, int64_t before_
   Expiry expiry;
   std::vector<std::string> keys;
   for (const ObjectInfo& file : ListSuperseded(timeline, retained->time)) {
-    // Without its empty file, a group's older ones would count again.
+    // A vacant group's empty file is deleted last: without it, the group's older files would count again.
     const bool is_vacant = FileName::Parse(BaseName(file.key)).value_or(FileName()).is_vacant();
     expiry.files.push_back({timeline.store().Describe(file.key), file.size, 0, is_vacant});
     keys.push_back(file.key);

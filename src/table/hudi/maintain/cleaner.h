@@ -6,15 +6,17 @@
 #include "table/hudi/timeline.h"
 #include "table/leftovers.h"
 
-// As Table::PlanExpiry and Table::FindOrphans. `refresh` brings the timeline up to date.
+// Finds the files that a Hudi table no longer needs. Each `refresh` must bring the timeline up to date.
 namespace lakefeed::hudi {
 
-// Keeps what the last write before that time needs, and all from the first savepoint or other engine's pending write
-// on. The arguments must outlive the result.
+// Plans the expiry of the versions before `before_ms`, recorded as a Hudi clean. Keeps the files that the last write
+// before that time needs, and all versions from the first savepoint, or another engine's first pending write, on.
+// Throws kConfig if the table has a metadata table that may not be removed. The arguments must outlive the result.
 Expiry PlanClean(Timeline& timeline, const TableConfig& options, int64_t before_ms,
                  const std::function<void()>& refresh, FileAccess& access, const Runtime& runtime);
 
-// Leaves the files of pending instants to their rollback.
+// The base files whose instant is neither completed nor pending, and Parquet files that have no name of Hudi's. Files
+// of pending instants are left to their rollback. Lists the files before it refreshes, so a commit in between is seen.
 std::vector<Leftover> FindStrayFiles(Timeline& timeline, const std::function<void()>& refresh);
 
 }  // namespace lakefeed::hudi

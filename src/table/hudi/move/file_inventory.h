@@ -8,14 +8,16 @@
 
 namespace lakefeed::hudi {
 
-// The property of a table that was moved although old files were gone. It lists the instants that wrote those.
+// The property of a table that was moved although files of old versions were gone. It lists the instants that wrote
+// those files.
 inline constexpr const char* kLostHistoryKey = "lakefeed.history-lost";
 
-// Visits the committed files outside .hoodie, with the partitions' marks, and those that an active commit names and
-// no clean explains the absence of. Gives the instants of those that are not live. Throws ObjectChanged if the timeline
-// is too old to tell.
+// Visits the committed files outside .hoodie, and the partitions' metadata files. Also visits each missing file that an
+// active commit names, unless a clean explains its absence. Returns the instants of those missing files that are not
+// live. Throws ObjectChanged if an instant has left the timeline since it was listed.
 std::set<std::string> VisitDataFiles(Timeline& timeline, const NamedFileVisitor& visit);
-// The same for the newest slices alone.
+// Visits the files of the newest file slices, including any that are missing, and the partitions' metadata files.
+// Throws ObjectChanged if the timeline changes in a way that leaves those in doubt.
 void VisitLiveFiles(const Timeline& timeline, const NamedFileVisitor& visit);
 
 }  // namespace lakefeed::hudi

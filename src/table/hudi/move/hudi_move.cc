@@ -21,7 +21,7 @@ constexpr std::string_view kOwnFolder = ".hoodie/";
 constexpr std::string_view kMetadataTable = ".hoodie/metadata/";
 constexpr std::string_view kMetadataTableOwnFolder = ".hoodie/metadata/.hoodie/";
 
-// What running writers keep for themselves, in the table or in its metadata table.
+// Whether a file is one that running writers keep for themselves, in the table or in its metadata table.
 bool IsWritersOwn(std::string_view key) {
   static constexpr std::string_view kNames[] = {
       "_lakefeed", ".lakefeed-commits", ".temp", ".heartbeat", ".locks", ".aux", "lock", "hoodie.properties.backup"};
@@ -122,7 +122,7 @@ class HudiMove final : public TableMove {
       collect({.path = from_.Describe(key), .need = Need::kOptional, .carriage = Carriage::kRewritten});
   }
 
-  // An instant is pending there between its files.
+  // Each instant is named as pending too, since it looks so at the destination until all its files are there.
   CommitNames Prepare(const SizeFinder& size_of) override {
     for (const std::string& key : bulk_) {
       if (!size_of(key)) throw ObjectChanged(from_.Describe(key), true);
@@ -175,7 +175,7 @@ class HudiMove final : public TableMove {
     return key.contains("/archived/") || key.contains("/history/");
   }
 
-  // In the order in which they may appear.
+  // The keys of the instants' files to move, in the order in which they may appear at the destination.
   std::vector<std::string> ChooseInstantFiles() const {
     std::vector<const Instant*> instants = InstantsOf(timeline_);
     std::ranges::stable_sort(instants, {},
@@ -198,7 +198,8 @@ class HudiMove final : public TableMove {
     return keys;
   }
 
-  // Only a property can tell of the versions that are not moved, or that a pending clean has begun to delete.
+  // The text of hoodie.properties at the destination. Only a property can tell of the versions that are not moved, or
+  // that a pending clean has begun to delete.
   std::string MovedProperties() {
     const auto is_pending_clean = [](const Instant& service) {
       return service.action == "clean" && !service.is_completed();
@@ -231,8 +232,8 @@ class HudiMove final : public TableMove {
     });
   }
 
-  // What an earlier round brought, and the source has since cleaned or archived. Data goes first: the files that an
-  // instant replaced would count again without it.
+  // Deletes what an earlier round copied, and the source has since cleaned or archived. Data files go first: without
+  // its instant, the files that a replace commit replaced would count again.
   void RemoveStale() {
     std::vector<std::string> stale;
     ListDataFolders(*to_, true, [&](ObjectInfo object) {
@@ -264,8 +265,8 @@ class HudiMove final : public TableMove {
       held_;  // the bytes of small files in .hoodie, which the source may archive at any time
   std::vector<std::string> bulk_;
   std::string properties_;
-  std::set<std::string> lost_;          // instants
-  std::unordered_set<uint64_t> named_;  // hashes of keys
+  std::set<std::string> lost_;          // the instants whose old files are missing
+  std::unordered_set<uint64_t> named_;  // hashes of the keys that TakeInventory has named
   Timeline there_;
 };
 

@@ -13,9 +13,11 @@ namespace lakefeed::hudi {
 // dropped and its name used again; otherwise names never change. Thread-safe.
 class ColumnHistory {
  public:
-  // `naming` is that of the schema being read, and `with_ids` as HudiSchema gives it.
+  // `naming` is that of the schema being read, and `with_ids` is HudiSchema::with_ids() of that schema. Throws kData if
+  // the table's history of schemas is missing or damaged.
   ColumnHistory(const Timeline& timeline, FieldNaming naming, const std::string& with_ids);
 
+  // The naming by which to read a file that the instant `time` wrote.
   const std::shared_ptr<const FieldNaming>& NamingAt(const std::string& time) const;
 
  private:

@@ -83,7 +83,8 @@ struct View {
     }
   }
 
-  // A cleaned group is simply absent, so the later writes are asked which groups they found there.
+  // A file group that this view lacks because it was cleaned, if any. A cleaned group is simply absent, so the later
+  // writes are asked which groups they found.
   std::optional<GroupId> FindCleaned(const std::vector<WriteRecord>& later) const {
     std::map<GroupId, std::string> base_times;
     for (const FileSlice& slice : slices)
@@ -129,7 +130,7 @@ class LatePlanner {
     if (planner_) return planner_(filter);
     const FileAccess& access = *reader_->shape().access;
     View view(timeline_, UnreadWrites(timeline_, position_, access).position(), nullptr, access);
-    // After the listing, so that it shows every write whose cleaning the listing could have met.
+    // The refresh follows the listing, so that it shows every write whose cleaning the listing could have met.
     timeline_.Refresh();
     UnreadWrites unread(timeline_, position_, access);
     std::vector<WriteRecord> later;

@@ -27,7 +27,8 @@ std::string FirstKept(const std::string& time, const Json& clean) {
   return time;
 }
 
-// A group whose old files were cleaned would simply be absent, so the cleans have to be asked.
+// Throws unless the table can still be read as of `at`. A group whose old files were cleaned would simply be absent, so
+// the cleans have to be asked.
 void RequireRetained(Timeline& timeline, const std::string& at) {
   for (const Instant& service : timeline.services()) {
     if (service.action == "savepoint" && service.time == at && service.is_completed()) return;
@@ -55,7 +56,7 @@ void RequireRetained(Timeline& timeline, const std::string& at) {
                 first_kept);
 }
 
-// Empty for the newest.
+// The instant to read for the version that was asked for; empty for the newest.
 std::string ChooseInstant(Timeline& timeline, std::string_view asked) {
   if (asked.empty()) return "";
   const auto time = ParseIsoTime(asked);
@@ -102,7 +103,7 @@ void SetColumns(const HudiSchema& schema, const TableConfig& config, TableSnapsh
   }
 }
 
-// For a table whose commits do not say.
+// Takes the columns from the newest base file, for a table whose commits have no schema.
 void AddColumnsOfNewestFile(Timeline timeline, const std::string& at, TableSnapshot& snapshot) {
   SliceFile newest;
   for (const FileSlice& slice : ListSlices(timeline, at)) {
@@ -119,7 +120,7 @@ void AddColumnsOfNewestFile(Timeline timeline, const std::string& at, TableSnaps
   });
 }
 
-// Without the partition, so that a row that moves to another is an update.
+// The columns that identify a row. The partition is not among them, so that a row that moves to another is an update.
 std::vector<size_t> KeyColumns(const TableConfig& config, const Schema& schema) {
   if (config.has_meta_values()) return {kRecordKeyColumn};
   std::vector<size_t> columns;

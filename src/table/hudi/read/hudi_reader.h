@@ -12,20 +12,23 @@ namespace lakefeed::hudi {
 // The property of a table that was moved without its older versions. It holds the first instant that can be read.
 inline constexpr const char* kHistoryStartKey = "lakefeed.history-starts";
 
-// Throws kConfig for a table whose files we cannot find or read.
+// Throws kConfig for a table whose files lakefeed cannot find or read: one that was bootstrapped, keeps its timeline in
+// another format, or has base files that are not Parquet.
 void RequireReadable(const Timeline& timeline);
-// The first instant whose files that property and the active cleans leave whole. Empty if all are.
+// The first instant that can still be read in full, going by kHistoryStartKey and the cleans on the active timeline.
+// Empty if they rule out none.
 std::string FirstKeptInstant(Timeline& timeline);
 
-// Turns slices into files to be read under the columns of one instant. The five meta columns come first.
+// Turns file slices into DataFiles, to be read under the columns of one instant. The five meta columns come first.
 class SliceReader {
  public:
-  // Throws kConfig for a table that we cannot read.
+  // Takes the columns as of the instant `at`. Throws kConfig for a table that lakefeed cannot read.
   SliceReader(Timeline& timeline, const std::string& at, std::shared_ptr<FileAccess> access);
 
-  // It has no files.
+  // The schema and field naming, as a snapshot that has no `plan_files`.
   const TableSnapshot& shape() const { return shape_; }
-  // Gives a file for each slice, in their order, with the log blocks that `timeline` shows up to `at`.
+  // Returns a planner that gives a DataFile for each slice that may meet its filter, in the order of `slices`. Each
+  // applies the log blocks that `timeline` shows up to the instant `at`.
   FilePlanner Plan(Timeline timeline, std::string at, std::vector<FileSlice> slices) const;
 
  private:
@@ -34,8 +37,9 @@ class SliceReader {
   std::shared_ptr<const ColumnHistory> history_;
 };
 
-// The table as of an instant or a time of its timeline's clock, or as it is if `at` is empty. May refresh the timeline,
-// as ListSlices. Throws as Table::Read.
+// The table as of `at`, which is an instant or a time on the timeline's clock, or empty for the newest. Refreshes the
+// timeline if it changes while files are listed. Throws kConfig if the table has no such version or needs a feature
+// that lakefeed lacks, and kData if the version's files were cleaned away.
 std::shared_ptr<const TableSnapshot> ReadSnapshot(Timeline& timeline, std::string_view at,
                                                   std::shared_ptr<FileAccess> access);
 

@@ -4,8 +4,8 @@
 
 namespace lakefeed::hudi {
 
-// A file's column as the table's type, for the changes that Hudi makes in a way of its own. Null for all others.
-// Throws DamagedFile for a value that does not convert.
+// Converts a file's column to the table's type, for the changes of type that Hudi makes in a way of its own. Returns
+// null for all other changes. Throws DamagedFile for a value that does not convert.
 Array Promote(const Array& stored, const Type& from, const Type& to);
 
 }  // namespace lakefeed::hudi

@@ -12,15 +12,18 @@
 
 namespace lakefeed::hudi {
 
-// The data and delete blocks of a slice that count, in the order in which they apply. Holds the logs in memory.
+// The data and delete blocks of a file slice that are committed, in the order in which they apply. Holds the slice's
+// log files in memory.
 class SliceLogs {
  public:
+  // A block, with the path of its log file.
   struct Block : LogBlock {
     std::string path;
   };
 
-  // Blocks of instants that are not visible up to `at`, that were rolled back, or that a log compaction has
-  // rewritten are left out. Throws kData if a block that was committed is damaged.
+  // Reads the logs. Leaves out the blocks of instants that are not visible up to `at`, that were rolled back, or that a
+  // log compaction has rewritten. Throws kData if a committed block is damaged, and kConfig for a kind of block that
+  // lakefeed cannot read.
   SliceLogs(const FileSlice& slice, const Timeline& timeline, const std::string& at, FileAccess& access);
 
   const std::vector<Block>& blocks() const { return blocks_; }
@@ -33,19 +36,21 @@ class SliceLogs {
   std::vector<Block> blocks_;
 };
 
-// A delete block's entry. Its ordering has a value for each field, or none if it deletes whatever is there.
+// One entry of a delete block. `ordering` has a value for each ordering field, or is empty if the entry deletes the key
+// whatever its ordering.
 struct DeletedKey {
   struct Value {
     Scalar scalar;
-    bool is_in_micros;  // else a time is in its column's own unit
+    bool is_in_micros;  // if false, a time is in its column's own unit
   };
 
   std::string key;
   std::vector<Value> ordering;
 };
 
-// Decimals are given with kDeleteScale digits after the point. Throws DamagedFile.
+// The number of digits after the point in a decimal ordering value of a DeletedKey.
 inline constexpr int kDeleteScale = 15;
+// Visits each entry of a delete block. Throws DamagedFile, or kConfig for the encodings from before Hudi 0.14.
 void ForEachDeletedKey(const LogBlock& block, const std::function<void(const DeletedKey&)>& visit);
 
 }  // namespace lakefeed::hudi

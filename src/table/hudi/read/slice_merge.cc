@@ -30,7 +30,7 @@ struct RowPlace {
   int32_t row;
 };
 
-// What one key has come to.
+// The result so far of merging the records of one key.
 struct Record {
   bool is_delete() const { return layers.empty(); }
 
@@ -246,9 +246,9 @@ class Merger {
     return nullptr;
   }
 
-  // Gives the rows that stay as they are, and puts out the others as they become.
+  // Merges a batch of the base file with the logs. Returns the rows that stay as they are, and emits the changed ones.
   RowBatch MeetBase(const RowBatch& rows) {
-    // The last base rows are no longer needed, since all output has left.
+    // The previous batch of the base file is no longer needed, since all output has been returned.
     if (std::exchange(holds_base_, true)) held_.pop_back();
     held_.emplace_back(rows);
     std::vector<int32_t> kept;
@@ -266,7 +266,7 @@ class Merger {
     return MakeBatch(std::move(columns), std::ssize(kept));
   }
 
-  // A record with one source is noted once, for all columns.
+  // Adds a record to the output. One that comes from a single row is entered once, for all columns.
   void Emit(const Record& record) {
     if (record.is_delete()) return;
     std::vector<RowPlace> places;
@@ -293,7 +293,7 @@ class Merger {
   std::vector<std::pair<FieldPlace, std::string>> delete_signs_;
 
   std::vector<HeldRows> held_;
-  bool holds_base_ = false;  // as the last of held_
+  bool holds_base_ = false;  // the last of held_ is a batch of the base file
   std::unordered_map<std::string, Record> records_;
   std::optional<DataFileReader> base_;
   int next_group_ = 0;

@@ -9,17 +9,17 @@
 
 namespace lakefeed::hudi {
 
-// What the slices of one snapshot share.
+// What the merges of all the file slices of one snapshot share.
 struct MergeContext {
   Timeline timeline;
-  std::string at;
+  std::string at;  // the instant that is being read
   std::shared_ptr<FileAccess> access;
-  Schema schema;  // with the meta columns and the change flag, and ids
+  Schema schema;  // with field ids; includes the meta columns and kOperationColumn
   ColumnHistory history;
 };
 
-// The columns `wanted` of a slice's rows, after its logs are applied by key. The records of the logs are held in
-// memory, and the base file is streamed. The arguments must outlive the stream.
+// Streams the columns `wanted` of a slice's rows, after its logs are applied by key. The records of the logs are held
+// in memory, and the base file is streamed. The arguments must outlive the stream.
 BatchStream MergeSlice(const MergeContext& context, const MergeRules& rules, const FileSlice& slice,
                        const FileConstants& constants, const Schema& wanted);
 

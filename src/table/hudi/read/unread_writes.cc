@@ -66,7 +66,7 @@ void UnreadWrites::AddArchived(const Position& position, std::map<std::string, W
 
 void UnreadWrites::RequireStillCommitted(const Position& position, const std::map<std::string, Write>& known) const {
   for (const std::string& time : position.read) {
-    // Where the last one is found, an archive that has lost older ones hides nothing.
+    // An older instant may be missing from the archive without harm, as long as the last one that was read is found.
     if (known.contains(time) || (time < timeline_.start() && time != position.newest())) continue;
     access_.ThrowGone(
         fmt::format("the instant {} of {}, which was read, is neither on its timeline nor in its archive: the table "

@@ -16,7 +16,7 @@
 namespace lakefeed::hudi {
 namespace {
 
-// Hudi rewrites a schema without what it does not know, and keeps unknown properties.
+// These facts are kept in properties, because Hudi keeps unknown properties but drops unknown parts of a schema.
 constexpr const char* kOriginPrefix = "lakefeed.origin.";
 constexpr const char* kDerivedPrefix = "lakefeed.derived.";
 constexpr const char* kKeyEncodingKey = "hoodie.table.complex.keygenerator.encoding";
@@ -184,7 +184,8 @@ std::optional<bool> StoredKeyNamesField(Timeline timeline, Schema columns, const
   return std::nullopt;
 }
 
-// Before version 9, it depends on the release that wrote the table. What its keys show is then recorded.
+// Whether a key of a single field is spelt with the field's name. Before table version 9 that depends on the Hudi
+// release that wrote the table, so what its stored keys show is recorded in a property.
 bool NamesSingleKeyField(AppendPlan& plan, const Timeline& timeline, const Schema& columns) {
   const std::vector<std::string> fields = plan.config.key_fields();
   if (fields.size() != 1 || plan.config.key_generator() != "COMPLEX") return false;

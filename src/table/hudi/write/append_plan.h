@@ -10,26 +10,30 @@
 
 namespace lakefeed::hudi {
 
-// What one append writes, settled before its first row.
+// What one append to a Hudi table will write. It is decided before the first row.
 struct AppendPlan {
-  // Empty, or ending in '/'. Throws kData for a value that cannot stand in a path.
+  // The folder for a partition's files: empty, or ending in '/'. Throws kData for a value that cannot be part of a
+  // path.
   std::string FolderOf(const std::vector<Scalar>& partition) const;
-  // Whether files of this plan belong in a table with these properties.
+  // Whether files written by this plan belong in a table with these properties.
   bool Suits(const TableConfig& table) const;
 
-  TableConfig config;   // as it is, or as it will be created
-  TableConfig options;  // the same, under the pipeline's own properties
+  TableConfig config;   // the table's properties, as they are or as it will be created
+  TableConfig options;  // `config`, overridden by the pipeline's own properties
   HudiSchema schema;
-  Properties property_changes = {};  // to be made before the commit
-  bool is_key_within_partition = true;
+  Properties property_changes = {};     // to be stored in hoodie.properties before the commit
+  bool is_key_within_partition = true;  // the same key in another partition names another row
   WriteLayout layout = {};
-  WriteLayout moved_layout = {};        // with the meta columns; the rows stay in their folder
-  std::optional<RecordKeys> keys = {};  // over the stored columns; none if they are generated
+  WriteLayout moved_layout = {};        // for rewritten rows, which keep their meta columns and their folder
+  std::optional<RecordKeys> keys = {};  // spells keys from the stored columns; unset if keys are generated
 };
 
-// Throws as Table::PlanAppend.
+// Plans an append of `incoming`, and writes nothing. Throws kConfig if the rows or settings do not suit the table, or
+// it needs a feature that lakefeed lacks. Throws kData if there is no table, but files of one remain.
 AppendPlan MakeAppendPlan(Timeline& timeline, const Schema& incoming, const TableSettings& settings);
 
+// The columns that a writer supplies, under their incoming names; none if there is no table. Derived columns are left
+// out. Throws kConfig if lakefeed cannot write to the table.
 Schema InputSchemaOf(Timeline& timeline);
 
 }  // namespace lakefeed::hudi

@@ -15,7 +15,7 @@ namespace lakefeed::hudi {
 namespace {
 
 constexpr int kRacesMax = 30;
-// So often a commit is offered anew because another writer's came between; then it goes ahead.
+// A commit is offered anew at most this often because another writer's commit came between. Then it goes ahead.
 constexpr int kFreshOffersMax = 4;
 
 bool HasCompletedAfter(const Timeline& timeline, const std::string& completed) {
@@ -40,7 +40,8 @@ void Committer::Refresh() {
 
 JournalEntry Committer::Current() {
   JournalEntry current = journal_.newest().value_or(JournalEntry());
-  // Nothing shows whether a restore found it published, so it counts as undone, which stops the run.
+  // Nothing shows whether a decision was published before a restore undid it. So it counts as published and undone,
+  // which stops the run.
   if (const auto& decided = current.decided;
       decided && (timeline_.HasCompleted(decided->time) || timeline_.UndoerOf(decided->time) == "restore"))
     current = current.Published();
@@ -107,7 +108,7 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
     if (!lock || !lock->is_held()) lock.emplace(timeline_.store(), access_, options, runtime_);
     Refresh();
     if (const auto outcome = Conclude(decision, expected)) return *outcome;
-    // One offer that came to nothing is made again at once.
+    // The first offer that comes to nothing is repeated at once, and later ones after a wait.
     if (offers++ > 1 && !backoff.Wait()) {
       throw Error(ErrorKind::kUnavailable,
                   "cannot complete the instant {} of {}: the store does not answer, or another run keeps taking over; "
@@ -129,7 +130,7 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
     };
     if ((is_decided || decision.accepts_history || !FindUndoneCommit()) && Offer(decision, still_holds, may_publish))
       continue;
-    // Its own offer may have been taken over, or published, since.
+    // This commit's own offer may have been taken over, or published, meanwhile.
     const JournalEntry now = Current();
     if (now.marker != expected || timeline_.HasCompleted(decision.time)) continue;
     if (now.decided && (now.decided->time != decision.time || !Withdraw())) continue;
@@ -138,7 +139,7 @@ CommitOutcome Committer::Commit(Decision decision, std::optional<int64_t> expect
   }
 }
 
-// The outcome, if the journal and the timeline as last read settle it.
+// The commit's outcome, if the journal and the timeline as last read decide it.
 std::optional<CommitOutcome> Committer::Conclude(const Decision& decision, std::optional<int64_t> expected) {
   const JournalEntry current = Current();
   if (current.marker == decision.marker && std::ranges::contains(current.recent, decision.time)) {
@@ -155,8 +156,8 @@ std::optional<CommitOutcome> Committer::Conclude(const Decision& decision, std::
   return CommitOutcome::kOutdated;
 }
 
-// False if the open decision was published or taken over first. Should its file still appear, it counts for nothing:
-// its data files are deleted, and its batch is loaded again.
+// Takes back the unpublished decision. False if it was published or taken over first. Should its completed file still
+// appear, that counts for nothing: its data files are deleted, and its batch is loaded again.
 bool Committer::Withdraw() {
   JournalEntry entry = Current();
   const auto open = std::exchange(entry.decided, std::nullopt);
@@ -169,8 +170,8 @@ bool Committer::Withdraw() {
   return Current().withdrawn == open->time;
 }
 
-// The completed file is prepared before the entry that names it. Whoever takes the commit over aborts that upload, so
-// that a run which slept cannot put the instant back after it was archived, and so hide all that were archived later.
+// The completed file is prepared before the entry that names it. Whoever takes the commit over aborts that upload. So a
+// run that was paused cannot put the instant back after it was archived, which would hide all that were archived later.
 bool Committer::Offer(Decision& decision, const std::function<bool()>& still_holds,
                       const std::function<bool()>& may_publish) {
   ObjectStore& store = timeline_.store();
@@ -215,8 +216,8 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& still_hol
   return true;
 }
 
-// Of two edits, at least one sees the other's decision. Once that one's upload is aborted, it is on the timeline
-// already, or must be offered anew, and then sees ours.
+// Aborts the prepared edits of lakefeed's other writers. Of two edits, at least one sees the other's decision. Once the
+// other's upload is aborted, that edit is either on the timeline already, or must be offered anew, and then sees ours.
 void Committer::FenceOtherEdits() const {
   for (const std::string& other : Journal::Writers(timeline_.store())) {
     if (other == writer_) continue;
@@ -255,7 +256,8 @@ void Committer::OutdatePending() {
   Refresh();
 }
 
-// Only the journal may prove it: a listing can show a later commit, and miss an earlier one that completed meanwhile.
+// Only the journal may prove that an instant has lost: a listing can show a later commit, and miss an earlier one that
+// completed meanwhile.
 void Committer::RollBackLost() {
   const auto published = journal_.newest().and_then([](const JournalEntry& entry) { return entry.marker; });
   RollBackPending([&](const std::string&, const Authorship& author) { return author.follows < published; });

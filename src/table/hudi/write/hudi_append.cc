@@ -145,7 +145,7 @@ class HudiAppend final : public TableAppend {
     if (!replaces()) AddEmptyFiles(edit, files);
     if (is_undone_) Abandon();
     const CommitOutcome outcome = is_undone_ ? CommitOutcome::kOutdated : Complete(files, edit, marker);
-    // Another engine's rollback takes the markers, and misses the files that came after it.
+    // Another engine's rollback removes Hudi's marker files, and misses the data files that came after it.
     if (outcome == CommitOutcome::kOutdated)
       ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) { store_.Delete(files[i].key); });
     if (outcome == CommitOutcome::kLanded && operation_ == Operation::kCompact)
@@ -187,7 +187,7 @@ class HudiAppend final : public TableAppend {
   }
 
   void BeginForFile(const MarkerChange& marker) {
-    // Each worker comes here in turn; all but the first would begin an instant after that one had failed to.
+    // Each worker comes here in turn. Once one has failed to begin the instant, the others must not begin another.
     if (failure_) std::rethrow_exception(failure_);
     try {
       if (!instant_) Begin({marker.writer, marker.next, committer_of_(marker.writer).marker()});
@@ -207,7 +207,7 @@ class HudiAppend final : public TableAppend {
       instant_->Mark(key, number);
       partitions_.Mark(folder, instant_->time());
       try {
-        // In this order, since the seal goes once the instant is completed.
+        // The seal is checked first, since it is removed once the instant is completed.
         if ((tag_ && instant_->IsSealed()) || !committer_->MayAddFile(instant_->time(), author_.follows))
           is_undone_ = true;
       } catch (const Error& error) {
@@ -220,7 +220,7 @@ class HudiAppend final : public TableAppend {
     return {key, std::make_unique<GuardedUpload>(store_.StartFencedUpload(key), may_show), nullptr, KeyFooter};
   }
 
-  // A group goes on with its last file, so one that has lost all its rows needs an empty one.
+  // A file group's rows are those of its last base file, so a group that has lost all its rows needs an empty one.
   void AddEmptyFiles(const TableEdit& edit, std::vector<PendingFile>& files) {
     std::set<GroupId> emptied;
     for (const FileChange& change : edit.changes) emptied.insert(GroupOf(change.file));
@@ -273,7 +273,7 @@ class HudiAppend final : public TableAppend {
     if (PlannedRewriteOf(timeline, {std::from_range, unused_ | std::views::keys}) != nullptr) unused_.clear();
   }
 
-  // The fullest, so that the others stay as they are.
+  // Takes the partition's fullest small group, so that the others stay as they are.
   std::optional<std::pair<GroupId, SliceFile>> TakeSmallGroup(const std::string& partition) {
     const auto first = unused_.lower_bound({partition, ""});
     const auto end = unused_.lower_bound({partition + '\0', ""});
@@ -355,11 +355,11 @@ class HudiAppend final : public TableAppend {
   bool has_joined_ = false;
   std::optional<uint32_t> tag_;  // of a try at a task
   std::exception_ptr failure_;
-  std::atomic<bool> is_undone_ = false;  // and so a file was left out
+  std::atomic<bool> is_undone_ = false;  // the instant can take no more files, so one was left out
   std::set<std::string> completed_before_;
   std::set<std::string> edit_checked_;   // the completed instants with which the edit is known to hold
   std::optional<GroupWatch> watch_;      // since the instant began
-  std::map<GroupId, SliceFile> unused_;  // small groups
+  std::map<GroupId, SliceFile> unused_;  // the small groups that no file has joined yet
   RowCarrier carrier_;
   std::map<GroupId, int64_t> rows_carried_;
   std::map<GroupId, std::string> previous_;  // the groups that it builds on, and the times of their slices

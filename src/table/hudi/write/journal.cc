@@ -66,7 +66,7 @@ JournalEntry JournalEntry::Published() const {
   return next;
 }
 
-// A name of dots alone would lead elsewhere.
+// Dots in the writer's name are encoded, since a name such as ".." would lead to another folder.
 Journal::Journal(ObjectStore& store, const std::string& writer)
     : store_(&store), log_(store, {fmt::format("{}{}/", kFolder, PercentEncode(writer, "-_")), 19, ".json"}) {}
 

@@ -10,18 +10,20 @@ namespace lakefeed::hudi {
 // Puts the five meta columns before the rows of one new base file.
 class MetaColumns {
  public:
+  // The base file that is being written.
   struct File {
-    std::string time;
+    std::string time;  // its instant
     std::string partition;
     std::string name;
-    int serial;
+    int serial;  // tells the files of one instant apart in sequence numbers
   };
 
-  // Without `keys`, each row's key is its sequence number. Without `has_values`, the columns are null.
+  // If `keys` is null, each row's key is its sequence number; otherwise it must outlive this object. Without
+  // `has_values`, the meta columns are null.
   MetaColumns(File file, const RecordKeys* keys, bool has_values)
       : file_(std::move(file)), keys_(keys), has_values_(has_values) {}
 
-  // The result lasts until the thread's next call.
+  // Returns `rows` with the meta columns in front. The result is valid until the thread's next call.
   RowBatch operator()(const RowBatch& rows);
 
  private:
@@ -31,10 +33,11 @@ class MetaColumns {
   int64_t rows_ = 0;
 };
 
-// Rows with their meta columns, as they stand in another file.
+// Returns rows that already have the meta columns, with _hoodie_file_name changed to `name`. The result is valid until
+// the thread's next call.
 RowBatch WithFileName(const RowBatch& rows, const std::string& name);
 
-// What Hudi's key indexes look for in the footer of a file with these statistics.
+// The footer entries that Hudi's key indexes look for, for a base file with these statistics.
 FooterEntries KeyFooter(const ColumnStats& stats);
 
 }  // namespace lakefeed::hudi

@@ -63,7 +63,7 @@ Properties PropertiesOfVersion(int64_t version, const TableFields& fields) {
   return properties;
 }
 
-// They are stored for good, so what Hudi would refuse must not get there.
+// A new table's properties are stored for good, so what Hudi would refuse must not get there.
 void RequireSound(const TableConfig& config, const TableConfig& usual, const TableFields& fields) {
   const auto require = [&](const std::string& key, const std::vector<std::string>& allowed) {
     if (config.Text(key).empty() || std::ranges::contains(allowed, config.Text(key))) return;

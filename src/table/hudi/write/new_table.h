@@ -7,14 +7,15 @@
 
 namespace lakefeed::hudi {
 
-// Columns, by their names in the table.
+// The key, ordering and partition columns of a new table, by their names in the table.
 struct TableFields {
   std::vector<std::string> key;
   std::vector<std::string> ordering;
   std::vector<std::string> partitions;
 };
 
-// The properties of a new table: the user's, and the rest as Hudi would set them. Throws kConfig.
+// The properties of a new table: those in `given`, and the others as Hudi would set them. Throws kConfig for properties
+// that Hudi would refuse, or that do not suit `fields`.
 TableConfig NewTableConfig(const std::string& name, const TableFields& fields, const Properties& given);
 
 }  // namespace lakefeed::hudi

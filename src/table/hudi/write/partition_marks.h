@@ -8,13 +8,15 @@
 
 namespace lakefeed::hudi {
 
-// Hudi finds partitions by a file in each. Dropping a partition takes that away, so every commit looks again.
-// Thread-safe.
+// Writes the metadata file by which Hudi recognises a folder as a partition. Dropping a partition removes that file, so
+// every commit has its own PartitionMarks, and checks again. Thread-safe.
 class PartitionMarks {
  public:
+  // `escapes_values` says that the table escapes '/' in partition values, so that partitions cannot nest.
   PartitionMarks(ObjectStore& store, bool escapes_values) : store_(store), escapes_values_(escapes_values) {}
 
-  // `folder` is empty, or ends in '/'. Throws kData if it lies inside another partition, or around one.
+  // Creates the partition's metadata file, naming the instant `time`, unless it exists. `folder` is empty, or ends in
+  // '/'. Throws kData if it lies inside another partition, or contains one.
   void Mark(const std::string& folder, const std::string& time);
 
  private:

@@ -38,8 +38,8 @@ void Beat(const std::stop_token& stop, ObjectStore* store, const std::string& ke
   }
 }
 
-// Their writers may be alive. Each prepares a file before it looks whether it may add it, so a file that is not
-// aborted here is there already, or will never be.
+// Removes the instant's data files except `kept`. Their writers may be alive. Each prepares a file before it checks
+// whether it may add it, so a file whose upload is not aborted here is there already, or never will be.
 void RemoveFiles(ObjectStore& store, const std::string& time, const std::set<std::string>& kept) {
   for (const OpenUpload& upload : store.ListUploads()) {
     if (upload.key.ends_with(fmt::format("_{}.parquet", time)) ||
@@ -110,7 +110,7 @@ PendingInstant::PendingInstant(Timeline& timeline, const Authorship& author, boo
                   "cannot begin an instant in {}: other writers keep getting ahead; try again later",
                   store_.root().ToString());
   }
-  // The form of Hudi's timeline server, which needs no folder for each partition.
+  // Markers take the form of Hudi's timeline server, which needs no folder for each partition.
   store_.Put(MarkerFolder(time_) + kMarkerKindName, "TIMELINE_SERVER_BASED");
   heartbeat_ = std::jthread(WithCurrentLogger(Beat), &store_, HeartbeatKey(time_));
 }
@@ -178,7 +178,7 @@ void RollBack(Timeline& timeline, const std::string& time) {
   ObjectStore& store = timeline.store();
   RemoveFiles(store, time, {});
   RemoveScaffolding(store, time);
-  // An engine that is rolling it back expects to find these.
+  // An engine that is rolling the instant back expects to find its requested and inflight files.
   if (timeline.UndoerOf(time).empty()) RemoveFromTimeline(timeline, time);
 }
 

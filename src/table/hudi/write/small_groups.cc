@@ -8,7 +8,8 @@
 namespace lakefeed::hudi {
 namespace {
 
-// Every commit writes such a file anew, and each version stays until it expires.
+// The limit is low because every commit that adds to such a file writes it anew, and each version stays until it
+// expires.
 constexpr int64_t kTinyGroupBytes = 64 * kKiB;
 
 }  // namespace

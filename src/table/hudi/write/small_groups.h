@@ -11,12 +11,14 @@
 
 namespace lakefeed::hudi {
 
-// The groups that new rows join before they begin another. Only a replace commit ends a group, and that cannot be
-// archived until the files that it replaced expire. So a pipeline's compaction or delete leaves a group *vacant*, with
-// an empty file, to be used again; and in a table that has come to that, tiny groups take more rows, as in Hudi.
+// Tracks the file groups that new rows join before they begin another. Only a replace commit ends a group, and that
+// cannot be archived until the files that it replaced expire. So a pipeline's compaction or delete instead leaves a
+// group *vacant*, with an empty base file, to be used again. Once a table has had a vacant group, its tiny groups take
+// more rows too, as in Hudi.
 class SmallGroups {
  public:
-  // Each with its base file. The first call lists the table's files.
+  // The vacant groups, and with `with_tiny` the tiny ones, each with its base file. The first call lists the table's
+  // files, and later ones read only new commits where they can.
   std::map<GroupId, SliceFile> In(const Timeline& timeline, bool with_tiny);
 
  private:
@@ -25,11 +27,13 @@ class SmallGroups {
   bool has_had_vacancy_ = false;
 };
 
+// Whether a base file is the empty one that lakefeed leaves in a vacant group.
 bool IsVacant(const SliceFile& base);
 
-// Gives the rows of a base file as they stand in the file `name`, which has `schema`. Thread-safe.
+// Streams the rows of a base file as they are to be written to a new base file called `name`. Thread-safe.
 using RowCarrier = std::function<BatchStream(const SliceFile& base, const std::string& name)>;
-// Null unless `schema`, which must outlive it, has room for all that the table's files hold.
+// Returns a carrier that converts rows to `schema`, which must outlive it. Null unless `schema` has room for all that
+// the table's files hold.
 RowCarrier CarrierInto(const Schema& schema, Timeline& timeline, std::shared_ptr<FileAccess> access);
 
 }  // namespace lakefeed::hudi

@@ -12,7 +12,7 @@ constexpr const char* kLeaseKey = ".hoodie/.locks/table_lock.json";
 constexpr const char* kExpiryKey = "hoodie.write.lock.filesystem.expire";
 constexpr const char* kWaitKey = "hoodie.write.lock.wait_time_ms";
 constexpr std::string_view kOwnerPrefix = "lakefeed-";
-// Of our own locks, and of the one that Hudi sets up by itself in .aux.
+// The lifetime of our own locks, and of the one that Hudi sets up by itself in .aux.
 constexpr int64_t kLifeMs = kMinuteMs;
 constexpr int64_t kClockDriftMs = 500;
 constexpr int64_t kPollMs = 100;

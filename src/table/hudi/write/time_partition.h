@@ -7,8 +7,9 @@
 
 namespace lakefeed::hudi {
 
-// What the timestamp key generator makes of a field's values, by the properties hoodie.keygen.timebased.*: text such as
-// "2026/01/31". Throws kConfig for settings that we cannot follow, and the result kData for a value that is no time.
+// Returns a function that spells a value of `source` as Hudi's timestamp key generator does, such as "2026/01/31",
+// going by the properties hoodie.keygen.timebased.*. Throws kConfig for settings that lakefeed cannot follow. The
+// function throws kData for a value that is not a time.
 std::function<Scalar(const Scalar&)> TimePartitioner(const TableConfig& options, const Field& source);
 
 }  // namespace lakefeed::hudi

@@ -115,7 +115,7 @@ bool HasMetadataTable(const Timeline& timeline) {
 }
 
 void RequireNoLastingMetadataTable(const Timeline& timeline, const TableConfig& options) {
-  // The table's own property is no leave to remove an index that someone has asked for.
+  // The table's own property does not allow the removal of an unusual index, which someone must have asked for.
   const auto is_usual = [](const std::string& index) {
     return index == "files" || index == "column_stats" || index == "partition_stats";
   };
@@ -140,7 +140,8 @@ void RemoveMetadataTable(const Timeline& timeline, const TableConfig& options, i
   RequireNoLiveWriter(timeline, now_ms);
   ObjectStore& store = timeline.store();
   Warn("removing the metadata table of {}, since hoodie.metadata.enable is false", store.root().ToString());
-  // Readers go by the properties. Its own properties go last, so that a crash leaves a sign of the rest.
+  // Readers go by the table's properties, so those change first. The metadata table's own properties go last, so that a
+  // crash leaves a sign of the remaining files.
   TableConfig::Update(store, {{kReadyKey, ""}, {kBuildingKey, ""}});
   const std::vector<ObjectInfo> files = ListSorted(store, {.folder = kFolder, .keys_only = true});
   ParallelFor(files.size(), kRequestConcurrency, [&](size_t i) {

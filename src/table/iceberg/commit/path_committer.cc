@@ -12,13 +12,14 @@ namespace lakefeed::iceberg {
 namespace {
 
 constexpr std::string_view kFolder = "metadata/";
-// Hadoop would hold the hint against the checksum of its own.
+// Hadoop would check our hint against the checksum that it stored for its own, and refuse it.
 constexpr std::string_view kHintChecksumKey = "metadata/.version-hint.text.crc";
 constexpr std::string_view kEndings[] = {".metadata.json", ".gz.metadata.json", ".metadata.json.gz"};
-// A clean-up that runs meanwhile can take away what a listing showed.
+// A clean-up that runs meanwhile can delete files that a listing showed.
 constexpr int kLoadAttempts = 4;
 constexpr int kDeletesMax = 2000;
-// Java takes a freed name for the next version and loses its commit, so on a shared table names stay taken this long.
+// Java takes a freed name for the next version and loses its commit. So on a table that has other writers, a metadata
+// file is kept for at least this long.
 constexpr int64_t kGraceMs = kMinuteMs;
 
 std::string KeyOf(int64_t version, bool gzip) {
@@ -73,8 +74,9 @@ class PathCommitter final : public Committer {
     const std::string bytes = next.Encode();
     const PutOutcome outcome = store_->PutIfAbsent(key, bytes);
     if (outcome == PutOutcome::kTaken) return CommitReply::kRejected;
-    // A writer that slept can win a name that a clean-up has freed, where no reader will look. Clean-ups go
-    // from the oldest version up and stay behind the hint, so either sign gives that away.
+    // A writer that was paused can take a name that a clean-up has freed, where no reader will look. Clean-ups go from
+    // the oldest version up and stay behind the hint, so a missing predecessor or a hint at or after this version gives
+    // that away.
     const auto created = outcome == PutOutcome::kCreated && version_ >= 0 ? store_->Stat(key) : std::nullopt;
     // It is read back in case a writer that does not commit conditionally has replaced it already.
     if (!created || store_->Get(key) != bytes || !IsStillThere(object_) || !FollowsOn(version)) {
@@ -88,7 +90,7 @@ class PathCommitter final : public Committer {
     return CommitReply::kLanded;
   }
 
-  // Readers that do not look past the hint need it to be the newest, also after a slow put of it.
+  // Updates the version hint. Readers that do not look past it need it to be the newest, even after a slow put of it.
   void Announce() override {
     for (int tries = 0; version_ > announced_ && tries < kLoadAttempts; ++tries) {
       if (const int64_t hint = ReadHint(); hint != version_ && (hint < version_ || !IsSuperseded())) {
@@ -177,7 +179,7 @@ class PathCommitter final : public Committer {
     throw Error(ErrorKind::kUnavailable, "the metadata files of {} keep changing; try again later", path_.ToString());
   }
 
-  // Among files that a catalog named, such as 00003-<uuid>.metadata.json.
+  // Chooses the current metadata file among files that a catalog named, such as 00003-<uuid>.metadata.json.
   std::string ChooseUnnumbered(const std::vector<ObjectInfo>& files, const std::string& hint) const {
     std::multimap<int64_t, std::string> by_number;
     for (const ObjectInfo& file : files) {

@@ -34,7 +34,7 @@ Json Requirements(const Metadata& base, const Json& updates) {
   return requirements;
 }
 
-// What a server may hold against a commit without calling it a conflict.
+// The counters whose change can make a server refuse a commit without calling it a conflict.
 Json CountersOf(const Metadata& metadata) { return {metadata.last_sequence(), Member(metadata.json(), "next-row-id")}; }
 
 RestSession::Request Loading(const std::string& path, std::string etag = {}) {
@@ -70,14 +70,14 @@ class RestCommitter final : public Committer {
     const std::string action = "load the table " + address_.table;
     const std::string& path = is_held_ ? aside_path_ : table_path_;
     HttpResponse response = session_->Persist(Loading(path, etag_), action);
-    // A server says 404 too when a commit has just trimmed away the metadata file that it was reading.
+    // A server also says 404 when a commit has just deleted the old metadata file that it was reading.
     if (response.status == 404) {
       if (!is_held_) AwaitReturn();
       response = session_->Persist(Loading(path), action);
     }
     if (response.status == 304 && current_.exists()) return;
     etag_.clear();
-    // A gateway has pages of its own for when the catalog behind it is away.
+    // A gateway sends error pages of its own when the catalog behind it is down.
     const bool is_foreign =
         response.status == 404 && !Member(Json::parse(response.body, nullptr, false), "error").is_object();
     if (is_foreign && current_.exists()) {
@@ -96,7 +96,7 @@ class RestCommitter final : public Committer {
   std::string PlannedLocation() const override { return address_.path.empty() ? "" : address_.path.ToString(); }
   bool creates_empty_tables() const override { return true; }
 
-  // A staged creation changes nothing. A server that has none is asked in vain.
+  // A staged creation changes nothing. With a server that does not support it, the result is empty.
   std::string Propose(const Metadata& draft) override {
     if (!address_.path.empty()) return PlannedLocation();
     CreateNamespace(namespace_);
@@ -152,7 +152,7 @@ class RestCommitter final : public Committer {
       Hold();
       Refresh();
     }
-    // Otherwise a writer has come between, and the caller starts another round.
+    // If the metadata has changed, a writer has committed meanwhile, and the caller starts another round.
     const bool is_current = current_.file() == expected;
     HttpResponse response;
     if (is_current) {
@@ -251,7 +251,8 @@ class RestCommitter final : public Committer {
                                          {"destination", {{"namespace", levels}, {"name", to}}}}},
                                "rename the table " + address_.table);
     };
-    // Success is a 204. Where a 200 was true, the second request finds no such table, and the caller looks.
+    // Success is a 204, so a 200 is not trusted. If that rename did happen, the second request finds no such table, and
+    // the caller checks where the table is.
     const HttpResponse response = send();
     return response.status == 200 ? send() : response;
   }
@@ -266,7 +267,8 @@ class RestCommitter final : public Committer {
                 address_.table, kAsideEnding, session_->Describe(response));
   }
 
-  // A server may let a commit that was under way land on the renamed table.
+  // Drops the renamed old table, unless it has moved on from the metadata file `moved`. A server may let a commit that
+  // was under way land on it.
   void DropAside(const std::string& moved) {
     etag_.clear();
     if (PointerAt(aside_path_).value_or(moved) != moved) {
@@ -284,7 +286,7 @@ class RestCommitter final : public Committer {
     }
   }
 
-  // So that no writer takes a table that is set aside for one that was dropped, and makes a new one.
+  // Waits while a relocation has the table renamed, so that no writer takes it for dropped and makes a new one.
   void AwaitReturn() {
     for (Backoff backoff(runtime_, 40, 50, 2'000); PointerAt(aside_path_) && !PointerAt(table_path_);) {
       if (address_.catalog.resumes_move) return TakeBack();

@@ -26,7 +26,7 @@ class SwapCommitter final : public Committer {
         current_ = file.empty() ? Metadata() : DecodeMetadata(access_.Read(file), file, access_);
       } catch (const Error& error) {
         RethrowIfBug(error);
-        // Other writers may have moved on, and trimmed it away.
+        // Other writers may have committed since, and deleted this file as old metadata.
         if (std::exchange(file, catalog_->Load()) == file) throw;
       }
     }
@@ -95,7 +95,7 @@ class SwapCommitter final : public Committer {
   void Release() override { catalog_->Unlock(); }
 
  private:
-  // Those of the files that the metadata neither is nor lists.
+  // Removes from `files` the metadata's own file and the earlier files that it lists.
   static std::vector<std::string> Without(std::vector<std::string> files, const Metadata& metadata) {
     const std::vector<std::string> listed = metadata.EarlierFiles();
     std::erase_if(

@@ -20,8 +20,8 @@ void RequireCollectable(const Metadata& table) {
               table.location());
 }
 
-// All that some snapshots need, less the manifests in `known` and what they list. Unless they `must_be_whole`, what a
-// lost list or manifest named is left out.
+// All the files that these snapshots need, except the manifests in `known` and the files that those list. Unless
+// `must_be_whole`, a lost manifest list or manifest is no error, and what it named is left out.
 NamedFiles FilesOf(const Metadata& table, const std::vector<const Json*>& snapshots, const NamedFiles& known,
                    bool must_be_whole, FileAccess& access) {
   NamedFiles files;
@@ -145,7 +145,8 @@ Expiry PlanSnapshotExpiry(Committer& committer, int64_t before_ms, int64_t now_m
   }
   if (expired.empty() && expired_refs.empty()) return {};
 
-  // A later snapshot of ours has only what its parent has, and files that no expired one can know.
+  // The kept snapshots whose files must be read. A later snapshot of ours is skipped: it has only its parent's files,
+  // and new ones that no expired snapshot can name.
   std::vector<const Json*> witnesses;
   for (const Json& snapshot : table.json().at("snapshots")) {
     const bool follows_parent = Member(Member(snapshot, "summary"), "engine-name") == "lakefeed" &&

@@ -17,7 +17,7 @@ ManifestLayout LayoutForMove(const Metadata& table, int64_t spec_id, bool holds_
   return LayoutForChanges(table, ReadSpec(table.SpecWithId(static_cast<int>(spec_id)), finder), holds_deletes);
 }
 
-// One snapshot, which is offered again and again, with the manifests that it has written so far.
+// The snapshot that replaces the files. Each round offers it again, and reuses the manifests written so far.
 class Replacement {
  public:
   Replacement(Metadata table, const FileMover& files, FileAccess& access, const Runtime& runtime)
@@ -33,7 +33,7 @@ class Replacement {
     return base.SnapshotWithId(writer_.snapshot_id()) == nullptr && EssenceOf(base) == EssenceOf(table_);
   }
   SnapshotWriter& writer() { return writer_; }
-  // Of the last snapshot that was written.
+  // Whether the snapshot that was last written moves any file.
   bool has_changes() const { return has_changes_; }
 
  private:
@@ -42,7 +42,7 @@ class Replacement {
     ChangeCounts counts;
   };
 
-  // False if it stays as it is.
+  // Gives an entry its new paths. False if it stays as it is.
   bool MoveEntry(ManifestEntry& entry) const {
     EntryFile file{entry.status, entry.content, entry.path, entry.format,
                    entry.rows,   entry.bytes,   {},         entry.referenced_file};

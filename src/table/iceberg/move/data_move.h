@@ -7,7 +7,8 @@
 
 namespace lakefeed::iceberg {
 
-// Moves only the live files, in one snapshot of the table itself. The arguments must outlive the result.
+// Starts a move of only the live data and delete files, which commits one snapshot to the table itself. The arguments
+// must outlive the result.
 std::unique_ptr<TableMove> NewDataMove(Committer& committer, FileAccess& access, const MoveTerms& terms,
                                        const Runtime& runtime);
 

@@ -50,7 +50,8 @@ RewrittenDeletes RewritePositions(const FileAccess::OpenFile& file, const PathCh
   });
 
   ParquetWriter writer(schema, {}, [&](std::string_view more) { result.bytes += more; });
-  // Files from several roots can change their order. Each pass takes as many as have kept it.
+  // The new paths of files from several roots may sort differently. Each pass over the input writes the longest run of
+  // paths that are still in order.
   for (auto first = ranks.begin(), last = first; first != ranks.end(); first = ++last) {
     while (std::next(last) != ranks.end() && std::next(last)->second > last->second) ++last;
     VisitStretches(reader, column, [&](const std::string& path, const RowBatch& rows) {

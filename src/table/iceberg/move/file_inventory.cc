@@ -39,7 +39,7 @@ class FileInventory::Walk {
   Findings TakeFindings() { return std::move(found_); }
 
  private:
-  // False if the file is missing or damaged.
+  // Runs `read` on a manifest or a manifest list, and reports the file. False if it is missing or damaged.
   bool Reading(NamedFile file, const std::function<void()>& read) const {
     file.carriage = Carriage::kRewritten;
     try {
@@ -68,7 +68,7 @@ class FileInventory::Walk {
       const std::scoped_lock lock(mutex_);
       found_.position_files.emplace(file.path, FoldCase(file.format));
     });
-    // A file that was cut between two blocks is sound Avro.
+    // A file that was cut between two blocks is still valid Avro, so its size and entry count are checked.
     if (std::ssize(bytes) < manifest.bytes &&
         entries < manifest.added_files.value_or(0) + manifest.existing_files.value_or(0))
       throw DamagedFile("it is cut short");

@@ -103,7 +103,7 @@ bool FileMover::Move(EntryFile& file) const {
     if (file.lower_path) file.lower_path = found->second.lower_path;
     if (file.upper_path) file.upper_path = found->second.upper_path;
   } else {
-    // Bounds that differ may be cut short, and are then no paths.
+    // A lower and an upper bound that differ may have been truncated, and so need not be paths. They are dropped.
     file.lower_path = file.upper_path = file.lower_path && file.lower_path == file.upper_path
                                             ? std::optional(NewPathOfData(*file.lower_path))
                                             : std::nullopt;

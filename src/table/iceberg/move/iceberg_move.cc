@@ -13,7 +13,7 @@
 namespace lakefeed::iceberg {
 namespace {
 
-// Each is held as a JSON tree.
+// Few earlier metadata files are moved at once, because each is held in memory as a JSON tree.
 constexpr int kEarlierFilesAtOnce = 4;
 
 Json WithoutLog(Json json) {
@@ -83,7 +83,7 @@ class IcebergMove final : public TableMove {
     Committer& committer = terms_.is_in_place ? committer_ : *there_;
     if (terms_.is_in_place && Version() != VersionName(pinned_)) return false;
     committer.Repoint(moved_.file());
-    // Its writers may have gone on already.
+    // After a move in place, the table's writers may already have committed on top of our file.
     return committer.current().exists() && committer.current().location() == moved_.location() &&
            (terms_.is_in_place || committer.current().file() == moved_.file());
   }
@@ -110,7 +110,7 @@ class IcebergMove final : public TableMove {
     }
   }
 
-  // Gives the moved JSON its file and its list of earlier ones.
+  // Turns the moved JSON into Metadata, by choosing its file name and its metadata log.
   Metadata Complete(Json json) {
     Metadata there = there_ && !terms_.to.has_catalog() ? there_->current() : Metadata();
     if (there.exists() && WithoutLog(there.json()) == WithoutLog(json)) {
@@ -119,7 +119,7 @@ class IcebergMove final : public TableMove {
     }
     std::string name(BaseName(pinned_.file()));
     if (there.exists()) {
-      // One new file takes it to the pinned version, and cannot overwrite a commit of its own.
+      // One new file takes the destination to the pinned version, and cannot overwrite a commit made there.
       Json& log = json["metadata-log"] = MemberOr(there.json(), "metadata-log", Json::array());
       if (const auto number = NumberOfMetadataFile(BaseName(there.file())))
         name = fmt::format("v{}{}.metadata.json", *number + 1, there.wants_gzip() ? ".gz" : "");
@@ -142,7 +142,7 @@ class IcebergMove final : public TableMove {
     return {std::move(json), PathOfName(name)};
   }
 
-  // Null if it is gone, or needs a snapshot that is.
+  // The JSON of an earlier metadata file at the new place. Null if the file is gone, or needs a snapshot that is.
   Json MoveEarlierFile(const std::string& file) const {
     const Location place = access_.Locate(file);
     if (!terms_.placement.KeyInside(place) && !access_.Locate(pinned_.MetadataFolder()).Contains(place)) return {};
@@ -173,7 +173,7 @@ class IcebergMove final : public TableMove {
     return log;
   }
 
-  // Each lists those before it.
+  // Writes the earlier metadata files. The log in each lists the ones before it.
   void WriteEarlierFiles() const {
     const Json& log = moved_.json().at("metadata-log");
     std::map<std::string_view, std::string> sources;
@@ -196,7 +196,7 @@ class IcebergMove final : public TableMove {
   const MoveTerms& terms_;
   const Runtime& runtime_;
   std::shared_ptr<ObjectStore> to_;
-  FileAccess catalog_access_;  // apart, so that no file is copied with what the catalog lends
+  FileAccess catalog_access_;  // separate from terms_.access, so that no file is copied with the catalog's credentials
   std::unique_ptr<Committer> there_;
   MetadataMover mover_;
   Metadata pinned_;

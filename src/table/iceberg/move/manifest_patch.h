@@ -7,11 +7,11 @@
 
 #include "table/iceberg/manifest.h"
 
-// Reads and changes what manifests and their lists say of places. Each file keeps its own schema, and every other field
-// its bytes. All throw DamagedFile.
+// Reads and changes the paths and sizes in manifests and manifest lists. Each file keeps its own Avro schema, and every
+// other field keeps its bytes.
 namespace lakefeed::iceberg {
 
-// What an entry says of its file.
+// What a manifest entry says of its file.
 struct EntryFile {
   int64_t status = ManifestEntry::kAdded;
   int64_t content = ManifestEntry::kData;
@@ -21,19 +21,23 @@ struct EntryFile {
   int64_t bytes = 0;
   std::optional<std::string> key_metadata = {};
   std::optional<std::string> referenced_file = {};
-  // Of the paths in a file of position deletes.
+  // The bounds of the data file paths in a file of position deletes.
   std::optional<std::string> lower_path = {};
   std::optional<std::string> upper_path = {};
-  bool has_new_layout = false;  // its columns' sizes and its splits no longer hold
+  bool has_new_layout = false;  // the file was rewritten, so its column sizes and split offsets are dropped
 
   bool is_live() const { return status != ManifestEntry::kDeleted; }
+  // Whether the file's contents name data files, so that a move must rewrite it.
   bool names_paths() const { return content == ManifestEntry::kPositionDeletes; }
 };
 
+// Visits each entry in the bytes of a manifest. Throws DamagedFile.
 void VisitEntryFiles(std::string_view manifest, const std::function<void(const EntryFile&)>& visit);
-// `change` may set the path, the size, the referenced file and the layout, and change or clear the bounds.
+// Returns the bytes of a manifest after `change` has been applied to each entry. `change` may set `path`, `bytes`,
+// `referenced_file` and `has_new_layout`, and change or clear the two path bounds. Throws DamagedFile.
 std::string PatchManifest(std::string_view manifest, const std::function<void(EntryFile&)>& change);
-// `change` takes a manifest's path and length.
+// Returns the bytes of a manifest list after `change` has been applied to each manifest's path and length. Throws
+// DamagedFile.
 std::string PatchManifestList(std::string_view list, const std::function<void(std::string&, int64_t&)>& change);
 
 }  // namespace lakefeed::iceberg

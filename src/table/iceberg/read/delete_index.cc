@@ -73,7 +73,7 @@ class DeleteIndex::PositionFile {
     entry_.metrics.clear();
   }
 
-  // 0 if it may concern several data files.
+  // How many rows it deletes from its one data file; 0 if it may apply to several.
   int64_t own_rows() const { return own_rows_; }
 
   uint64_t id() const { return Hash64(entry_.path) + entry_.vector_offset.value_or(0); }
@@ -123,7 +123,7 @@ class DeleteIndex::PositionFile {
   ManifestEntry entry_;
   std::mutex mutex_;
   bool is_loaded_ = false;
-  std::map<std::string, std::map<std::string, RowSet>> by_name_;  // and then by path
+  std::map<std::string, std::map<std::string, RowSet>> by_name_;  // by the data file's name, and then by its path
 };
 
 DeleteIndex::DeleteIndex(const FieldFinder& finder, FieldNaming naming, std::shared_ptr<FileAccess> access)

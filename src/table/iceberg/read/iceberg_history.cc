@@ -122,7 +122,8 @@ class IcebergHistory final : public TableHistory {
     return fmt::format("the snapshot {} of {} has expired", id, metadata_.location());
   }
 
-  // Some engines forget a parent when it expires, and the manifest list still names it. Nothing if that is silent too.
+  // The id of a snapshot's parent. Some engines forget a parent when it expires, but the manifest list still names it.
+  // Nothing if the list does not say either.
   std::optional<int64_t> TrueParentOf(const Json& snapshot) const {
     std::optional<int64_t> parent = ParentOf(snapshot);
     const std::string list = MemberOr<std::string>(snapshot, "manifest-list", "");
@@ -182,7 +183,8 @@ class IcebergHistory final : public TableHistory {
     return commit;
   }
 
-  // A manifest need not list the files that its snapshot removed. These do if they agree with the summary.
+  // Whether a snapshot's manifests list all the files that it removed, which they need not. They do if their counts
+  // agree with the summary.
   bool RecordsItsRemovals(const Json& snapshot) const {
     const Json& summary = Member(snapshot, "summary");
     if (!summary.contains("total-data-files")) return false;

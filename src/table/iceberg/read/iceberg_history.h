@@ -7,7 +7,7 @@
 
 namespace lakefeed::iceberg {
 
-// Follows the main branch, under the current schema.
+// Returns the history of the table's main branch. All its rows are read under the current schema.
 std::unique_ptr<TableHistory> OpenHistory(Metadata metadata, std::shared_ptr<FileAccess> access);
 
 }  // namespace lakefeed::iceberg

@@ -93,7 +93,7 @@ std::set<std::string> PartitionNames(const Metadata& table) {
   return names;
 }
 
-// Gives each field of a stored type that lacks one an entry in a name mapping. A name belongs to one field only.
+// Adds an entry to a name mapping for each field of a stored type that lacks one. A name belongs to one field only.
 void ExtendMapping(Json& mapping, const Json& type) {
   const auto extend = [&](const Json& id, const Json& name, const Json& inner) {
     auto entry = std::ranges::find_if(mapping, [&](const Json& each) { return Member(each, "field-id") == id; });

@@ -6,21 +6,25 @@
 
 namespace lakefeed::iceberg {
 
-// What an append will write, worked out from values alone.
+// What an append to an Iceberg table will write. It is worked out without any I/O.
 struct AppendPlan {
-  Json updates = Json::array();  // to the schema; they go before the snapshot
-  Metadata table;                // with those made
+  Json updates = Json::array();  // changes to the schema, which the commit puts before its snapshot
+  Metadata table;                // the metadata with `updates` applied
   PartitionSpec spec;
   WriteLayout layout;
-  WriteLayout moved_layout;
+  WriteLayout moved_layout;  // for rows that move out of existing files
 };
 
-// An empty table for these rows, with no file. Throws as Table::PlanAppend, as does the next.
+// The metadata of a new, empty table for the columns `incoming`. It has no file yet. Throws kConfig if the columns or
+// settings do not suit an Iceberg table.
 Metadata DraftTable(const std::string& location, const Schema& incoming, const TableSettings& settings,
                     const Runtime& runtime);
+// Plans an append of `incoming` to the table `base`. Throws kConfig if the rows or settings do not suit the table, or
+// it needs a feature that lakefeed lacks.
 AppendPlan MakeAppendPlan(const Metadata& base, const Schema& incoming, const TableSettings& settings);
 
-// As Table::InputSchema.
+// The columns that a writer supplies, under their incoming names; none if there is no table. Throws kConfig if the
+// table is encrypted, or has a column that lakefeed cannot write.
 Schema InputSchemaOf(const Metadata& metadata);
 
 }  // namespace lakefeed::iceberg

@@ -85,7 +85,7 @@ std::vector<ManifestEntry> WriteDeletes(const std::vector<RowsToDelete>& deletes
     const std::string bytes = EncodePositions(deletes[i]);
     entry.path = fmt::format("{}{:05}-deletes.parquet", prefix, i);
     entry.bytes = std::ssize(bytes);
-    // Older readers know the one data file by these bounds.
+    // Older readers tell from these bounds that the deletes apply to a single data file.
     entry.metrics[kFilePathId] = {.lower = entry.referenced_file, .upper = entry.referenced_file};
     access.Write(entry.path, bytes);
   });

@@ -11,7 +11,7 @@
 namespace lakefeed::iceberg {
 namespace {
 
-// Manifests of deletes below this size become one at every edit.
+// Delete manifests below this size are merged whenever an edit adds deletes for their spec.
 constexpr int64_t kSmallManifestBytes = kMiB;
 
 }  // namespace
@@ -47,7 +47,7 @@ Json ChangeCounts::Summary(const Json* parent) const {
   return summary;
 }
 
-// Of the data files that stay.
+// What an edit has found out about the data files that stay in the table.
 struct ManifestEditor::DataEdits {
   std::vector<RowsToDelete> marked;
   std::vector<int64_t> marked_specs;
@@ -127,7 +127,8 @@ ManifestEditor::DataEdits ManifestEditor::EditData(std::vector<ManifestFile>& ma
   return edits;
 }
 
-// It concerns only a file that leaves or gets new deletes, or is older than all that it could concern.
+// Whether a delete file can be dropped: it applies only to a data file that leaves or gets new deletes, or it is older
+// than every data file that it could apply to.
 bool ManifestEditor::IsSpent(const ManifestEntry& deletes, const PartitionSpec& spec, const DataEdits& edits) const {
   const bool has_keys = deletes.content == ManifestEntry::kEqualityDeletes;
   if (const std::string target = has_keys ? "" : OnlyTargetOf(deletes); !target.empty()) {

@@ -18,7 +18,8 @@ class ChangeCounts {
   // Counts an entry that was added or deleted.
   void Add(const ManifestEntry& entry);
   void Add(const ChangeCounts& other);
-  // With the totals that follow from the parent's, where it has them.
+  // The snapshot's `summary`. It includes each total that can be worked out from the parent's summary. `parent` is null
+  // for a first snapshot.
   Json Summary(const Json* parent) const;
 
  private:
@@ -26,27 +27,28 @@ class ChangeCounts {
   std::map<std::string, int64_t> removed_;
 };
 
-// Throws kConfig unless all of the spec's transforms are known.
+// The layout for rewriting manifests of `spec`. Throws kConfig unless lakefeed knows all of the spec's transforms.
 ManifestLayout LayoutForChanges(const Metadata& table, PartitionSpec spec, bool holds_deletes);
 
-// Makes a snapshot's manifests say what an edit does to the files before it.
+// Applies a TableEdit to the manifests that a new snapshot inherits.
 class ManifestEditor {
  public:
+  // Writes the entries as a new manifest, and returns its row for the manifest list.
   using Storer = std::function<ManifestFile(const ManifestLayout&, std::vector<ManifestEntry>&)>;
 
-  // The paths of delete files start with `prefix`. The arguments must outlive it.
+  // The paths of new delete files start with `prefix`. `table`, `edit` and `access` must outlive the editor.
   ManifestEditor(const Metadata& table, const TableEdit& edit, int64_t snapshot_id, std::string prefix,
                  FileAccess& access);
 
-  // Replaces those that must change by what `store` gives. Each file of the edit must be live in them. Delete files
-  // are written once, however often this is called.
+  // Replaces the manifests that must change with new ones, written by `store`, and adds the changes to `counts`. Each
+  // file of the edit must be live in `manifests`. Delete files are written only once, however often this is called.
   void Apply(std::vector<ManifestFile>& manifests, const Storer& store, ChangeCounts& counts);
 
  private:
   struct DataEdits;
 
   PartitionSpec SpecOf(int64_t id) const;
-  // The live entries, as they would stand in a new manifest.
+  // A manifest's live entries, with the status kExisting that they would have in a new manifest.
   std::vector<ManifestEntry> ReadLive(const ManifestFile& manifest) const;
   void Remove(ManifestEntry& entry, ChangeCounts& counts) const;
   DataEdits EditData(std::vector<ManifestFile>& manifests, const Storer& store, ChangeCounts& counts) const;

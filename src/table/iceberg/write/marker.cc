@@ -36,7 +36,8 @@ std::optional<Marker> FromProperty(const Metadata& metadata, const std::string& 
   }
 }
 
-// Version 1 has no sequence numbers, and writers' clocks differ.
+// Whether a snapshot is surely older than the marker's. Format version 1 has no sequence numbers, so times decide
+// there, with an hour's allowance for writers' clocks.
 bool IsBefore(int64_t sequence, int64_t time_ms, const Marker& marker) {
   return marker.sequence > 0 ? sequence < marker.sequence : time_ms < marker.time_ms - kHourMs;
 }

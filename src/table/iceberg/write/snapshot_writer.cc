@@ -15,7 +15,7 @@ int64_t LiveFilesOf(const ManifestFile& manifest) {
   return manifest.added_files.value_or(0) + manifest.existing_files.value_or(0);
 }
 
-// The smallest manifests. A larger one joins them only once they have as many files, so that an entry is
+// Chooses the smallest manifests. A larger one joins them only once they have as many files, so that an entry is
 // rewritten a logarithmic number of times.
 std::vector<const ManifestFile*> ChooseToMerge(const Metadata& base, const std::vector<ManifestFile>& manifests,
                                                int64_t own_snapshot) {
@@ -54,7 +54,7 @@ SnapshotWriter::SnapshotWriter(const Metadata& table, const ManifestLayout& layo
       access_(access),
       runtime_(runtime),
       name_prefix_(std::move(name_prefix)) {
-  // Above any sequence number, so that either can name a version.
+  // The id is above any sequence number, so that a version can be named by either without ambiguity.
   while (snapshot_id_ <= INT32_MAX || table.SnapshotWithId(snapshot_id_) != nullptr)
     snapshot_id_ = static_cast<int64_t>(runtime.random->Next() >> 1);
   if (edit.changes.empty()) return;

@@ -8,23 +8,26 @@
 
 namespace lakefeed::iceberg {
 
-// Writes the manifests and the list of one commit, on top of whichever snapshot each try finds. All tries give
-// a snapshot with one id.
+// Writes the manifests and the manifest list of one commit. Each try at the commit builds on the head that it finds,
+// and all tries use the same snapshot id.
 class SnapshotWriter {
  public:
-  // `table` has the commit's schema. Each file's entry is one record of `layout`. The arguments must outlive it.
+  // `table` must have the commit's schema. Each file's `entry` must be one record of `layout`. The arguments must
+  // outlive the writer.
   SnapshotWriter(const Metadata& table, const ManifestLayout& layout, const std::vector<PendingFile>& files,
                  const TableEdit& edit, Operation operation, std::string name_prefix, FileAccess& access,
                  const Runtime& runtime);
 
-  // Changes the manifests that a snapshot inherits, at each try.
+  // Changes the manifests that the snapshot inherits. It is called at each try.
   using Editor = std::function<void(std::vector<ManifestFile>&, const ManifestEditor::Storer&, ChangeCounts&)>;
+  // Replaces the editor that the constructor made from the TableEdit.
   void SetEditor(Editor editor) { editor_ = std::move(editor); }
 
   int64_t snapshot_id() const { return snapshot_id_; }
-  // The snapshot that follows the head of `base`. All that it names is durable.
+  // Writes a snapshot that follows the head of `base`, and returns its JSON, which is not committed yet. All the files
+  // that it names are durable.
   Json WriteOnto(const Metadata& base);
-  // The files that only the other tries name, once this one has landed.
+  // The files that only the other tries name, and that can be deleted now that the try `landed` has been committed.
   std::vector<std::string> SpentBeside(const Json& landed) const;
 
  private:
@@ -54,7 +57,8 @@ class SnapshotWriter {
   ChangeCounts added_counts_;
   std::optional<Merge> merge_;
   std::vector<std::string> written_;
-  std::map<std::string, std::vector<std::string>> named_by_list_;  // of those
+  // for each manifest list, the files of written_ that it needs
+  std::map<std::string, std::vector<std::string>> named_by_list_;
 };
 
 }  // namespace lakefeed::iceberg
