@@ -11,8 +11,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-DNDEBUG")
 if(LAKEFEED_SANITIZE)
   include(tools/sanitizers.cmake)
 else()
-  # GCC takes the unused alternatives of a std::variant for uninitialised.
-  add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers -Wno-maybe-uninitialized)
+  # GCC takes the unused alternatives of a std::variant for uninitialised, and the source files of a unit for headers.
+  add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers -Wno-maybe-uninitialized
+    -Wno-subobject-linkage)
 endif()
 # The loader seeks each symbol through the libraries in order, so unused ones at the front slow every start.
 add_link_options(LINKER:--as-needed)

@@ -1,9 +1,8 @@
 #include "format/convert.h"
 
-#include <atomic>
-
 #include "base/calendar.h"
 #include "base/log.h"
+#include "base/logger.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "format/number.h"
@@ -20,12 +19,12 @@ bool AddIfAny(ColumnBuilder& column, const std::optional<T>& value) {
 }
 
 void WarnOfLostNanoseconds() {
-  static std::atomic<bool> has_warned = false;
-  if (!has_warned.load(std::memory_order_relaxed) && !has_warned.exchange(true)) {
-    Warn(
-        "tables hold microseconds, so timestamps lose their last three digits; declare or hint a column as varchar to "
-        "keep them");
-  }
+  // This runs for every such value, so it must not take WarnOnce's lock each time.
+  thread_local const Logger* warned = nullptr;
+  if (std::exchange(warned, &Logger::Current()) == &Logger::Current()) return;
+  WarnOnce(
+      "tables hold microseconds, so timestamps lose their last three digits; declare or hint a column as varchar to "
+      "keep them");
 }
 
 bool AddTime(ColumnBuilder& column, const std::optional<ParsedTime>& time) {

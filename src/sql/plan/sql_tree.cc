@@ -50,10 +50,6 @@ const Json& ModifierOf(const Json& query, std::string_view type) {
   return kNone;
 }
 
-Json ColumnRef(const std::string& name) {
-  return {{"class", "COLUMN_REF"}, {"type", "COLUMN_REF"}, {"alias", ""}, {"column_names", Json::array({name})}};
-}
-
 Json OrderBy(Json expression, bool is_descending) {
   return {{"type", is_descending ? "DESCENDING" : "ASCENDING"},
           {"null_order", "ORDER_DEFAULT"},

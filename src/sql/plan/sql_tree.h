@@ -27,8 +27,6 @@ void VisitExpressions(Json& select, const std::function<void(Json&)>& visit);
 // The first modifier of a query whose type starts with `type`, such as "ORDER" or "LIMIT"; or JSON null.
 const Json& ModifierOf(const Json& query, std::string_view type);
 
-// The node for a reference to a column.
-Json ColumnRef(const std::string& name);
 // The node for one key of an ORDER BY.
 Json OrderBy(Json expression, bool is_descending);
 

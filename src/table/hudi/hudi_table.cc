@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/text.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/maintain/archiver.h"
@@ -127,7 +128,9 @@ class HudiTable final : public UnifiedTable, public OwnFileNames, public StagedC
                            runtime_.clock->NowMs())
         .has_value();
   }
-  MaintenanceWishes wishes() const override { return {timeline_.config().Number("hoodie.parquet.max.file.size", 0)}; }
+  MaintenanceWishes wishes() const override {
+    return {ParseInteger(Trim(timeline_.config().Text("hoodie.parquet.max.file.size"))).value_or(0)};
+  }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) override {
     return PlanClean(
         timeline_, timeline_.config().With(settings.properties), before_ms, [this] { Refresh(); }, *access_, runtime_);
