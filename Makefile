@@ -29,9 +29,9 @@ test:
 
 # The long form of the kill -9 tests, and the wait for silent servers.
 test-kill: all
-	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/test_kill.py tests/test_following.py \
-	  tests/test_upsert_model.py tests/test_maintenance.py tests/test_relocate.py tests/test_steps.py \
-	  tests/check_deadlines.py
+	@LAKEFEED_KILLS=100 $(RUN) python -m pytest -q -s tests/faults/test_kill.py tests/faults/test_following.py \
+	  tests/faults/test_upsert_model.py tests/e2e/tables/test_maintenance.py tests/e2e/relocate/test_relocate.py \
+	  tests/e2e/operating/test_steps.py tests/faults/check_deadlines.py
 
 # make soak MINUTES=5 SEED=7
 soak: all
@@ -49,12 +49,12 @@ sanitize:
 	@$(RUN) tools/sanitized address tools/unit-tests
 	@$(RUN) tools/sanitized address python -m pytest -q -n 2 -k "$(ONLY)" tests
 	@$(RUN) tools/build --sanitize=thread lakefeed
-	@$(RUN) tools/sanitized thread python -m pytest -q -n 2 -k "$(ONLY)" tests/test_threads.py tests/test_watching.py \
-	  tests/test_outages.py
+	@$(RUN) tools/sanitized thread python -m pytest -q -n 2 -k "$(ONLY)" tests/e2e/operating/test_threads.py \
+	  tests/e2e/operating/test_watching.py tests/faults/test_outages.py
 
 # Installs each kind of package, and runs it where neither the checkout nor the build's environment can be seen.
 test-package: package
-	@$(RUN) python -m pytest -q --tb=short tests/check_packages.py
+	@$(RUN) python -m pytest -q --tb=short tests/e2e/project/check_packages.py
 
 # Spark beside lakefeed. Needs Java and Maven, and fetches Spark on first use.
 interop: all

@@ -4,11 +4,11 @@ import sqlite3  # noqa: F401 (needs the environment's C++ library, so it must lo
 
 import pytest
 
-from catalog_servers import Postgres, RestServer
-from cloud_servers import Azurite, FakeGcs
-from servers import Bucket, Minio, Proxy
 from support import Pipe
-from watching import Watched
+from support.catalog_servers import Postgres, RestServer
+from support.cloud_servers import Azurite, FakeGcs
+from support.servers import Bucket, Minio, Proxy
+from support.watching import Watched
 
 pytest.register_assert_rewrite("spark_with_hudi", "spark_with_tables")
 

@@ -12,8 +12,8 @@ import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from arroyo_support import Job
 from support import ROOT, SHARED, Pipe
+from support.arroyo import Job
 
 RECORDS = [
     {"id": 1, "t": "2026-03-29T02:30:00+02:00", "d": "2026-01-31", "s": 'é\n"\\\ud83d\ude00', "x": 1.5e3, "b": True},
@@ -53,7 +53,7 @@ def public(pattern, most_bytes=16_000):
 
 
 def sampled(*patterns):
-    for sample in sorted((ROOT / "tests" / "samples").iterdir()):
+    for sample in sorted((ROOT / "tests" / "conformance" / "samples").iterdir()):
         with tarfile.open(sample) as archive:
             for item in archive:
                 if item.isfile() and any((ROOT / item.name).match(pattern) for pattern in patterns):

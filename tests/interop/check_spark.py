@@ -7,7 +7,7 @@ import pytest
 from spark_with_tables import kinds
 
 from support import Pipe, lines, select, select_arrow
-from upstream import commits_in, follow, replayed, written
+from support.upstream import commits_in, follow, replayed, written
 
 pytest_plugins = ["spark_with_tables"]
 EAGER = {"commit.manifest.min-count-to-merge": "3", "write.metadata.previous-versions-max": "3"}

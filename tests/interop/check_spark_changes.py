@@ -3,9 +3,9 @@
 import pytest
 from spark_with_tables import kinds
 
-from forms import SETTINGS, ordered
+from faults.test_upsert_model import run_model
 from support import lakefeed
-from test_upsert_model import run_model
+from support.forms import SETTINGS, ordered
 
 pytest_plugins = ["spark_with_tables"]
 ALL = ["--compact", "--expire", "0s", "--remove-orphans", "0s", "--force"]

@@ -7,9 +7,9 @@ import pytest
 from spark_cluster import Cluster, family_of
 
 import lakefeed.spark
-from relocate_support import verify
 from support import PROGRAM, lines, numbered, select, wait_until
-from targets import Delta, Hudi, IcebergPath, IcebergRest, kinds
+from support.relocate import verify
+from support.targets import Delta, Hudi, IcebergPath, IcebergRest, kinds
 
 FILES = 10
 SPECULATION = {

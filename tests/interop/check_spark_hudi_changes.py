@@ -5,8 +5,8 @@ import re
 import pytest
 from spark_with_hudi import every_version
 
+from faults.test_upsert_model import run_model
 from support import lakefeed
-from test_upsert_model import run_model
 
 pytest_plugins = ["spark_with_hudi"]
 ALL = ["--compact", "--expire", "0s", "--remove-orphans", "0s", "--force"]

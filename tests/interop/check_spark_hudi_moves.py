@@ -5,7 +5,7 @@ import shutil
 import pytest
 from spark_with_hudi import Shared, every_version
 
-from relocate_support import relocate, verify
+from support.relocate import relocate, verify
 
 pytest_plugins = ["spark_with_hudi"]
 

@@ -3,10 +3,10 @@
 import pytest
 from spark_with_hudi import every_version
 
-from spark_cases import EXPRESSIONS, ROW, query_of
-from streamer_support import Job
 from support import Pipe, parquet
-from upstream import commits_in, follow, replayed, written
+from support.spark_cases import EXPRESSIONS, ROW, query_of
+from support.streamer import Job
+from support.upstream import commits_in, follow, replayed, written
 
 pytest_plugins = ["spark_with_hudi"]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from spark_with_tables import kinds
 
-from relocate_support import current_metadata_file, iceberg_references, read_metadata, relocate, verify
+from conformance.test_public_moves import move
+from conformance.test_public_tables import ICEBERG, iceberg
 from support import SHARED, needs_shared, select
-from test_public_moves import move
-from test_public_tables import ICEBERG, iceberg
+from support.relocate import current_metadata_file, iceberg_references, read_metadata, relocate, verify
 
 pytest_plugins = ["spark_with_tables"]
 # It fails on these wherever they lie.

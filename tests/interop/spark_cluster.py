@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pyspark_support import fetch_pyspark
 
-from servers import free_port
 from support import PROGRAM, ROOT, wait_until
+from support.servers import free_port
 
 VERSION = "4.1.4"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pyspark_support import start_spark
 
-from catalog_servers import fetch_jars
+from support.catalog_servers import fetch_jars
 
 source, schema = sys.argv[1:]
 settings = {

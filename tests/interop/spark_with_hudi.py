@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from pyspark_support import start_spark
 
-from catalog_servers import fetch_jars
 from support import Pipe, lines, select
+from support.catalog_servers import fetch_jars
 
 every_version = pytest.mark.parametrize("version", ["6", "8", "9"])
 

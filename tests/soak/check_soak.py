@@ -17,9 +17,9 @@ import time
 
 import pytest
 
-from servers import HOLLOW_FAULTS, Proxy
 from soak.lanes import Lane
-from watching import Watched
+from support.servers import HOLLOW_FAULTS, Proxy
+from support.watching import Watched
 
 MINUTES = float(os.environ.get("LAKEFEED_SOAK_MINUTES", "30"))
 SEED = int(os.environ.get("LAKEFEED_SEED", "1"))

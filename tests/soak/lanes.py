@@ -8,12 +8,12 @@ import subprocess
 
 from pyiceberg.catalog.sql import SqlCatalog
 
-from files_support import Folder
-from forms import Lake
-from iceberg_support import io_properties
-from servers import Bucket
+from faults.test_kill import count_quarantined, encode
 from support import PROGRAM, Pipe
-from test_kill import count_quarantined, encode
+from support.files import Folder
+from support.forms import Lake
+from support.iceberg import io_properties
+from support.servers import Bucket
 
 UPSERT = {"mode": "upsert", "key": ["id"], "ordering": "at", "delete_when": "gone", "exclude": ["gone"]}
 UPKEEP = {"maintenance": {"expire": "3m", "force": True}}
