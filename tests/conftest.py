@@ -1,13 +1,13 @@
+import fnmatch
+import functools
 import os
-import shutil
 import sqlite3  # noqa: F401 (needs the environment's C++ library, so it must load before a wheel loads the system's)
 
 import pytest
 
-from support import Pipe
-from support.catalog_servers import Postgres, RestServer
-from support.cloud_servers import Azurite, FakeGcs
-from support.servers import Bucket, Minio, Proxy
+from support import Pipe, need_tool
+from support.servers import Bucket, Proxy
+from support.shared_servers import Owner, borrow
 from support.watching import Watched
 
 pytest.register_assert_rewrite("spark_with_hudi", "spark_with_tables")
@@ -27,45 +27,75 @@ os.environ |= {
 os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
 
 
+SERVERS_ADDRESS = pytest.StashKey[str]()
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        config.stash[SERVERS_ADDRESS] = config.workerinput["servers_address"]
+    else:
+        owner = Owner()
+        config.add_cleanup(owner.stop)
+        config.stash[SERVERS_ADDRESS] = owner.address
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["servers_address"] = node.config.stash[SERVERS_ADDRESS]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    """Marks as `full` each case of a test that its `full_except` marker does not name."""
+    collected = yield
+    cases = [item for item in collected if hasattr(item, "callspec")] if isinstance(collected, list) else []
+    marker = cases and cases[0].get_closest_marker("full_except")
+    # A test whose parameters come from absent data has one case, which skips.
+    if marker and not all(case.get_closest_marker("skip") for case in cases):
+        ids, quick = [case.callspec.id for case in cases], set()
+        for pattern in marker.args:
+            matches = fnmatch.filter(ids, pattern)
+            assert matches, f"{cases[0].originalname} has no case {pattern!r}, only {ids}"
+            quick.update(matches)
+        for case in cases:
+            if case.callspec.id not in quick:
+                case.add_marker(pytest.mark.full)
+    return collected
+
+
 @pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    server = Minio(tmp_path_factory.mktemp("minio"))
-    yield server
-    server.stop()
-
-
-def emulator(kind, tmp_path_factory):
-    if not shutil.which(kind.needs):
-        pytest.skip(f"{kind.__name__} needs `{kind.needs}` to install it")
-    server = kind(tmp_path_factory.mktemp(kind.__name__))
-    yield server
-    server.stop()
+def shared_server(pytestconfig):
+    return functools.partial(borrow, pytestconfig.stash[SERVERS_ADDRESS])
 
 
 @pytest.fixture(scope="session")
-def azurite(tmp_path_factory):
-    yield from emulator(Azurite, tmp_path_factory)
+def minio(shared_server):
+    return shared_server("minio")
 
 
 @pytest.fixture(scope="session")
-def fake_gcs(tmp_path_factory):
-    yield from emulator(FakeGcs, tmp_path_factory)
+def azurite(shared_server):
+    need_tool("npm")
+    return shared_server("azurite")
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    server = Postgres()
-    yield server
-    server.stop()
+def fake_gcs(shared_server):
+    need_tool("go")
+    return shared_server("fake_gcs")
 
 
 @pytest.fixture(scope="session")
-def rest(tmp_path_factory, minio):
-    if not (shutil.which("java") and shutil.which("mvn")):
-        pytest.skip("the REST catalog needs Java 17 or later and Maven")
-    server = RestServer(tmp_path_factory.mktemp("rest"), minio)
-    yield server
-    server.stop()
+def postgres(shared_server):
+    # In one database, the workers' PyIcebergs would race to create the catalog's tables.
+    return shared_server("postgres").use_new_database()
+
+
+@pytest.fixture(scope="session")
+def rest(shared_server):
+    need_tool("java")
+    need_tool("mvn")
+    return shared_server("rest")
 
 
 @pytest.fixture

@@ -26,6 +26,15 @@ SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public test data in ../shared/data is absent")
 
 
+def need_tool(*names):
+    """The path of the first of these programs that is installed. With none, the test skips, or in CI fails."""
+    for name in names:
+        if path := shutil.which(name):
+            return path
+    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return give_up(f"this test needs `{names[0]}` on PATH")
+
+
 def lakefeed(*arguments, code=0, env=None, cwd=None):
     result = subprocess.run(
         [PROGRAM, *map(str, arguments)],
@@ -187,11 +196,11 @@ class Pipe:
 
     def rows(self):
         """In the order of the commits, and of the rows in each."""
-        return self.arrow().to_pylist() if len(self.table().file_uris()) == 1 else self._rows_by_commit()
-
-    def _rows_by_commit(self):
+        table = self.table()
+        if len(table.file_uris()) == 1:
+            return query(table).to_pylist()
         rows = []
-        dataset = self.table().to_pyarrow_dataset()
+        dataset = table.to_pyarrow_dataset()
         for fragment in sorted(dataset.get_fragments(), key=lambda fragment: fragment.path.split("/")[-1]):
             rows += fragment.to_table(schema=dataset.schema, use_threads=False).to_pylist()
         return rows

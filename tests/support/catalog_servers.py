@@ -1,5 +1,6 @@
 """A real PostgreSQL and Iceberg's own REST server, and what stands in front of them. All listen on loopback only."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -11,12 +12,14 @@ import socketserver
 import subprocess
 import tempfile
 import threading
+import uuid
 from pathlib import Path
 
 import psycopg2
+from pyiceberg.catalog.rest import RestCatalog
 
 from support import ROOT, wait_until
-from support.servers import KEY, SECRET, free_port
+from support.servers import KEY, SECRET, ServerProcess, free_port
 
 JAVA = ROOT / "tests" / "support" / "java"
 PASSWORD = "not-a-real-password"
@@ -42,7 +45,7 @@ def link_or_copy(source, destination):
         shutil.copy(source, destination)
 
 
-class Postgres:
+class Postgres(ServerProcess):
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="lakefeed-"))
         programs = Path(shutil.which("initdb")).parent
@@ -59,7 +62,7 @@ class Postgres:
         self.port = free_port()
         serve = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
         self.command, self.options = [programs / "postgres", *serve], options
-        self.uri = self.uri_at(self.port)
+        self.database = "postgres"
         self.start()
 
     def start(self):
@@ -99,9 +102,21 @@ class Postgres:
             (self.folder / name).chmod(0o755)
         return self.folder / "bin"
 
-    @staticmethod
-    def uri_at(port):
-        return f"postgresql://lakefeed:{PASSWORD}@127.0.0.1:{port}/postgres"
+    @property
+    def uri(self):
+        return self.uri_at(self.port)
+
+    def uri_at(self, port):
+        return f"postgresql://lakefeed:{PASSWORD}@127.0.0.1:{port}/{self.database}"
+
+    def use_new_database(self):
+        """Points this object at an empty database of its own."""
+        name = f"test_{uuid.uuid4().hex}"
+        with contextlib.closing(psycopg2.connect(self.uri)) as connection:
+            connection.autocommit = True
+            connection.cursor().execute(f"CREATE DATABASE {name}")
+        self.database = name
+        return self
 
     def is_ready(self):
         assert self.process.poll() is None, "PostgreSQL has exited"
@@ -117,7 +132,7 @@ class Postgres:
         shutil.rmtree(self.folder)
 
 
-class RestServer:
+class RestServer(ServerProcess):
     def __init__(self, folder, minio):
         self.warehouse = folder / "warehouse"
         properties = {
@@ -140,6 +155,8 @@ class RestServer:
         )
         self.port = int(self.process.stdout.readline())
         self.uri = f"http://127.0.0.1:{self.port}"
+        # Tests that run at the same time would race to create the namespace that they share.
+        RestCatalog("rest", uri=self.uri).create_namespace("tests")
 
     def stop(self):
         self.process.kill()
@@ -166,7 +183,7 @@ class CuttingProxy:
         self.server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
         self.server.daemon_threads = True
         self.port = self.server.server_address[1]
-        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self):
         self.server.shutdown()

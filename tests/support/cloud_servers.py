@@ -16,7 +16,7 @@ from pathlib import Path
 from azure.storage.blob import BlobServiceClient, generate_container_sas
 
 from support import wait_until
-from support.servers import free_port
+from support.servers import ServerProcess, free_port
 
 AZURITE_VERSION = "3.35.0"  # runs on Node.js 20
 FAKE_GCS_VERSION = "v1.56.1"
@@ -49,7 +49,7 @@ def install_fake_gcs(folder):
         subprocess.run(["go", "install", *flags, module], env=env, cwd=folder, check=True)
 
 
-class Emulator:
+class Emulator(ServerProcess):
     def start(self, command, **options):
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
@@ -66,8 +66,6 @@ class Emulator:
 
 
 class Azurite(Emulator):
-    needs = "npm"
-
     def __init__(self, folder):
         program = installed(f"azurite-{AZURITE_VERSION}", install_azurite) / "node_modules/.bin/azurite-blob"
         self.port = free_port()
@@ -112,8 +110,6 @@ class AzureContainer:
 
 
 class FakeGcs(Emulator):
-    needs = "go"
-
     def __init__(self, folder):
         program = installed(f"fake-gcs-server-{FAKE_GCS_VERSION}", install_fake_gcs) / "fake-gcs-server"
         self.port = free_port()

@@ -1,6 +1,7 @@
 """A real MinIO, and a proxy that injects faults in front of it. Both listen on loopback only."""
 
 import collections
+import functools
 import http.client
 import http.server
 import os
@@ -30,7 +31,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Minio:
+class ServerProcess:
+    """A server in a child process. A pickled copy serves another process as a client, and cannot stop the server."""
+
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name not in ("process", "client")}
+
+
+class Minio(ServerProcess):
     def __init__(self, folder, authority=None):
         """With the file of an `authority`, it serves TLS with the certificate in `folder`/certs."""
         self.authority = authority
@@ -50,21 +58,26 @@ class Minio:
             "MINIO_BROWSER": "off",
             "MINIO_DOMAIN": "localhost",
             "MINIO_CALLHOME_ENABLE": "off",
+            # Its scanner would keep walking the buckets of all the tests that have finished.
+            "MINIO_SCANNER_SPEED": "slowest",
             # Lets it serve encrypted objects: a name, and 32 bytes in base64.
             "MINIO_KMS_SECRET_KEY": "test-key:" + "A" * 43 + "=",
         }
-        self.settings = os.environ | settings
+        self.settings = dict(os.environ) | settings
         self.command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{self.port}"]
         self.command += ["--certs-dir", folder / "certs", folder / "data"]
-        self.client = boto3.client(
+        self.start()
+
+    @functools.cached_property
+    def client(self):
+        return boto3.client(
             "s3",
             endpoint_url=self.url,
             aws_access_key_id=KEY,
             aws_secret_access_key=SECRET,
             region_name="us-east-1",
-            verify=authority and str(authority),
+            verify=self.authority and str(self.authority),
         )
-        self.start()
 
     def start(self):
         """After a stop, with the same port and data."""
@@ -108,7 +121,7 @@ class Bucket:
             return self.client.list_multipart_uploads(Bucket=self.name, **prefix).get("Uploads", [])
 
         # Without a prefix, MinIO lists those of every bucket.
-        return [item["Key"] for item in listed() if listed(Prefix=item["Key"])]
+        return [item["Key"] for key in sorted({item["Key"] for item in listed()}) for item in listed(Prefix=key)]
 
 
 class Proxy:
@@ -186,7 +199,7 @@ class Proxy:
 
         self.server = Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self):
         self.server.shutdown()

@@ -3,7 +3,6 @@
 import datetime
 import json
 import re
-import shutil
 import socket
 import subprocess
 import time
@@ -15,7 +14,7 @@ import yaml
 from deltalake import write_deltalake
 from playwright.sync_api import expect, sync_playwright
 
-from support import ROOT, lakefeed, lines, numbered, wait_until
+from support import ROOT, lakefeed, lines, need_tool, numbered, wait_until
 from support.servers import SECRET, free_port
 from support.upstream import table_of
 
@@ -179,9 +178,7 @@ def test_prometheus_scrapes_the_metrics_and_runs_the_alert_rules(pipe, watched, 
 
 @pytest.fixture
 def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("the page's test needs Chromium")
+    chromium = need_tool("chromium", "chromium-browser")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     quiet.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium, args=quiet) as browser:

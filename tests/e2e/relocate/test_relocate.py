@@ -22,7 +22,7 @@ from support import PROGRAM, Pipe, lakefeed, lines, numbered, query, select, wai
 from support.hudi import HudiFiles
 from support.iceberg import PathCatalog, expire_all, table_name
 from support.relocate import avro_records, contents, current_metadata_file, iceberg_references, relocate, verify
-from support.servers import Bucket, Minio, Proxy
+from support.servers import Bucket, Proxy
 from support.targets import Delta, Hudi, IcebergPath, IcebergRest, IcebergSqlite, every_catalog, kinds
 from support.upstream import follow, written
 
@@ -32,10 +32,8 @@ KILLS = int(os.environ.get("LAKEFEED_KILLS", "8"))
 
 
 @pytest.fixture(scope="session")
-def second_minio(tmp_path_factory):
-    server = Minio(tmp_path_factory.mktemp("minio"))
-    yield server
-    server.stop()
+def second_minio(shared_server):
+    return shared_server("second_minio")
 
 
 def configure(pipe, kind, **target):
@@ -90,6 +88,7 @@ def test_pipeline_carries_on_at_the_new_place_and_its_follower_too(pipe, kind):
     assert sorted(row[0] for row in written(follower, "id")) == list(range(8))
 
 
+@pytest.mark.full_except("history-delta", "present-iceberg-path", "history-hudi")
 @every_format
 @pytest.mark.parametrize("flags", [(), ("--current-only",)], ids=["history", "present"])
 def test_rerun_catches_up_until_the_destination_has_commits(pipe, kind, flags):
@@ -457,6 +456,7 @@ class Arrivals:
         self.count += files
 
 
+@pytest.mark.full_except("second_minio-delta")
 @every_format
 @pytest.mark.parametrize("server", ["minio", "second_minio"])
 def test_kills_while_a_writer_appends(s3_pipe, kind, server, running, request):
@@ -503,6 +503,7 @@ def in_catalog(pipe, kind):
     return ["--catalog", kind.uri(pipe)]
 
 
+@pytest.mark.full_except("switch-iceberg-postgres")
 @every_catalog
 @pytest.mark.parametrize("flags", [(), ("--data-only",)], ids=["switch", "data-only"])
 def test_live_writer_follows_and_no_row_or_delete_is_lost(pipe, kind, flags, running):
@@ -598,6 +599,7 @@ def test_writer_follows_a_location_that_another_engine_has_set(pipe, kind, runni
     assert "Nothing new" in pipe.run().stdout and kind.read_ids(pipe) == [0, 1, 2]
 
 
+@pytest.mark.full_except("name-iceberg-rest", "path-iceberg-sqlite")
 @kinds(IcebergSqlite, IcebergRest)
 @pytest.mark.parametrize("from_path", [False, True], ids=["name", "path"])
 def test_copy_is_registered_under_another_name(pipe, kind, from_path):
