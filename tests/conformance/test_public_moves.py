@@ -17,25 +17,53 @@ from support.relocate import current_metadata_file, iceberg_references, read_met
 
 pytestmark = needs_shared
 
+MOVED_DELTA = [name for name in DELTA if DELTA[name]["rows"] and name not in REFUSED]
 # It fails on these, or misreads them, wherever they lie. Spark judges them, in interop/check_spark_moves.py.
 BEYOND_PYICEBERG = r"duckdb_(big_query_error|iceberg_v1_deprecated|legacy_bare|partition_(fixed|time))|impala_alltypes"
 
+# The versions that our reader must refuse, by table, with words that the message must have. It must read all others.
+UNREADABLE = {
+    # These logs were written to test log replay, and add files that never existed.
+    "golden-deltalog-getChanges": {"0": "fake/path/1 is missing"},
+    "golden-log-replay-special-characters": {"0": "special p@#h is missing"},
+    "kernel-table-with-cdf": {"0": "fake/path/1 is missing"},
+    # VACUUM has deleted files of every version before the last overwrite.
+    "golden-snapshot-vacuumed": dict.fromkeys("01234", ".snappy.parquet is missing"),
+    # The first commit's metaData action has no schema.
+    "rs-delta-live-table": {"0": "'schemaString' not found"},
+    # The snapshot's id does not fit the signed 64 bits that Iceberg gives it, so it cannot be asked for by that id.
+    "duckdb_equality_delete_cross_partition/warehouse/ns/t/metadata/vfinal.metadata.json": {
+        "9876543210123456789": "has no snapshot"
+    },
+    "duckdb_equality_delete_extra_column/warehouse/ns/t/metadata/vfinal.metadata.json": {
+        "9876543210123456789": "has no snapshot"
+    },
+    # The table was published without this snapshot's manifest list.
+    "duckdb_equality_deletes/warehouse/mydb/mytable/metadata/v7.metadata.json": {
+        "7342794868382145167": "5782b73fc010.avro is missing"
+    },
+}
+
 
 def digests(path, versions, *arguments):
-    """The count and a hash of the rows of each version that can be read."""
+    """The count and a hash of the rows of each version. Fails if any cannot be read."""
     tables = [word for n, at in enumerate(versions) for word in ("--table", f"t{n}={path}", "--at", f"t{n}={at}")]
     sql = " UNION ALL ".join(
         f"SELECT '{at}' AS version, count(*) AS n, sum(hash(r))::text AS hashed FROM t{n} r"
         for n, at in enumerate(versions)
     )
-    try:
-        rows = select(sql, *tables, *arguments) if versions else []
-    except AssertionError:
-        if len(versions) == 1:
-            return {}
-        half = len(versions) // 2
-        return digests(path, versions[:half], *arguments) | digests(path, versions[half:], *arguments)
+    rows = select(sql, *tables, *arguments) if versions else []
     return {row["version"]: (row["n"], row["hashed"]) for row in rows}
+
+
+def digests_of_readable(name, path, versions, *arguments):
+    """The digests of all versions but those that UNREADABLE lists, each of which must fail as it says."""
+    unreadable = UNREADABLE.get(name, {})
+    assert set(unreadable) <= set(versions)
+    for at, words in unreadable.items():
+        table_at = ["--table", f"t={path}", "--at", f"t={at}"]
+        assert words in lakefeed("query", "SELECT sum(hash(t)) FROM t", *table_at, *arguments, code=(2, 4)).stderr
+    return digests(path, [at for at in versions if at not in unreadable], *arguments)
 
 
 def move(source, destination, *arguments):
@@ -57,13 +85,21 @@ def read_with_delta_rs(path, versions):
     return {version: unordered(rows) if len(rows) < 5000 else len(rows) for version, rows in tables.items()}
 
 
-@pytest.mark.parametrize("name", [name for name in DELTA if DELTA[name]["rows"] and name not in REFUSED])
+@pytest.mark.full_except(
+    "golden-snapshot-vacuumed",
+    "kernel-cdf-table-with-cdc-and-dvs",
+    "kernel-v2-checkpoints-parquet-with-sidecars",
+    "kernel-compacted-log-files-table",
+    "kernel-crc-full",
+    "rs-table_with_column_mapping",
+)
+@pytest.mark.parametrize("name", MOVED_DELTA)
 def test_delta(name, tmp_path):
     old, new = shutil.copytree(SHARED / "delta" / name / "delta", tmp_path / "old"), tmp_path / "new"
     renamed = old.glob("test%dv%prefix-*")
     mappings = [f"--map-path={file.with_name(file.name.split('-', 1)[1])}={file}" for file in renamed]
     versions = sorted({str(int(file.name[:20])) for file in old.glob("_delta_log/[0-9]*.*")}, key=int)
-    ours = digests(old, versions, *mappings)
+    ours = digests_of_readable(name, old, versions, *mappings)
     theirs = read_with_delta_rs(old, ours)
     assert ours[versions[-1]][0] == int(DELTA[name]["rows"])
     move(old, new, *mappings)
@@ -72,6 +108,10 @@ def test_delta(name, tmp_path):
     assert read_with_delta_rs(new, theirs) == theirs
     assert theirs or mappings
     assert set(verify(new, "--deep")) <= {"vacuumed"}
+
+
+def test_each_unreadable_version_belongs_to_a_table_that_is_moved():
+    assert set(UNREADABLE) <= {*MOVED_DELTA, *ICEBERG}
 
 
 def test_delta_vector_with_an_absolute_path(tmp_path):
@@ -87,6 +127,14 @@ def test_delta_vector_with_an_absolute_path(tmp_path):
     assert digests(tmp_path / "n w", ["0"]) == before and before["0"][0] == 5
 
 
+@pytest.mark.full_except(
+    "duckdb_custom_write_paths-",
+    "duckdb_equality_deletes-mytable",
+    "duckdb_iceberg_v1_deprecated-*",
+    "impala_multiple_storage_locations-*",
+    "impala_v3_deletion_vectors-",
+    "impala_with_puffin_stats-",
+)
 @pytest.mark.parametrize("name", ICEBERG, ids=lambda name: re.sub(r"/.*?(\w+)/metadata.*|/metadata.*", r"-\1", name))
 def test_iceberg(name, tmp_path):
     folder = name.split("/")[0]
@@ -94,7 +142,8 @@ def test_iceberg(name, tmp_path):
     _, source, *mappings = (word.replace(str(SHARED / "iceberg" / folder), str(old)) for word in iceberg(name))
     source = source.removeprefix("t=")
     before = read_metadata(source)
-    ours = digests(source, [str(snapshot["snapshot-id"]) for snapshot in before.get("snapshots", [])], *mappings)
+    snapshots = [str(snapshot["snapshot-id"]) for snapshot in before.get("snapshots", [])]
+    ours = digests_of_readable(name, source, snapshots, *mappings)
     move(source, new, *mappings)
     shutil.rmtree(old)
 
@@ -124,6 +173,9 @@ def test_iceberg(name, tmp_path):
             assert unordered(read.rename_columns(theirs.column_names).cast(theirs.schema)) == unordered(theirs)
 
 
+@pytest.mark.full_except(
+    "*/cow/v9_txns_simple_overwrite", "*/mor/avro/v8_trips_*", "*/mor/parquet/v6_nonpartitioned_rollback"
+)
 def test_hudi(table, tmp_path):  # noqa: F811
     new = SimpleNamespace(target=str(tmp_path / "new"), bucket=None)
     instants = list(HudiFiles(table).commits())
