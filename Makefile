@@ -4,8 +4,10 @@ PREFIX ?= /usr/local
 MINUTES ?= 30
 SECONDS ?= 300
 SEED ?= 1
+# More than two cores can run, since tests also wait for servers and timers.
+WORKERS ?= 4
 
-.PHONY: all package install demo test test-kill test-package soak fuzz sanitize interop bench lint format clean
+.PHONY: all package install demo programs test test-full test-kill test-package soak fuzz sanitize interop bench lint format clean
 .NOTPARALLEL:
 
 all:
@@ -22,10 +24,17 @@ demo:
 	@$(RUN) tools/build lakefeed generate_events
 	@$(RUN) python bench/demo.py
 
-test:
+# Everything that the tests and the linters need.
+programs:
 	@$(RUN) tools/build all
+
+test: programs
 	@$(RUN) tools/unit-tests
-	@$(RUN) python -m pytest -q -n 2 tests
+	@$(RUN) python -m pytest -q -n $(WORKERS) --dist worksteal -m "not full" tests
+
+test-full: programs
+	@$(RUN) tools/unit-tests
+	@$(RUN) python -m pytest -q -n $(WORKERS) --dist worksteal tests
 
 # The long form of the kill -9 tests, and the wait for silent servers.
 test-kill: all
@@ -68,8 +77,7 @@ bench:
 	@$(RUN) tools/build lakefeed generate_events
 	@$(RUN) python bench/bench.py $(CASES)
 
-lint:
-	@$(RUN) tools/build all
+lint: programs
 	@$(RUN) python tools/lint.py
 
 format:

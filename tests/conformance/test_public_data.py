@@ -21,6 +21,7 @@ def load_real(name, tmp_path):
     return query(DeltaTable(tmp_path / "t"))
 
 
+@pytest.mark.full_except("local")
 def test_earthquakes(any_pipe):
     text = (SHARED / "real" / "earthquakes.ndjson").read_text()
     any_pipe.put("earthquakes.ndjson", text)
@@ -111,6 +112,7 @@ def test_every_json_document_is_a_value(pipe):
     assert loaded == {name: json.loads(document, **exactly) for name, document in documents.items()}
 
 
+@pytest.mark.full_except("y_object*", "y_structure*", "y_number_real*")
 @pytest.mark.parametrize("path", sorted(SHARED.glob("json/*.json")), ids=lambda path: path.stem)
 def test_json_document_with_a_type_of_its_own(path, pipe):
     pipe.put("a.json", b'{"n":1,"v":%s}\n' % path.read_bytes())

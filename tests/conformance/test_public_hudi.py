@@ -60,6 +60,16 @@ def test_index_is_whole():
     assert len(EXPECTED) == len(list((SHARED / "hudi").rglob("*.zip"))) == 34
 
 
+@pytest.mark.full_except(
+    "*/cow/v6_complexkeygen*",
+    "*/cow/v8_empty",
+    "*/cow/v9_txns_simple_overwrite",
+    "*/cow/v8_*no_metafields",
+    "*/mor/avro/v6_trips*",
+    "*/mor/avro/v8_trips*",
+    "*/mor/avro/v9_*rollback",
+    "*/mor/parquet/v6_*rollback",
+)
 def test_table_gives_its_expected_rows(table, tmp_path):
     expected = EXPECTED[table.name]
     ((sql, values),) = (check for start, check in CHECKS.items() if expected.startswith(start))
@@ -78,6 +88,13 @@ def test_table_gives_its_expected_rows(table, tmp_path):
         assert sorted(map(repr, ours.cast(theirs.schema).to_pylist())) == sorted(map(repr, theirs.to_pylist()))
 
 
+@pytest.mark.full_except(
+    "*/cow/v6_complexkeygen*",
+    "*/cow/v6_timebased*",
+    "*/cow/v8_nonpartitioned",
+    "*/cow/v9_*epochmillis",
+    "*/mor/avro/v9_txns_complex_meta",
+)
 def test_rows_that_we_append_get_the_keys_and_paths_that_spark_gave_them(table, pipe):
     before = select_arrow("FROM t", pipe.folder, *table.arguments)
     files = HudiFiles(table)

@@ -76,6 +76,16 @@ def expected_versions():
             yield pytest.param(name, folder, None if version == "latest" else version[1:], id=f"{name}-{version}")
 
 
+@pytest.mark.full_except(
+    "dat-*-latest",
+    "dat-basic_append-v0",
+    "golden-*checkpoint*",
+    "golden-data-reader-p*",
+    "golden-*columnmapping*",
+    "golden-*decimal*",
+    "golden-kernel-*",
+    "golden-parquet-*",
+)
 @pytest.mark.parametrize(("name", "folder", "version"), list(expected_versions()))
 def test_delta_table_gives_its_expected_rows(name, folder, version, tmp_path):
     read = select_arrow("FROM t", tmp_path, "--table", delta(name), *(["--at", f"t={version}"] if version else []))
@@ -111,6 +121,15 @@ def test_delta_table_gives_its_expected_text(file, tmp_path):
     assert sorted([display(cell) for cell in row.values()] for row in read.to_pylist()) == sorted(expected["rows"])
 
 
+@pytest.mark.full_except(
+    "spark-*",
+    "rs-delta-live-table",
+    "rs-*mapping",
+    "kernel-v2-checkpoints-*-with-sidecars",
+    "kernel-type-widening",
+    "kernel-compacted-*",
+    "kernel-void-column",
+)
 @pytest.mark.parametrize("name", [name for name in DELTA if DELTA[name]["rows"] and name not in REFUSED])
 def test_delta_table_has_its_count_of_rows(name, tmp_path):
     # Spark's own tests put a prefix on these files, which the log does not show.
@@ -152,6 +171,16 @@ def iceberg(name):
     return ["--table", f"t={file}", *(word for old, new in mappings.items() for word in ("--map-path", f"{old}={new}"))]
 
 
+@pytest.mark.full_except(
+    "*_v3_*",
+    "*name_mapping*",
+    "*column_mapping*",
+    "*_v1_*",
+    "*deletion_vector*",
+    "*_gz*",
+    "*defaults*",
+    "*legacy_partition*",
+)
 @pytest.mark.parametrize("name", ICEBERG, ids=lambda name: re.sub(r"/.*?(\w+)/metadata.*|/metadata.*", r"-\1", name))
 def test_iceberg_table_has_its_count_of_rows(name, tmp_path):
     assert select_arrow("FROM t", tmp_path, *iceberg(name)).num_rows == ICEBERG[name]["rows"]

@@ -13,7 +13,7 @@ from support.upstream import FORMATS, every_format, follow, replayed, table_of, 
 
 KILLS = int(os.environ.get("LAKEFEED_KILLS", "8"))
 SEED = int(os.environ.get("LAKEFEED_SEED", "1"))
-SEEDS = range(SEED, SEED + max(KILLS // 8, 3))
+SEEDS = [SEED, *(pytest.param(SEED + n, marks=pytest.mark.full) for n in range(1, max(KILLS // 8, 3)))]
 
 
 def kill_at_random(pipe, dice, seconds, after_a_commit=False):
@@ -28,6 +28,7 @@ def kill_at_random(pipe, dice, seconds, after_a_commit=False):
     return (first + output).count('"commit"')
 
 
+@pytest.mark.full_except("delta-IcebergUpstream", "iceberg-HudiUpstream", "hudi-DeltaUpstream")
 @every_format
 @pytest.mark.parametrize("form", ["delta", "iceberg", "hudi"])
 def test_every_change_arrives_once_under_kills(pipe, make, form):

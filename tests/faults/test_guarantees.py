@@ -12,6 +12,7 @@ from support.servers import HollowReplies
 from support.targets import every_kind, every_kind_that_commits_by_http, every_table, every_table_that_commits_by_http
 
 
+@pytest.mark.full_except("postgres-G1_*", "rest-G4_*")
 @pytest.mark.parametrize("guarantees", ["G1_*", "G2_*:*G3_*", "G4_*:*G6_*", "G7_*:*G8_Run*:*G9_*:*Store*"])
 @pytest.mark.parametrize("server", ["postgres", "rest"])
 def test_unit_guarantees_hold_against_a_catalog_server(server, guarantees, request):
@@ -28,6 +29,9 @@ def load_batches(pipe, first, end):
     return pipe.run()
 
 
+@pytest.mark.full_except(
+    "local-delta", "local-iceberg-path", "local-iceberg-sqlite", "local-iceberg-rest", "local-hudi", "local-files"
+)
 @every_kind
 def test_another_engine_maintains_the_table_between_batches(any_pipe, kind):
     pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
@@ -39,6 +43,7 @@ def test_another_engine_maintains_the_table_between_batches(any_pipe, kind):
     assert kind.read_ids(pipe) == list(range(-4, 16))
 
 
+@pytest.mark.full_except("delta", "iceberg-postgres", "hudi", "files")
 @every_kind
 def test_another_engine_maintains_the_table_under_a_live_run(pipe, kind, running):
     process = running(pipe.configure(target=kind.settings(pipe)), "--json")
@@ -52,6 +57,7 @@ def test_another_engine_maintains_the_table_under_a_live_run(pipe, kind, running
     assert process.poll() is None
 
 
+@pytest.mark.full_except("local-delta", "local-iceberg-path", "local-iceberg-postgres", "local-hudi", "local-files")
 @every_kind
 def test_another_engine_appends_at_the_same_time(any_pipe, kind):
     pipe = any_pipe.configure(target=kind.settings_for_live_readers(any_pipe), batch={"max_files": 1})
@@ -65,6 +71,7 @@ def test_another_engine_appends_at_the_same_time(any_pipe, kind):
     assert kind.read_ids(pipe) == list(range(-10, 40))
 
 
+@pytest.mark.full_except("local-delta", "minio-iceberg-path", "local-iceberg-rest", "local-hudi")
 @every_table
 def test_restore_past_our_last_commit_stops_the_run(any_pipe, kind):
     pipe = any_pipe.configure(target=kind.settings(any_pipe), batch={"max_files": 1})
@@ -79,6 +86,7 @@ def test_restore_past_our_last_commit_stops_the_run(any_pipe, kind):
     assert kind.read_ids(pipe) == [-1, 0, 1, 3]
 
 
+@pytest.mark.full_except("delta", "iceberg-sqlite", "hudi")
 @every_table
 def test_restore_that_keeps_our_last_commit_does_not(pipe, kind):
     load_batches(pipe.configure(target=kind.settings(pipe), batch={"max_files": 1}), 0, 2)
@@ -135,6 +143,7 @@ def test_restore_right_after_a_commit_whose_reply_was_lost(s3_pipe, kind):
     assert "restored" in s3_pipe.run(code=4).stderr
 
 
+@pytest.mark.full_except("minio-delta", "local-iceberg-path", "local-iceberg-rest", "local-hudi", "local-files")
 @every_kind
 def test_one_of_two_live_runs_stops(any_pipe, kind, running):
     pipe = any_pipe.configure(target=kind.settings_for_live_readers(any_pipe), batch={"max_files": 1})
@@ -152,6 +161,7 @@ def test_one_of_two_live_runs_stops(any_pipe, kind, running):
     assert sorted(str(run.poll()) for run in runs) == ["5", "None"]
 
 
+@pytest.mark.full_except("delta", "iceberg-path", "hudi", "files")
 @every_kind_that_commits_by_http
 def test_paused_run_wakes_after_its_history_was_cleaned(s3_pipe, kind, running):
     proxy = kind.commit_proxy()

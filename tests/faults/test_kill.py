@@ -81,6 +81,7 @@ def count_quarantined(pipe, progress_folder):
     return sum(file.count(b"\n") for file in files)
 
 
+@pytest.mark.full_except("local-delta", "local-iceberg-path", "local-hudi")
 @every_table
 def test_each_row_is_there_once(any_pipe, kind):
     pipe = any_pipe.configure(
@@ -102,6 +103,7 @@ def test_each_row_is_there_once(any_pipe, kind):
     print(f"\n{KILLS} kills, {commits} commits seen, {rows} rows and {bad} bad records, each once")
 
 
+@pytest.mark.full_except("local-parquet")
 @pytest.mark.parametrize(
     "form", [{"format": "parquet"}, {"format": "json", "compression": "zstd"}], ids=["parquet", "json"]
 )

@@ -50,6 +50,7 @@ def run_under(pipe, under, *arguments):
     return process.returncode, errors
 
 
+@pytest.mark.full_except("delta", "files")
 @kinds(Delta, IcebergPath, Hudi, Files)
 def test_full_disk(pipe, kind, watched):
     disk = SmallDisk(pipe.folder / "disk", "8m")
@@ -144,6 +145,7 @@ def memory_cap():
         group.rmdir()
 
 
+@pytest.mark.full_except("upsert")
 @without_sanitizers
 @pytest.mark.parametrize("work", ["partitions", "upsert", "sort"])
 def test_memory_cap_of_a_control_group(pipe, memory_cap, work):

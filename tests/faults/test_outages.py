@@ -31,7 +31,9 @@ def own_postgres():
     server.stop()
 
 
-def test_minio_and_postgres_are_stopped_for_a_minute(own_minio, own_postgres, watched, tmp_path):
+@pytest.mark.full_except("briefly")
+@pytest.mark.parametrize("seconds, retries", [(2, 1), (60, 5)], ids=["briefly", "for a minute"])
+def test_minio_and_postgres_are_stopped(own_minio, own_postgres, watched, tmp_path, seconds, retries):
     lanes = []
     for n, make in enumerate([Delta, IcebergPath, Hudi, Files, IcebergPostgres]):
         kind = make(lambda _: own_postgres)
@@ -62,12 +64,15 @@ def test_minio_and_postgres_are_stopped_for_a_minute(own_minio, own_postgres, wa
     late = watched(Pipe(tmp_path / "late").configure(path=reader.source, storage={}), under=as_env(own_minio.env))
     for n in range(2, 22):
         arrive(n)
-        time.sleep(3)
+        time.sleep(seconds / 20)
+    if seconds < 60:
+        wait_until(lambda: all("waits and tries again" in run.log for run in [*runs, late]))
+        wait_until(lambda: all(run.status()["totals"]["retries"] > retries for run in [*runs, late]))
     for run in [*runs, late]:
         status = run.status()
         assert (run.request("/readyz").status, run.request("/healthz").status) == (503, 200), run.log
-        assert status["state"] == "waiting" and status["trouble"] and status["sources"][0]["lag_ms"] > 45_000
-        assert status["totals"]["retries"] > 5 and status["totals"]["outages"] == 1
+        assert status["state"] == "waiting" and status["trouble"] and status["sources"][0]["lag_ms"] > 750 * seconds
+        assert status["totals"]["retries"] > retries and status["totals"]["outages"] == 1
         assert 1 <= run.log.count("waits and tries again") < 20 and SECRET not in run.log
     assert reading.status()["sources"][0]["failures"] > 0
 

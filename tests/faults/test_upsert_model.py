@@ -89,6 +89,7 @@ def run_model(pipe, form, seed, rounds=8):
     return lakes[0], model.rows()
 
 
+@pytest.mark.full_except("local-delta-1", "local-iceberg-2-1", "local-hudi-1")
 @pytest.mark.parametrize("seed", SEEDS)
 @every_form
 def test_the_table_matches_a_plain_map(any_pipe, form, seed):

@@ -134,6 +134,7 @@ def kill_at_each_write(job, proxy):
     assert job.pipe.bucket.open_uploads() == []
 
 
+@pytest.mark.full_except("DeltaSink-v2")
 @pytest.mark.parametrize(("kind_of_sink", "layout"), [(DeltaSink, "v2"), (IcebergSink, "v1")])
 def test_a_killed_import_into_a_table_can_run_again(s3_pipe, proxy, kind_of_sink, layout):
     sink = kind_of_sink(s3_pipe)

@@ -14,6 +14,7 @@ def quarantined(folder):
     return [json.loads(line) for path in sorted(folder.glob("*.json")) for line in path.read_text().splitlines()]
 
 
+@pytest.mark.full_except("local-plain", "minio-gzip")
 @pytest.mark.parametrize("compress", [bytes, gzip.compress], ids=["plain", "gzip"])
 def test_malformed_record_stops_the_run_until_it_is_mended(any_pipe, compress):
     pipe = any_pipe.configure(batch={"max_bytes": "3MiB"})

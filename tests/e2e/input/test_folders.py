@@ -28,6 +28,7 @@ def test_name_that_is_not_utf8(pipe):
     assert "Nothing new" in pipe.run().stdout and pipe.ids() == [0]
 
 
+@pytest.mark.full_except("local-*")
 @pytest.mark.parametrize(
     "path, pattern, ids",
     [
@@ -59,6 +60,7 @@ def test_files_are_found_whatever_their_names_and_times(pipe, running):
     assert pipe.ids() == list(range(51))
 
 
+@pytest.mark.full_except("local-plain", "local-zstd", "local-csv", "minio-gzip", "minio-parquet")
 @pytest.mark.parametrize("form", ["plain", "gzip", "zstd", "parquet", "csv"])
 def test_large_file_spans_commits_and_restarts(any_pipe, form):
     count = 400_000

@@ -40,6 +40,7 @@ def twins(tmp_path):
     return Pipe(tmp_path / "alone"), Pipe(tmp_path / "spread")
 
 
+@pytest.mark.full_except("local-delta", "local-iceberg-path", "local-hudi")
 @kinds(Delta, IcebergPath, IcebergRest, Hudi)
 def test_tasks_that_are_lost_repeated_and_late_add_each_row_once(any_pipe, kind):
     pipe = any_pipe.configure(target=kind.settings(any_pipe))
@@ -66,6 +67,7 @@ def test_tasks_that_are_lost_repeated_and_late_add_each_row_once(any_pipe, kind)
     assert pipe.status()["batch"] == 3 and pipe.status()["sources"][0]["files_loaded"] == 6
 
 
+@pytest.mark.full_except("its first request-delta", "its last request-iceberg-path", "its last request-hudi")
 @every_format
 @pytest.mark.parametrize("held_at", ["its first request", "its last request"])
 def test_a_twin_that_is_held_up_until_after_the_commit_leaves_nothing(s3_pipe, proxy, kind, held_at):
@@ -196,6 +198,7 @@ SURPRISES = [
 ]
 
 
+@pytest.mark.full_except("mapped", "iceberg")
 @pytest.mark.parametrize(
     "target",
     [{}, {"properties": {"delta.columnMapping.mode": "name"}}, {"format": "iceberg"}, {"format": "hudi"}],
@@ -345,6 +348,16 @@ NOT_ROW_WISE = {
 
 
 @pytest.mark.parametrize("sql", [*ROW_WISE, *NOT_ROW_WISE])
+def test_the_plan_splits_only_row_wise_sql(pipe, sql):
+    plan = Steps(with_sql(pipe, sql)).plan()
+    if sql in ROW_WISE:
+        assert (plan.step, len(plan.tasks)) == ("write", 3)
+    else:
+        assert plan.step == "whole" and NOT_ROW_WISE[sql] in plan.head["note"]
+
+
+@pytest.mark.full_except("SELECT id, plan FROM e JOIN *", "SELECT k, count*")
+@pytest.mark.parametrize("sql", [*ROW_WISE, *NOT_ROW_WISE])
 def test_sql_is_spread_only_where_the_answer_stays_the_same(tmp_path, sql):
     alone, spread = (with_sql(pipe, sql) for pipe in twins(tmp_path))
     alone.run()
@@ -401,6 +414,7 @@ def test_all_tasks_see_one_version_of_a_lookup(pipe, lookup):
     assert pipe.ids() == ([1, 2, 5, 6, 9, 10] if lookup == "folder" else [1, 5, 9])
 
 
+@pytest.mark.full_except("plain-delta", "sql-iceberg-path", "plain-hudi")
 @every_format
 @pytest.mark.parametrize("sql", [None, "SELECT id FROM <SRC> WHERE id >= 0"], ids=["plain", "sql"])
 def test_a_table_is_followed_while_it_grows(tmp_path, kind, sql):
@@ -446,6 +460,7 @@ def test_other_pipelines_run_as_one_task(pipe, target, note):
     assert [row["id"] for row in select("FROM t ORDER BY id", "--table", f"t={pipe.target}")] == list(range(20))
 
 
+@pytest.mark.full_except("delta")
 @every_format
 def test_steps_are_killed_at_random_moments(pipe, kind):
     seed = random.randrange(2**32) if "LAKEFEED_KILLS" in os.environ else 1
@@ -477,6 +492,7 @@ def test_steps_are_killed_at_random_moments(pipe, kind):
     assert verify(pipe.target) == {}
 
 
+@pytest.mark.full_except("local-delta", "minio-iceberg-path", "local-hudi")
 @every_format
 def test_a_move_in_steps(any_pipe, kind):
     pipe = any_pipe.configure(target={"format": kind.settings(any_pipe)["format"]}, batch={"max_files": 1})

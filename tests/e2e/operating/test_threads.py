@@ -26,6 +26,7 @@ def put_mixed_input(pipe):
         pipe.put(f"e/{n}.json", lines({"id": n, "part": 2, "late": True}) + "{broken\n")
 
 
+@pytest.mark.full_except("local-iceberg-2")
 @every_format
 def test_load_upsert_compact_follow_and_move(any_pipe, form, tmp_path):
     pipe, source = any_pipe, {"bad_data": "quarantine"}
@@ -47,6 +48,7 @@ def test_load_upsert_compact_follow_and_move(any_pipe, form, tmp_path):
     assert len(follower.ids()) == ROWS + 2 * ROWS // 100
 
 
+@pytest.mark.full_except("local-delta-sql")
 @pytest.mark.parametrize("sql", [None, "SELECT e.* FROM e JOIN (SELECT id FROM e) USING (id)"], ids=["plain", "sql"])
 @pytest.mark.parametrize("target", ["delta", "parquet"])
 def test_appends_while_it_is_watched(any_pipe, target, sql, watched):

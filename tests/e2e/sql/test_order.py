@@ -44,6 +44,7 @@ def random_sql(dice, columns, depth):
     return dice.choice(forms)
 
 
+@pytest.mark.full_except("0")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_sql_between_files_and_an_upsert(pipe, seed):
     dice = random.Random(seed)
@@ -65,6 +66,7 @@ def test_random_sql_between_files_and_an_upsert(pipe, seed):
         assert written(pipe) == sorted((n, r["k"], r["v"]) for n, r in expected.items() if not r["gone"]), sql
 
 
+@pytest.mark.full_except("0")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_sql_between_a_table_and_its_mirror(pipe, seed):
     dice = random.Random(-seed)

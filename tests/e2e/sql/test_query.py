@@ -98,15 +98,17 @@ def random_condition(dice, depth=2):
     )
 
 
+@pytest.mark.full_except("8-False-delta", "8-True-iceberg")
 @both_formats
 @pytest.mark.parametrize("partitioned", [False, True])
-def test_random_filters_give_what_duckdb_gives(tmp_path, format, partitioned):
+@pytest.mark.parametrize("filters", [8, 40])
+def test_random_filters_give_what_duckdb_gives(tmp_path, format, partitioned, filters):
     parts = [events(first, first + 20) for first in range(0, 120, 20)]
     path = write(format, tmp_path, parts, partitioned)
     judge = duckdb.connect(config={"autoinstall_known_extensions": False, "TimeZone": "UTC"})
     judge.from_arrow(pa.concat_tables(parts)).create("t")
     dice = random.Random(f"{format} {partitioned}")
-    for _ in range(40):
+    for _ in range(filters):
         sql = f"SELECT id FROM t WHERE {random_condition(dice)} ORDER BY id"
         assert [row["id"] for row in select(sql, "--table", f"t={path}")] == [
             n for (n,) in judge.sql(sql).fetchall()
@@ -157,6 +159,7 @@ def test_only_the_wanted_columns_and_row_groups_are_read(tmp_path):
         assert "damaged" in lakefeed("query", sql, "--table", f"t={file}", code=4).stderr
 
 
+@pytest.mark.full_except("delta")
 @both_formats
 def test_many_nested_rows_pass_through_unchanged(tmp_path, format):
     dice = random.Random(1)

@@ -39,6 +39,7 @@ def flags(pipe, kind):
     return ["--catalog", kind.uri(pipe), *warehouse]
 
 
+@pytest.mark.full_except("iceberg-rest")
 @every_catalog
 def test_commands_take_a_catalog_and_a_name(pipe, kind):
     name = f"new{table_name(pipe)[7:]}.inner.orders"
@@ -154,6 +155,7 @@ def test_postgres_passwords_stay_out_of_errors(pipe, kind, postgres):
         assert "secret" not in message
 
 
+@pytest.mark.full_except("504-*", "409-*", "lose the reply-*", "cut the reply-*", "500-*")
 @with_rest
 @pytest.mark.parametrize("fault", [500, 502, 503, 504, 409, "lose the reply", "cut the reply", "late"])
 def test_catalog_applies_each_commit_and_does_not_say_so(pipe, kind, fault):
@@ -319,6 +321,7 @@ def test_sigv4_signatures_are_those_that_botocore_computes(pipe, kind):
     assert kind.read_ids(pipe) == [0, 1]
 
 
+@pytest.mark.full_except("False-config-*", "True-storage-*")
 @with_rest
 @pytest.mark.parametrize("form", ["storage-credentials", "config"])
 @pytest.mark.parametrize("has_own", [False, True])

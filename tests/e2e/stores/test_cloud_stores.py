@@ -82,6 +82,7 @@ def test_xml_uploads_of_gcs(cloud, minio):
     assert len(bucket.keys("out/")) == 1
 
 
+@pytest.mark.full_except("delta-azurite", "iceberg-path-fake_gcs")
 @on_both
 @every_kind_without_a_catalog
 def test_each_row_is_there_once_after_kills(cloud, kind, running):
@@ -266,6 +267,7 @@ def test_abort_stops_an_azure_upload_at_its_last_request(cloud):
     assert ".parquet" in aborted[0] and not any(key.endswith(".parquet") for key in cloud.bucket.keys("out/"))
 
 
+@pytest.mark.full_except("delta-azurite", "files-fake_gcs")
 @on_both
 @kinds(Delta, Files)
 def test_each_request_meets_a_200_that_proves_nothing(cloud, kind):

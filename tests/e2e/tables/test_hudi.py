@@ -48,6 +48,7 @@ def theirs(pipe, *columns):
     return sorted((tuple(row.values()) for row in read_with_package(pipe).select(columns).to_pylist()), key=repr)
 
 
+@pytest.mark.full_except("local-6", "local-8", "minio-9")
 @every_version
 def test_the_hudi_package_reads_what_we_write(any_pipe, version):
     files = configure(any_pipe, {"hoodie.table.version": version}, key=["id"], ordering="n", partition_by=["part"])
@@ -280,6 +281,7 @@ def test_our_own_table_loses_only_the_indexes_that_hudi_builds_unasked(pipe):
     assert "hoodie.metadata.enable" in load_ids(pipe, 2, code=2).stderr
 
 
+@pytest.mark.full_except("9")
 @every_version
 def test_timeline_stays_short_and_progress_outlives_it(pipe, version):
     files = configure(pipe, EAGER | {"hoodie.table.version": version})

@@ -91,6 +91,7 @@ class Table(HudiFiles):
         return lakefeed("query", "FROM t", "--table", f"t={self.root}", *arguments, code=code).stderr
 
 
+@pytest.mark.full_except("0", "5")
 @pytest.mark.parametrize("seed", range(6))
 def test_random_changes_match_a_plain_map(pipe, seed):
     dice = random.Random(seed)

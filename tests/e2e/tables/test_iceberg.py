@@ -117,6 +117,15 @@ def sql_literal(value, type):
     return f"'{as_json(value)}'::{type}"
 
 
+@pytest.mark.full_except(
+    "double-v",
+    "decimal(38,9)-bucket*",
+    "varchar-truncate*",
+    "date-month*",
+    "timestamptz-hour*",
+    "timestamp-day*",
+    "timestamp-year*",
+)
 @pytest.mark.parametrize(("type", "transform"), TRANSFORMS)
 def test_type_and_transform_with_filtered_scans(pipe, type, transform):
     dice = random.Random(f"{type} {transform}")

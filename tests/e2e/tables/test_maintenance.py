@@ -47,6 +47,7 @@ def paths_in(events):
     return {Path(event["path"]) for event in events if event["event"] == "file"}
 
 
+@pytest.mark.full_except("local-delta", "local-iceberg-2", "local-iceberg-3", "local-hudi")
 @every_form
 def test_compaction_folds_in_deletes_and_followers_see_no_change(any_pipe, form):
     lake = worn(any_pipe, form)
@@ -91,6 +92,7 @@ def test_iceberg_3_keeps_row_ids_through_rewrites(pipe):
     assert rows[:3] == [(10, 0, 1), (11, 1, 2), (12, 2, 1)] and rows[3][1] > 3 and rows[3][2] == 4
 
 
+@pytest.mark.full_except("delta", "iceberg-2", "hudi")
 @every_form
 def test_a_dry_run_lists_what_then_goes(pipe, form):
     lake = worn(pipe, form)
@@ -280,6 +282,7 @@ def test_tables_of_others_are_left_alone_until_asked(pipe, upstream):
     assert sorted(row["id"] for row in rows) == list(range(-1, 51))
 
 
+@pytest.mark.full_except("iceberg-2")
 @every_format
 def test_many_small_commits_leave_few_files_and_a_follower_sees_each_row_once(pipe, form, running):
     count = 2000 if IS_LONG else 300
@@ -306,6 +309,7 @@ def test_many_small_commits_leave_few_files_and_a_follower_sees_each_row_once(pi
     print(f"\n{form}: {count} commits, {len(lake.live_files())} live files")
 
 
+@pytest.mark.full_except("hudi")
 @every_format
 def test_partitions_that_come_and_go_leave_few_files(pipe, form):
     lake = Lake(pipe, form, partition_by=["day"], batch={"max_files": 1})
@@ -366,6 +370,7 @@ def test_a_large_file_that_lost_many_rows_is_rewritten(pipe):
     assert "compacted 1 file" in lake.log and pq.read_table(pipe.table().file_uris()).num_rows == 4000
 
 
+@pytest.mark.full_except("--compact-delta", "--expire-iceberg-2", "--remove-orphans-delta")
 @every_format
 @pytest.mark.parametrize("task", ["--compact", "--expire", "--remove-orphans"])
 def test_kill_9_during_maintenance_loses_nothing(s3_pipe, proxy, form, task):

@@ -87,6 +87,7 @@ def test_other_engines_read_values_and_partitions(pipe, ending):
     ]
 
 
+@pytest.mark.full_except("local")
 def test_many_commits_make_few_full_files(any_pipe):
     folder = configure(any_pipe, rolling={"size": "64MiB"})
     for n in range(200):
@@ -130,6 +131,7 @@ def test_a_file_is_finished_on_time_between_rare_looks(pipe, running):
     wait_until(lambda: Folder(pipe).ids() == [0, 1, 2])
 
 
+@pytest.mark.full_except("local-.json.gz-stop", "minio-.parquet-kill")
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stop", "kill"])
 @pytest.mark.parametrize("ending", [".parquet", ".json.gz"])
 def test_open_files_are_finished_by_a_stop_or_the_next_run(any_pipe, running, ending, stop):
@@ -238,6 +240,7 @@ def test_only_our_abandoned_uploads_are_aborted(s3_pipe, proxy, running, dies_at
     assert sorted(folder.open_uploads()) == sorted(theirs) and folder.ids() == list(range(3000))
 
 
+@pytest.mark.full
 def test_stored_bytes_stay_bounded_with_a_thousand_open_partitions(s3_pipe, running):
     """Without a bound, all 48 MiB would be stored, and again at each commit."""
     folder = configure(s3_pipe, format="json", partition_by=["part"])

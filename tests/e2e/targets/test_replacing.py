@@ -4,6 +4,8 @@ import json
 import threading
 import time
 
+import pytest
+
 from support import Pipe, numbered
 from support.forms import Lake, every_form, every_format
 from support.upstream import DeltaUpstream, IcebergUpstream
@@ -13,6 +15,7 @@ def commits_of(result):
     return json.loads(result.stdout.splitlines()[-1])["batches"]
 
 
+@pytest.mark.full_except("local-delta", "minio-iceberg-2", "local-hudi")
 @every_form
 def test_an_export_replaces_the_table_in_one_commit(any_pipe, form):
     pipe = any_pipe

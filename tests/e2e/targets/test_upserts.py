@@ -32,6 +32,7 @@ def gone(key, at):
     return {"id": key, "at": at, "op": "d"}
 
 
+@pytest.mark.full_except("local-*")
 @every_form
 def test_inserts_updates_deletes_and_moves(any_pipe, form):
     lake = Lake(any_pipe, form, **CHANGES, partition_by=["part"])
@@ -250,6 +251,7 @@ def test_new_columns_and_declared_ones(pipe, form):
     assert lake.tuples("id") == [(1,), (2,)] and "op" not in lake.rows()[0]
 
 
+@pytest.mark.full_except("delta")
 @every_format
 def test_a_batch_larger_than_memory(pipe, form):
     lake = Lake(pipe, form, **CHANGES)
@@ -418,6 +420,7 @@ def test_a_mirror_through_sql_needs_the_change_type(pipe):
     assert sorted(lake.rows(), key=str) == [{"id": 0}, {"id": 2}]
 
 
+@pytest.mark.full_except("delta", "iceberg-2", "iceberg-3", "hudi")
 @every_form
 def test_our_upserts_can_be_mirrored(pipe, form):
     lake = Lake(pipe, form, **CHANGES, partition_by=["p"])
