@@ -82,7 +82,7 @@ function(lakefeed_layer name)
 endfunction()
 
 # libcrypto comes with libcurl.
-lakefeed_layer(base HOT calendar checksum text
+lakefeed_layer(base HOT calendar checksum json text
   LIBRARIES Threads::Threads fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson re2::re2 absl::strings
     yaml-cpp::yaml-cpp ${isal_LIBRARY} ${xxhash_LIBRARY} ${utf8proc_LIBRARY} ${crypto_LIBRARY})
 lakefeed_layer(net USES base LIBRARIES ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_LIBRARY})
@@ -98,7 +98,7 @@ lakefeed_layer(progress USES format)
 lakefeed_layer(table USES format catalog
   HOT arrival partition deletes live_file_reader row_diff hudi/write/meta_columns hudi/record_keys
   LIBRARIES ${roaring_LIBRARY})
-lakefeed_layer(source USES table progress HOT files/file_finder files/file_ledger files/file_split)
+lakefeed_layer(source USES table progress HOT files/file_finder files/file_ledger)
 # It loads libduckdb by itself, from the folder of the other libraries.
 lakefeed_layer(sql USES table LIBRARIES ${CMAKE_DL_LIBS})
 lakefeed_layer(target USES sql progress
@@ -106,6 +106,8 @@ lakefeed_layer(target USES sql progress
 lakefeed_layer(pipeline USES source sql target)
 lakefeed_layer(relocate USES target)
 lakefeed_layer(compat USES pipeline)
+# It has Arrow's Table only declared, which clang-tidy would take for a slip beside our own Table.
+set_source_files_properties(src/compat/arroyo/table_file.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # cpp-httplib is only a header here, without the TLS and compression that its CMake package would bring.
 lakefeed_layer(cli USES compat relocate LIBRARIES prometheus-cpp::core)
 

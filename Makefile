@@ -33,7 +33,7 @@ test: programs
 	@$(RUN) python -m pytest -q -n $(WORKERS) --dist worksteal -m "not full" tests
 
 test-full: programs
-	@$(RUN) tools/unit-tests
+	@LAKEFEED_TEST_FULL=1 $(RUN) tools/unit-tests
 	@$(RUN) python -m pytest -q -n $(WORKERS) --dist worksteal tests
 
 # The long form of the kill -9 tests, and the wait for silent servers.

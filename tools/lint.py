@@ -51,7 +51,14 @@ def tidy(source: Path, command: str, dependencies: list[Path]) -> bool:
     compiler_folder = next(ENVIRONMENT.glob("lib/gcc/*/*/crtbegin.o")).parent
     sysroot = next(ENVIRONMENT.glob("*/sysroot"))
     flags = [f"--gcc-install-dir={compiler_folder}", f"--sysroot={sysroot}", f"-isystem{ENVIRONMENT}/include", "-w"]
-    arguments: list[str | Path] = ["clang-tidy", "--quiet", "-p", COMMANDS, *(f"--extra-arg={flag}" for flag in flags), source]
+    arguments: list[str | Path] = [
+        "clang-tidy",
+        "--quiet",
+        "-p",
+        COMMANDS,
+        *(f"--extra-arg={flag}" for flag in flags),
+        source,
+    ]
     result = subprocess.run(arguments, check=False, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)

@@ -24,6 +24,12 @@ T MemberOr(const Json& object, std::string_view key, T fallback) {
 }
 
 // Writes `value` as JSON on one line. Bytes that are not UTF-8, as file names may hold, become U+FFFD.
-inline std::string DumpJson(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string DumpJson(const Json& value);
+
+// Parses JSON text, and throws Json::exception if it is not that. With this and DumpJson, the library's parser and
+// writer are compiled only once.
+Json ParseJson(std::string_view text);
+// Parses JSON text. If it is not that, gives a value that is of no type and has no members.
+Json TryParseJson(std::string_view text);
 
 }  // namespace lakefeed

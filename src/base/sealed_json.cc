@@ -24,7 +24,7 @@ std::string SealedJson::Seal(const Json& body) const {
 }
 
 Json SealedJson::Unseal(std::string_view bytes, std::string_view what) const {
-  Json stored = Json::parse(bytes, nullptr, false);
+  Json stored = TryParseJson(bytes);
   const Json& stored_version = Member(stored, "version");
   if (!stored_version.is_number_integer()) throw DamagedFile("it is not what lakefeed wrote");
   // A newer version may have another checksum too.

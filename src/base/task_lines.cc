@@ -44,7 +44,7 @@ std::string LineOf(const char* event, Task task) {
 Task TaskIn(const Json& line) { return {line.at("plan"), line.at("task"), line.at("bytes"), line.at("body")}; }
 
 void VisitLine(const std::string& text, const std::function<void(const Json&)>& visit) {
-  const Json line = Json::parse(text);
+  const Json line = ParseJson(text);
   const std::string event = line.at("event");
   if (event != "plan" && event != "task" && event != "result") return;
   RequireKnownVersion("a " + event, line.at("version"), kLineVersion);

@@ -21,8 +21,10 @@ class Catalog {
 
   // Reads the pointer. Returns an empty string if the catalog has no such table.
   virtual std::string Load() = 0;
+  // Creates what the catalog needs before it can register the table, such as its namespace. It may be repeated.
+  virtual void PrepareToRegister() = 0;
   // Sets the pointer to `file` if it is still `expected`, and says whether it was. An empty `expected` registers the
-  // table, and creates its namespace if need be. Throws kUnavailable if the outcome is unknown.
+  // table, after PrepareToRegister. Throws kUnavailable if the outcome is unknown.
   virtual bool Swap(const std::string& expected, const std::string& file) = 0;
 
   // The folder that the table's namespace gives to its new tables, or empty.

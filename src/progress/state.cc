@@ -90,7 +90,7 @@ std::string EncodeState(const State& state) {
     body["sources"].push_back({{"name", source.name},
                                {"identity", source.identity},
                                {"kind", source.kind},
-                               {"cursor", Json::parse(source.cursor)},
+                               {"cursor", ParseJson(source.cursor)},
                                {"attachments", source.attachments},
                                {"schema", TypeToJson(source.schema)},
                                {"counts", source.counts}});

@@ -12,7 +12,7 @@ uint64_t HashOf(const ObjectInfo& source, const Location& to) {
 }
 
 Json BodyOf(const std::string& text, uint64_t move) {
-  Json body = Json::parse(text);
+  Json body = ParseJson(text);
   if (Member(body, "move") == move) return body;
   throw Error(ErrorKind::kConfig,
               "the plan was made for another move, or for a pipeline; give each step the same table, destination and "
@@ -57,7 +57,7 @@ std::string CopyBundle::EncodeResults(const std::vector<std::optional<CopyResult
 CheckedCopies::CheckedCopies(Harvest harvest, uint64_t move) {
   BodyOf(harvest.plan.body, move);
   for (std::string& body : harvest.results) {
-    for (const Json& copy : Json::parse(std::exchange(body, {})))
+    for (const Json& copy : ParseJson(std::exchange(body, {})))
       results_.emplace(copy.at("copy"), CopyResult::FromJson(copy.at("result")));
   }
 }

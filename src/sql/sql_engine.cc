@@ -370,8 +370,7 @@ std::string SqlEngine::ObstacleToSplitting(const std::string& sql, const SqlName
 std::vector<std::string> SqlEngine::Split(const std::string& sql) { return session_->Split(sql); }
 
 Json SqlEngine::TreeOf(const std::string& query) {
-  Json tree = Json::parse(session_->TextOf(fmt::format("SELECT json_serialize_sql({})::VARCHAR", QuoteText(query))),
-                          nullptr, false);
+  Json tree = TryParseJson(session_->TextOf(fmt::format("SELECT json_serialize_sql({})::VARCHAR", QuoteText(query))));
   return Member(tree, "statements").size() == 1 ? std::move(tree) : Json();
 }
 

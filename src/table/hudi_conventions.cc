@@ -9,7 +9,7 @@ Position Position::AfterRequested(const std::string& time) { return {time + "0"}
 Position Position::AfterCompleted(const std::string& time) { return {.floor = "A", .completed = time}; }
 
 Position Position::Parse(const std::string& text) {
-  const Json stored = Json::parse(text);
+  const Json stored = ParseJson(text);
   return {stored.at("floor"), stored.at("unread"), stored.at("read"), stored.at("completed")};
 }
 

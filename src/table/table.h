@@ -110,18 +110,15 @@ class WriterMarkers {
   virtual StagedCommits* staged_commits() { return nullptr; }
 };
 
-// What a table's own properties ask of its maintenance. 0 stands for no wish.
-struct MaintenanceWishes {
-  int64_t file_bytes = 0;
-  int64_t retention_ms = 0;  // how long old versions are kept
-};
-
 // Keeps a table quick to read, and finds the files that it no longer needs. None of this changes a row.
 class TableMaintenance {
  public:
   virtual ~TableMaintenance() = default;
 
-  virtual MaintenanceWishes wishes() const = 0;
+  // The size of data files that the table's own properties ask for, or 0.
+  virtual int64_t wanted_file_bytes() const = 0;
+  // How long the table's own properties ask that old versions be kept, or 0.
+  virtual int64_t wanted_retention_ms() const = 0;
   // Writes a checkpoint, archives commits or deletes old metadata, as far as that is due. It may fail without harm.
   virtual void Checkpoint(const TableSettings& settings) = 0;
   // Plans the end of the versions before a time. Refreshes. Throws kConfig if the table forbids deleting its files.

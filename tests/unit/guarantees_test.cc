@@ -1,5 +1,5 @@
 // The guarantees of docs/guarantees.md, against every kind of target. Those that need another engine,
-// a real object store or a real kill are in tests/test_guarantees.py and tests/test_kill.py.
+// a real object store or a real kill are in tests/faults/test_guarantees.py and tests/faults/test_kill.py.
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -279,7 +279,7 @@ class Guarantees : public testing::TestWithParam<TargetKind> {
       world.ExpectToFinishClean();
     };
     AtEveryOperation(rival, check, "", forgetful);
-    EXPECT_GT(losses, 50 / GetParam().stride);
+    EXPECT_GT(losses, 50 / GetParam().stride / thinning_);
   }
 
   bool follows_ = false;
@@ -426,9 +426,13 @@ TEST_P(Guarantees, G2_CommitLandsAfterTheRunGaveUp) {
 
 TEST_P(Guarantees, G3_RivalRunsAtEachOperation) { ExpectOneWinner(1, false); }
 
-TEST_P(Guarantees, G3_RunWakesUpAfterHistoryWasCleaned) { ExpectOneWinner(5, true); }
+TEST_P(Guarantees, G3_RunWakesUpAfterHistoryWasCleaned) {
+  thinning_ = IsFullRun() ? 1 : 5;
+  ExpectOneWinner(5, true);
+}
 
 TEST_P(Guarantees, G4_AnotherPipelineCommitsAtEachOperation) {
+  thinning_ = IsFullRun() ? 1 : 5;
   for (const bool forgetful : {false, true}) {
     const auto other_pipeline = [](World& world, Wiretap&, Operation&, Call call) {
       PipelineConfig other = world.config;
@@ -486,6 +490,8 @@ TEST_P(Guarantees, G4_CommitOverwrittenBehindLaterOnesIsNoticedOrHarmless) {
   if (GetParam().overwrite_commit == nullptr) GTEST_SKIP() << "no other engine writes the object that decides a commit";
   World world(GetParam());
   world.AddMixedInput();
+  // Few enough commits that the second one is still among the files that the table keeps.
+  if (GetParam().reads_memory) world.config.limits.files_max = 3;
   std::vector<std::string> commits;
   Wiretap tap{.intercept = [&](Operation& operation, Call call) {
     call();

@@ -1,4 +1,4 @@
-// A relocation that dies at each of its writes. Other engines judge its results in tests/test_relocate.py.
+// A relocation that dies at each of its writes. Other engines judge its results in tests/e2e/relocate/test_relocate.py.
 
 #include "relocate/relocate.h"
 
@@ -41,7 +41,7 @@ class Move {
       folder_.Write(fmt::format("in/{}.json", rows_), fmt::format("{{\"id\":{}}}\n", rows_));
     PipelineConfig config = config_;
     if (at_destination) config.target.path = folder_ / "to/new";
-    RunPipeline(config, {.once = true}, {.threads = 1});
+    RunPipeline(config, {.once = true}, {{.threads = 1}});
   }
 
   // Gives the number of writes that it tried. From the one numbered `fatal` on, none is done.

@@ -1,6 +1,6 @@
 // What every ObjectStore must do. It runs against a local folder, or against the place that
-// LAKEFEED_TEST_STORE names: tests/test_s3.py and tests/test_cloud_stores.py run it so against MinIO,
-// Azurite and fake-gcs-server.
+// LAKEFEED_TEST_STORE names: tests/e2e/stores/test_s3.py and tests/e2e/stores/test_cloud_stores.py run it so against
+// MinIO, Azurite and fake-gcs-server.
 
 #include <gtest/gtest.h>
 

@@ -96,11 +96,16 @@ bool IsCatalogCommit(const std::string& path) { return path == Operation::kCatal
 
 }  // namespace
 
+bool IsFullRun() { return std::getenv("LAKEFEED_TEST_FULL") != nullptr; }
+
 std::vector<TargetKind> TableKinds() {
   std::vector<TargetKind> kinds = {
       {"delta", ConfigureDelta, IsDeltaCommit, OverwriteDeltaCommit, false},
       {"iceberg_path", ConfigureIceberg, IsIcebergCommit, OverwriteIcebergCommit},
-      {"iceberg_sqlite", ConfigureSqlite, IsCatalogCommit},
+      {.name = "iceberg_sqlite",
+       .configure = ConfigureSqlite,
+       .is_commit = IsCatalogCommit,
+       .stride = IsFullRun() ? 1 : 3},
       HudiKind("hudi", ConfigureHudi, 1),
       HudiKind("hudi_6", ConfigureOldHudi, 7),
   };
@@ -120,9 +125,10 @@ std::vector<TargetKind> TargetKinds() {
   std::vector<TargetKind> kinds = TableKinds();
   kinds.push_back({.name = "files", .configure = ConfigureFiles, .is_commit = IsFilesCommit, .publishes_apart = true});
   for (const char* name : {"delta", "iceberg_path", "hudi", "files"}) {
+    if (!IsFullRun() && name == std::string_view("hudi")) continue;
     TargetKind kind = *std::ranges::find(kinds, name, &TargetKind::name);
     kind.name += "_from_memory";
-    kind.stride = 7;
+    kind.stride = IsFullRun() ? 1 : 7;
     kind.reads_memory = true;
     kinds.push_back(std::move(kind));
   }

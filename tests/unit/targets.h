@@ -32,8 +32,11 @@ struct TargetKind {
   bool reads_memory = false;
 };
 
+// Whether LAKEFEED_TEST_FULL is set, as by `make test-full`. Otherwise the costliest tests try only some operations.
+bool IsFullRun();
+
 // Those that need a server are there if LAKEFEED_TEST_POSTGRES or LAKEFEED_TEST_REST gives its URI, as
-// tests/test_guarantees.py does.
+// tests/faults/test_guarantees.py does.
 std::vector<TargetKind> TableKinds();
 // With plain files, and with each format once more for a source of another kind.
 std::vector<TargetKind> TargetKinds();

@@ -18,7 +18,7 @@ bool IsUnauthorized(const HttpResponse& response) { return response.status == 40
 // behind it is away.
 HttpResponse Proven(HttpResponse response, const char* proof) {
   if (response.status != 200 || proof == nullptr) return response;
-  const Json answer = Json::parse(response.body, nullptr, false);
+  const Json answer = TryParseJson(response.body);
   // Some servers leave out both members of a configuration that has nothing in them.
   const bool is_config = proof == std::string_view("defaults") && answer.is_object() &&
                          (answer.empty() || answer.contains("overrides") || answer.contains("endpoints"));
@@ -50,7 +50,7 @@ RestSession::RestSession(CatalogConfig config, const StorageOptions& storage, co
       Persist({.path = "config" + (config_.warehouse.empty() ? "" : "?warehouse=" + Escape(config_.warehouse)),
                .proof = "defaults"},
               action);
-  const Json answer = Json::parse(response.body, nullptr, false);
+  const Json answer = TryParseJson(response.body);
   if (response.status != 200 || !answer.is_object()) Fail(action, response);
   endpoints_ = Member(answer, "endpoints");
   for (const char* layer : {"defaults", "overrides"}) {
@@ -92,7 +92,7 @@ void RestSession::RenewToken() {
   HttpResponse response = Proven(http_->Send(request), "access_token");
   for (Retries retries(runtime_); IsTransient(response) && retries.Wait(AskedPauseMs(response));)
     response = Proven(http_->Send(request), "access_token");
-  const Json answer = Json::parse(response.body, nullptr, false);
+  const Json answer = TryParseJson(response.body);
   if (response.status != 200 || !Member(answer, "access_token").is_string()) {
     throw Error(IsTransient(response) ? ErrorKind::kUnavailable : ErrorKind::kConfig,
                 "cannot get a token from {}: {}; check the catalog's `credential`, `scope` and `oauth2_server_uri`",
@@ -154,7 +154,7 @@ bool RestSession::IsTransient(const HttpResponse& response) {
 
 std::string RestSession::Describe(const HttpResponse& response) const {
   if (response.status == 0) return response.body;
-  const Json answer = Json::parse(response.body, nullptr, false);
+  const Json answer = TryParseJson(response.body);
   std::string words;
   for (const Json* said : {&Member(answer, "error"), &Member(answer, "error_description"), &Member(answer, "message"),
                            &Member(Member(answer, "error"), "message")}) {

@@ -46,8 +46,27 @@ class SqlCatalog final : public Catalog {
     return "";
   }
 
+  // Makes the catalog's own tables too, if the database lacks them.
+  void PrepareToRegister() override {
+    const auto probe = [&] { return Persist("SELECT * FROM iceberg_tables WHERE 1 = 0"); };
+    const auto list_namespace = [&] {
+      return Persist("SELECT 1 FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2",
+                     {CatalogName(), namespace_});
+    };
+    // A user who may not create tables is refused even where they exist.
+    if (probe().lacks_table) Persist(kDefinitions[0]);
+    if (list_namespace().lacks_table) Persist(kDefinitions[1]);
+    if (list_namespace().rows.empty()) {
+      Persist(
+          "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) "
+          "VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING",
+          {CatalogName(), namespace_});
+    }
+    has_type_column_ = std::ranges::contains(probe().columns, "iceberg_type");
+  }
+
   bool Swap(const std::string& expected, const std::string& file) override {
-    if (expected.empty()) return Insert(file, Prepare()).changed_rows > 0;
+    if (expected.empty()) return Insert(file).changed_rows > 0;
     const Database::Result result = database_->Run(
         "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = metadata_location "
         "WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 AND metadata_location = $5",
@@ -107,29 +126,10 @@ class SqlCatalog final : public Catalog {
 
   std::string CatalogName() const { return catalog_name_.empty() ? "default" : catalog_name_; }
 
-  // Makes the catalog's tables and the namespace. Says whether it has the newer layout, with iceberg_type.
-  bool Prepare() {
-    const auto probe = [&] { return Persist("SELECT * FROM iceberg_tables WHERE 1 = 0"); };
-    const auto list_namespace = [&] {
-      return Persist("SELECT 1 FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2",
-                     {CatalogName(), namespace_});
-    };
-    // A user who may not create tables is refused even where they exist.
-    if (probe().lacks_table) Persist(kDefinitions[0]);
-    if (list_namespace().lacks_table) Persist(kDefinitions[1]);
-    if (list_namespace().rows.empty()) {
-      Persist(
-          "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value) "
-          "VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING",
-          {CatalogName(), namespace_});
-    }
-    return std::ranges::contains(probe().columns, "iceberg_type");
-  }
-
-  Database::Result Insert(const std::string& file, bool has_type_column) {
+  Database::Result Insert(const std::string& file) {
     return database_->Run(fmt::format("INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, "
                                       "metadata_location{}) VALUES ($1, $2, $3, $4{}) ON CONFLICT DO NOTHING",
-                                      has_type_column ? ", iceberg_type" : "", has_type_column ? ", 'TABLE'" : ""),
+                                      has_type_column_ ? ", iceberg_type" : "", has_type_column_ ? ", 'TABLE'" : ""),
                           {CatalogName(), namespace_, name_, file});
   }
 
@@ -140,6 +140,7 @@ class SqlCatalog final : public Catalog {
   std::string catalog_name_;
   const Runtime& runtime_;
   std::shared_ptr<Database> database_;
+  bool has_type_column_ = false;  // as the newer layout of iceberg_tables has
   bool is_locked_ = false;
 };
 

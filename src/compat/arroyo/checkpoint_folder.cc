@@ -32,7 +32,7 @@ std::optional<Location> FindNewest(const Location& job, const StorageOptions& st
     const std::string& key = records.begin()->second;
     Location folder;
     Decoding(store->Describe(key), [&] {
-      const Json record = Json::parse(store->Get(key).value_or(""), nullptr, false);
+      const Json record = TryParseJson(store->Get(key).value_or(""));
       const Json& reference = Member(record, "checkpoint_ref");
       if (Member(record, "version") != 1 || !reference.is_string())
         throw DamagedFile("it is not an epoch record of version 1");

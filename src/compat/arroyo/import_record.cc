@@ -12,7 +12,7 @@ constexpr int kRecordVersion = 1;
 
 ImportRecord Decode(const std::string& bytes, const ObjectStore& store) {
   try {
-    const Json stored = Json::parse(bytes);
+    const Json stored = ParseJson(bytes);
     RequireKnownVersion(store.Describe(kKey), stored.at("version"), kRecordVersion);
     ImportRecord record{.origin = stored.at("origin"), .lacking = stored.at("lacking")};
     for (const Json& number : stored.at("attempts")) record.attempts.push_back(Attempt::FromNumber(number));

@@ -28,7 +28,7 @@ AvroReader::AvroReader(std::string_view bytes) : blocks_(bytes) {
   });
   sync_ = blocks_.Take(kSyncBytes);
   header_.try_emplace("avro.codec", "null");
-  schema_ = AvroType::Parse(Json::parse(header_["avro.schema"], nullptr, false));
+  schema_ = AvroType::Parse(TryParseJson(header_["avro.schema"]));
 }
 
 std::string AvroReader::Decompress(std::string_view block) const {

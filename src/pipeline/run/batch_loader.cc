@@ -44,7 +44,7 @@ void BatchLoader::RenewAttempt() {
 bool BatchLoader::Load(Inputs& inputs, int64_t started_ms) {
   // With no source to give the SQL its columns, all that can be done is to commit the last cursors again.
   if (std::ranges::none_of(inputs, [](const Input& input) { return input.batch != nullptr; }))
-    return CommitAgain(inputs, started_ms);
+    return CommitWithoutRows(inputs, started_ms);
   if (const auto ending = progress_.must_create_target() ? CreateTarget(inputs) : std::nullopt) return *ending;
   Written written;
   while (!written.pass) {
@@ -68,7 +68,7 @@ bool BatchLoader::Load(Inputs& inputs, int64_t started_ms) {
   if (!pass.has_news) {
     // SQL can make rows of nothing, as count(*) does.
     if (pass.rows > 0) Discard(written);
-    if (config_.commits_when_idle && progress_.view().version() >= 0) return CommitAgain(inputs, started_ms);
+    if (config_.commits_when_idle && progress_.view().version() >= 0) return CommitWithoutRows(inputs, started_ms);
     sources_.Accept(inputs, false);  // the new cursors are stored with the next commit
   } else if (!written.writer) {
     throw Error(ErrorKind::kData,
@@ -181,7 +181,7 @@ void BatchLoader::Commit(Inputs& inputs, Written& written, const Pass& pass, int
   MaintainTarget(progress_, tally, previous_commit_ms);
 }
 
-bool BatchLoader::CommitAgain(Inputs& inputs, int64_t started_ms) {
+bool BatchLoader::CommitWithoutRows(Inputs& inputs, int64_t started_ms) {
   if (progress_.view().version() < 0) return false;
   Written written{progress_.target().Begin({}, progress_.TermsFor(attempt_, false)), NewBadRecords([] {})};
   Commit(inputs, written, {}, started_ms);

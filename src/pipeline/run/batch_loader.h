@@ -47,7 +47,7 @@ class BatchLoader {
   Written Write(Inputs& inputs);
   void Commit(Inputs& inputs, Written& written, const Pass& pass, int64_t started_ms);
   // Commits the cursors without rows. Returns false if there is no target to commit to.
-  bool CommitAgain(Inputs& inputs, int64_t started_ms);
+  bool CommitWithoutRows(Inputs& inputs, int64_t started_ms);
   // Deletes the files of an attempt that never tried to commit, so that nothing can name them, and starts a new
   // attempt.
   void Discard(Written& written);

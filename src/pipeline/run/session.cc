@@ -90,7 +90,7 @@ std::optional<Due> Session::NextBatch() {
   const int64_t pause_ms = std::max({config_.interval_ms - (SteadyMs() - looked_ms), sources_.backlog().pause_ms,
                                      loader_.TakeRetryPauseMs(), int64_t{1}});
   pause_ = {pause_ms, std::min(pause_ms, kConfirmAfterMs), !inputs};
-  return ContinuePause();
+  return ContinuePause().value_or(Due());
 }
 
 std::optional<Due> Session::ContinuePause() {

@@ -24,6 +24,17 @@ constexpr BatchLimits kEverything = {.bytes_max = INT64_MAX / 64, .files_max = I
 
 InputRelease* ReleaseOf(const std::unique_ptr<Source>& source) { return source ? source->release() : nullptr; }
 
+// The target knows a column that its source renamed, such as `id_2` beside `ID`, only by the new name. A source that
+// starts afresh must find it by the records' key again.
+void TakeOrigins(Type& hints, const Type& stored) {
+  for (size_t i = 0; i < hints.fields.size() && hints.kind == stored.kind; ++i) {
+    const auto match = hints.kind == TypeKind::kStruct ? stored.Named(hints.fields[i].name, i) : std::optional(i);
+    if (!match) continue;
+    if (const auto& origin = stored.fields[*match].origin) hints.fields[i].origin = origin;
+    TakeOrigins(hints.fields[i].type, stored.fields[*match].type);
+  }
+}
+
 bool HasInput(const Input& input) {
   return input.batch && (input.batch->info().is_news || !input.batch->info().splits.empty());
 }
@@ -180,17 +191,18 @@ void SourceSet::ReportBacklogs() const {
   }
 }
 
-Schema SourceSet::TargetColumns() const {
+Schema SourceSet::TargetColumns(const Slot& slot) const {
   const PipelineConfig& config = progress_.config();
   if (config.script) return {};
   Schema hints = config.target.columns.value_or(progress_.view().InputSchema());
   // A row that deletes needs only its key.
   for (Field& column : hints.fields) column.nullable |= config.target.upserts();
+  if (slot.stored) TakeOrigins(hints, slot.stored->schema);
   return hints;
 }
 
 std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
-  if (!progress_.config().script) return slot.source->Plan({.limits = limits, .target_columns = TargetColumns()});
+  if (!progress_.config().script) return slot.source->Plan({.limits = limits, .target_columns = TargetColumns(slot)});
   for (;;) {
     auto batch = slot.source->Plan({.limits = limits});
     if (!batch || batch->info().splits.empty() || !batch->info().schema.fields.empty()) return batch;
@@ -213,8 +225,9 @@ std::optional<Inputs> SourceSet::Plan(const BatchLimits& limits, bool even_if_id
 std::optional<Inputs> SourceSet::Replan(const std::vector<std::string>& saved_plans) {
   Inputs inputs;
   for (Slot& slot : slots_) {
-    const Json saved = Json::parse(saved_plans.at(inputs.size()));
-    auto batch = slot.source ? slot.source->Plan({PlanRequest::What::kSaved, {}, TargetColumns(), &saved}) : nullptr;
+    const Json saved = ParseJson(saved_plans.at(inputs.size()));
+    auto batch =
+        slot.source ? slot.source->Plan({PlanRequest::What::kSaved, {}, TargetColumns(slot), &saved}) : nullptr;
     if (!batch) return std::nullopt;
     inputs.emplace_back(&slot.config, std::move(batch), slot.stored ? &*slot.stored : nullptr);
   }

@@ -77,7 +77,8 @@ class SourceSet {
   // instead of thrown.
   void Resolving(Slot& slot, const std::function<void()>& work);
   void ReportBacklogs() const;
-  Schema TargetColumns() const;
+  // The target's columns, as hints for the schema of a source.
+  Schema TargetColumns(const Slot& slot) const;
   std::unique_ptr<SourceBatch> PlanOne(Slot& slot, const BatchLimits& limits);
   SourceState Finish(const Slot& slot, std::optional<SourceState> staged) const;
 

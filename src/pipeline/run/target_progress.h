@@ -58,8 +58,9 @@ class TargetProgress {
   // committed to it.
   void CreateTarget(const Schema& schema);
 
-  // Reads the target again. Throws kSuperseded or kData unless this run's last commit is still the pipeline's last, and
-  // has not been undone. Otherwise throws TargetMoved if the target has moved.
+  // Reads the target again. Throws kSuperseded if another run has committed, kUnavailable if a commit in doubt has
+  // landed late, and kData if this run's last commit is gone or undone. Otherwise throws TargetMoved if the target has
+  // moved.
   void RequireStillCommitted();
 
   // Throws kSuperseded if another run has committed. Call it after a failure, which that run may have caused by

@@ -59,7 +59,7 @@ std::string Order::Encode(const PipelineConfig& config) const {
 }
 
 Order Order::Decode(const std::string& body, const PipelineConfig& config) {
-  const Json json = Json::parse(body);
+  const Json json = ParseJson(body);
   if (!json.contains("pipeline"))
     throw Error(ErrorKind::kConfig, "this plan is of a relocation; give it to `lakefeed relocate` with --step");
   if (const std::string release = json.at("release"); release != kVersion || Member(json, "layout") != kBodyLayout) {
@@ -98,7 +98,7 @@ std::string Result::Encode() const {
 }
 
 Result Result::Decode(const std::string& body) {
-  const Json json = Json::parse(body);
+  const Json json = ParseJson(body);
   Result result{.is_outdated = json.at("outdated"),
                 .asks_for_schema_scan = json.at("asks_for_schema_scan"),
                 .findings = json.at("findings"),

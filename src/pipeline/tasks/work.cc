@@ -66,7 +66,7 @@ class Worker {
       SourceConfig& source = configs_.emplace_back(config_.sources[i]);
       if (!progress_.view().location().empty()) source.excluded.push_back(progress_.view().location());
       sources_.push_back(OpenSource(source, nullptr, {SourceMode::kPreview, no_progress_, runtime_}));
-      const Json saved = Json::parse(order_.saved_plans.at(i));
+      const Json saved = ParseJson(order_.saved_plans.at(i));
       inputs_.emplace_back(&source, sources_.back()->Plan({.what = PlanRequest::What::kSaved, .saved = &saved}));
       if (!inputs_.back().batch) return false;
     }

@@ -265,7 +265,7 @@ void FileBatch::Apply(const FileFinding& finding) {
   switch (finding.kind) {
     case Kind::kSchemaScan:
     case Kind::kMisfits: break;
-    case Kind::kShape: inference_.records().Merge(ShapeFromExactJson(Json::parse(finding.cause))); break;
+    case Kind::kShape: inference_.records().Merge(ShapeFromExactJson(ParseJson(finding.cause))); break;
     case Kind::kRescue: inference_.AddRescueColumn(); break;
     case Kind::kUnsplit: file.must_not_split = true; break;
     case Kind::kDamaged:

@@ -64,7 +64,7 @@ std::string GlobToPattern(std::string_view glob) {
 
 // No pattern matches a byte that is not UTF-8, so each of those counts as one unknown character.
 std::string AsUtf8(std::string_view key) {
-  return IsUtf8(key) ? std::string(key) : Json::parse(DumpJson(key)).get<std::string>();
+  return IsUtf8(key) ? std::string(key) : ParseJson(DumpJson(key)).get<std::string>();
 }
 
 std::unique_ptr<RE2> Compile(const std::string& pattern, std::string_view what, std::string_view written) {

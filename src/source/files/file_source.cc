@@ -80,7 +80,7 @@ class FileSource final : public Source, public InputRelease {
 
  private:
   void Resume(const SourceState& state) {
-    const Json cursor = Json::parse(state.cursor);
+    const Json cursor = ParseJson(state.cursor);
     RequireKnownVersion("the stored cursor", cursor.at("version"), kCursorVersion);
     newest_ms_ = NewestTimeIn(state.cursor);
     ObjectStore& store = progress_.attachments();
@@ -257,7 +257,7 @@ std::string IdentityOf(const FileSourceConfig& config) {
   return IsUtf8(path) ? path : PercentEncode(path, "/:.-_");
 }
 
-int64_t NewestTimeIn(const std::string& cursor) { return MemberOr<int64_t>(Json::parse(cursor), "newest_ms", 0); }
+int64_t NewestTimeIn(const std::string& cursor) { return MemberOr<int64_t>(ParseJson(cursor), "newest_ms", 0); }
 
 SourceState StageFileSource(FileSourceConfig config, const FileUpdates& read, Attempt attempt, ProgressStore& progress,
                             const Runtime& runtime) {

@@ -11,12 +11,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileReach, begin, end, fingerprint, counts_ro
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileFinding, kind, file, cause)
 
 std::string FileSplit::Encode() const { return DumpJson(*this); }
-FileSplit FileSplit::Decode(const std::string& spec) { return Json::parse(spec); }
+FileSplit FileSplit::Decode(const std::string& spec) { return ParseJson(spec); }
 
 std::string FileReach::Encode() const { return DumpJson(*this); }
-FileReach FileReach::Decode(const std::string& reach) { return Json::parse(reach); }
+FileReach FileReach::Decode(const std::string& reach) { return ParseJson(reach); }
 
 std::string FileFinding::Encode() const { return DumpJson(*this); }
-FileFinding FileFinding::Decode(const std::string& finding) { return Json::parse(finding); }
+FileFinding FileFinding::Decode(const std::string& finding) { return ParseJson(finding); }
 
 }  // namespace lakefeed

@@ -21,7 +21,7 @@ class FolderLookup final : public Source {
 
   bool Open(const SourceState* stored) override {
     if (stored != nullptr) state_ = *stored;
-    committed_listing_ = MemberOr<uint64_t>(Json::parse(state_.cursor), "listing", 0);
+    committed_listing_ = MemberOr<uint64_t>(ParseJson(state_.cursor), "listing", 0);
     return false;
   }
   SourceState Stage(Attempt /*attempt*/) override { return StateWith(committed_listing_, state_.schema); }
@@ -74,7 +74,7 @@ class FolderLookup final : public Source {
 
   SourceState StateWith(uint64_t listing, const Schema& schema) const {
     SourceState state = state_;
-    Json cursor = Json::parse(state.cursor);
+    Json cursor = ParseJson(state.cursor);
     cursor["listing"] = listing;
     state.name = config_.name;
     state.identity = IdentityOf(config_);

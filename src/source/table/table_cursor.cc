@@ -11,7 +11,7 @@ constexpr int kTableCursorVersion = 1;
 }  // namespace
 
 std::optional<TableCursor> TableCursor::Decode(const std::string& cursor) {
-  const Json stored = Json::parse(cursor);
+  const Json stored = ParseJson(cursor);
   if (!stored.contains("position")) return std::nullopt;
   RequireKnownVersion("the stored cursor", stored.at("version"), kTableCursorVersion);
   TableCursor decoded{DumpJson(stored["position"])};
@@ -23,7 +23,7 @@ std::optional<TableCursor> TableCursor::Decode(const std::string& cursor) {
 }
 
 std::string TableCursor::Encode() const {
-  Json stored = {{"version", kTableCursorVersion}, {"position", Json::parse(position)}};
+  Json stored = {{"version", kTableCursorVersion}, {"position", ParseJson(position)}};
   if (files_loaded) stored["snapshot"] = {{"files_loaded", *files_loaded}, {"names_hash", names_hash}};
   return DumpJson(stored);
 }

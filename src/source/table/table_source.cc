@@ -151,7 +151,7 @@ class TableSource final : public Source {
   }
 
   std::unique_ptr<SourceBatch> PlanSaved(const Json& saved) {
-    const Json plan = Json::parse(TableBatch::PlanIn(saved), nullptr, false);
+    const Json plan = TryParseJson(TableBatch::PlanIn(saved));
     if (!plan.is_object()) return nullptr;
     Look();
     const TableCursor end = TableCursor::Decode(plan.at("to")).value_or(TableCursor());
@@ -202,7 +202,7 @@ class TableSource final : public Source {
   TableSourceConfig WithRecordedKey(const Schema& schema) const {
     TableSourceConfig config = config_;
     if (config.changes != Changes::kSkip || !config.key.empty()) return config;
-    const Json key = Json::parse(table_->Property(kKeyProperty).value_or(""), nullptr, false);
+    const Json key = TryParseJson(table_->Property(kKeyProperty).value_or(""));
     const auto is_column = [&](const Json& name) { return name.is_string() && schema.Named(name.get<std::string>()); };
     if (key.is_array() && std::ranges::all_of(key, is_column)) config.key = key;
     return config;
@@ -314,7 +314,7 @@ class TableSource final : public Source {
 
   std::unique_ptr<TableBatch> NewBatch(const TableChanges& changes, const TableCursor& end,
                                        TableBatch::SnapshotReader before, const SnapshotPointer& after,
-                                       Backlog left = {}) {
+                                       const Backlog& left = {}) {
     const auto accept = [this, end, left, warnings = changes.warnings()](bool was_staged) {
       for (const std::string& warning : warnings) Warn("the source '{}' {}", name_, warning);
       if (was_staged) stored_ = end;
@@ -372,7 +372,7 @@ class TableSource final : public Source {
   void GoOnFrom(const TableCursor& cursor) {
     cursor_ = stored_ = cursor;
     if (!progress_.has_place()) return;
-    Json record = Json::parse(progress_.attachments().Get(PassedRecordKey()).value_or(""), nullptr, false);
+    Json record = TryParseJson(progress_.attachments().Get(PassedRecordKey()).value_or(""));
     if (!Member(record, "to").is_string()) return;
     const std::string to = record["to"];
     record.erase("to");

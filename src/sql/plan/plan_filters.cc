@@ -184,7 +184,7 @@ std::vector<Filter> FiltersInPlan(std::string_view plan, const std::vector<Schem
   // json_execute_serialized_sql runs scans that the plan does not show.
   if (plan.contains("json_execute_serialized_sql")) return std::vector<Filter>(inputs.size());
   try {
-    return PlanReader(inputs, is_utc).Read(Json::parse(plan).at("plans"));
+    return PlanReader(inputs, is_utc).Read(ParseJson(plan).at("plans"));
   } catch (const Json::exception&) {
     // Filters only skip data, so a plan of a form that is not known here does without them.
     return std::vector<Filter>(inputs.size());

@@ -82,7 +82,7 @@ constexpr const char* kUnknownPlan = "has a plan that DuckDB cannot show";
 
 std::string ObstacleInSteps(std::string_view plan, const std::vector<SqlName>& inputs, const SqlName& rows) {
   try {
-    const Json plans = Json::parse(plan).at("plans");
+    const Json plans = ParseJson(plan).at("plans");
     return plans.size() == 1 ? StepJudge(inputs, rows).Judge(plans[0]) : kUnknownPlan;
   } catch (const Json::exception&) {
     return kUnknownPlan;

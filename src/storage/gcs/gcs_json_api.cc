@@ -16,7 +16,7 @@ std::optional<int64_t> NumberIn(const Json& value) {
 }
 
 std::optional<GcsJsonApi::Page> ParsePage(std::string_view text, std::string_view prefix) {
-  const Json body = Json::parse(text, nullptr, false);
+  const Json body = TryParseJson(text);
   if (Member(body, "kind") != "storage#objects") return std::nullopt;
   const auto is_name = [&](const Json& name) {
     return name.is_string() && name.get<std::string>().starts_with(prefix);
@@ -87,7 +87,7 @@ Answer<HttpResponse> GcsJsonApi::Send(const char* method, std::string path) {
       http_.Send({.url = objects_url_ + path, .headers = headers_(), .timeout_ms = kMinuteMs, .method = method});
   if (response.status / 100 == 2) return response;
   if (response.status == 0) return std::unexpected(RequestFailure{.message = response.body});
-  const Json body = Json::parse(response.body, nullptr, false);
+  const Json body = TryParseJson(response.body);
   const Json& message = Member(Member(body, "error"), "message");
   if (response.status == 404 && !message.is_string()) return Unproven();
   return std::unexpected(

@@ -44,7 +44,7 @@ int64_t Snapshot::DurationMs(std::string_view key, int64_t fallback_ms) const {
 uint64_t CommitId(std::string_view text) {
   const size_t start = text.starts_with(R"({"commitInfo")") ? 0 : text.find("\n{\"commitInfo\"");
   if (start == std::string_view::npos) return Hash64(text);
-  const Json line = Json::parse(text.substr(start, text.find('\n', start + 1) - start), nullptr, false);
+  const Json line = TryParseJson(text.substr(start, text.find('\n', start + 1) - start));
   return Member(Member(line, "commitInfo"), "timestamp").is_null() ? Hash64(text) : Hash64(DumpJson(line));
 }
 

@@ -174,7 +174,7 @@ void RequireSoundIds(const Json& stored, int depth) {
 }  // namespace
 
 Json ParseSchemaText(const std::string& text) {
-  Json root = Json::parse(text);
+  Json root = ParseJson(text);
   RequireSoundIds(root, 0);
   if (!Member(root, "fields").is_array()) throw DamagedFile("its schema has no list of fields");
   return root;

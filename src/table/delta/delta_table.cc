@@ -99,11 +99,11 @@ class DeltaTable final : public UnifiedTable, public OwnFileNames {
     return MarkerInUuid(writer, name.substr(kVectorFilePrefix.size()));
   }
 
-  MaintenanceWishes wishes() const override {
+  int64_t wanted_file_bytes() const override {
     const std::string size = Property("delta.targetFileSize").value_or("");
-    return {ParseInteger(size).value_or(ParseByteSize(size).value_or(0)),
-            log_.snapshot().DurationMs(kTombstoneAgeProperty, 0)};
+    return ParseInteger(size).value_or(ParseByteSize(size).value_or(0));
   }
+  int64_t wanted_retention_ms() const override { return log_.snapshot().DurationMs(kTombstoneAgeProperty, 0); }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings&) override {
     return {.files = FindExpired(log_, before_ms, runtime_.clock->NowMs())};
   }
@@ -191,7 +191,7 @@ class DeltaTable::Append final : public TableAppend {
   PendingFile DescribeSuccessor(const DataFile& from, std::string key, int64_t bytes,
                                 const std::vector<Scalar>& partition, const ColumnStats& stats) const override {
     if (from.stated_partition.empty()) return Describe(std::move(key), bytes, partition, stats);
-    return DescribeWith(std::move(key), bytes, Json::parse(from.stated_partition), stats);
+    return DescribeWith(std::move(key), bytes, ParseJson(from.stated_partition), stats);
   }
 
   CommitOutcome Commit(const std::vector<PendingFile>& files, const TableEdit& edit,
@@ -342,7 +342,7 @@ class DeltaTable::Append final : public TableAppend {
     int64_t last_row_id = -1;
     if (const auto domain = now.domains.find(kRowTrackingDomain); domain != now.domains.end()) {
       table_.access_->Decoding(table_.store_->Describe(kLogFolder), [&] {
-        last_row_id = Json::parse(domain->second.at("configuration").get<std::string>()).at("rowIdHighWaterMark");
+        last_row_id = ParseJson(domain->second.at("configuration").get<std::string>()).at("rowIdHighWaterMark");
       });
     }
     const auto add_file = [&](const PendingFile& file) {

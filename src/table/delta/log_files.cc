@@ -99,7 +99,7 @@ void VisitParquet(ObjectStore& store, const ObjectInfo& object, Actions which, c
           if (IsNullAt(*column, row)) continue;
           text.clear();
           AppendJson(text, column, known.fields[i].type, row);
-          Json body = Json::parse(text);
+          Json body = ParseJson(text);
           if (known.fields[i].name == "add" && Member(body, "stats").is_null())
             TakeParsedStats(read, reader.schema(), row, body);
           // Some writers fill the other actions' structs with nulls, or with empty names.
@@ -176,7 +176,7 @@ Checkpoint NewestCheckpoint(const std::vector<ObjectInfo>& listing, int64_t vers
 }
 
 CheckpointHint ReadCheckpointHint(ObjectStore& store) {
-  const Json hint = Json::parse(store.Get(kLastCheckpointKey).value_or(""), nullptr, false);
+  const Json hint = TryParseJson(store.Get(kLastCheckpointKey).value_or(""));
   if (!Member(hint, "version").is_number_integer()) return {};
   return {hint["version"], Member(hint, "size").is_number_integer() ? hint["size"].get<int64_t>() : 0};
 }
@@ -191,7 +191,7 @@ void VisitCommit(std::string_view text, std::string_view where, Actions which, c
       if (which == Actions::kOfTable && (line.starts_with(R"({"add":{)") || line.starts_with(R"({"remove":{)")) &&
           line.ends_with("}}"))
         continue;
-      Json actions = Json::parse(line);
+      Json actions = ParseJson(line);
       if (!actions.is_object()) fail("a line is no action");
       for (const auto& [name, body] : actions.items()) {
         if (!IsSelected(name, which)) continue;

@@ -56,7 +56,7 @@ Json DetailsOfEntry(const Json& entry) {
 bool VisitLog(std::string_view bytes, const Visitor& visit) {
   for (const LogBlock& block : ParseLog(bytes).blocks | std::views::reverse) {
     if (block.kind != LogBlock::kAvro) continue;
-    const AvroType schema = AvroType::Parse(Json::parse(block.Header(LogBlock::kSchema)));
+    const AvroType schema = AvroType::Parse(ParseJson(block.Header(LogBlock::kSchema)));
     std::vector<std::string_view> datums;
     block.ForEachDatum([&](std::string_view datum) { datums.push_back(datum); });
     for (const std::string_view datum : datums | std::views::reverse) {

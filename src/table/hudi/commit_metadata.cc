@@ -98,7 +98,7 @@ Json DecodeMetadata(std::string_view bytes) {
     metadata = nullptr;
     file.ForEachRecord([&](AvroDecoder& in) { metadata = ReadAvroAsJson(in, file.schema()); });
   } else if (!Trim(bytes).empty()) {
-    metadata = Json::parse(bytes, nullptr, false);
+    metadata = TryParseJson(bytes);
   }
   if (!metadata.is_object()) throw DamagedFile("it holds neither a JSON object nor an Avro record");
   RequireSoundCommit(metadata);

@@ -207,7 +207,7 @@ HudiSchema::HudiSchema(std::string_view table_name)
 std::optional<HudiSchema> HudiSchema::Parse(std::string_view text) {
   if (Trim(text).empty()) return std::nullopt;
   HudiSchema schema("");
-  schema.avro_ = Json::parse(text, nullptr, false);
+  schema.avro_ = TryParseJson(text);
   if (AvroType::Parse(schema.avro_).kind != AvroType::Kind::kRecord || !Member(schema.avro_, "fields").is_array())
     return std::nullopt;
   std::erase_if(schema.avro_["fields"].get_ref<Json::array_t&>(), [](const Json& field) {

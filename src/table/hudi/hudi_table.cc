@@ -128,9 +128,11 @@ class HudiTable final : public UnifiedTable, public OwnFileNames, public StagedC
                            runtime_.clock->NowMs())
         .has_value();
   }
-  MaintenanceWishes wishes() const override {
-    return {ParseInteger(Trim(timeline_.config().Text("hoodie.parquet.max.file.size"))).value_or(0)};
+  int64_t wanted_file_bytes() const override {
+    return ParseInteger(Trim(timeline_.config().Text("hoodie.parquet.max.file.size"))).value_or(0);
   }
+  // Hudi's cleaner counts commits by default, and not time.
+  int64_t wanted_retention_ms() const override { return 0; }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings& settings) override {
     return PlanClean(
         timeline_, timeline_.config().With(settings.properties), before_ms, [this] { Refresh(); }, *access_, runtime_);

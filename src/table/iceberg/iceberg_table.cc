@@ -141,9 +141,9 @@ class IcebergTable final : public UnifiedTable, public TableCreator {
     });
   }
 
-  MaintenanceWishes wishes() const override {
-    return {metadata().IntegerProperty("write.target-file-size-bytes", 0),
-            metadata().IntegerProperty("history.expire.max-snapshot-age-ms", 0)};
+  int64_t wanted_file_bytes() const override { return metadata().IntegerProperty("write.target-file-size-bytes", 0); }
+  int64_t wanted_retention_ms() const override {
+    return metadata().IntegerProperty("history.expire.max-snapshot-age-ms", 0);
   }
   Expiry PlanExpiry(int64_t before_ms, const TableSettings&) override {
     RequireWritable();

@@ -114,7 +114,7 @@ Metadata::Metadata(Json json, std::string file, bool is_ours) {
 }
 
 Metadata Metadata::Parse(std::string_view bytes, std::string file) {
-  return {bytes.starts_with("\x1F\x8B") ? Json::parse(DecompressBlock(BlockCodec::kGzip, bytes)) : Json::parse(bytes),
+  return {bytes.starts_with("\x1F\x8B") ? ParseJson(DecompressBlock(BlockCodec::kGzip, bytes)) : ParseJson(bytes),
           std::move(file)};
 }
 

@@ -82,6 +82,6 @@ Record DecodeRecord(std::string_view bytes) {
 
 std::string EncodeEntry(const FileEntry& file) { return DumpJson(ToJson(file)); }
 
-FileEntry DecodeEntry(std::string_view text) { return EntryIn(Json::parse(text)); }
+FileEntry DecodeEntry(std::string_view text) { return EntryIn(ParseJson(text)); }
 
 }  // namespace lakefeed::files

@@ -152,7 +152,7 @@ Maintainer::Maintainer(Table& table, TargetConfig config, Options options, const
     : table_(table), config_(std::move(config)), options_(std::move(options)), runtime_(runtime) {
   config_.mode.reset();
   config_.settings = {.properties = config_.settings.properties};
-  const int64_t wanted = table.maintenance().wishes().file_bytes;
+  const int64_t wanted = table.maintenance().wanted_file_bytes();
   file_bytes_ = config_.rolling_bytes.value_or(wanted > 0 ? wanted : kUsualRollingBytes);
   config_.rolling_bytes = file_bytes_;
 }
@@ -202,7 +202,7 @@ void Maintainer::RequireAlone() const {
 
 MaintenanceResult Maintainer::Expire(int64_t age_ms) {
   RequireAlone();
-  if (const int64_t wanted_ms = table_.maintenance().wishes().retention_ms; wanted_ms > age_ms && !options_.is_forced) {
+  if (const int64_t wanted_ms = table_.maintenance().wanted_retention_ms(); wanted_ms > age_ms && !options_.is_forced) {
     WarnOnce(fmt::format("the properties of {} keep old versions for {}, so younger ones do not expire unless forced",
                          config_.Describe(), FormatDuration(wanted_ms)));
     age_ms = wanted_ms;

@@ -164,8 +164,7 @@ std::vector<std::pair<int64_t, std::string>> UpsertBatch::FindMisjudged(const Ro
   std::vector<std::pair<int64_t, std::string>> misjudged;
   for (int64_t row = 0; row < LengthOf(rows); ++row) {
     if (IsNullIn(values, row)) continue;
-    const Json misfits =
-        Json::parse(ValueText(values, incoming_.fields[rescued].type, row).value_or(""), nullptr, false);
+    const Json misfits = TryParseJson(ValueText(values, incoming_.fields[rescued].type, row).value_or(""));
     for (const auto& [path, value] : misfits.items()) {
       const std::string misfit = FoldCase(path) + ".";
       // A struct that did not fit has taken its members with it.

@@ -77,9 +77,10 @@ def test_every_block_of_commands_or_keys_says_what_it_is():
 
 def test_reference_has_every_key_and_flag():
     reference = (ROOT / "docs" / "reference.md").read_text()
-    keys = re.findall(r'\{"(\w+)",\s+(?:\[|read_|check_)', (ROOT / "src" / "pipeline" / "config.cc").read_text())
+    readers = [text for path in ROOT.glob("src/**/*.cc") if "YamlRef" in (text := path.read_text())]
+    keys = re.findall(r'\{"(\w+)",\s+(?:\[|read_|check_)', "".join(readers))
     flags = re.findall(r'"(--[\w-]+)",\s(?!fmt)', (ROOT / "src" / "cli" / "main.cc").read_text())
-    flags += re.findall(r'"(--[\w-]+)", \w+, kHonoured', (ROOT / "src" / "compat" / "streamer.cc").read_text())
+    flags += re.findall(r'"(--[\w-]+)", \w+, kHonoured', (ROOT / "src" / "compat/streamer/streamer.cc").read_text())
     reference += (ROOT / "docs" / "streamer.md").read_text()
     assert len(keys) > 40 and len(flags) > 15
     assert [key for key in keys if f"`{key}`" not in reference] == []

@@ -32,6 +32,16 @@ def test_an_export_replaces_the_table_in_one_commit(any_pipe, form):
     assert sorted(row["id"] for row in lake.rows()) == [*range(30, 40), 50, *range(100, 130)]
 
 
+@every_format
+def test_keys_that_differ_only_in_case_keep_their_columns(pipe, form):
+    lake = Lake(pipe, form, mode="overwrite")
+    for n in range(3):
+        pipe.put(f"{n}.json", json.dumps({"id": n, "X": "upper", "x": "lower", "s": {"Y": 1, "y": 2}}) + "\n")
+        pipe.run()
+    expected = [{"id": n, "X": "upper", "x_2": "lower", "s": {"Y": 1, "y_2": 2}} for n in range(3)]
+    assert sorted(lake.rows(), key=lambda row: row["id"]) == expected
+
+
 def test_a_file_that_goes_is_a_change_unless_it_is_the_last(pipe):
     pipe.configure(target={"mode": "overwrite"}).put("a.json", numbered(0, 1))
     pipe.load(numbered(1, 2), "b.json")

@@ -114,7 +114,7 @@ void CheckpointFile::Add(std::string_view name, const Json& body) {
       for (const auto& [column, value] : Member(body, "partitionValues").items())
         add["partitionValues_parsed"][column] = value == "" ? Json() : value;
     }
-    const Json parsed = has_struct_stats_ ? Json::parse(stats, nullptr, false) : Json();
+    const Json parsed = has_struct_stats_ ? TryParseJson(stats) : Json();
     if (parsed.is_object()) {
       // The statistics are inserted as text, since parsing would round long decimals. If a bound does not fit its
       // column, the next form leaves out the bounds and keeps the row count.

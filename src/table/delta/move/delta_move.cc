@@ -202,7 +202,7 @@ class DeltaMove final : public TableMove {
   }
 
   void PublishHint() {
-    Json hint = Json::parse(hint_.value_or(""), nullptr, false);
+    Json hint = TryParseJson(hint_.value_or(""));
     if (!Member(hint, "version").is_number_integer() ||
         NewestCheckpoint(listing_, hint["version"]).version != hint["version"] ||
         ReadCheckpointHint(*to_).version >= hint["version"])

@@ -92,7 +92,7 @@ bool LogRewriter::Move(const std::string& name, Json& action) const {
 
 std::optional<std::string> LogRewriter::RewriteJson(std::string_view key, std::string_view text) const {
   if (key.ends_with(".crc")) {
-    Json checksum = Json::parse(text, nullptr, false);
+    Json checksum = TryParseJson(text);
     if (!Member(checksum, "allFiles").is_array()) return std::nullopt;
     bool has_changed = false;
     for (Json& add : checksum["allFiles"]) has_changed |= Move("add", add);
@@ -102,7 +102,7 @@ std::optional<std::string> LogRewriter::RewriteJson(std::string_view key, std::s
   bool has_changed = false;
   for (const std::string_view line : SplitText(text, '\n')) {
     if (Trim(line).empty()) continue;
-    Json actions = Json::parse(line);
+    Json actions = ParseJson(line);
     bool is_moved = false;
     for (const auto& [name, action] : actions.items()) is_moved |= action.is_object() && Move(name, action);
     rewritten.append(is_moved ? DumpJson(actions) : std::string(line)).append("\n");

@@ -54,17 +54,17 @@ class DeltaHistory final : public TableHistory {
   }
 
   bool IsOwn(const std::string& position) override {
-    const Json stored = Json::parse(position);
+    const Json stored = ParseJson(position);
     return Member(stored, "format") == "delta" && Member(stored, "table") == Member(log_.snapshot().metadata, "id");
   }
-  int64_t NumberOf(const std::string& position) override { return Json::parse(position).at("version"); }
+  int64_t NumberOf(const std::string& position) override { return ParseJson(position).at("version"); }
 
   CommitRun After(const std::string& position, const RunLimits& limits) override {
     int64_t version = NumberOf(position);
     if (version > newest())
       access_->ThrowGone(fmt::format("the log of {} was cut back from version {} to {}", name(), version, newest()));
     // A log that was put back to an older copy may have grown past that version again.
-    const auto read_id = MemberOr<uint64_t>(Json::parse(position), "commit", 0);
+    const auto read_id = MemberOr<uint64_t>(ParseJson(position), "commit", 0);
     if (const uint64_t id = read_id == 0 ? 0 : IdAt(version); id != 0 && id != read_id) {
       access_->ThrowGone(fmt::format(
           "version {} of {} is not the one that was read: the table was restored from a backup, or switched to a copy",

@@ -160,7 +160,7 @@ std::vector<DataFile> FileMaker::Live(const DeltaLog& log, const Filter& filter)
       const Field& field = shape_.schema.fields[test.column];
       if (const auto value = file.constants.find(field.id); value != file.constants.end())
         return test.MayHoldIn(ValueRange::Only(value->second));
-      if (!stats) stats = Json::parse(MemberOr<std::string>(add, "stats", ""), nullptr, false);
+      if (!stats) stats = TryParseJson(MemberOr<std::string>(add, "stats", ""));
       return test.MayHoldIn(RangeInStats(*stats, stored_names_[test.column], field.type));
     };
     if (filter.MayHold(may_hold)) files.push_back(std::move(file));

@@ -24,7 +24,7 @@ Json OnlyMembers(const Json& action, std::initializer_list<const char*> names) {
 std::string WithLooseBounds(std::string stats, int64_t rows) {
   constexpr std::string_view kTight = R"("tightBounds":true)";
   constexpr std::string_view kLoose = R"("tightBounds":false)";
-  const Json parsed = Json::parse(stats, nullptr, false);
+  const Json parsed = TryParseJson(stats);
   if (Member(parsed, "numRecords") == rows) {
     if (Member(parsed, "tightBounds") == false) return stats;
     if (!parsed.contains("tightBounds")) return stats.insert(stats.rfind('}'), fmt::format(",{}", kLoose));
@@ -72,7 +72,7 @@ EditActions WriteEditActions(DeltaLog log, const TableEdit& edit, bool changes_r
   }
   vectors.Store(log.store());
   for (const PendingFile& file : edit.feed) {
-    Json cdc = OnlyMembers(Json::parse("{" + file.entry + "}"), {"path", "partitionValues", "size"});
+    Json cdc = OnlyMembers(ParseJson("{" + file.entry + "}"), {"path", "partitionValues", "size"});
     cdc["dataChange"] = false;
     text += ActionLine("cdc", cdc);
   }

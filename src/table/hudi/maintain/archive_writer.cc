@@ -64,7 +64,7 @@ std::pair<std::string, std::string> SchemaAndDatum(const Entry& entry) {
   const bool is_avro = entry.metadata.starts_with("Obj\x01");
   const char* field = entry.instant.replaces() ? "hoodieReplaceCommitMetadata" : "hoodieCommitMetadata";
   if (!action.ends_with("commit")) field = action == "clean" ? "hoodieCleanMetadata" : "hoodieRollbackMetadata";
-  const Json inner = is_avro ? Json::parse(AvroReader(entry.metadata).header().at("avro.schema"))
+  const Json inner = is_avro ? ParseJson(AvroReader(entry.metadata).header().at("avro.schema"))
                              : CommitSchema(entry.instant.replaces());
   const auto optional = [](const char* name, const Json& type) {
     return Json{{"name", name}, {"type", Json::array({"null", type})}, {"default", nullptr}};

@@ -56,7 +56,7 @@ ColumnHistory::ColumnHistory(const Timeline& timeline, FieldNaming naming, const
   }
   try {
     const Json history = newest.empty() ? Json() : timeline.ReadDetails(newest).value_or(Json());
-    const Json now = with_ids.empty() ? Json() : Json::parse(with_ids);
+    const Json now = with_ids.empty() ? Json() : ParseJson(with_ids);
     for (const Json& then : Member(history, "schemas")) {
       const std::string time = std::to_string(then.at("version_id").get<int64_t>());
       if (!timeline.IsVisible(time) && then["version_id"] != Member(now, "version_id")) continue;

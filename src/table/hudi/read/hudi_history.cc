@@ -172,7 +172,7 @@ class HudiHistory final : public TableHistory {
 
   // A Hudi table has no id, so it is known by its instants.
   bool IsOwn(const std::string& position) override {
-    if (Member(Json::parse(position), "format") != "hudi") return false;
+    if (Member(ParseJson(position), "format") != "hudi") return false;
     const std::set<std::string> read = Position::Parse(position).read;
     return read.empty() ||
            std::ranges::any_of(read, [&](const std::string& time) { return timeline_.WriteAt(time) != nullptr; }) ||

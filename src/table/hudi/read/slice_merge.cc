@@ -133,7 +133,7 @@ class Merger {
       }
       return;
     }
-    const AvroType schema = AvroType::Parse(Json::parse(block.Header(LogBlock::kSchema)));
+    const AvroType schema = AvroType::Parse(ParseJson(block.Header(LogBlock::kSchema)));
     AvroRows rows(schema, [&](const Field& column) { return RowShaper::Needs(column, read_, naming, constants_); });
     const RowShaper shaper(rows.schema(), read_, naming, constants_);
     int64_t bytes = 0;

@@ -176,7 +176,7 @@ bool Committer::Offer(Decision& decision, const std::function<bool()>& still_hol
                       const std::function<bool()>& may_publish) {
   ObjectStore& store = timeline_.store();
   const TableConfig config = timeline_.config();
-  Json commit = Json::parse(decision.commit);
+  Json commit = ParseJson(decision.commit);
   HudiSchema schema = HudiSchema::Of(timeline_);
   if (const auto ours = HudiSchema::Parse(ExtraOf(commit, "schema")); ours && !schema.Include(*ours)) return false;
   if (!schema.empty()) commit["extraMetadata"]["schema"] = DumpJson(schema.avro());

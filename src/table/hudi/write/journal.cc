@@ -26,7 +26,7 @@ std::string Encode(const JournalEntry& entry) {
                        {"completed", decided->completed},
                        {"key", decided->upload.key},
                        {"upload", decided->upload.id},
-                       {"commit", Json::parse(decided->commit)}};
+                       {"commit", ParseJson(decided->commit)}};
   }
   return kStoredEntry.Seal(body);
 }

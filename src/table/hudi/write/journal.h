@@ -8,8 +8,9 @@
 
 namespace lakefeed::hudi {
 
-// A commit that the journal has decided. It is certain to be published, by its own run or by the next, unless another
-// writer first rolls it back, or changes a type that it needs.
+// A commit that the journal has decided. Its own run publishes it, or else the next run does, unless another writer
+// first rolls it back or changes a type that it needs. The next run withdraws an edit instead, and loads its batch
+// again.
 struct Decision {
   int64_t marker = 0;
   bool accepts_history = false;  // the writer accepts the table as it is, even if earlier commits were undone

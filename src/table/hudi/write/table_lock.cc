@@ -22,7 +22,7 @@ std::string LeaseText(const std::string& owner, int64_t until_ms, bool is_releas
 }
 
 std::string OwnerOf(const std::optional<std::string>& text) {
-  const Json lock = Json::parse(text.value_or(""), nullptr, false);
+  const Json lock = TryParseJson(text.value_or(""));
   return Member(lock, "owner").is_string() ? lock["owner"] : "";
 }
 
@@ -119,7 +119,7 @@ bool TableLock::IsFileHeld(ObjectStore& store, const std::string& key, int64_t l
 
 bool TableLock::IsLeaseHeld(const std::optional<std::string>& text) const {
   if (!text) return false;
-  const Json lease = Json::parse(*text, nullptr, false);
+  const Json lease = TryParseJson(*text);
   const Json& until_ms = Member(lease, "validUntil");
   return Member(lease, "expired") != true &&
          (!until_ms.is_number() || until_ms > runtime_.clock->NowMs() - kClockDriftMs);

@@ -57,7 +57,7 @@ class RestCommitter final : public Committer {
     const auto reload = [session = session_, path = table_path_] {
       const HttpResponse response = session->Persist(Loading(path), "load the table");
       if (response.status != 200) session->Fail("load the table", response);
-      return Json::parse(response.body, nullptr, false);
+      return TryParseJson(response.body);
     };
     credentials_ = std::make_shared<VendedCredentials>(reload, runtime);
     credentials_->Accept({}, session_->settings());
@@ -78,8 +78,7 @@ class RestCommitter final : public Committer {
     if (response.status == 304 && current_.exists()) return;
     etag_.clear();
     // A gateway sends error pages of its own when the catalog behind it is down.
-    const bool is_foreign =
-        response.status == 404 && !Member(Json::parse(response.body, nullptr, false), "error").is_object();
+    const bool is_foreign = response.status == 404 && !Member(TryParseJson(response.body), "error").is_object();
     if (is_foreign && current_.exists()) {
       throw Error(ErrorKind::kUnavailable, "something other than the catalog answers at {}; try again later",
                   address_.catalog.uri);
@@ -102,7 +101,7 @@ class RestCommitter final : public Committer {
     CreateNamespace(namespace_);
     const HttpResponse response = SendCreation(draft, true);
     if (response.status != 200) return "";
-    const Json answer = Json::parse(response.body);
+    const Json answer = ParseJson(response.body);
     credentials_->Accept(answer, session_->settings());
     const Json& location = Member(answer["metadata"], "location");
     return location.is_string() && Member(answer, "metadata-location").is_null() ? location.get<std::string>() : "";
@@ -239,7 +238,7 @@ class RestCommitter final : public Committer {
   std::optional<std::string> PointerAt(const std::string& path) {
     const HttpResponse response = session_->Persist(Loading(path), "load the table " + address_.table);
     if (response.status != 200) return std::nullopt;
-    const Json answer = Json::parse(response.body, nullptr, false);
+    const Json answer = TryParseJson(response.body);
     return Member(answer, "metadata-location").is_string() ? answer["metadata-location"].get<std::string>() : "";
   }
 
@@ -300,7 +299,7 @@ class RestCommitter final : public Committer {
 
   void Adopt(const HttpResponse& response, bool has_settings) {
     try {
-      Json answer = Json::parse(response.body);
+      Json answer = ParseJson(response.body);
       current_ = Metadata(std::move(answer.at("metadata")), MemberOr(answer, "metadata-location", address_.table));
       if (!has_settings) return;
       session_->SetTableToken(MemberOr<std::string>(Member(answer, "config"), "token", ""));

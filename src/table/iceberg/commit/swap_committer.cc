@@ -52,6 +52,7 @@ class SwapCommitter final : public Committer {
   bool MayHold(const std::string& file) override { return catalog_->MayPointAt(BaseName(file)); }
 
   CommitReply Commit(const Metadata& base, const Json& updates) override {
+    if (base.file().empty()) catalog_->PrepareToRegister();
     const std::string_view last = BaseName(base.file());
     const std::string file = fmt::format("{}/{:05}-{}{}.metadata.json", base.MetadataFolder(),
                                          ParseInteger(last.substr(0, last.find('-'))).value_or(-1) + 1,
@@ -81,6 +82,7 @@ class SwapCommitter final : public Committer {
 
   void Repoint(const std::string& file) override {
     try {
+      if (!current_.exists()) catalog_->PrepareToRegister();
       catalog_->Swap(current_.file(), file);
       Release();
     } catch (const Error& error) {

@@ -85,7 +85,7 @@ RewrittenDeletes RewritePuffin(std::string bytes, const PathChange& change) {
         "the table has deletion vectors in a Puffin file with a compressed footer, which lakefeed lacks; compact "
         "the table, and move it with --current-only");
   }
-  Json footer = Json::parse(std::string_view(bytes).substr(tail - length, length));
+  Json footer = ParseJson(std::string_view(bytes).substr(tail - length, length));
   RewrittenDeletes result;
   for (Json& blob : footer.at("blobs")) {
     if (!Member(Member(blob, "properties"), "referenced-data-file").is_string()) continue;

@@ -37,14 +37,14 @@ class IcebergHistory final : public TableHistory {
   }
 
   bool IsOwn(const std::string& position) override {
-    const Json stored = Json::parse(position);
+    const Json stored = ParseJson(position);
     return Member(stored, "format") == "iceberg" &&
            (Member(stored, "table").is_null() || stored["table"] == Member(metadata_.json(), "table-uuid"));
   }
-  int64_t NumberOf(const std::string& position) override { return Json::parse(position).at("sequence"); }
+  int64_t NumberOf(const std::string& position) override { return ParseJson(position).at("sequence"); }
 
   CommitRun After(const std::string& position, const RunLimits& limits) override {
-    const Json start = Json::parse(position);
+    const Json start = ParseJson(position);
     std::vector<const Json*> unread = Since(start);
     int64_t last = start.at("snapshot");
     CommitRun run{.end = PositionAt(last, start.at("sequence"))};
@@ -62,7 +62,7 @@ class IcebergHistory final : public TableHistory {
 
   std::shared_ptr<const TableSnapshot> Read(const std::string& position, const std::string& /*shape*/) override {
     const auto snapshot = ReadShape(metadata_, metadata_.CurrentSchema(), access_);
-    const Json stored = Json::parse(position);
+    const Json stored = ParseJson(position);
     const int64_t id = stored.at("snapshot");
     const Json* const found = metadata_.SnapshotWithId(id);
     if (found != nullptr || id == kNoSnapshot) {

@@ -180,7 +180,7 @@ std::shared_ptr<TableSnapshot> ReadShape(const Metadata& metadata, const Json& s
   shape->schema = SchemaForReading(schema, shape->unreadable);
   shape->naming.uses_file_ids = true;
   if (const auto mapping = metadata.Property(kNameMappingProperty))
-    shape->naming.root.fields = ReadNameMappings(Json::parse(*mapping));
+    shape->naming.root.fields = ReadNameMappings(ParseJson(*mapping));
   const Json& key = Member(schema, "identifier-field-ids");
   for (size_t i = 0; i < shape->schema.fields.size(); ++i) {
     if (std::ranges::contains(key, Json(shape->schema.fields[i].id))) shape->key.push_back(i);

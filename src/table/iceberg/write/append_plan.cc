@@ -169,7 +169,7 @@ AppendPlan MakeAppendPlan(const Metadata& base, const Schema& incoming, const Ta
     plan.updates = {{{"action", "add-schema"}, {"schema", schema}, {"last-column-id", last_id}},
                     {{"action", "set-current-schema"}, {"schema-id", -1}}};
     if (const auto stored = base.Property(kNameMappingProperty)) {
-      Json mapping = Json::parse(*stored);
+      Json mapping = ParseJson(*stored);
       ExtendMapping(mapping, schema);
       plan.updates.push_back({{"action", "set-properties"}, {"updates", {{kNameMappingProperty, DumpJson(mapping)}}}});
     }

@@ -26,7 +26,7 @@ std::optional<Marker> FromProperty(const Metadata& metadata, const std::string& 
   const auto text = metadata.Property(key);
   if (!text) return std::nullopt;
   try {
-    const Json stored = Json::parse(*text);
+    const Json stored = ParseJson(*text);
     RequireKnownVersion(fmt::format("the table property {}", key), stored.at("version"), kMarkerVersion);
     return MarkerOf(stored, stored.at("marker"));
   } catch (const Json::exception&) {
