@@ -199,6 +199,36 @@ TEST_P(ChangesOfRows, MaintenanceThatCrashesLosesNothing) {
       true);
 }
 
+TEST_P(ChangesOfRows, FilesOfALostCompactionGoThoughTheNextOnesCrashToo) {
+  if (GetParam().publishes_apart) GTEST_SKIP() << "a rollback removes the files of a lost instant";
+  KeyedWorld world(GetParam());
+  std::vector<std::string> lost_files;
+  // The first compaction dies just before its commit, the next two just after theirs, and the last one lives.
+  for (int round = 0; round < 4; ++round) {
+    std::mutex mutex;
+    Wiretap tap;
+    tap.intercept = [&](Operation& operation, Call call) {
+      const std::scoped_lock lock(mutex);
+      const bool is_fatal = round < 3 && operation.name == "PutIfAbsent" && GetParam().is_commit(operation.path);
+      if (tap.is_dead || (is_fatal && round == 0)) {
+        tap.is_dead = true;
+        throw Error(ErrorKind::kUnavailable, "the process is dead");
+      }
+      call();
+      tap.is_dead = is_fatal;
+      if (round == 0 && operation.name == "Finish" && operation.path.contains("/part-"))
+        lost_files.push_back(operation.path);
+    };
+    std::ignore = world.Maintain(&tap, false);
+    EXPECT_EQ(tap.is_dead, round < 3);
+    world.Put(world.ours, {10 + 2 * round, 11 + 2 * round});
+    ASSERT_EQ(world.Run(world.ours), std::nullopt);
+  }
+  ASSERT_FALSE(lost_files.empty());
+  for (const std::string& file : lost_files) EXPECT_FALSE(std::filesystem::exists(file)) << file;
+  EXPECT_EQ(world.Stored(), world.expected);
+}
+
 TEST_P(ChangesOfRows, AFullRefreshIsWholeOrNotAtAll) {
   Rows before;
   const auto refresh = [&](KeyedWorld& world, Wiretap* tap) {

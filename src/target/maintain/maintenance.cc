@@ -86,6 +86,8 @@ class Maintainer::Round {
     const Attempt attempt{previous.value_or(Attempt()).batch + 1,
                           Attempt::FromNumber(static_cast<int64_t>(runtime.random->Next() >> 1)).tag};
     AttemptFiles attempt_files(table_, {}, operation, owner_.config_, kMaintenanceWriter, attempt, runtime);
+    // The last compaction may have died before it removed its losers, and only its marker tells which those are.
+    if (previous) RemoveLosers(*previous, *previous);
     intents().WriteIntent(attempt);
     std::vector<PendingFile> written;
     std::optional<CommitOutcome> outcome;
