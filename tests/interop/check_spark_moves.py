@@ -50,7 +50,9 @@ def test_iceberg_with_deletes_statistics_and_row_ids(table, version, flags):
         return [rows(table, relation, columns) for relation in ("$t", *(f"$t VERSION AS OF {at}" for at in versions))]
 
     before, new = read(), Path(table.pipe.target + "_new")
-    relocate(table.arguments[1].removeprefix("t="), new, *table.arguments[2:], *flags)
+    # A REST catalog can switch a table only by dropping its entry.
+    consent = ["--yes"] if table.kind == "rest" and not flags else []
+    relocate(table.arguments[1].removeprefix("t="), new, *table.arguments[2:], *flags, *consent)
     shutil.rmtree(table.pipe.target + ("/data" if flags else ""))
     if table.kind == "path" and not flags:
         table.name, table.short_name = table.name + "_new", table.short_name + "_new"
