@@ -62,7 +62,8 @@ def test_both_change_and_maintain_one_table(table, version):
         table.upsert([(5, "spark", "p1")], **TEND)
     table.load(rows([6], "d"))
     table.expect("id, v", (expected | {5: "spark", 6: "d"}).items())
-    table.pipe.run("--full-refresh")
+    assert "another engine" in table.pipe.run("--full-refresh", code=2).stderr
+    table.pipe.run("--full-refresh", "--yes")
     table.expect("id, v", (expected | {2: "b", 6: "d"}).items())
     table.upsert([(7, "spark", "p1")], **TEND)
     table.expect("id, v", (expected | {2: "b", 6: "d", 7: "spark"}).items())
