@@ -96,7 +96,7 @@ lakefeed_layer(format USES storage
 lakefeed_layer(catalog USES storage)
 lakefeed_layer(progress USES format)
 lakefeed_layer(table USES format catalog
-  HOT arrival partition deletes live_file_reader row_diff hudi/write/meta_columns hudi/record_keys
+  HOT arrival partition read/deletes read/live_file_reader row_diff hudi/write/meta_columns hudi/record_keys
   LIBRARIES ${roaring_LIBRARY})
 lakefeed_layer(source USES table progress HOT files/file_finder files/file_ledger)
 # It loads libduckdb by itself, from the folder of the other libraries.

@@ -12,7 +12,7 @@
 #include "base/logger.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "base/work_context.h"
+#include "base/work/work_context.h"
 
 namespace lakefeed {
 namespace {

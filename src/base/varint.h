@@ -19,9 +19,11 @@ inline int WriteVarint(uint64_t value, char* out) {
   return arrow::bit_util::WriteLEB128(value, reinterpret_cast<uint8_t*>(out), kVarintBytesMax);
 }
 
-// Removes a number from the front of `bytes`. Throws DamagedFile if it is cut short or has over 64 bits.
-inline uint64_t TakeVarint(std::string_view& bytes) {
-  uint64_t value = 0;
+// Removes a number of up to kVarintBytesMax bytes from the front of `bytes`. Throws DamagedFile if it is cut short, or
+// too large for `Unsigned`.
+template <typename Unsigned = uint64_t>
+Unsigned TakeVarint(std::string_view& bytes) {
+  Unsigned value = 0;
   const auto size = static_cast<int>(std::min<size_t>(bytes.size(), kVarintBytesMax));
   const int length = arrow::bit_util::ParseLeadingLEB128(reinterpret_cast<const uint8_t*>(bytes.data()), size, &value);
   if (length == 0) throw DamagedFile("{}", size < kVarintBytesMax ? "it is cut short" : "a number in it is too long");

@@ -5,8 +5,8 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "base/resources.h"
 #include "base/text.h"
+#include "base/work/resources.h"
 #include "source/records/record_keys.h"
 
 namespace lakefeed::cli {

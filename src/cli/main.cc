@@ -2,11 +2,11 @@
 
 #include <CLI/CLI.hpp>
 
-#include "base/allocator.h"
 #include "base/json_log.h"
-#include "base/resources.h"
 #include "base/temporary_file.h"
 #include "base/version.h"
+#include "base/work/allocator.h"
+#include "base/work/resources.h"
 #include "cli/command.h"
 #include "cli/completions.h"
 #include "cli/signals.h"

@@ -8,8 +8,8 @@
 #include <deque>
 #include <mutex>
 
-#include "base/clock.h"
 #include "base/json_log.h"
+#include "base/work/clock.h"
 
 namespace lakefeed::cli {
 namespace {

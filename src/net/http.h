@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/work_context.h"
+#include "base/work/work_context.h"
 #include "net/credentials.h"
 
 namespace lakefeed {

@@ -2,8 +2,8 @@
 
 #include <curl/curl.h>
 
-#include "base/resources.h"
 #include "base/text.h"
+#include "base/work/resources.h"
 
 namespace lakefeed {
 

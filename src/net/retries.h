@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "base/backoff.h"
 #include "base/error.h"
+#include "base/work/backoff.h"
 
 namespace lakefeed {
 

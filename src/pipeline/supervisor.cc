@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/allocator.h"
 #include "base/log.h"
 #include "base/logger.h"
+#include "base/work/allocator.h"
 
 namespace lakefeed {
 namespace {

@@ -4,8 +4,8 @@
 #include <deque>
 #include <optional>
 
-#include "base/executor.h"
-#include "base/memory_pool.h"
+#include "base/work/executor.h"
+#include "base/work/memory_pool.h"
 #include "pipeline/run/pipeline.h"
 
 namespace lakefeed {

@@ -5,8 +5,8 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "base/parallel.h"
 #include "base/sealed_json.h"
+#include "base/work/parallel.h"
 #include "storage/meanwhile.h"
 
 namespace lakefeed {

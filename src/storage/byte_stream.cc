@@ -5,9 +5,9 @@
 #include <mutex>
 #include <vector>
 
-#include "base/async.h"
 #include "base/buffer.h"
 #include "base/units.h"
+#include "base/work/async.h"
 #include "storage/object_store.h"
 
 namespace lakefeed {

@@ -3,10 +3,10 @@
 #include <deque>
 #include <future>
 
-#include "base/async.h"
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "base/work/async.h"
 
 namespace lakefeed {
 namespace {

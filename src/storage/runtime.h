@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/location.h"
-#include "base/work_context.h"
+#include "base/work/work_context.h"
 #include "net/database.h"
 #include "net/http.h"
 #include "storage/object_store.h"

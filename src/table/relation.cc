@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "table/scan.h"
+#include "table/read/scan.h"
 
 namespace lakefeed {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/checksum.h"
 #include "format/json/json_writer.h"
-#include "table/sift.h"
+#include "table/read/sift.h"
 
 namespace lakefeed {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "format/filter.h"
-#include "table/data_file_reader.h"
-#include "table/deletes.h"
+#include "table/read/data_file_reader.h"
+#include "table/read/deletes.h"
 
 namespace lakefeed {
 

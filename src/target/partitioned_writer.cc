@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/allocator.h"
+#include "base/work/allocator.h"
 
 namespace lakefeed {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "pipeline/supervisor.h"
 #include "support.h"
-#include "table/scan.h"
+#include "table/read/scan.h"
 #include "target/maintain/maintenance.h"
 #include "targets.h"
 

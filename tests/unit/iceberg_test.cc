@@ -7,9 +7,9 @@
 #include "format/avro/avro_file.h"
 #include "format/convert.h"
 #include "support.h"
-#include "table/deletes.h"
 #include "table/iceberg/manifest.h"
 #include "table/iceberg/write/append_plan.h"
+#include "table/read/deletes.h"
 
 namespace lakefeed::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "base/json.h"
-#include "base/waker.h"
+#include "base/work/waker.h"
 #include "source/records/record_keys.h"
 #include "source/records/schema_inference.h"
 

@@ -4,9 +4,9 @@
 #include <ctime>
 #include <limits>
 
-#include "base/resources.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "base/work/resources.h"
 #include "cli/server/reports.h"
 
 namespace lakefeed::cli {

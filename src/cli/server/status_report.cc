@@ -1,7 +1,7 @@
 #include "base/calendar.h"
 #include "base/json.h"
-#include "base/resources.h"
 #include "base/version.h"
+#include "base/work/resources.h"
 #include "cli/command.h"
 #include "cli/server/reports.h"
 

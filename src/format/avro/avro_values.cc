@@ -22,20 +22,11 @@ Int128 Within(Int128 value) {
   return value;
 }
 
-unsigned __int128 TakeWideVarint(std::string_view& bytes) {
-  unsigned __int128 value = 0;
-  const auto size = static_cast<int>(std::min<size_t>(bytes.size(), kVarintBytesMax));
-  const int length = arrow::bit_util::ParseLeadingLEB128(reinterpret_cast<const uint8_t*>(bytes.data()), size, &value);
-  if (length == 0) throw DamagedFile("{}", size < kVarintBytesMax ? "it is cut short" : "an Avro number is too long");
-  bytes.remove_prefix(length);
-  return value;
-}
-
 }  // namespace
 
 int64_t AvroDecoder::Long() {
   // Some writers spell a snapshot's id in 65 bits. The bit that is too many is dropped, and the table can be read.
-  const auto zigzag = static_cast<uint64_t>(TakeWideVarint(rest_));
+  const auto zigzag = static_cast<uint64_t>(TakeVarint<unsigned __int128>(rest_));
   return static_cast<int64_t>(zigzag >> 1 ^ (0 - (zigzag & 1)));
 }
 

@@ -12,8 +12,8 @@
 
 #include "base/buffer.h"
 #include "base/log.h"
-#include "base/parallel.h"
 #include "base/units.h"
+#include "base/work/parallel.h"
 #include "format/arrow_util.h"
 #include "format/compression.h"
 #include "format/number.h"

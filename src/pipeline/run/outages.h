@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "base/backoff.h"
+#include "base/work/backoff.h"
 #include "pipeline/run/monitor.h"
 
 namespace lakefeed {

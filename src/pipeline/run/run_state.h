@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/waker.h"
+#include "base/work/waker.h"
 #include "pipeline/run/monitor.h"
 #include "pipeline/run/outages.h"
 #include "pipeline/run/target_progress.h"

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "source/source_kind.h"
 #include "table/history.h"
-#include "table/scan.h"
+#include "table/read/scan.h"
 
 namespace lakefeed {
 namespace {

@@ -3,8 +3,8 @@
 #include <future>
 #include <map>
 
-#include "base/async.h"
 #include "base/text.h"
+#include "base/work/async.h"
 #include "format/conform.h"
 #include "format/infer/inference.h"
 #include "format/json/json_writer.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/work_context.h"
+#include "base/work/work_context.h"
 #include "source/records/source_schema.h"
 
 namespace lakefeed {

@@ -4,7 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/json.h"
-#include "table/sift.h"
+#include "table/read/sift.h"
 
 namespace lakefeed {
 namespace {

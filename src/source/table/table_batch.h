@@ -5,7 +5,7 @@
 
 #include "source/source.h"
 #include "source/table/table_changes.h"
-#include "table/scan.h"
+#include "table/read/scan.h"
 
 namespace lakefeed {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "table/sift.h"
+#include "table/read/sift.h"
 
 namespace lakefeed {
 namespace {

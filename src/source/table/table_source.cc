@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "source/table/table_batch.h"
 #include "source/table/table_cursor.h"
-#include "table/sift.h"
+#include "table/read/sift.h"
 #include "table/table.h"
 
 namespace lakefeed {

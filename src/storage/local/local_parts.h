@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "base/clock.h"
+#include "base/work/clock.h"
 #include "storage/object_store.h"
 
 namespace lakefeed {

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "base/json_fwd.h"
-#include "table/deletes.h"
 #include "table/file_access.h"
+#include "table/read/deletes.h"
 
 namespace lakefeed::delta {
 

@@ -3,9 +3,9 @@
 #include <unordered_set>
 
 #include "base/checksum.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/work/parallel.h"
 #include "storage/meanwhile.h"
 
 namespace lakefeed::delta {

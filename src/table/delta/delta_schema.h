@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
 #include "base/json.h"
+#include "base/work/clock.h"
 #include "format/types.h"
 #include "table/delta/delta_log.h"
 #include "table/table.h"

@@ -1,9 +1,9 @@
 #include "table/delta/delta_table.h"
 
-#include "base/backoff.h"
 #include "base/calendar.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "base/work/backoff.h"
 #include "table/delta/deletion_vector.h"
 #include "table/delta/file_stats.h"
 #include "table/delta/maintain/checkpointer.h"

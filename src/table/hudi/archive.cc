@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "format/avro/avro_json.h"
-#include "table/data_file_reader.h"
 #include "table/hudi/commit_metadata.h"
 #include "table/hudi/log_file.h"
+#include "table/read/data_file_reader.h"
 
 namespace lakefeed::hudi {
 namespace {

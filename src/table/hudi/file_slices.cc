@@ -6,9 +6,9 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/work/parallel.h"
 #include "table/hudi/archive.h"
 
 namespace lakefeed::hudi {

@@ -1,8 +1,8 @@
 #include "table/iceberg/iceberg_table.h"
 
-#include "base/backoff.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/work/backoff.h"
 #include "table/iceberg/commit/committer.h"
 #include "table/iceberg/maintain/expiry.h"
 #include "table/iceberg/maintain/neighbours.h"

@@ -1,7 +1,7 @@
 #include "target/files/open_file.h"
 
-#include "base/async.h"
 #include "base/checksum.h"
+#include "base/work/async.h"
 
 namespace lakefeed::files {
 namespace {

@@ -5,7 +5,7 @@
 #include <future>
 
 #include "base/buffer.h"
-#include "base/clock.h"
+#include "base/work/clock.h"
 #include "target/file_writer.h"
 #include "target/files/file_encoder.h"
 #include "target/files/journal.h"

@@ -3,10 +3,10 @@
 #include <mutex>
 #include <set>
 
-#include "base/backoff.h"
 #include "base/checksum.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/work/backoff.h"
 #include "target/files/stash.h"
 
 namespace lakefeed::files {

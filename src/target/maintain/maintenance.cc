@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "base/backoff.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/work/backoff.h"
 #include "progress/progress_store.h"
 #include "target/maintain/compaction.h"
 

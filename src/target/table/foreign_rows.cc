@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/parallel.h"
 #include "base/text.h"
-#include "table/scan.h"
-#include "table/sift.h"
+#include "base/work/parallel.h"
+#include "table/read/scan.h"
+#include "table/read/sift.h"
 #include "target/table/attempt_files.h"
 
 namespace lakefeed {

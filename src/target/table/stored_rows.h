@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "table/live_file_reader.h"
+#include "table/read/live_file_reader.h"
 #include "target/table/attempt_files.h"
 
 // Reading a target's own files, and moving their rows to new ones.

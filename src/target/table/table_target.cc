@@ -11,7 +11,7 @@
 #include "format/json/json_writer.h"
 #include "table/file_access.h"
 #include "table/history.h"
-#include "table/sift.h"
+#include "table/read/sift.h"
 #include "target/layout_fit.h"
 #include "target/maintain/auto_maintenance.h"
 #include "target/progress_place.h"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "storage/runtime.h"
-#include "table/live_file_reader.h"
+#include "table/read/live_file_reader.h"
 #include "target/upsert/batch_keys.h"
 #include "target/upsert/key_columns.h"
 

@@ -6,10 +6,10 @@
 #include <set>
 #include <unordered_map>
 
-#include "base/async.h"
 #include "base/checksum.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/work/async.h"
 #include "format/arrow_util.h"
 #include "format/column_builder.h"
 #include "format/json/json_writer.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <future>
 
-#include "base/async.h"
+#include "base/work/async.h"
 
 namespace lakefeed {
 namespace {

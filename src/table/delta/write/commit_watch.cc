@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "base/log.h"
-#include "base/parallel.h"
 #include "base/units.h"
+#include "base/work/parallel.h"
 
 namespace lakefeed::delta {
 namespace {

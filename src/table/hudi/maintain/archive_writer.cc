@@ -4,9 +4,9 @@
 #include <atomic>
 
 #include "base/json.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/work/parallel.h"
 #include "format/avro/avro_file.h"
 #include "format/avro/avro_json.h"
 #include "format/parquet/parquet_writer.h"

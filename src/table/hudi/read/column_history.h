@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "table/data_file_reader.h"
 #include "table/hudi/timeline.h"
+#include "table/read/data_file_reader.h"
 
 namespace lakefeed::hudi {
 

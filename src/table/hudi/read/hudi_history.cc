@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "table/hudi/read/hudi_reader.h"
 #include "table/hudi/read/unread_writes.h"
-#include "table/sift.h"
+#include "table/read/sift.h"
 
 namespace lakefeed::hudi {
 namespace {

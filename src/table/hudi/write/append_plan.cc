@@ -6,12 +6,12 @@
 #include "base/text.h"
 #include "format/conform.h"
 #include "format/java_text.h"
-#include "table/data_file_reader.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/write/new_table.h"
 #include "table/hudi/write/time_partition.h"
 #include "table/hudi/write/write_rules.h"
 #include "table/hudi_conventions.h"
+#include "table/read/data_file_reader.h"
 
 namespace lakefeed::hudi {
 namespace {

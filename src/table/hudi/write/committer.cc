@@ -2,8 +2,8 @@
 
 #include <ranges>
 
-#include "base/backoff.h"
 #include "base/log.h"
+#include "base/work/backoff.h"
 #include "table/hudi/archive.h"
 #include "table/hudi/commit_metadata.h"
 #include "table/hudi/hudi_schema.h"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <condition_variable>
 
-#include "base/backoff.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/logger.h"
 #include "base/text.h"
+#include "base/work/backoff.h"
 #include "table/hudi/commit_metadata.h"
 
 namespace lakefeed::hudi {

@@ -3,7 +3,7 @@
 #include "format/conform.h"
 #include "table/hudi/read/hudi_reader.h"
 #include "table/hudi/write/meta_columns.h"
-#include "table/sift.h"
+#include "table/read/sift.h"
 
 namespace lakefeed::hudi {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/work/parallel.h"
 #include "table/hudi/file_slices.h"
 #include "table/hudi/write/pending_instant.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "base/backoff.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/work/backoff.h"
 #include "catalog/rest/rest_session.h"
 #include "catalog/rest/vended_credentials.h"
 #include "table/iceberg/commit/committer.h"

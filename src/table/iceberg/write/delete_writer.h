@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "table/deletes.h"
 #include "table/iceberg/manifest.h"
+#include "table/read/deletes.h"
 
 namespace lakefeed::iceberg {
 

@@ -4,10 +4,10 @@
 #include <exception>
 #include <memory>
 
-#include "base/clock.h"
-#include "base/parallel.h"
-#include "base/retry_counter.h"
 #include "base/units.h"
+#include "base/work/clock.h"
+#include "base/work/parallel.h"
+#include "base/work/retry_counter.h"
 
 namespace lakefeed {
 

@@ -1,4 +1,4 @@
-#include "base/work_context.h"
+#include "base/work/work_context.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "table/data_file_reader.h"
+#include "table/read/data_file_reader.h"
 
 #include <algorithm>
 

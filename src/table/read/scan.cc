@@ -1,9 +1,9 @@
-#include "table/scan.h"
+#include "table/read/scan.h"
 
 #include <algorithm>
 
 #include "table/arrival.h"
-#include "table/live_file_reader.h"
+#include "table/read/live_file_reader.h"
 
 namespace lakefeed {
 namespace {

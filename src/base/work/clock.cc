@@ -1,4 +1,4 @@
-#include "base/clock.h"
+#include "base/work/clock.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
-#include "base/waker.h"
+#include "base/work/waker.h"
 
 namespace lakefeed {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/work_context.h"
+#include "base/work/work_context.h"
 
 namespace lakefeed {
 

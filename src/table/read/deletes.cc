@@ -1,4 +1,4 @@
-#include "table/deletes.h"
+#include "table/read/deletes.h"
 
 #include <roaring/roaring64.h>
 

@@ -1,4 +1,4 @@
-#include "base/resources.h"
+#include "base/work/resources.h"
 
 #include <dirent.h>
 #include <sys/resource.h>

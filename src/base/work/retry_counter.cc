@@ -1,6 +1,6 @@
-#include "base/retry_counter.h"
+#include "base/work/retry_counter.h"
 
-#include "base/clock.h"
+#include "base/work/clock.h"
 
 namespace lakefeed {
 

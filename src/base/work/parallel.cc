@@ -1,4 +1,4 @@
-#include "base/parallel.h"
+#include "base/work/parallel.h"
 
 #include <sched.h>
 

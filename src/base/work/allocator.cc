@@ -1,9 +1,9 @@
-#include "base/allocator.h"
+#include "base/work/allocator.h"
 
 #include <malloc.h>
 
-#include "base/resources.h"
 #include "base/units.h"
+#include "base/work/resources.h"
 
 namespace lakefeed {
 

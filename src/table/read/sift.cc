@@ -1,4 +1,4 @@
-#include "table/sift.h"
+#include "table/read/sift.h"
 
 #include <algorithm>
 #include <numeric>

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <functional>
 
-#include "base/parallel.h"
+#include "base/work/parallel.h"
 
 namespace lakefeed {
 

@@ -1,4 +1,4 @@
-#include "base/memory_pool.h"
+#include "base/work/memory_pool.h"
 
 #include "base/error.h"
 

@@ -1,4 +1,4 @@
-#include "table/live_file_reader.h"
+#include "table/read/live_file_reader.h"
 
 namespace lakefeed {
 namespace {
