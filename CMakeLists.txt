@@ -89,14 +89,14 @@ lakefeed_layer(net USES base LIBRARIES ${curl_LIBRARY} ${pq_LIBRARY} ${sqlite3_L
 lakefeed_layer(storage HOT local/local_store USES net LIBRARIES ${AWSSDK_LINK_LIBRARIES})
 target_link_libraries(lakefeed_storage PRIVATE google-cloud-cpp::storage Azure::azure-identity Azure::azure-storage-blobs)
 lakefeed_layer(format USES storage
-  HOT avro/avro_rows avro/avro_values batch cell column_builder convert number row_builder infer/shape types csv/csv_parser csv/csv_tokenizer
+  HOT avro/avro_rows avro/avro_values batch cell column_builder convert number row_builder row_hash infer/shape types csv/csv_parser csv/csv_tokenizer
     json/document_framer json/fast_path json/fast_path_avx2 json/json_parser json/json_tree json/json_writer
     parquet/column_encoder parquet/dictionary parquet/parquet_writer
   LIBRARIES Parquet::parquet_shared ${zstd_LIBRARY} ${iconv_LIBRARY})
 lakefeed_layer(catalog USES storage)
 lakefeed_layer(progress USES format)
 lakefeed_layer(table USES format catalog
-  HOT arrival partition read/deletes read/live_file_reader row_diff hudi/write/meta_columns hudi/record_keys
+  HOT arrival partition read/deletes read/live_file_reader compare/row_matcher compare/key_set hudi/write/meta_columns hudi/record_keys
   LIBRARIES ${roaring_LIBRARY})
 lakefeed_layer(source USES table progress HOT files/file_finder files/file_ledger)
 # It loads libduckdb by itself, from the folder of the other libraries.

@@ -29,6 +29,7 @@ __all__ = [
     "LakefeedError",
     "SupersededError",
     "UnavailableError",
+    "explain",
     "query",
     "relocate",
     "run",
@@ -76,6 +77,11 @@ def status(
     if len(found) > 1:
         raise ConfigError(f"the target has the pipelines {', '.join(each['pipeline'] for each in found)}; give `name`")
     return found[0]
+
+
+def explain(pipeline: Pipeline, *, env: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """What the pipeline's SQL means, and how each of its steps is kept up to date."""
+    return Command.on_pipeline("explain", pipeline, flags(json=True), env).last_object()
 
 
 def query(

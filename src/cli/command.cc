@@ -38,6 +38,7 @@ PipelineConfig PipelineArguments::Load() const {
     if (bad_data) source.bad_data = ParseBadData(*bad_data);
   }
   if (sql) config.sql = config.sql_as_written = sql;
+  if (sql_over) config.sql_over = ParseSqlOver(*sql_over);
   if (name) config.name = *name;
   if (format) config.target.format = ParseTargetFormat(*format);
   if (!key.empty()) config.target.settings.key = key;
@@ -133,6 +134,8 @@ Json BacklogFields(const Backlog& backlog) {
 }
 
 Json TallyFields(const Tally& tally) {
+  Json strategies;
+  for (const auto& [name, count] : kStepCounts) strategies[name] = tally.*count;
   return {{"rows", tally.rows},
           {"input_files", tally.input_files},
           {"input_bytes", tally.input_bytes},
@@ -142,7 +145,9 @@ Json TallyFields(const Tally& tally) {
           {"rescued_rows", tally.rescued_rows},
           {"rows_updated", tally.rows_updated},
           {"rows_deleted", tally.rows_deleted},
-          {"skipped_sources", tally.skipped_sources}};
+          {"skipped_sources", tally.skipped_sources},
+          {"strategies", strategies},
+          {"rows_read", tally.rows_read}};
 }
 
 Json CommitFields(const CommitNotice& commit) {

@@ -50,6 +50,7 @@ struct PipelineArguments {
   std::optional<std::string> name;
   std::optional<std::string> format;
   std::optional<std::string> sql;
+  std::optional<std::string> sql_over;
   std::optional<std::string> bad_data;
   std::vector<std::string> partition_by;
   std::vector<std::string> key;
@@ -144,6 +145,8 @@ int Commit(const PipelineArguments& pipeline, const StepArguments& arguments, Ru
 int DryRun(const PipelineConfig& config, bool json, const Runtime& runtime);
 int Init(const PipelineArguments& pipeline, const Runtime& runtime);
 int Validate(const PipelineArguments& pipeline, bool offline, const Runtime& runtime);
+// Says what a pipeline's SQL means, and how each step is kept up to date.
+int Explain(const PipelineArguments& pipeline, const Runtime& runtime);
 // Shows a pipeline's progress. `pipeline.file` may also name a target, to show its pipelines.
 int Status(const PipelineArguments& pipeline, const Runtime& runtime);
 int Reset(const PipelineArguments& pipeline, const ResetRequest& request, bool yes, const Runtime& runtime);

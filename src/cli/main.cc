@@ -192,6 +192,7 @@ CLI::App* AddCommand(CLI::App& app, const std::string& name, const std::string& 
   command->add_option("--delete-when", pipeline.delete_when, "A row that meets this condition deletes its key");
   command->add_option("--mode", pipeline.mode, "append, upsert or overwrite");
   command->add_option("--sql", pipeline.sql, "Transforms the rows; <SRC> is the source");
+  command->add_option("--sql-over", pipeline.sql_over, "all (the target equals the SQL over all input) or batch");
   command->add_option("--bad-data", pipeline.bad_data, "fail, drop or quarantine");
   AddAccessOptions(*command, pipeline.access);
   if (file_help != nullptr) command->add_flag("--json", pipeline.json, "Print results as JSON, one object a line");
@@ -267,6 +268,9 @@ int Main(int argc, char** argv, Runtime& runtime) {
       AddCommand(app, "validate", "Check a pipeline's keys, schemas and access", pipeline, "A pipeline file");
   validate_command->add_flag("--offline", offline, "Touch no storage");
 
+  const CLI::App* const explain_command =
+      AddCommand(app, "explain", "Say what the SQL means, and how it is kept up to date", pipeline, "A pipeline file");
+
   const CLI::App* const status_command =
       AddCommand(app, "status", "Show the last commit, cursors and backlog", pipeline, "A pipeline file, or a target");
 
@@ -334,6 +338,7 @@ int Main(int argc, char** argv, Runtime& runtime) {
   if (run_command->parsed()) return Run(pipeline, run, runtime);
   if (init_command->parsed()) return Init(pipeline, runtime);
   if (validate_command->parsed()) return Validate(pipeline, offline, runtime);
+  if (explain_command->parsed()) return Explain(pipeline, runtime);
   if (status_command->parsed()) return Status(pipeline, runtime);
   if (reset_command->parsed()) return Reset(pipeline, reset, yes, runtime);
   if (query_command->parsed()) return Query(query, runtime);

@@ -1,11 +1,33 @@
 #include "base/calendar.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "pipeline/admin/inspect.h"
 
 namespace lakefeed::cli {
 namespace {
+
+struct KeptSize {
+  std::string name;
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  int64_t files = 0;
+};
+
+std::vector<KeptSize> KeptTablesIn(const State& state) {
+  std::vector<KeptSize> tables;
+  for (const auto& [name, store] : state.stores) {
+    if (!name.starts_with(kKeptTablePrefix)) continue;
+    KeptSize& table = tables.emplace_back(name.substr(kKeptTablePrefix.size()), 0, 0, std::ssize(store.segments));
+    table.name[table.name.find('.')] = ' ';
+    for (const StateStore::Segment& segment : store.segments) {
+      table.rows += segment.rows - segment.deleted_rows;
+      table.bytes += segment.bytes;
+    }
+  }
+  return tables;
+}
 
 void PrintAsJson(const PipelineConfig& config, const PipelineStatus& status) {
   const State& state = status.state;
@@ -23,6 +45,13 @@ void PrintAsJson(const PipelineConfig& config, const PipelineStatus& status) {
                  {"bad_records", state.bad_records},
                  {"rescued_rows", state.rescued_rows},
                  {"sources", sources}};
+  if (state.incremental) {
+    std::map<std::string, int64_t> counts = state.incremental->counts;
+    for (const auto& [name, count] : kStepCounts) object["strategies"][name] = counts[name];
+    object.update({{"rows_read", counts["rows_read"]}, {"kept_tables", Json::array()}});
+    for (const auto& [name, rows, bytes, files] : KeptTablesIn(state))
+      object["kept_tables"].push_back({{"name", name}, {"rows", rows}, {"bytes", bytes}, {"files", files}});
+  }
   if (status.backlog) object.update(BacklogFields(*status.backlog));
   if (status.rows_in_open_files) object["rows_in_open_files"] = *status.rows_in_open_files;
   PrintJson(object);
@@ -48,6 +77,16 @@ void PrintAsText(const PipelineConfig& config, const PipelineStatus& status) {
       if (count > 0 || what == "version")
         Print(fmt::format("             {}: {}", what, what == "version" ? std::to_string(count) : FormatCount(count)));
     }
+  }
+  if (state.incremental) {
+    std::map<std::string, int64_t> counts = state.incremental->counts;
+    std::vector<std::string> steps;
+    for (const auto& [name, count] : kStepCounts)
+      steps.push_back(fmt::format("{} {}", FormatCount(counts[name]), name));
+    Print(fmt::format("Steps run    {}; {} read", Join(steps, ", "), CountOf(counts["rows_read"], "row")));
+    for (const auto& [name, rows, bytes, files] : KeptTablesIn(state))
+      Print(fmt::format("Kept table   {}: {}, {} in {}", name, CountOf(rows, "row"), FormatBytes(bytes),
+                        CountOf(files, "file")));
   }
   if (status.backlog) Print("Backlog      " + DescribeBacklog(*status.backlog));
 }

@@ -45,15 +45,6 @@ std::optional<State> Read(ObjectStore& store, Attempt attempt) {
   }
 }
 
-std::vector<std::string> AttachmentsOf(const State& state) {
-  std::vector<std::string> keys;
-  for (const SourceState& source : state.sources) keys.append_range(source.attachments);
-  for (const auto& [name, store] : state.stores) {
-    for (const StateStore::Segment& segment : store.segments) keys.push_back(segment.name);
-  }
-  return keys;
-}
-
 std::set<std::string> KeysInUse(ObjectStore& store, const State& committed) {
   std::set<std::string> keys;
   std::optional<State> state = committed;

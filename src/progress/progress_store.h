@@ -40,6 +40,7 @@ class ProgressStore {
   static std::string AttachmentName(Attempt attempt, std::string_view suffix);
   // The store that holds the attachments, under the keys that AttachmentName gives.
   ObjectStore& attachments() const { return *store_; }
+  const std::shared_ptr<ObjectStore>& shared_attachments() const { return store_; }
 
   // Lists the objects to copy when the pipeline moves to another place, where `committed` is to be its last commit.
   // Intent records and the states of later batches are left out.

@@ -1,6 +1,8 @@
 #include "progress/state.h"
 
+#include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -10,6 +12,9 @@ namespace lakefeed {
 namespace {
 
 constexpr SealedJson kStored = {"state", State::kVersion};
+// Only a state with an IncrementalState needs version 2. Others stay readable by the releases that know version 1.
+constexpr SealedJson kStoredPlain = {"state", 1};
+constexpr std::array kMadeOverNames = {"batch", "row", "all"};
 constexpr size_t kEpochsMax = 100;
 
 Attempt AttemptIn(const Json& name) {
@@ -24,6 +29,46 @@ std::string KindOfUnnamedCursor(const Json& cursor) {
   return cursor.contains("version") ? "files" : "";
 }
 
+StateStore::Segment SegmentIn(const Json& segment) {
+  return {segment.at("name"),
+          segment.at("rows"),
+          segment.at("newest_ms"),
+          MemberOr<int64_t>(segment, "bytes", 0),
+          MemberOr<std::string>(segment, "deletes", ""),
+          MemberOr<int64_t>(segment, "deleted_rows", 0),
+          MemberOr(segment, "ranges", StateStore::Segment().ranges)};
+}
+
+Json SegmentJson(const StateStore::Segment& segment) {
+  Json json = {{"name", segment.name}, {"rows", segment.rows}, {"newest_ms", segment.newest_ms}};
+  if (segment.bytes > 0) json["bytes"] = segment.bytes;
+  if (!segment.deletes.empty()) json.update({{"deletes", segment.deletes}, {"deleted_rows", segment.deleted_rows}});
+  if (!segment.ranges.empty()) json["ranges"] = segment.ranges;
+  return json;
+}
+
+RowsMadeOver MadeOverIn(const Json& body) {
+  const auto* const name = std::ranges::find(kMadeOverNames, MemberOr<std::string>(body, "made_over", "batch"));
+  if (name == kMadeOverNames.end()) throw DamagedFile("it names an unknown meaning of SQL");
+  return static_cast<RowsMadeOver>(name - kMadeOverNames.begin());
+}
+
+IncrementalState IncrementalIn(const Json& json) {
+  return {json.at("script"), json.at("shape"),       json.at("target_step"),     json.at("restarted"),
+          json.at("splits"), json.at("owns_target"), json.at("target_position"), json.at("counts")};
+}
+
+Json IncrementalJson(const IncrementalState& state) {
+  return {{"script", state.script},
+          {"shape", state.shape},
+          {"target_step", state.target_step},
+          {"restarted", state.restarted},
+          {"splits", state.splits},
+          {"owns_target", state.owns_target},
+          {"target_position", state.target_position},
+          {"counts", state.counts}};
+}
+
 State StateIn(const Json& body) {
   State state{.attempt = AttemptIn(body.at("attempt")),
               .base_version = body.at("base_version"),
@@ -33,6 +78,8 @@ State StateIn(const Json& body) {
               .rescued_rows = body.at("rescued_rows")};
   state.own_rows = MemberOr(body, "own_rows", state.rows);
   if (body.contains("upserted")) state.upserted = body["upserted"].get<bool>();
+  state.made_over = MadeOverIn(body);
+  if (body.contains("incremental")) state.incremental = IncrementalIn(body["incremental"]);
   if (body.contains("parent")) state.parent = AttemptIn(body["parent"]);
   if (body.contains("quarantine")) state.quarantine = body["quarantine"].get<std::string>();
   for (const Json& epoch : Member(body, "reigns")) state.epochs.push_back(AttemptIn(epoch));
@@ -48,8 +95,7 @@ State StateIn(const Json& body) {
   for (const auto& [name, member] : body.items()) {
     if (!member.contains("segments")) continue;
     StateStore& store = state.stores[name] = {.columns = member.at("columns")};
-    for (const Json& segment : member["segments"])
-      store.segments.push_back({segment.at("name"), segment.at("rows"), segment.at("newest_ms")});
+    for (const Json& segment : member["segments"]) store.segments.push_back(SegmentIn(segment));
   }
   return state;
 }
@@ -77,6 +123,18 @@ bool State::ProvesLost(Attempt other) const {
   return false;
 }
 
+std::vector<std::string> AttachmentsOf(const State& state) {
+  std::vector<std::string> keys;
+  for (const SourceState& source : state.sources) keys.append_range(source.attachments);
+  for (const auto& [name, store] : state.stores) {
+    for (const StateStore::Segment& segment : store.segments) {
+      keys.push_back(segment.name);
+      if (!segment.deletes.empty()) keys.push_back(segment.deletes);
+    }
+  }
+  return keys;
+}
+
 std::string EncodeState(const State& state) {
   Json body = {{"attempt", state.attempt.Name()},  {"base_version", state.base_version},
                {"written_ms", state.written_ms},   {"rows", state.rows},
@@ -96,13 +154,13 @@ std::string EncodeState(const State& state) {
                                {"counts", source.counts}});
   }
   for (const auto& [name, store] : state.stores) {
-    for (const StateStore::Segment& segment : store.segments) {
-      body[name]["columns"] = store.columns;
-      body[name]["segments"].push_back(
-          {{"name", segment.name}, {"rows", segment.rows}, {"newest_ms", segment.newest_ms}});
-    }
+    if (store.segments.empty() && !name.starts_with(kKeptTablePrefix)) continue;
+    body[name] = {{"columns", store.columns}, {"segments", Json::array()}};
+    for (const StateStore::Segment& segment : store.segments) body[name]["segments"].push_back(SegmentJson(segment));
   }
-  return kStored.Seal(body);
+  body["made_over"] = kMadeOverNames.at(std::to_underlying(state.made_over));
+  if (state.incremental) body["incremental"] = IncrementalJson(*state.incremental);
+  return (state.incremental ? kStored : kStoredPlain).Seal(body);
 }
 
 State DecodeState(std::string_view bytes) {

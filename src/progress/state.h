@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -35,6 +36,12 @@ struct StateStore {
     std::string name;  // the key of its attachment
     int64_t rows = 0;
     int64_t newest_ms = 0;  // when it was written, which decides when it expires
+    int64_t bytes = 0;      // 0 if it is not recorded
+    // The key of an attachment that lists the positions of the rows that are deleted, if there are any.
+    std::string deletes = {};
+    int64_t deleted_rows = 0;
+    // The least and the greatest value of some columns of whole numbers, dates or times, by name.
+    std::map<std::string, std::array<int64_t, 2>> ranges = {};
   };
 
   std::string columns;            // describes the segments' columns, so that a change of them is noticed
@@ -44,9 +51,34 @@ struct StateStore {
 // A state's stores, by name. Each name is also the key under which the stored JSON lists that store.
 using StateStores = std::map<std::string, StateStore>;
 
+// The start of the names of the stores that hold the kept tables of SQL over all input.
+inline constexpr std::string_view kKeptTablePrefix = "kept.";
+
+// Which input a pipeline's rows were computed from.
+enum class RowsMadeOver : uint8_t {
+  kBatch,  // each batch alone
+  kRow,    // each input row alone, which is the same over a batch and over all input
+  kAll,    // all input so far
+};
+
+// What a pipeline remembers while it keeps its target equal to its SQL over all input.
+struct IncrementalState {
+  // Hashes that show what has changed since the last commit. An empty one matches nothing.
+  std::string script;       // of the pipeline's SQL and of the settings that bear on its result
+  std::string shape;        // of the plan's expressions, which a new column in a source leaves as they are
+  std::string target_step;  // of the step that writes the target
+  // The sources whose cursors a reset has moved, so that what was computed from them no longer holds.
+  std::vector<std::string> restarted = {};
+  int64_t splits = 0;  // how many the sources have given, which numbers the arrivals of the next
+  // Whether the target was proved to hold only this pipeline's rows, and up to which position in its history, if known.
+  bool owns_target = false;
+  std::string target_position = {};
+  std::map<std::string, int64_t> counts = {};  // totals for people: the steps run by each strategy, and the rows read
+};
+
 // A pipeline's progress after one batch. It counts only once a commit's marker names its attempt.
 struct State {
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   Attempt attempt;
   std::optional<Attempt> parent;  // the attempt whose state this one follows
@@ -62,6 +94,8 @@ struct State {
   std::optional<bool> upserted;  // whether the last batch was an upsert; nothing if the state does not say
   std::vector<SourceState> sources;
   StateStores stores;
+  RowsMadeOver made_over = RowsMadeOver::kBatch;
+  std::optional<IncrementalState> incremental;
   // The key of the attachment that holds this batch's bad records until they are published.
   std::optional<std::string> quarantine;
 
@@ -72,6 +106,9 @@ struct State {
   // later batch, or one older than the epochs that it remembers.
   bool ProvesLost(Attempt other) const;
 };
+
+// The keys of the attachments that a state's sources and stores depend on.
+std::vector<std::string> AttachmentsOf(const State& state);
 
 // The stored form of a state: one line of JSON with a version and a checksum.
 std::string EncodeState(const State& state);

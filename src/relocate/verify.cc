@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "format/parquet/parquet_reader.h"
 #include "relocate/inventory.h"
 #include "table/snapshot.h"
 #include "table/table.h"
+#include "target/progress_place.h"
 
 namespace lakefeed::relocate {
 namespace {
@@ -58,6 +60,57 @@ void CheckDeletes(Table& table, const Runtime& runtime, std::vector<Finding>& fi
   });
 }
 
+std::optional<Finding> CheckSegment(ObjectStore& store, const StateStore::Segment& segment, const PathTest& reads) {
+  const auto found = [&](Kind kind, const std::string& key, std::string detail) {
+    return Finding{kind, store.Describe(key), std::move(detail), true};
+  };
+  const auto object = store.Stat(segment.name);
+  if (!object) return found(Kind::kMissing, segment.name, "is missing, and held rows that a pipeline's SQL keeps");
+  if (object->size != segment.bytes)
+    return found(Kind::kWrongSize, segment.name, DescribeMismatch(object->size, segment.bytes, "byte"));
+  if (!segment.deletes.empty()) {
+    const auto deletes = store.Get(segment.deletes);
+    if (!deletes) return found(Kind::kMissing, segment.deletes, "is missing, and listed deleted rows of a kept table");
+    if (const auto damage = DamageIn([&] { RowSet::FromFramedVector(*deletes, segment.deleted_rows); }))
+      return found(Kind::kUnreadable, segment.deletes, "cannot be read: " + *damage);
+  }
+  if (!reads(store.Describe(segment.name))) return std::nullopt;
+  int64_t rows = 0;
+  const auto damage = DamageIn([&] {
+    ParquetReader reader(store.Open(*object), object->size);
+    for (int group = 0; group < reader.row_groups(); ++group)
+      reader.Read(group, kMiB, [&](const RowBatch& batch) { rows += LengthOf(batch); });
+  });
+  if (damage) return found(Kind::kUnreadable, segment.name, "cannot be read: " + *damage);
+  if (rows != segment.rows) return found(Kind::kWrongRows, segment.name, DescribeMismatch(rows, segment.rows, "row"));
+  return std::nullopt;
+}
+
+// Checks the tables that the table's pipelines keep for their SQL.
+void CheckKeptTables(Table& table, const TableAddress& address, const PathTest& reads, Verdict& verdict) {
+  for (const std::string& pipeline : table.markers().Writers()) {
+    if (pipeline == kMaintenanceWriter) continue;
+    const ProgressStore progress(FindProgressPlace({address}, pipeline, table, false).store);
+    State state;
+    try {
+      if (progress.has_place())
+        state = progress.Load(Attempt::FromNumber(table.markers().MarkerOf(pipeline).value_or(0)));
+    } catch (const Error& error) {
+      // A table is whole without its pipelines' progress, which a copy of it may well lack.
+      if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kConfig) throw;
+    }
+    for (const auto& [name, store] : state.stores) {
+      for (size_t i = 0; name.starts_with(kKeptTablePrefix) && i < store.segments.size(); ++i) {
+        auto finding = CheckSegment(progress.attachments(), store.segments[i], reads);
+        if (finding) verdict.findings.push_back(*finding);
+        if (finding && finding->kind == Kind::kMissing) continue;
+        ++verdict.files;
+        verdict.bytes += store.segments[i].bytes;
+      }
+    }
+  }
+}
+
 bool HasDamage(const Verdict& verdict) { return std::ranges::any_of(verdict.findings, &Finding::is_damage); }
 
 Verdict Pass(const TableAddress& address, bool is_deep, const PathTest& reads, const Runtime& runtime) {
@@ -81,6 +134,7 @@ Verdict Pass(const TableAddress& address, bool is_deep, const PathTest& reads, c
           {Kind::kOutside, file.elsewhere, "lies outside the table's root", file.need == Need::kLive});
   });
   if (is_deep && !HasDamage(verdict)) CheckDeletes(*table, runtime, verdict.findings);
+  CheckKeptTables(*table, address, [&](const std::string& path) { return is_deep && reads(path); }, verdict);
   std::ranges::sort(verdict.findings, {}, [](const Finding& finding) { return std::tie(finding.kind, finding.path); });
   return verdict;
 }

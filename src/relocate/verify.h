@@ -36,8 +36,9 @@ struct Verdict {
   std::vector<Finding> findings;  // sorted by kind, and then by path
 };
 
-// Checks that the files of all versions of a table exist and have their recorded sizes. Writes nothing. With `is_deep`,
-// also decodes their rows, and the deletes of the current version. Throws kConfig if there is no table.
+// Checks that the files of all versions of a table, and the tables that its pipelines keep for their SQL, exist and
+// have their recorded sizes. Writes nothing. With `is_deep`, also decodes their rows, and the deletes of the current
+// version. Throws kConfig if there is no table.
 Verdict Verify(const TableAddress& address, bool is_deep, const Runtime& runtime);
 
 }  // namespace lakefeed::relocate

@@ -32,6 +32,7 @@ struct SourceUse {
   bool is_reloaded = false;           // after any change, the whole source is read again
   bool is_mirrored = false;           // the target applies the source's updates and deletes
   bool is_ordered = false;            // of two rows with one key, the later wins
+  bool is_incremental = false;        // the target is kept equal to SQL over all rows that the source has given
   std::vector<std::string> key = {};  // a record that lacks any of these columns is bad
 };
 
@@ -151,7 +152,10 @@ struct BatchInfo {
   std::vector<std::string> hidden = {};  // the columns of `schema` that a query gets only by naming them
   std::vector<Split> splits = {};
   int64_t files = 0;
-  bool is_news = false;     // the batch is worth a commit, whatever reading it gives
+  bool is_news = false;  // the batch is worth a commit, whatever reading it gives
+  // The new rows include all the source's live rows of each key that changed, so that what a mirror has stored for
+  // those keys no longer counts.
+  bool restates_keys = false;
   bool is_finished = true;  // false if some of its input is still being written
 };
 
@@ -180,9 +184,10 @@ class BatchInference {
 
 // The rows that SQL can read of a source.
 enum class WhichRows : uint8_t {
-  kNew,     // the rows of this batch
-  kBefore,  // all rows that the cursor covers before this batch
-  kAfter,   // all rows that the cursor covers after this batch
+  kNew,      // the rows of this batch
+  kRemoved,  // the earlier rows that this batch takes back, as an update or a delete does with `changes: apply`
+  kBefore,   // all rows that the cursor covers before this batch
+  kAfter,    // all rows that the cursor covers after this batch
 };
 
 // The input of one batch. Every reading of a split gives the same rows. Nothing changes in the source until Accept.
@@ -194,7 +199,8 @@ class SourceBatch {
   // A reader of this batch's splits, for one worker.
   virtual std::unique_ptr<SplitReader> NewReader(ReadSink sink) const = 0;
   // The rows as a relation for SQL, which must not outlive the batch. A batch may return nothing for kNew, which is
-  // then read through the splits, and for kAfter, which is then the earlier rows and the new ones.
+  // then read through the splits, for kRemoved if there are none, and for kAfter, which is then the earlier rows and
+  // the new ones.
   virtual std::optional<Relation> Rows(WhichRows which) const = 0;
   // The part of the batch that learns by being read. Null if the batch is fully known beforehand; its readers then
   // report no findings.

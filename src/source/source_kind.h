@@ -49,6 +49,8 @@ struct SourceKind {
   bool is_shared_in_parts = false;
   // Whether the source finds its columns by looking at records.
   bool infers_schema = false;
+  // Whether the source can give all rows up to its cursor again, cheaply and at any time, as a table does.
+  bool can_be_read_again = false;
 };
 
 // The registry of the kinds of source. The first kind is the default, and if a configuration names two, the later wins.

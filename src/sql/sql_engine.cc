@@ -27,13 +27,8 @@ constexpr const char* kArrowSettings =
     "RESET arrow_large_buffer_size; RESET arrow_lossless_conversion; RESET arrow_output_list_view; "
     "RESET arrow_output_version; RESET produce_arrow_string_view";
 
-// Finds the functions whose result does not follow from their arguments, and DuckDB's own macros that call one.
-constexpr const char* kUnsteadyFunctions = R"(
-    WITH known AS MATERIALIZED (SELECT function_name AS name, stability, macro_definition FROM duckdb_functions()),
-      unsteady AS (SELECT DISTINCT name FROM known WHERE stability <> 'CONSISTENT' AND name <> 'error')
-    SELECT string_agg(DISTINCT known.name, ' ') FROM known JOIN unsteady
-      ON known.name = unsteady.name OR contains(macro_definition, unsteady.name || '(')
-        OR contains(macro_definition, 'current_timestamp'))";
+// DESCRIBE gives so many texts for each column, of which the second is its type.
+constexpr size_t kDescribedFacts = 6;
 
 constexpr auto kStopCheckPeriod = std::chrono::milliseconds(50);
 
@@ -82,22 +77,39 @@ class SqlEngine::Session {
  public:
   Session(const SqlOptions& options, const Runtime& runtime)
       : options_(options), runtime_(runtime), database_(StartDuckDb(options, runtime)) {
-    Require(duckdb_connect(database_.get(), std::out_ptr(connection_)) == kSuccess, "DuckDB takes a connection");
+    Connect();
     scans_.Register(connection_.get(), options.threads, failure_);
     sink_.Register(connection_.get(), failure_);
-    Execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'");
-    watcher_ = std::jthread([this](const std::stop_token& ended) { InterruptOnStop(ended); });
+    Execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'");
+  }
+
+  std::string ScanOf(Relation relation, const SqlName& name) {
+    scans_.inputs.push_back({std::move(relation)});
+    names_.push_back(name);
+    return fmt::format("{}({})", ScanFunction::kName, scans_.inputs.size() - 1);
+  }
+
+  void ForgetRelations() {
+    scans_.inputs.clear();
+    names_.clear();
+    sink_.Aim({}, nullptr);
+  }
+
+  // Temporary objects end with their connection, and the others with their database.
+  void Clear() {
+    Connect();
+    Execute(
+        fmt::format("ATTACH ':memory:' AS spare; USE spare; DETACH memory; ATTACH ':memory:' AS memory; USE memory; "
+                    "DETACH spare; SET threads = {}; SET preserve_insertion_order = false",
+                    options_.threads));
   }
 
   void AddTable(const SqlName& name, Relation relation) {
     std::vector<std::string> excluded = {QuoteName(ScanFunction::StandInName(relation.schema))};
     std::ranges::transform(relation.hidden, std::back_inserter(excluded), QuoteName);
-    scans_.inputs.push_back({std::move(relation)});
-    names_.push_back(name);
     const std::string schema = QuoteName(name.schema.empty() ? "main" : name.schema);
-    Execute(fmt::format("CREATE SCHEMA IF NOT EXISTS {0}; CREATE VIEW {0}.{1} AS SELECT * EXCLUDE ({2}) FROM {3}({4})",
-                        schema, QuoteName(name.table), Join(excluded, ", "), ScanFunction::kName,
-                        scans_.inputs.size() - 1));
+    Execute(fmt::format("CREATE SCHEMA IF NOT EXISTS {0}; CREATE VIEW {0}.{1} AS SELECT * EXCLUDE ({2}) FROM {3}",
+                        schema, QuoteName(name.table), Join(excluded, ", "), ScanOf(std::move(relation), name)));
   }
 
   void Run(const std::string& sql, const ResultSink& sink, bool in_parallel) {
@@ -112,13 +124,42 @@ class SqlEngine::Session {
     try {
       in_parallel ? Scatter(statements.back(), sink) : Deliver(statements.back(), sink);
     } catch (const SqlError& error) {
-      // A stream may report only that one thread's failure interrupted the others. An aggregate gives the cause.
       if (error.cause() != SqlError::Cause::kInterrupted) throw;
       if (begins) Execute("ROLLBACK");
-      Execute(fmt::format("SELECT max(hash(COLUMNS(*))) FROM ({}\n)", statements.back()));
+      FindCause(statements.back());
       throw;
     }
     if (begins && IsInTransaction()) Execute("COMMIT");
+  }
+
+  void Stream(const std::string& query, const Schema& schema, bool is_ordered, const BatchConsumer& consume) {
+    if (!is_ordered) {
+      std::vector<std::string> all;
+      while (all.size() < schema.fields.size()) all.push_back(fmt::format("#{}", all.size() + 1));
+      return Scatter(query, schema, all, consume);
+    }
+    try {
+      const std::unique_ptr<Execution> execution = Prepare(query);
+      Start(*execution, duckdb_execute_prepared_streaming);
+      Fetch(*execution, schema, consume);
+    } catch (const SqlError& error) {
+      if (error.cause() == SqlError::Cause::kInterrupted) FindCause(query);
+      throw;
+    }
+  }
+
+  std::vector<SqlType> TypesOf(const std::string& query) {
+    const std::unique_ptr<Execution> prepared = Prepare(query);
+    std::vector<SqlType> types;
+    const Schema texts{.fields = std::vector<Field>(kDescribedFacts, {"", {TypeKind::kString}})};
+    Fetch(*Execute("DESCRIBE " + query), texts, [&](const RowBatch& rows) {
+      for (int64_t row = 0; row < LengthOf(rows); ++row) {
+        const Owned<LogicalType> type(
+            duckdb_prepared_statement_column_logical_type(prepared->statement.get(), types.size()));
+        types.push_back({std::string(BytesAt(*ChildOf(rows, 1), row)), FromDuckDb(type.get())});
+      }
+    });
+    return types;
   }
 
   void RunAside(const std::string& sql) { Execute(sql); }
@@ -148,10 +189,7 @@ class SqlEngine::Session {
         "SET disabled_optimizers = 'in_clause,join_order,build_side_probe_side,statistics_propagation,"
         "unnest_rewriter,unused_columns,column_lifetime'");
     if (std::string obstacle = ObstacleInSteps(PlanOf(query), names_, rows); !obstacle.empty()) return obstacle;
-    const std::string unsteady = TextOf(kUnsteadyFunctions);
-    std::set<std::string> names;
-    for (const std::string_view name : SplitText(unsteady, ' ')) names.emplace(name);
-    return ObstacleInCalls(sql, names);
+    return ObstacleInCalls(sql);
   }
 
   // A semicolon ends a statement only if the parser then sees another after it: not in a string or a comment.
@@ -185,6 +223,17 @@ class SqlEngine::Session {
   }
 
  private:
+  void Connect() {
+    watcher_ = {};
+    Require(duckdb_connect(database_.get(), std::out_ptr(connection_)) == kSuccess, "DuckDB takes a connection");
+    scans_.Use(connection_.get());
+    sink_.Use(connection_.get());
+    watcher_ = std::jthread([this](const std::stop_token& ended) { InterruptOnStop(ended); });
+  }
+
+  // A stream may report only that one thread's failure interrupted the others. An aggregate throws the cause.
+  void FindCause(const std::string& query) { Execute(fmt::format("SELECT max(hash(COLUMNS(*))) FROM ({}\n)", query)); }
+
   void InterruptOnStop(const std::stop_token& ended) const {
     std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -305,8 +354,13 @@ class SqlEngine::Session {
 
   void Scatter(const std::string& query, const ResultSink& sink) {
     const Columns columns = ColumnsOf(Prepare(query)->statement.get());
-    sink_.Aim(columns.schema, sink(columns.schema));
-    Execute(fmt::format("SELECT max({}({})) FROM ({}\n)", SinkFunction::kName, Join(columns.expressions, ", "), query));
+    Scatter(query, columns.schema, columns.expressions, sink(columns.schema));
+  }
+
+  void Scatter(const std::string& query, const Schema& schema, const std::vector<std::string>& expressions,
+               BatchConsumer consume) {
+    sink_.Aim(schema, std::move(consume));
+    Execute(fmt::format("SELECT max({}({})) FROM ({}\n)", SinkFunction::kName, Join(expressions, ", "), query));
     failure_.Rethrow();
   }
 
@@ -352,6 +406,18 @@ SqlEngine::SqlEngine(const SqlOptions& options, const Runtime& runtime)
 SqlEngine::~SqlEngine() = default;
 
 void SqlEngine::AddTable(const SqlName& name, Relation relation) { session_->AddTable(name, std::move(relation)); }
+
+std::string SqlEngine::ScanOf(Relation relation) { return session_->ScanOf(std::move(relation), {}); }
+
+void SqlEngine::ForgetRelations() { session_->ForgetRelations(); }
+
+void SqlEngine::Clear() { session_->Clear(); }
+
+void SqlEngine::Stream(const std::string& query, const Schema& columns, bool is_ordered, const BatchConsumer& consume) {
+  session_->Stream(query, columns, is_ordered, consume);
+}
+
+std::vector<SqlType> SqlEngine::TypesOf(const std::string& query) { return session_->TypesOf(query); }
 
 void SqlEngine::Run(const std::string& sql, const ResultSink& sink) { session_->Run(sql, sink, false); }
 

@@ -53,12 +53,20 @@ struct SqlOptions {
   int64_t memory_bytes = 0;  // past this, DuckDB spills to disk; 0 leaves the limit to DuckDB
   int threads = 1;
   TypeKind hugeint_type = TypeKind::kDecimal;  // what a result's 128-bit integers become: kDecimal or kInt64
+
+  bool operator==(const SqlOptions&) const = default;
 };
 
 // The columns of a query's result.
 struct SqlColumns {
   std::vector<std::string> names;
   std::vector<Type> types;  // as SqlEngine::Run would give them
+};
+
+// One of DuckDB's types.
+struct SqlType {
+  std::string name;                 // as a cast spells it
+  std::optional<Type> stored = {};  // the type that holds its values exactly, if lakefeed has one
 };
 
 // Calls `visit` with each object of a tree, after those inside it.
@@ -77,6 +85,14 @@ class SqlEngine {
   // Makes a relation readable as a view called `name`, which leaves out the relation's hidden columns.
   void AddTable(const SqlName& name, Relation relation);
 
+  // Returns a call of a table function that reads the relation, for a FROM clause. Beside the relation's columns it has
+  // one that is of no use.
+  std::string ScanOf(Relation relation);
+  // Lets go of all relations, after which SQL that reads them fails.
+  void ForgetRelations();
+  // Drops all views, macros and tables, which is much quicker than starting a new engine.
+  void Clear();
+
   // Runs the statements in turn, and streams the rows of the last to `sink`. A column of a type that lakefeed lacks
   // comes as text. Throws SqlError of the kind kConfig for SQL that is wrong, and kData where it fails on the data.
   void Run(const std::string& sql, const ResultSink& sink);
@@ -84,10 +100,16 @@ class SqlEngine {
   // them, so the consumer must be thread-safe. Throws SqlError.
   void RunInParallel(const std::string& sql, const ResultSink& sink);
 
+  // Runs one query whose columns are known to be of these types, with less overhead than Run, since it reads no filters
+  // from the query. Unless `is_ordered`, the consumer must be thread-safe. Throws SqlError.
+  void Stream(const std::string& query, const Schema& columns, bool is_ordered, const BatchConsumer& consume);
+
   // Runs statements for their effects, and discards any rows. Throws SqlError.
   void Execute(const std::string& sql);
   // Returns the columns of a query, or nothing if it does not bind. Reads no row.
   std::optional<SqlColumns> Describe(const std::string& query);
+  // Returns the types of a query's columns. Reads no row. Throws SqlError if it does not bind.
+  std::vector<SqlType> TypesOf(const std::string& query);
   // From now on one thread runs the SQL, so that rows pass through filters and projections in the order of their scan.
   void KeepInputOrder();
 

@@ -103,8 +103,25 @@ SqlStatement SqlStatement::Cut(const std::string& statement) {
 std::string SqlStatement::CreatedTable() const {
   const std::vector<SqlToken> tokens = Tokenize(head);
   auto name = std::ranges::find_if(tokens, [](const SqlToken& token) { return token.Is("view") || token.Is("table"); });
-  if (tokens.end() - name < 3 || name[1].Is("if") || name[2].Is(".")) return "";
+  if (!CreatedMacro().empty() || tokens.end() - name < 3 || name[1].Is("if") || name[2].Is(".")) return "";
   return name[1].Name();
+}
+
+std::string SqlStatement::CreatedMacro() const {
+  const std::vector<SqlToken> tokens = Tokenize(head);
+  const auto end = std::ranges::find_if(tokens, [](const SqlToken& token) { return token.Is("("); });
+  const auto is_kind = [](const SqlToken& token) { return token.Is("macro") || token.Is("function"); };
+  return end != tokens.end() && std::any_of(tokens.begin(), end, is_kind) ? end[-1].Name() : "";
+}
+
+bool SqlStatement::CreatesView() const {
+  return std::ranges::any_of(Tokenize(head), [](const SqlToken& token) { return token.Is("view"); });
+}
+
+bool SqlScript::only_defines() const {
+  return std::all_of(statements_.begin(), statements_.end() - 1, [](const SqlStatement& statement) {
+    return statement.CreatesView() || !statement.CreatedMacro().empty();
+  });
 }
 
 SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {

@@ -16,6 +16,9 @@ struct SqlStatement {
   // The name, in lower case, of the view or table that the statement makes, which hides a source of that name from
   // later statements. Empty if it makes none, or if the name has a schema or follows IF NOT EXISTS.
   std::string CreatedTable() const;
+  // The name, in lower case, of the macro that the statement makes; empty if it makes none.
+  std::string CreatedMacro() const;
+  bool CreatesView() const;
 
   std::string head;
   std::string query;
@@ -35,6 +38,9 @@ class SqlScript {
   bool Uses(const std::string& column) const { return used_.contains(column); }
   // Whether the last statement has an ORDER BY.
   bool orders_rows() const { return orders_rows_; }
+
+  // Whether all statements before the last only make views and macros, which hold no rows and change no setting.
+  bool only_defines() const;
 
   // Returns the statements, rewritten so that no `*` takes the columns that `not_in_stars` lists for each table. Throws
   // kConfig if there are such columns and the SQL has a NATURAL JOIN, which would match them.

@@ -55,7 +55,7 @@ enum class CommitOutcome {
 // What a commit does to the table.
 enum class Operation : uint8_t {
   kAppend,
-  kUpsert,
+  kUpsert,  // removes some rows and adds others, with or without a key
   kOverwrite,
   kCompact,
   kCompactOften,  // a compaction between a pipeline's batches, which must not let the format's history pile up
@@ -72,8 +72,9 @@ struct TableSettings {
   std::vector<std::string> ordering;              // the columns that say which of two rows with one key is newer
   std::map<std::string, std::string> records;     // table properties that each commit sets, if their values differ
   bool takes_upserts = false;                     // the writer upserts, so a new table is set up for that
-  bool is_compacted_often = false;                // the writer compacts between its batches
-  Operation operation = Operation::kAppend;       // of the commit being planned
+  bool removes_rows = false;                 // the writer removes rows without a key, so a new table is set up for that
+  bool is_compacted_often = false;           // the writer compacts between its batches
+  Operation operation = Operation::kAppend;  // of the commit being planned
   // Unless 0, seeds the names that are generated for new columns, so that appends with equal seeds agree on them.
   uint64_t seed = 0;
 };

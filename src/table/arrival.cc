@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 
 #include "format/arrow_util.h"
 #include "format/column_builder.h"
@@ -18,6 +19,22 @@ Array ArrivalsIn(int64_t split, int64_t first, int64_t count) {
   const Field field{.type = {TypeKind::kInt64}};
   ColumnBuilder column(field);
   for (int64_t row = first; row < first + count; ++row) column.Add(((split + 1) << kRowBits) + row);
+  return column.Take();
+}
+
+Array LastingArrivals(const Array& arrivals, int64_t splits_before) {
+  const Field field{.type = {TypeKind::kInt64}};
+  ColumnBuilder column(field);
+  for (const int64_t arrival : std::span(arrivals->GetValues<int64_t>(1), arrivals->length)) {
+    const int64_t split = (arrival >> kRowBits) + splits_before;
+    const int64_t row = arrival & ((int64_t{1} << kRowBits) - 1);
+    if (split > INT32_MAX || row > UINT32_MAX) {
+      throw Error(ErrorKind::kData,
+                  "the SQL keeps the order of its input, and can number 2 billion files of 4 billion rows each; lower "
+                  "the batch's `max_bytes`, or start anew with --full-refresh");
+    }
+    column.Add(split << 32 | row);
+  }
   return column.Take();
 }
 

@@ -18,6 +18,10 @@ inline constexpr int64_t kFirstNewSplit = int64_t{1} << 25;
 // from 0.
 Array ArrivalsIn(int64_t split, int64_t first, int64_t count);
 
+// Renumbers a batch's arrivals so that they follow those of earlier batches, which had `splits_before` splits. The
+// result has 32 bits for the row, and the rest for the split. Throws kData if either is too few.
+Array LastingArrivals(const Array& arrivals, int64_t splits_before);
+
 // Packs arrival numbers, given as one column for each input, into one binary column whose values sort in the order in
 // which the rows arrived.
 Array PackArrivals(const RowBatch& numbers);

@@ -52,6 +52,11 @@ FileAccess::FileAccess(const TableAddress& address, const Runtime& runtime)
   std::ranges::stable_sort(mappings_, std::greater(), [](const PathMapping& mapping) { return mapping.from.size(); });
 }
 
+FileAccess::FileAccess(std::shared_ptr<ObjectStore> store, const TableAddress& address, const Runtime& runtime)
+    : FileAccess(address, runtime) {
+  only_store_ = std::move(store);
+}
+
 Location FileAccess::Locate(std::string_view path) const {
   const std::string normal = Normalized(path);
   for (const auto& [from, to] : mappings_) {
@@ -88,6 +93,7 @@ std::pair<std::shared_ptr<ObjectStore>, std::string> FileAccess::Reach(const Loc
 }
 
 std::pair<std::shared_ptr<ObjectStore>, std::string> FileAccess::Reach(std::string_view path) {
+  if (only_store_) return {only_store_, std::string(path)};
   const Location place = Locate(path);
   try {
     return Reach(place);
@@ -99,6 +105,7 @@ std::pair<std::shared_ptr<ObjectStore>, std::string> FileAccess::Reach(std::stri
 }
 
 void FileAccess::ThrowMissing(std::string_view path) const {
+  if (only_store_) ThrowGone(only_store_->Describe(path) + " is missing");
   const std::string place = Locate(path).ToString();
   throw Error(ErrorKind::kData,
               "the table's file {} is missing{}. If the table was moved, {}; otherwise the file was cleaned away, "
@@ -152,6 +159,7 @@ void FileAccess::Delete(std::string_view path) {
 void FileAccess::Decoding(std::string_view path, const std::function<void()>& work) const {
   const auto cause = DamageIn(work);
   if (!cause) return;
+  if (only_store_) ThrowGone(fmt::format("{} is damaged: {}", only_store_->Describe(path), *cause));
   throw DamagedTableFile(Locate(path).ToString(), *cause, "restore it, or read another version");
 }
 

@@ -38,6 +38,9 @@ class FileAccess {
 
   // `runtime` must outlive this object.
   FileAccess(const TableAddress& address, const Runtime& runtime);
+  // For files that are no table's, and whose paths are keys of `store`. Of `address`, only `way_out` and `copies`
+  // count.
+  FileAccess(std::shared_ptr<ObjectStore> store, const TableAddress& address, const Runtime& runtime);
 
   // Not thread-safe: set the hook before other threads use this object.
   void SetOptionsHook(OptionsHook hook) { hook_ = std::move(hook); }
@@ -86,6 +89,7 @@ class FileAccess {
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<ObjectStore>> stores_;
   std::shared_ptr<RangeCache> copies_;
+  std::shared_ptr<ObjectStore> only_store_;  // if set, paths are its keys
 };
 
 }  // namespace lakefeed

@@ -21,6 +21,7 @@ struct TableCommit {
   // The change feed that the commit's writer stored, if any. It replaces `removed` and `added`, and each of its rows
   // has kChangeTypeColumn.
   std::vector<DataFile> feed = {};
+  std::string writer = {};  // the pipeline that made the commit; empty for another engine
 };
 
 // Bounds a CommitRun, which ends with the commit that reaches one of these limits.

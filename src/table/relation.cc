@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "table/arrival.h"
 #include "table/read/scan.h"
 
 namespace lakefeed {
@@ -71,6 +72,34 @@ Relation BothOf(Relation first, Relation second) {
                         }};
   };
   return first;
+}
+
+Relation WithArrivalColumn(Relation relation, std::string name, int64_t splits_before) {
+  Require(std::exchange(relation.has_arrivals, false), "a source's rows have arrivals");
+  relation.scan = [scan = std::move(relation.scan), last = relation.schema.fields.size(), splits_before](
+                      const std::vector<size_t>& columns, const Filter& filter) {
+    RelationScan inner = scan(columns, filter);
+    const size_t place = std::ranges::find(columns, last) - columns.begin();
+    if (place == columns.size()) return inner;
+    inner.new_worker = [new_worker = std::move(inner.new_worker), place, count = columns.size(), splits_before] {
+      return BatchStream([stream = new_worker(), place, count, splits_before]() -> RowBatch {
+        const RowBatch rows = stream();
+        if (!rows) return nullptr;
+        std::vector<Array> arrays(count);
+        for (size_t i = 0; i < count; ++i) arrays[i] = ChildOf(rows, i);
+        arrays[place] = LastingArrivals(arrays[place], splits_before);
+        return MakeBatch(std::move(arrays), LengthOf(rows));
+      });
+    };
+    return inner;
+  };
+  relation.schema.fields.push_back({std::move(name), {TypeKind::kInt64}});
+  return relation;
+}
+
+void ReadRelation(const Relation& relation, const std::vector<size_t>& columns, const BatchConsumer& consume) {
+  const RelationScan scan = relation.scan(columns, {});
+  for (const BatchStream stream = scan.new_worker(); const RowBatch rows = stream();) consume(rows);
 }
 
 }  // namespace lakefeed

@@ -37,4 +37,10 @@ Relation EmptyRelation(Schema schema);
 // All the rows of two relations, which must have the same schema.
 Relation BothOf(Relation first, Relation second);
 
+// The relation with the arrivals of its rows as one more column, called `name`. These count from `splits_before`, in a
+// form that leaves room for the splits of all batches: see LastingArrivals.
+Relation WithArrivalColumn(Relation relation, std::string name, int64_t splits_before);
+// Reads all rows of some columns, on this thread.
+void ReadRelation(const Relation& relation, const std::vector<size_t>& columns, const BatchConsumer& consume);
+
 }  // namespace lakefeed

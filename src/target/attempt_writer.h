@@ -7,6 +7,7 @@
 
 #include "progress/progress_store.h"
 #include "table/append.h"
+#include "table/relation.h"
 
 namespace lakefeed {
 
@@ -16,7 +17,11 @@ using BadRowSink = std::function<void(std::string_view row, const std::string& r
 // What an attempt needs beside its rows.
 struct BatchTerms {
   Attempt attempt;
-  bool replaces = false;              // the batch replaces all rows that the target holds
+  bool replaces = false;  // the batch replaces all rows that the target holds
+  // The writer has a RowReplacer, if the target is a table and the batch does not replace all rows anyway.
+  bool is_incremental = false;
+  bool may_remove_rows = false;       // this or a later batch may, although the target has no key
+  bool restates_keys = false;         // the rows of each key replace the stored row, whatever their ordering
   StateStores stores = {};            // as the last committed state has them
   ProgressStore* progress = nullptr;  // holds the files of `stores`
   BadRowSink set_aside = [](std::string_view, const std::string&) {};
@@ -30,7 +35,21 @@ struct AttemptResult {
   StateStores stores = {};  // for the next state
   int64_t rows_updated = 0;
   int64_t rows_deleted = 0;
-  std::optional<int64_t> rows_gained = {};  // the change in the target's row count, if not one for each row given
+  std::optional<int64_t> rows_gained = {};   // the change in the target's row count, if not one for each row given
+  std::optional<int64_t> rows_written = {};  // if the rows that the target had already were left out
+};
+
+// Makes an attempt's rows take the place of some stored rows. Stored rows that come again stay where they are, so only
+// the difference is committed. Without a call the rows are appended. Call it before the first row.
+class RowReplacer {
+ public:
+  virtual ~RowReplacer() = default;
+
+  // Whether the target stores this column of the rows in a way that tells all its values apart.
+  virtual bool CanFindBy(const Field& column) const = 0;
+  // The rows replace those that have one of these keys. CanFindBy must hold for each column of `keys`.
+  virtual void ReplaceKeys(const Relation& keys) = 0;
+  virtual void ReplaceAll() = 0;
 };
 
 // Writes one attempt's rows to files, and commits them.
@@ -42,6 +61,9 @@ class AttemptWriter {
   virtual const Schema& schema() const = 0;
   // About how many bytes of input should go into one RowBatch.
   virtual int64_t batch_bytes() const = 0;
+
+  // Null unless BatchTerms::is_incremental says otherwise.
+  virtual RowReplacer* replacer() { return nullptr; }
 
   // Writes rows. Thread-safe; each thread gives its own `worker`, a small number. `arrivals` are the rows' places in
   // the input's order, packed as table/arrival.h describes. Only an upsert needs them, and other modes may get null.

@@ -1,8 +1,10 @@
 #include "target/layout_fit.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "format/conform.h"
+#include "format/json/json_writer.h"
 #include "table/history.h"
 #include "target/constraints.h"
 
@@ -67,6 +69,7 @@ LayoutFit::LayoutFit(const Schema& incoming, std::vector<size_t> stored, const W
     : layout_(layout),
       stored_(std::move(stored)),
       stores_all_(stored_.size() == incoming.fields.size()),
+      given_(incoming),
       incoming_(ColumnsOf(incoming, stored_)),
       visible_(VisibleColumns(layout)),
       before_deriving_(visible_),
@@ -84,6 +87,20 @@ RowBatch LayoutFit::Apply(const RowBatch& rows) const {
 std::map<int64_t, std::string> LayoutFit::FindViolations(const RowBatch& rows) const {
   if (layout_.constraints.empty()) return {};
   return lakefeed::FindViolations(FitRows(ColumnsOf(rows, stored_), incoming_, unconstrained_, false), layout_);
+}
+
+RowBatch LayoutFit::Screen(const RowBatch& rows, const BadRowSink& set_aside) const {
+  const std::map<int64_t, std::string> violations = FindViolations(rows);
+  if (violations.empty()) return rows;
+  for (const auto& [row, reason] : violations) {
+    std::string text;
+    AppendStrictJson(text, rows, given_, row);
+    set_aside(text, reason);
+  }
+  std::vector<int32_t> kept(LengthOf(rows));
+  std::ranges::iota(kept, 0);
+  std::erase_if(kept, [&](int32_t row) { return violations.contains(row); });
+  return TakeRows(rows, kept);
 }
 
 RowBatch LayoutFit::WithDerived(const RowBatch& rows) const {

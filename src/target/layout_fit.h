@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "target/attempt_writer.h"
 #include "target/target_config.h"
 
 namespace lakefeed {
@@ -35,6 +36,8 @@ class LayoutFit {
   bool has_constraints() const { return !layout_.constraints.empty(); }
   // The incoming rows that break a constraint of the layout, each with the reason. Apply does not check constraints.
   std::map<int64_t, std::string> FindViolations(const RowBatch& rows) const;
+  // Hands the incoming rows that break a constraint to `set_aside`, and returns the others.
+  RowBatch Screen(const RowBatch& rows, const BadRowSink& set_aside) const;
 
  private:
   RowBatch WithDerived(const RowBatch& rows) const;
@@ -42,7 +45,8 @@ class LayoutFit {
   const WriteLayout& layout_;
   std::vector<size_t> stored_;
   bool stores_all_;
-  Schema incoming_;
+  Schema given_;     // all incoming columns
+  Schema incoming_;  // those of them that are stored
   Schema visible_;
   Schema before_deriving_;
   Schema unconstrained_;  // `visible_` with every field nullable

@@ -22,10 +22,22 @@ from support.targets import Delta, Files, Hudi, IcebergPath
 SAMPLES = ROOT / "tests" / "conformance" / "samples"
 KINDS = {kind.name: kind(None) for kind in (Delta, IcebergPath, Hudi, Files)}
 DELETED = 7
+LATEST = """SELECT id, max(seq) AS seq FROM (FROM <SRC> QUALIFY seq = max(seq) OVER (PARTITION BY id))
+    WHERE op = 'put' GROUP BY id"""
 
 
 def rows(ids, **columns):
     return lines(*({"id": n, "seq": 1, "op": "put", "text": "a"} | columns for n in ids))
+
+
+def has_kept_tables(sample):
+    """Only SQL over all input stores version 2, and its samples do by SQL what those of version 1 do by an upsert."""
+    return not sample.startswith("1-")
+
+
+def samples_of(version):
+    """Plain files cannot be the target of such SQL."""
+    return [f"{version}-{kind}" for kind in KINDS if kind != "files" or not has_kept_tables(f"{version}-")]
 
 
 def pipes_of(sample, folder, minio):
@@ -42,11 +54,15 @@ def pipes_of(sample, folder, minio):
         "delete_when": "op = 'delete'",
         "keep_deletes": "36500d",
     }
+    if has_kept_tables(sample):
+        target = kind.settings(pipe)
     if kind.name == "files":
         # An open upload cannot be put back into a bucket.
         pipe.target, target = str(folder / "out"), {"format": "json"}
     # What expires must not depend on the day of the test.
     pipe.configure(target=target | {"maintenance": False}, bad_data="quarantine", batch={"max_bytes": "6MiB"})
+    if has_kept_tables(sample):
+        pipe.file.write_text(json.dumps(json.loads(pipe.file.read_text()) | {"sql": LATEST}))
     follower.source, follower.target = pipe.target, f"s3://{bucket.name}/copy"
     follower.configure(target={"key": ["id"], "maintenance": False}, changes="emit")
     return kind, pipe, follower
@@ -88,6 +104,9 @@ def test_pipeline_goes_on_from_a_sample(sample, tmp_path, minio):
         if path.is_file():
             pipe.bucket.put(str(path.relative_to(tmp_path / "bucket")), path.read_bytes())
     assert 201 < pipe.status()["rows"] < 1201
+    # What is kept must do for the input that was loaded.
+    for n in range(200 if has_kept_tables(sample) else 0):
+        pipe.bucket.client.delete_object(Bucket=pipe.bucket.name, Key=f"in/{n:03}.json")
     pipe.put("300.json", rows([1200] if kind.name == "files" else [DELETED, 1200]))
     pipe.run()
     if kind.name == "files":
@@ -100,18 +119,20 @@ def test_pipeline_goes_on_from_a_sample(sample, tmp_path, minio):
     assert follower.ids() == expected
 
 
-def test_each_kind_has_a_sample_of_the_present_version(pipe):
-    pipe.load(rows([1]))
+@pytest.mark.parametrize("sql", ["FROM <SRC>", LATEST], ids=["row-wise", "over all input"])
+def test_each_kind_has_a_sample_of_the_present_version(pipe, sql):
+    pipe.put("a.json", rows([1]))
+    pipe.run("--sql", sql)
     (state,) = Path(pipe.target).glob("_lakefeed/default/state/*.json")
     version = json.loads(state.read_text())["version"]
-    assert [kind for kind in KINDS if not (SAMPLES / f"{version}-{kind}.tar.xz").exists()] == []
+    assert [sample for sample in samples_of(version) if not (SAMPLES / f"{sample}.tar.xz").exists()] == []
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         server = Minio(Path(scratch))
         try:
-            for name in KINDS:
-                make(f"{sys.argv[1]}-{name}", Path(scratch, name), server)
+            for sample in samples_of(sys.argv[1]):
+                make(sample, Path(scratch, sample), server)
         finally:
             server.stop()

@@ -164,3 +164,18 @@ def test_the_documented_join_ends_as_one_join_of_the_final_tables(pipe, seed):
     expected = world.once_over(plain, final)
     assert written(pipe, "id paid", world.form) == expected
     assert any(paid >= 0 for _, paid in expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_plain_sql_ends_as_one_run_over_the_final_tables(pipe, seed):
+    world = World(pipe, seed)
+    sql = "SELECT o.id, count(p.id) AS paid FROM orders o LEFT JOIN payments p USING (k) GROUP BY o.id"
+    world.configure(["orders", "payments"], sql)
+    for _ in range(2):
+        world.live(["orders", "payments"], 3)
+        for table in (world.tables["orders"], world.tables["payments"]):
+            table.delete(world.dice.sample(sorted(table.rows), 1))
+            world.grow(table)
+    pipe.run()
+    final = {name: table.all() for name, table in world.tables.items()}
+    assert written(pipe, "id paid", world.form) == world.once_over(sql, final)

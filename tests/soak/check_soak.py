@@ -25,10 +25,10 @@ MINUTES = float(os.environ.get("LAKEFEED_SOAK_MINUTES", "30"))
 SEED = int(os.environ.get("LAKEFEED_SEED", "1"))
 KILLED = [
     *["delta", "delta-upsert-sql", "iceberg2-catalog", "iceberg3-upsert", "hudi", "hudi-upsert", "parquet"],
-    *["json-local", "delta-upsert-local", "hudi-upsert-local"],
+    *["json-local", "delta-upsert-local", "hudi-upsert-local", "delta-totals", "hudi-totals-local"],
 ]
 # One process each from start to end, whose memory is watched.
-STEADY = ["delta-upsert-sql-steady", "iceberg2-steady", "hudi-steady", "parquet-steady"]
+STEADY = ["delta-upsert-sql-steady", "iceberg2-steady", "hudi-steady", "parquet-steady", "iceberg2-totals-steady"]
 TICK_SECONDS = 0.1
 
 

@@ -1,5 +1,6 @@
 """One pipeline of the soak: its input, a model of what its target should hold, and its processes."""
 
+import collections
 import itertools
 import os
 import random
@@ -17,6 +18,13 @@ from support.servers import Bucket
 
 UPSERT = {"mode": "upsert", "key": ["id"], "ordering": "at", "delete_when": "gone", "exclude": ["gone"]}
 UPKEEP = {"maintenance": {"expire": "3m", "force": True}}
+# The latest change of each key, joined to an aggregate over those.
+TOTALS = """
+    WITH live AS (FROM (FROM <SRC> QUALIFY row_number() OVER (PARTITION BY id ORDER BY "at" DESC) = 1) WHERE NOT gone)
+    SELECT id, "at", part, total
+    FROM (SELECT *, id // 50 AS block FROM live)
+    JOIN (SELECT id // 50 AS block, sum("at") AS total FROM live GROUP BY ALL) USING (block)
+"""
 
 
 class Model:
@@ -50,12 +58,12 @@ class Model:
 
 class Lane:
     def __init__(self, name, folder, minio, seed):
-        """Its name has the target's kind, and any of: upsert, sql, local (the target), and steady (never killed)."""
+        """Its name has the target's kind, and any of: upsert, sql, totals, local (target), steady (never killed)."""
         self.name, self.words = name, name.split("-")
         self.dice, self.kind = random.Random(f"{seed} {name}"), self.words[0]
         self.pipe = Pipe(folder / name, None if "local" in self.words else Bucket(minio))
         self.direct = dict(self.pipe.env)
-        self.model = Model(self.dice, "upsert" in self.words)
+        self.model = Model(self.dice, "upsert" in self.words or "totals" in self.words)
         self.processes, self.logs, self.files = [], itertools.count(), itertools.count()
         self.is_plain = self.kind in ("parquet", "json")
         source = {"bad_data": "quarantine", "settle": "0s"}
@@ -69,6 +77,8 @@ class Lane:
             self.catalog = f"sqlite:///{self.pipe.folder}/catalog.db"
             target |= {"table": "soak.t", "catalog": {"uri": self.catalog}}
         sql = "SELECT * FROM <SRC> WHERE id >= 0" if "sql" in self.words else None
+        if "totals" in self.words:
+            sql, source = TOTALS, source | {"after_load": "delete"}
         self.lake = Lake(
             self.pipe, self.kind.replace("iceberg", "iceberg-"), source=source, batch=batch, sql=sql, **target
         )
@@ -125,6 +135,11 @@ class Lane:
             rows = catalog.load_table("soak.t").scan().to_arrow().to_pylist()
         else:
             rows = self.lake.rows()
+        if "totals" in self.words:
+            totals = collections.Counter()
+            for row in rows:
+                totals[row["id"] // 50] += row["at"]
+            assert all(row["total"] == totals[row["id"] // 50] for row in rows), self.name
         return sorted((row["id"], row["at"], row["part"]) for row in rows)
 
     def check(self):

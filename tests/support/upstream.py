@@ -238,15 +238,15 @@ every_format = upstreams(*FORMATS)
 every_upstream = upstreams(*FORMATS, DeltaWithFeed, OldHudiUpstream)
 
 
-def follow(pipe, *sources, sql=None, target=None, batch=None):
-    """A source is a table, or its keys."""
+def follow(pipe, *sources, sql=None, target=None, batch=None, **keys):
+    """A source is a table, or its keys. `keys` are more of the pipeline's."""
     listed = [{"path": source.path} if isinstance(source, Upstream) else source for source in sources]
     config = {
         "sources": listed,
         "target": {"path": pipe.target, **(target or {})},
         "batch": {"interval": "20ms", **(batch or {})},
     }
-    pipe.file.write_text(json.dumps(config | ({"sql": sql} if sql else {}), ensure_ascii=False))
+    pipe.file.write_text(json.dumps(config | keys | ({"sql": sql} if sql else {}), ensure_ascii=False))
     return pipe
 
 

@@ -18,6 +18,7 @@
 #include "memory_source.h"
 #include "pipeline/supervisor.h"
 #include "support.h"
+#include "table/relation.h"
 #include "table/snapshot.h"
 #include "targets.h"
 
@@ -69,7 +70,10 @@ class IdleWatch final : public Clock {
 class World {
  public:
   explicit World(const TargetKind& kind, bool forgetful = false)
-      : progress_folder_(kind.progress_folder), has_own_clock_(kind.has_own_clock), reads_memory_(kind.reads_memory) {
+      : progress_folder_(kind.progress_folder),
+        has_own_clock_(kind.has_own_clock),
+        reads_memory_(kind.reads_memory),
+        aggregates_(kind.aggregates) {
     SetLogLevel(LogLevel::kError);
     ReadFrom("in", config);
     config.sources[0].settle_ms = 0;
@@ -78,6 +82,14 @@ class World {
     config.target.settings.partition_by = {PartitionField::Parse("part")};
     config.limits = {.bytes_max = 400, .files_max = 2};
     kind.configure(config.target, forgetful);
+    if (aggregates_) {
+      // Each row comes with the count of its part, so every batch replaces rows.
+      config.sql =
+          "SELECT id, part, n FROM <SRC> JOIN (SELECT part, count(*) AS n FROM <SRC> GROUP BY part) USING (part)";
+      config.sources[0].after_load = AfterLoad::kDelete;
+      config.limits.bytes_max = config.task_limits.bytes_max = 700;
+      config.task_limits.files_max = config.limits.files_max;
+    }
     Complete(config);
   }
 
@@ -130,7 +142,7 @@ class World {
     const auto rows_before = std::ssize(VisibleIds());
     return FailureOf([&] {
       const Tally total = RunPipeline(config, {}, runtime);
-      EXPECT_EQ(total.rows, rows_ - rows_before);
+      EXPECT_EQ(aggregates_ ? total.rows - total.rows_updated : total.rows, rows_ - rows_before);
     });
   }
 
@@ -156,7 +168,29 @@ class World {
     return config.target.has_catalog() ? "_lakefeed-out/default" : progress_folder_ + "/default";
   }
 
+  // The ids of an aggregating target. Whatever has been committed, each row must have the count of its part.
+  std::multiset<int64_t> CountedIds() const {
+    const Runtime runtime;
+    const auto table = OpenTable(config.target, runtime);
+    if (table->version() < 0) return {};
+    const Relation rows = RelationOf(table->reader().Read(""), false);
+    std::multiset<int64_t> ids;
+    std::map<Scalar, std::vector<Scalar>> counts;
+    const auto place = [&](const char* name) { return rows.schema.Named(name).value_or(0); };
+    ReadRelation(rows, {place("id"), place("part"), place("n")}, [&](const RowBatch& batch) {
+      for (int64_t row = 0; row < LengthOf(batch); ++row) {
+        const auto value = [&](size_t column) { return ScalarAt(ChildOf(batch, column), {TypeKind::kInt64}, row); };
+        ids.insert(static_cast<int64_t>(std::get<Int128>(value(0))));
+        counts[value(1)].push_back(value(2));
+      }
+    });
+    for (const auto& [part, stated] : counts)
+      EXPECT_EQ(std::ranges::count(stated, Scalar(Int128{stated.size()})), stated.size());
+    return ids;
+  }
+
   std::multiset<int64_t> VisibleIds() const {
+    if (aggregates_) return CountedIds();
     const auto store = Runtime().Open(config.target.path, {});
     std::multiset<int64_t> ids;
     for (const std::string& key : VisibleFiles()) {
@@ -190,6 +224,13 @@ class World {
     AddFile();
     ASSERT_EQ(Run(), std::nullopt);
     ExpectEachRowOnce();
+    if (aggregates_) {
+      const Runtime runtime;
+      for (const Leftover& orphan : OpenTable(config.target, runtime)->maintenance().FindOrphans())
+        ADD_FAILURE() << orphan.path;
+      EXPECT_EQ(folder.FilesIn("in"), std::vector<std::string>());
+      return;
+    }
     std::set<std::string> stored;
     for (const std::string& file : folder.FilesIn("out")) {
       if (file.contains("part-") || (file.starts_with("part=") && file.contains(".parquet"))) stored.insert(file);
@@ -212,6 +253,7 @@ class World {
   std::string progress_folder_;
   bool has_own_clock_;
   bool reads_memory_;
+  bool aggregates_;
   std::map<std::string, MemoryTopic> topics_;
   SkippingClock clock_;
   int64_t rows_ = 0;
@@ -225,7 +267,7 @@ class Guarantees : public testing::TestWithParam<TargetKind> {
 
   // Runs the mixed input again and again, with `event` in place of each selected store operation in turn.
   void AtEveryOperation(const Event& event, const Check& check, std::string_view only = "", bool forgetful = false) {
-    for (int target = 0;; target += only.empty() ? GetParam().stride * thinning_ : 1) {
+    for (int target = 0;; target += only.empty() ? GetParam().stride * thinning_ : 1 + GetParam().stride / 16) {
       World world(GetParam(), forgetful);
       world.AddMixedInput();
       Wiretap tap;
@@ -243,7 +285,8 @@ class Guarantees : public testing::TestWithParam<TargetKind> {
       const auto failure = follows_ ? world.Follow(tap) : world.Run(&tap);
       if (where.empty()) {
         // Five commits, each with its state. A catalog is asked once where a folder is asked several times.
-        ASSERT_GE(target, only.empty() ? (world.config.target.has_catalog() ? 80 : 100) : 10);
+        ASSERT_GE(target,
+                  only.empty() ? (world.config.target.has_catalog() ? 80 : 100) : (GetParam().aggregates ? 6 : 10));
         return;
       }
       SCOPED_TRACE(where);
@@ -287,7 +330,10 @@ class Guarantees : public testing::TestWithParam<TargetKind> {
   int failing_operations_ = 0;  // the next ones
 };
 
-TEST_P(Guarantees, G1_G8_CrashBeforeEachOperation) {
+// The guarantees that hold in the same way for a target that is kept equal to SQL over all input.
+class GuaranteesOfAnySql : public Guarantees {};
+
+TEST_P(GuaranteesOfAnySql, G1_G8_CrashBeforeEachOperation) {
   AtEveryOperation(
       [](World&, Wiretap& tap, Operation&, Call) {
         tap.is_dead = true;
@@ -296,7 +342,7 @@ TEST_P(Guarantees, G1_G8_CrashBeforeEachOperation) {
       ExpectRecovery);
 }
 
-TEST_P(Guarantees, G1_G8_CrashAfterEachOperation) {
+TEST_P(GuaranteesOfAnySql, G1_G8_CrashAfterEachOperation) {
   AtEveryOperation(
       [](World&, Wiretap& tap, Operation&, Call call) {
         call();
@@ -306,11 +352,11 @@ TEST_P(Guarantees, G1_G8_CrashAfterEachOperation) {
       ExpectRecovery, "", true);
 }
 
-TEST_P(Guarantees, G1_G8_EachOperationFailsOnce) {
+TEST_P(GuaranteesOfAnySql, G1_G8_EachOperationFailsOnce) {
   AtEveryOperation([](World&, Wiretap&, Operation&, Call) { Outage(); }, ExpectRecovery);
 }
 
-TEST_P(Guarantees, G1_G2_ContinuousRunOutlastsAnOutageAtEachOperation) {
+TEST_P(GuaranteesOfAnySql, G1_G2_ContinuousRunOutlastsAnOutageAtEachOperation) {
   follows_ = true;
   thinning_ = 3;
   int outages = 0;
@@ -383,7 +429,7 @@ TEST_P(Guarantees, G3_ContinuousRunYieldsToOneThatTookOverDuringAnOutage) {
   world.ExpectEachRowOnce();
 }
 
-TEST_P(Guarantees, G2_PutLandsAndItsReplyIsLost) {
+TEST_P(GuaranteesOfAnySql, G2_PutLandsAndItsReplyIsLost) {
   for (const PutOutcome reply : {PutOutcome::kUnknown, PutOutcome::kTaken}) {
     const auto lose_reply = [&](World&, Wiretap&, Operation& operation, Call call) {
       call();
@@ -393,7 +439,7 @@ TEST_P(Guarantees, G2_PutLandsAndItsReplyIsLost) {
   }
 }
 
-TEST_P(Guarantees, G2_PutIsLostOnItsWay) {
+TEST_P(GuaranteesOfAnySql, G2_PutIsLostOnItsWay) {
   AtEveryOperation([](World&, Wiretap&, Operation& operation, Call) { operation.reply = PutOutcome::kUnknown; },
                    ExpectSuccess, "PutIfAbsent");
 }
@@ -424,7 +470,7 @@ TEST_P(Guarantees, G2_CommitLandsAfterTheRunGaveUp) {
   }
 }
 
-TEST_P(Guarantees, G3_RivalRunsAtEachOperation) { ExpectOneWinner(1, false); }
+TEST_P(GuaranteesOfAnySql, G3_RivalRunsAtEachOperation) { ExpectOneWinner(1, false); }
 
 TEST_P(Guarantees, G3_RunWakesUpAfterHistoryWasCleaned) {
   thinning_ = IsFullRun() ? 1 : 5;
@@ -674,6 +720,10 @@ TEST_P(Guarantees, StoreThatIgnoresTheConditionIsRefused) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Target, Guarantees, testing::ValuesIn(TargetKinds()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Target, GuaranteesOfAnySql, testing::ValuesIn(TargetKinds()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Aggregating, GuaranteesOfAnySql, testing::ValuesIn(AggregatingKinds()),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace lakefeed::test

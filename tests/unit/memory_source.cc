@@ -126,7 +126,7 @@ class MemorySource final : public Source, public InputRelease {
       return std::make_unique<MessageReader>(source_.config_, inference_, std::move(sink));
     }
     std::optional<Relation> Rows(WhichRows which) const override {
-      if (which == WhichRows::kNew) return std::nullopt;
+      if (which == WhichRows::kNew || which == WhichRows::kRemoved) return std::nullopt;
       throw Error(ErrorKind::kConfig, "SQL can read only the new rows of a topic");
     }
     BatchInference* inference() override { return this; }

@@ -135,4 +135,16 @@ std::vector<TargetKind> TargetKinds() {
   return kinds;
 }
 
+std::vector<TargetKind> AggregatingKinds() {
+  std::vector<TargetKind> kinds = TableKinds();
+  std::erase_if(kinds, [](const TargetKind& kind) {
+    return kind.name != "delta" && kind.name != "iceberg_path" && kind.name != "hudi";
+  });
+  for (TargetKind& kind : kinds) {
+    kind.stride = IsFullRun() ? 1 : (kind.name == "delta" ? 19 : 59);
+    kind.aggregates = true;
+  }
+  return kinds;
+}
+
 }  // namespace lakefeed::test

@@ -30,6 +30,8 @@ struct TargetKind {
   std::string progress_folder = "out/_lakefeed";
   // The rows come from a MemoryTopic, and not from files.
   bool reads_memory = false;
+  // The rows go through a join and an aggregate over all input, and their files are deleted once they are loaded.
+  bool aggregates = false;
 };
 
 // Whether LAKEFEED_TEST_FULL is set, as by `make test-full`. Otherwise the costliest tests try only some operations.
@@ -40,6 +42,8 @@ bool IsFullRun();
 std::vector<TargetKind> TableKinds();
 // With plain files, and with each format once more for a source of another kind.
 std::vector<TargetKind> TargetKinds();
+// Each format once more, as the target of SQL over all input.
+std::vector<TargetKind> AggregatingKinds();
 
 inline std::ostream& operator<<(std::ostream& out, const TargetKind& kind) { return out << kind.name; }
 

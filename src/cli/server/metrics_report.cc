@@ -32,6 +32,7 @@ constexpr Counter kCounters[] = {
     {"output_files", &Tally::output_files, "Data files committed."},
     {"bad_records", &Tally::bad_records, "Records that were dropped or quarantined."},
     {"rescued_rows", &Tally::rescued_rows, "Rows with values in _rescued_data."},
+    {"sql_rows_read", &Tally::rows_read, "Rows that the steps of SQL over all input have read."},
 };
 
 double Seconds(int64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
@@ -103,6 +104,12 @@ std::string FormatMetrics(const PipelineConfig& config, const Reading& reading, 
   families.Add("lakefeed_ready", reading.phase == Reading::Phase::kRunning, "1 if /readyz says so.");
   for (const auto& [name, member, help] : kCounters)
     families.Add(fmt::format("lakefeed_{}_total", name), reading.total.*member, help);
+  for (const auto& [strategy, count] : kStepCounts) {
+    families
+        .Add("lakefeed_sql_steps_total", reading.total.*count,
+             "Steps of SQL over all input that were run, by strategy.")
+        .label.push_back({"strategy", strategy});
+  }
   AddDurations(families, reading);
   if (reading.committed_ms)
     families.Add("lakefeed_last_commit_timestamp_seconds", Seconds(*reading.committed_ms), "By any run.");

@@ -72,6 +72,7 @@ std::string FormatStatus(const PipelineConfig& config, const Reading& reading, c
                    {"started_at", FormatInstantMs(reading.started_ms)},
                    {"sources", ListOf(reading.sources)},
                    {"sql", OrNull(config.sql_as_written.value_or(config.sql.value_or("")))},
+                   {"sql_over", config.meaning.made_over == RowsMadeOver::kBatch ? "batch" : "all"},
                    {"target", config.target.Describe()},
                    {"mode", kModes[std::to_underlying(config.target.mode.value_or(WriteMode::kAppend))]},
                    {"version", reading.version < 0 ? Json() : Json(reading.version)},

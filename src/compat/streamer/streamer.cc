@@ -223,6 +223,7 @@ PipelineConfig TranslateStreamer(const StreamerArguments& arguments) {
   for (const auto& [key, value] : config.target.settings.properties) {
     if (key.ends_with("table.version")) checkpoints.new_table_version = ParseInteger(value).value_or(0);
   }
+  config.sql_over = SqlOver::kBatch;
   config.shared_progress = ShareWithStreamer(std::move(checkpoints));
   Complete(config);
   return config;

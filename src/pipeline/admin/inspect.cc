@@ -4,6 +4,7 @@
 
 #include "format/conform.h"
 #include "format/json/json_writer.h"
+#include "pipeline/incremental/incremental_batch.h"
 #include "pipeline/run/pass.h"
 #include "source/source_kind.h"
 #include "storage/local/local_store.h"
@@ -12,6 +13,7 @@ namespace lakefeed {
 namespace {
 
 constexpr size_t kFirstRows = 10;
+constexpr BatchLimits kSampleLimits = {.bytes_max = 16 * kMiB, .files_max = 100};
 
 struct EnoughRows : std::exception {};
 
@@ -55,6 +57,7 @@ Preview PreviewOf(const Schema& schema, int64_t files, int64_t rows, const Split
 std::vector<std::string> FirstRows(Inputs& inputs, TargetProgress& progress, const Schema& schema, const Schema& shown,
                                    const Runtime& runtime) {
   std::vector<std::string> lines;
+  SqlSession sql;
   const auto show = [&](int, const RowBatch& read, const Array&) {
     const auto [rows, cause] = Conform(read, schema, shown, {}, true);
     if (!rows) throw Error(ErrorKind::kData, "the rows could not be written: the column {}", cause);
@@ -64,7 +67,7 @@ std::vector<std::string> FirstRows(Inputs& inputs, TargetProgress& progress, con
     }
   };
   try {
-    RunPass(inputs, progress, {.rows = show, .threads = 1}, runtime);
+    while (!RunPass(inputs, progress, {.rows = show, .threads = 1}, sql, runtime)) lines.clear();
   } catch (const EnoughRows&) {
     return lines;
   }
@@ -75,9 +78,10 @@ std::vector<std::string> FirstRows(Inputs& inputs, TargetProgress& progress, con
 
 Preview PreviewNextBatch(const PipelineConfig& config, const Runtime& runtime) {
   const auto [progress, sources] = OpenBesideLiveRun(config, true, runtime);
-  auto inputs = sources->Plan(config.limits, false);
+  auto inputs = sources->Plan(config.limits, IsResultOutdated(*progress));
   if (!inputs) return {};
-  const Pass pass = Rehearse(*inputs, *progress, runtime);
+  SqlSession sql;
+  const Pass pass = Rehearse(*inputs, *progress, sql, runtime);
   pass.Fold(*inputs);
   Preview preview = PreviewOf(pass.schema, pass.files, pass.rows, pass.read);
   if (preview.schema.fields.empty()) return preview;
@@ -130,14 +134,28 @@ std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime
   check([&] {
     if (!has_target) return;
     const auto [progress, sources] = OpenBesideLiveRun(config, true, runtime);
-    auto inputs = sources->Plan({.bytes_max = std::min(config.limits.bytes_max, 16 * kMiB), .files_max = 100},
-                                config.sql.has_value());
+    auto inputs = sources->Plan({std::min(config.limits.bytes_max, kSampleLimits.bytes_max), kSampleLimits.files_max},
+                                config.script != nullptr);
+    SqlSession sql;
     const Pass pass =
-        inputs ? Rehearse(*inputs, *progress, runtime) : Pass{config.sources[0].columns.value_or(Schema())};
+        inputs ? Rehearse(*inputs, *progress, sql, runtime) : Pass{config.sources[0].columns.value_or(Schema())};
     if (inputs) pass.Fold(*inputs);
     if (!pass.schema.fields.empty()) TryTarget(*progress, pass.schema, sources->replaces());
   });
   return problems;
+}
+
+std::shared_ptr<const PreparedPlan> PlanWithoutRunning(const PipelineConfig& config, const Runtime& runtime) {
+  const auto [progress, sources] = OpenBesideLiveRun(config, true, runtime);
+  auto inputs = sources->Plan(kSampleLimits, true);
+  if (!inputs) throw Error(ErrorKind::kData, "the SQL cannot be planned while a source is skipped");
+  SqlSession sql;
+  sql.only_plans = true;
+  try {
+    for (;;) RunPass(*inputs, *progress, {}, sql, runtime);
+  } catch (const PlanMade&) {
+    return sql.plan;
+  }
 }
 
 PipelineStatus ReadStatus(const PipelineConfig& config, bool with_backlog, const Runtime& runtime) {

@@ -29,6 +29,10 @@ Preview PreviewSource(const SourceConfig& config, const BatchLimits& limits, con
 // an object store it writes and removes one small object, to test create-if-absent.
 std::vector<Error> Validate(const PipelineConfig& config, const Runtime& runtime);
 
+struct PreparedPlan;
+// Plans a pipeline's SQL over all input, with the columns that its sources have now.
+std::shared_ptr<const PreparedPlan> PlanWithoutRunning(const PipelineConfig& config, const Runtime& runtime);
+
 struct PipelineStatus {
   State state;           // batch 0 if nothing was committed
   int64_t version = -1;  // of the target; -1 if it does not exist

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pipeline/incremental/kept_table.h"
 #include "pipeline/run/quarantine.h"
 #include "pipeline/run/target_progress.h"
 #include "source/source_kind.h"
@@ -117,6 +118,24 @@ void Restart(const SourceConfig& configured, bool at_latest, TargetProgress& pro
   *stored = std::move(state);
 }
 
+// Has the next run compute again whatever the reset makes untrue of SQL over all input.
+void OutdateResults(const ResetRequest& request, const State& base, State& next) {
+  if (!next.incremental) return;
+  IncrementalState& incremental = *next.incremental;
+  incremental.script.clear();
+  if (request.accept_target) incremental.target_step.clear();
+  for (const SourceState& before : base.sources) {
+    const auto after = std::ranges::find(next.sources, before.name, &SourceState::name);
+    if (after != next.sources.end() && after->cursor == before.cursor) continue;
+    // Skipped files add nothing and take nothing away, but a table that is read again has other rows at its new
+    // position.
+    const auto kind = std::ranges::find(SourceKinds(), before.kind, &SourceKind::name);
+    const bool is_read_again =
+        kind != SourceKinds().end() && kind->can_be_read_again && !next.stores.contains(CopyName(before.name));
+    if (!request.skip_existing || is_read_again) incremental.restarted.push_back(before.name);
+  }
+}
+
 }  // namespace
 
 ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& request, bool apply,
@@ -158,7 +177,9 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
       result.changes.push_back(fmt::format("take all that is now in {} as loaded", SourceIdentity(*source)));
     }
   }
-  if (request.rewind) {
+  if (request.rewind && next.incremental) {
+    result.warnings.emplace_back("the next run computes the target again, and removes the rows of input that is gone");
+  } else if (request.rewind) {
     result.warnings.push_back(
         fmt::format("the next run loads it all again: rows that are still in the table will repeat ({} loaded so far)",
                     CountOf(base.rows, "row")));
@@ -166,14 +187,15 @@ ResetResult ResetPipeline(const PipelineConfig& config, const ResetRequest& requ
     result.warnings.emplace_back("rows there that are not in the table yet will never be loaded");
   }
   const auto restarts = [](const SourceState& source) { return source.cursor == "null"; };
-  if (request.rewind || request.skip_existing || !request.drop.empty() ||
-      (request.accept_path && std::ranges::any_of(next.sources, restarts)))
+  if (!next.incremental && (request.rewind || request.skip_existing || !request.drop.empty() ||
+                            (request.accept_path && std::ranges::any_of(next.sources, restarts))))
     next.own_rows = 0;
   if (!apply) return result;
 
   for (const SourceConfig* source : chosen) {
     if (request.rewind || request.skip_existing) Restart(*source, request.skip_existing, progress, next, runtime);
   }
+  OutdateResults(request, base, next);
   if (progress.view().marker()) PublishQuarantine(base, progress.store(), config, runtime);
   progress.CommitAlone(std::move(next), true);
   return result;

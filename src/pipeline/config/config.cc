@@ -101,6 +101,10 @@ WriteMode ParseMode(std::string_view text) {
   return Choose<WriteMode>(text, {{"append", kAppend}, {"upsert", kUpsert}, {"overwrite", kOverwrite}});
 }
 
+SqlOver ParseSqlOver(std::string_view text) {
+  return Choose<SqlOver>(text, {{"all", SqlOver::kAll}, {"batch", SqlOver::kBatch}});
+}
+
 std::string ParseTargetFormat(std::string_view text) {
   Choose<bool>(text, {{"delta", true}, {"iceberg", true}, {"hudi", true}, {"parquet", true}, {"json", true}});
   return FoldCase(text);
@@ -140,6 +144,7 @@ PipelineConfig LoadPipelineFile(const std::string& path, bool is_on_stdin) {
                          {"target", [&](YamlRef v) { ReadTarget(v, folder, config.target); }},
                          {"sql", read_sql},
                          {"sql_file", [&](YamlRef v) { set_sql(ReadTextFile(Location::Parse(v.Text(), folder), {})); }},
+                         {"sql_over", [&](YamlRef v) { config.sql_over = ParseSqlOver(v.Text()); }},
                          {"map_paths", [&](YamlRef v) { ReadMapPaths(v, folder, map_paths); }},
                          {"batch", read_batch}};
   YamlValue::ReadFile(path, is_on_stdin, [&](YamlRef root) { root.ReadKeys(keys, {"sources", "target"}); });

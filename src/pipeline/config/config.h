@@ -12,6 +12,23 @@
 namespace lakefeed {
 
 class SqlScript;
+struct ScriptFlow;
+
+// What a pipeline's SQL is run over.
+enum class SqlOver : uint8_t { kAll, kBatch };
+
+// What a pipeline's target is to hold. It follows from the pipeline's text alone.
+struct Meaning {
+  RowsMadeOver made_over = RowsMadeOver::kRow;
+  std::string reason = {};  // for kBatch: why, as a phrase that follows "since"
+  // The target is kept equal to the SQL over all input by changing it, and not only by adding each batch's rows.
+  bool is_incremental = false;
+  std::shared_ptr<const ScriptFlow> flow = nullptr;  // null without SQL
+  // Hashes of what bears on the result: the target's settings, how the sources are read, and those with the SQL.
+  std::string target_hash = {};
+  std::string sources_hash = {};
+  std::string script_hash = {};
+};
 
 // Progress that another program keeps in the same target, so that either program can go on from the other. Shared
 // progress decides where the sources start, so the guards against an accidental fresh start do not apply, and a start
@@ -53,7 +70,10 @@ struct PipelineConfig {
   // `sql` before its variables were filled in, as they may hold secrets.
   std::optional<std::string> sql_as_written;
   std::map<std::string, std::string> sql_variables;  // the SQL's variables that the environment has set, by name
-  std::shared_ptr<const SqlScript> script;           // `sql`, as Complete has parsed it
+  std::optional<SqlOver> sql_over;
+  // `sql`, as Complete has parsed it. For `changes: apply` without SQL, it selects all of the source.
+  std::shared_ptr<const SqlScript> script;
+  Meaning meaning;  // Complete fills it in
   std::optional<Location> quarantine_path;
   TargetConfig target;
   int64_t interval_ms = 10 * kSecondMs;
@@ -77,6 +97,8 @@ PipelineConfig LoadPipelineFile(const std::string& path, bool is_on_stdin = fals
 
 // Parses a target's `mode`, from a pipeline file or the command line. Throws kConfig.
 WriteMode ParseMode(std::string_view text);
+// Parses `sql_over`, from a pipeline file or the command line. Throws kConfig.
+SqlOver ParseSqlOver(std::string_view text);
 // Parses a target's `format`, and returns it in lower case. Throws kConfig.
 std::string ParseTargetFormat(std::string_view text);
 // Reads a text file that the configuration names, without any byte-order mark. Throws kConfig if there is none.

@@ -5,7 +5,9 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "pipeline/config/config.h"
+#include "pipeline/config/meaning.h"
 #include "source/source_kind.h"
+#include "sql/plan/script_flow.h"
 #include "sql/sql_script.h"
 #include "sql/sql_text.h"
 #include "target/files/files_target.h"
@@ -74,7 +76,7 @@ SourceUse UseOf(const SourceConfig& source, const SqlScript& script) {
           .may_rescue = !(reads_before || reads_after) || script.Uses(std::string(kRescuedColumn))};
 }
 
-void ReadSql(const std::string& sql, PipelineConfig& config) {
+std::shared_ptr<const ScriptFlow> ReadSql(const std::string& sql, PipelineConfig& config) {
   if (sql.contains('\0') || !IsUtf8(sql)) throw Error(ErrorKind::kConfig, "the SQL is not text in UTF-8");
   std::vector<std::string> names;
   names.reserve(config.sources.size());
@@ -86,6 +88,9 @@ void ReadSql(const std::string& sql, PipelineConfig& config) {
   const bool only_looks_up =
       std::ranges::all_of(config.sources, [](const SourceConfig& source) { return source.use.is_lookup; });
   for (SourceConfig& source : config.sources) source.use.starts_batches = only_looks_up || !source.use.is_lookup;
+  std::set<std::string> streams;
+  for (const std::string& name : names) streams.insert(FoldCase(name));
+  return std::make_shared<ScriptFlow>(FlowOf(config.script->Statements({}, engine), streams, engine));
 }
 
 void ResolveMode(PipelineConfig& config) {
@@ -99,6 +104,8 @@ void ResolveMode(PipelineConfig& config) {
   target.settings.takes_upserts = target.upserts();
   target.upsert.mirrors = target.upserts() && has_changes;
   if (!has_deletes) target.upsert.delete_when.clear();
+  // A table's changes come in the order of its commits, so a key that comes back is never a late row.
+  if (target.upsert.mirrors && !has_deletes && !config.sql) target.upsert.keep_deletes_ms = 0;
   if (has_deletes && !target.upserts())
     throw Error(ErrorKind::kConfig, "`delete_when` needs `mode: upsert` and a `key`");
   // A Hudi table has a key of its own, and the format may be known only once the table is opened.
@@ -149,8 +156,13 @@ void FitSourceToMode(SourceConfig& source, const PipelineConfig& config) {
     throw Error(ErrorKind::kConfig, "{} reads all files of the source '{}' again, so `after_load` must keep them",
                 config.refreshes ? "--full-refresh" : "`mode: overwrite`", source.name);
   }
-  if (config.sql || !target.upserts() || config.renamer) return;
+  if (config.script || !target.upserts() || config.renamer) return;
   source.use.key = target.settings.key;
+  if (target.upsert.mirrors) {
+    source.table.mirror_key = source.use.key;
+    // A row that deletes its key is not stored, so only the source can say whether it still wins.
+    source.table.always_restates = !target.upsert.delete_when.empty() && !target.settings.ordering.empty();
+  }
   // With a key the source sees an update as an update, so its old row cannot outrank the new.
   const auto is_column = [](const std::string& name) { return !name.contains('.'); };
   if (source.table.key.empty() && !target.settings.ordering.empty() && std::ranges::all_of(source.use.key, is_column))
@@ -178,12 +190,15 @@ void Complete(PipelineConfig& config) {
   ResolveMode(config);
   if (!config.target.upsert.delete_when.empty()) CheckCondition(config.target.upsert.delete_when);
   KeepApart(config);
-  if (config.sql) ReadSql(*config.sql, config);
-  for (SourceConfig& source : config.sources) FitSourceToMode(source, config);
-  if (config.sql) return;
-  if (config.sources.size() > 1)
+  if (!config.sql && config.sources.size() > 1)
     throw Error(ErrorKind::kConfig,
                 "several sources need `sql` or `sql_file`, to say how their rows are joined or united");
+  std::shared_ptr<const ScriptFlow> flow;
+  if (config.sql || (config.sources[0].table.changes == Changes::kApply && config.target.mode != WriteMode::kOverwrite))
+    flow = ReadSql(config.sql.value_or("FROM <SRC>"), config);
+  for (SourceConfig& source : config.sources) FitSourceToMode(source, config);
+  DecideMeaning(config, std::move(flow));
+  if (config.script) return;
   config.sources[0].use.may_rescue = !config.target.columns || config.target.columns->Named(kRescuedColumn);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "pipeline/incremental/incremental_batch.h"
 
 namespace lakefeed {
 namespace {
@@ -26,9 +27,9 @@ void ExplainColumns(const Schema& written, const Schema& before, const Target& t
 
 ClosedBatch CloseBatch(TargetProgress& progress, SourceSet& sources, Inputs& inputs, Attempt attempt, Written& written,
                        const Pass& pass) {
-  auto [files, stores, rows_updated, rows_deleted, rows_gained] = written.writer->Close();
+  auto [files, stores, rows_updated, rows_deleted, rows_gained, rows_written] = written.writer->Close();
   Tally tally{.batches = 1,
-              .rows = pass.rows - written.bad_records->rows(),
+              .rows = rows_written.value_or(pass.rows - written.bad_records->rows()),
               .input_files = pass.files,
               .input_bytes = pass.read.bytes,
               .output_files = std::ssize(files),
@@ -43,8 +44,18 @@ ClosedBatch CloseBatch(TargetProgress& progress, SourceSet& sources, Inputs& inp
   next.stores = stores;
   next.quarantine = written.bad_records->Close();
   next.rows += tally.rows;
-  if (sources.replaces() || sources.drops_cursors()) next.own_rows = 0;
+  const Meaning& meaning = progress.config().meaning;
+  // The rows of SQL over all input follow the sources that are left.
+  if (sources.replaces() || (sources.drops_cursors() && !meaning.is_incremental)) next.own_rows = 0;
   next.own_rows += rows_gained.value_or(tally.rows);
+  // Rows that may have been made batch by batch stay so, whatever is added to them.
+  const bool keeps_older_rows = !meaning.is_incremental && !sources.replaces() && progress.state().rows > 0;
+  next.made_over = keeps_older_rows && next.made_over != RowsMadeOver::kRow ? RowsMadeOver::kBatch : meaning.made_over;
+  if (pass.incremental || !meaning.is_incremental) {
+    std::erase_if(next.stores, [](const auto& store) { return store.first.starts_with(kKeptTablePrefix); });
+    next.incremental.reset();
+  }
+  if (pass.incremental) pass.incremental->Record(next, tally);
   next.upserted = progress.config().target.upserts();
   next.bad_records += tally.bad_records;
   next.rescued_rows += tally.rescued_rows;

@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "pipeline/incremental/incremental_batch.h"
+#include "pipeline/incremental/planning.h"
 #include "pipeline/run/safeguards.h"
 #include "source/source_kind.h"
 #include "storage/meanwhile.h"
@@ -52,6 +54,7 @@ bool BatchLoader::Load(Inputs& inputs, int64_t started_ms) {
     written = Write(inputs);
     if (!written.pass) Discard(written);
   }
+  sql_.failed_steps.clear();
   Pass pass = std::move(*written.pass);
   if (!IsFinished(inputs)) {
     Discard(written);
@@ -84,7 +87,7 @@ bool BatchLoader::Load(Inputs& inputs, int64_t started_ms) {
 }
 
 std::optional<bool> BatchLoader::CreateTarget(Inputs& inputs) {
-  const Pass pass = Rehearse(inputs, progress_, runtime_);
+  const Pass pass = Rehearse(inputs, progress_, sql_, runtime_);
   if (!IsFinished(inputs)) return true;
   if (config_.script && !pass.has_news) {
     pass.Fold(inputs);
@@ -113,6 +116,9 @@ Written BatchLoader::Write(Inputs& inputs) {
   Written written{.bad_records = NewBadRecords(store_intent)};
   const auto begin = [&](const Schema& schema) {
     BatchTerms terms = progress_.TermsFor(attempt_, sources_.replaces());
+    terms.is_incremental = config_.meaning.is_incremental;
+    terms.may_remove_rows = sql_.plan && sql_.plan->may_remove_rows();
+    terms.restates_keys = inputs[0].batch && inputs[0].batch->info().restates_keys;
     terms.set_aside = std::bind_front(&BadRecords::AddRow, written.bad_records.get());
     terms.name_inputs = [&inputs] { return NameInputs(inputs); };
     written.writer = progress_.target().Begin(schema, terms);
@@ -132,9 +138,14 @@ Written BatchLoader::Write(Inputs& inputs) {
     run_.monitor.backlog_bytes -= bytes;
   };
   try {
-    written.pass = RunPass(inputs, progress_, {begin, write, set_aside, count}, runtime_);
+    written.pass =
+        RunPass(inputs, progress_, {begin, write, set_aside, count, [&] { return written.writer->replacer(); }}, sql_,
+                runtime_);
     if (written.writer) store_intent();
-    if (written.pass && written.pass->has_news && written.writer) written.writer->Finish();
+    if (written.pass && written.pass->has_news && written.writer) {
+      written.writer->Finish();
+      if (written.pass->incremental) written.pass->incremental->Store(attempt_);
+    }
   } catch (...) {
     Try("remove the files of the abandoned batch", [&] { Discard(written); });
     throw;

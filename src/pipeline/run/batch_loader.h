@@ -68,6 +68,7 @@ class BatchLoader {
   RunState& run_;
   const Runtime& runtime_;
 
+  SqlSession sql_;
   Attempt attempt_;
   std::optional<Attempt> intent_;            // the attempt that the present tag's intent record is named after
   std::shared_future<void> storing_intent_;  // no file may be written before this has ended

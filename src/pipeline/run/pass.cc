@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "format/conform.h"
+#include "pipeline/incremental/incremental_batch.h"
 #include "pipeline/run/output_fit.h"
 #include "pipeline/run/sql_pass.h"
 #include "sql/sql_script.h"
@@ -82,7 +83,8 @@ void Pass::Fold(Inputs& inputs) const {
   }
 }
 
-std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime) {
+std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, SqlSession& sql,
+                            const Runtime& runtime) {
   const PipelineConfig& config = progress.config();
   // Files without SQL were read as the target's types already.
   const bool has_own_types = config.script || (inputs[0].batch && inputs[0].batch->Rows(WhichRows::kNew));
@@ -104,7 +106,8 @@ std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Outp
     rows += LengthOf(batch);
     output.rows(worker, fit ? fit->Apply(batch) : batch, arrivals);
   };
-  auto reads = config.script ? RunSql(inputs, progress, fitted, runtime) : Copy(inputs[0], fitted, runtime);
+  auto reads = config.script ? RunSql(inputs, progress, fitted, sql, pass.incremental, runtime)
+                             : Copy(inputs[0], fitted, runtime);
   if (!reads) return std::nullopt;
   if (!config.script) CheckColumns(produced, progress);
   pass.rows = rows;
@@ -116,13 +119,13 @@ std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Outp
     pass.has_news |= config.script && inputs[i].batch && inputs[i].batch->info().is_news;
   }
   pass.read = ReadResult::Of(std::move(totals)).total;
-  pass.has_news |= pass.read.rows + pass.read.bad_records > 0;
+  pass.has_news |= pass.read.rows + pass.read.bad_records > 0 || IsResultOutdated(progress);
   return pass;
 }
 
-Pass Rehearse(Inputs& inputs, TargetProgress& progress, const Runtime& runtime) {
+Pass Rehearse(Inputs& inputs, TargetProgress& progress, SqlSession& sql, const Runtime& runtime) {
   for (;;) {
-    if (auto pass = RunPass(inputs, progress, {}, runtime)) return std::move(*pass);
+    if (auto pass = RunPass(inputs, progress, {}, sql, runtime)) return std::move(*pass);
   }
 }
 

@@ -1,14 +1,18 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "pipeline/run/source_set.h"
+#include "pipeline/run/sql_session.h"
 #include "source/split_workers.h"
 
 // A pass is one reading of a batch's inputs, through the SQL if there is any.
 namespace lakefeed {
+
+class IncrementalBatch;
 
 // Where a pass's rows go. All but `begin` must be thread-safe.
 struct Output {
@@ -20,6 +24,8 @@ struct Output {
                                                                                     const Array&) {};
   std::function<void(const SourceConfig&, const BadRecord&)> bad_record = [](const SourceConfig&, const BadRecord&) {};
   std::function<void(int64_t bytes)> progress = [](int64_t) {};
+  // After `begin`, gives the way to make the rows replace stored ones; null if they cannot.
+  std::function<RowReplacer*()> replacer = [] { return nullptr; };
   int threads = 0;  // 0 for all
 };
 
@@ -31,6 +37,8 @@ struct Pass {
   SplitReport read;               // the sum of `reads`
   int64_t files = 0;
   bool has_news = false;  // some source gave a row or a bad record
+  std::shared_ptr<IncrementalBatch> incremental =
+      nullptr;  // for SQL over all input: what is to be committed with the rows
 
   // Tells each input's batch how its reading went. Call it before the inputs are staged or accepted.
   void Fold(Inputs& inputs) const;
@@ -38,9 +46,10 @@ struct Pass {
 
 // Reads the inputs into `output`. Returns nothing if the reading had findings and the inputs were revised; the output
 // must then be discarded, and the pass run again.
-std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime);
+std::optional<Pass> RunPass(Inputs& inputs, TargetProgress& progress, const Output& output, SqlSession& sql,
+                            const Runtime& runtime);
 
 // Runs passes, discarding their rows, until one needs no revision, and returns that one.
-Pass Rehearse(Inputs& inputs, TargetProgress& progress, const Runtime& runtime);
+Pass Rehearse(Inputs& inputs, TargetProgress& progress, SqlSession& sql, const Runtime& runtime);
 
 }  // namespace lakefeed

@@ -72,6 +72,30 @@ void RequireSameMode(const PipelineConfig& config, const State& state) {
               config.name, config.target.Describe());
 }
 
+void RequireSameMeaning(const PipelineConfig& config, const State& state) {
+  const Meaning& meaning = config.meaning;
+  if (config.refreshes || config.target.mode == WriteMode::kOverwrite || (state.rows == 0 && !state.incremental))
+    return;
+  if (meaning.made_over == RowsMadeOver::kAll && state.made_over == RowsMadeOver::kBatch) {
+    throw Error(ErrorKind::kConfig,
+                "the pipeline '{}' has so far run its SQL on each batch alone, and now it means the SQL over all "
+                "input, so the rows "
+                "in {} may be wrong. Run once with --full-refresh to compute them again, or set `sql_over: batch` to "
+                "go on as before",
+                config.name, config.target.Describe());
+  }
+  const bool goes_on =
+      meaning.is_incremental || (meaning.made_over == RowsMadeOver::kRow && config.sql_over == SqlOver::kBatch);
+  if (state.made_over != RowsMadeOver::kAll || goes_on) return;
+  throw Error(
+      ErrorKind::kConfig,
+      "{} holds the result of SQL over all input, and the pipeline '{}' would now add the rows of each batch to that, "
+      "since "
+      "{}. Run once with --full-refresh to replace its rows, or {}",
+      config.target.Describe(), config.name, meaning.reason.empty() ? "it takes each row by itself" : meaning.reason,
+      meaning.reason.empty() ? "set `sql_over: batch` to keep them" : "go back to the earlier SQL and `sql_over: all`");
+}
+
 std::optional<std::string> FindForeignRows(TargetProgress& progress) {
   TargetTable* const table = progress.target().as_table();
   if (table == nullptr) return std::nullopt;

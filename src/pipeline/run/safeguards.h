@@ -18,6 +18,9 @@ void RequireNoPredecessor(const PipelineConfig& config, const Runtime& runtime);
 // Throws kConfig if a `key` alone makes a pipeline upsert whose progress comes from appends.
 void RequireSameMode(const PipelineConfig& config, const State& state);
 
+// Throws kConfig if the target's rows were made with another meaning of the SQL than the pipeline has now.
+void RequireSameMeaning(const PipelineConfig& config, const State& state);
+
 // Describes the target's rows that the pipeline cannot show to be its own, if there are any.
 std::optional<std::string> FindForeignRows(TargetProgress& progress);
 // Throws kConfig, with these reasons, for a full refresh that would not bring back all rows.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "pipeline/incremental/incremental_batch.h"
 
 namespace lakefeed {
 namespace {
@@ -74,7 +75,8 @@ std::optional<Due> Session::NextBatch() {
   const int64_t looked_ms = SteadyMs();
   // This look will find whatever a source has reported so far.
   run_.waker.TakeWake();
-  auto inputs = sources_.Plan(config_.limits, config_.commits_when_idle && (!once || run_.total.batches == 0));
+  auto inputs = sources_.Plan(
+      config_.limits, IsResultOutdated(progress_) || (config_.commits_when_idle && (!once || run_.total.batches == 0)));
   loader_.RenewAttempt();
   if (inputs) {
     if (looked_ms - std::exchange(loaded_ms_, looked_ms) > kFreshTargetMs) progress_.ThrowIfMoved();

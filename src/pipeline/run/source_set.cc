@@ -76,7 +76,9 @@ SourceSet::SourceSet(TargetProgress& progress, SourceMode mode, const Runtime& r
 
 void SourceSet::RequireSafeStart() {
   const PipelineConfig& config = progress_.config();
-  if (std::exchange(has_checked_start_, true) || config.shared_progress) return;
+  if (std::exchange(has_checked_start_, true)) return;
+  RequireSameMeaning(config, progress_.state());
+  if (config.shared_progress) return;
   RequireSameMode(config, progress_.state());
   const bool is_new = progress_.state().attempt.batch == 0 && progress_.state().sources.empty();
   const auto has_start = [](const SourceConfig& source) { return source.start.is_given || source.use.is_lookup; };
@@ -135,6 +137,7 @@ bool SourceSet::Open(Slot& slot) {
   } catch (const DamagedFile& damage) {
     progress_.ThrowDamaged(damage);
   }
+  if (slot.config.use.is_incremental) slot.kind = &KindOf(slot.config, stored, runtime_);
   slot.source = std::move(source);
   return must_store;
 }
@@ -201,10 +204,27 @@ Schema SourceSet::TargetColumns(const Slot& slot) const {
   return hints;
 }
 
+// A step may read all earlier rows for each batch, so small batches would make a long backlog cost its square. A
+// table's backlog is taken at once, and that of files in batches that grow with what is kept of them.
+BatchLimits SourceSet::Widened(const Slot& slot, BatchLimits limits) const {
+  const PipelineConfig& config = progress_.config();
+  if (slot.kind == nullptr || limits.bytes_max != config.limits.bytes_max ||
+      limits.files_max != config.limits.files_max)
+    return limits;
+  if (slot.kind->can_be_read_again) return config.task_limits;
+  int64_t kept_bytes = 0;
+  for (const auto& [name, store] : progress_.state().stores) {
+    for (const StateStore::Segment& segment : store.segments) kept_bytes += segment.bytes;
+  }
+  const int64_t times = 1 + kept_bytes / limits.bytes_max;
+  return {std::min(limits.bytes_max * times, std::max(limits.bytes_max, config.task_limits.bytes_max)),
+          std::min(limits.files_max * times, std::max(limits.files_max, config.task_limits.files_max))};
+}
+
 std::unique_ptr<SourceBatch> SourceSet::PlanOne(Slot& slot, const BatchLimits& limits) {
   if (!progress_.config().script) return slot.source->Plan({.limits = limits, .target_columns = TargetColumns(slot)});
   for (;;) {
-    auto batch = slot.source->Plan({.limits = limits});
+    auto batch = slot.source->Plan({.limits = Widened(slot, limits)});
     if (!batch || batch->info().splits.empty() || !batch->info().schema.fields.empty()) return batch;
     // SQL cannot take files that show no column, so they are passed if they prove empty.
     const ReadResult read = ReadUntilSchemaFits(*batch, runtime_);
@@ -266,10 +286,13 @@ std::optional<Inputs> SourceSet::PlanNew(const BatchLimits& limits, bool even_if
     for (Slot& slot : slots_) {
       Input& input = inputs.emplace_back(&slot.config, nullptr, slot.stored ? &*slot.stored : nullptr);
       Resolving(slot, [&] { input.batch = PlanOne(slot, limits); });
+      input.source = slot.source.get();
+      input.kind = slot.kind;
     }
     has_moved = std::ranges::any_of(inputs, [](const Input& input) { return input.batch != nullptr; });
   }
-  const bool makes_batch = even_if_idle || std::ranges::any_of(inputs, HasInput);
+  const bool is_incremental = progress_.config().meaning.is_incremental;
+  bool makes_batch = even_if_idle || std::ranges::any_of(inputs, HasInput);
   for (size_t i = 0; i < slots_.size(); ++i) {
     Slot& slot = slots_[i];
     Resolving(slot, [&] {
@@ -280,9 +303,12 @@ std::optional<Inputs> SourceSet::PlanNew(const BatchLimits& limits, bool even_if
       inputs[i].batch = std::move(batch);
     });
     if (slot.failure.empty() || (!makes_batch && has_planned_)) continue;
-    Warn("the source '{0}' is skipped, and keeps its cursor ({0}.schema_resolution_failure={1}): {2}",
-         slot.config.Label(), ++slot.failures, slot.failure);
+    Warn("the source '{0}' is skipped, and keeps its cursor ({0}.schema_resolution_failure={1}){2}: {3}",
+         slot.config.Label(), ++slot.failures, is_incremental ? ", and the other sources wait for it" : "",
+         slot.failure);
   }
+  // Without a source's rows the SQL would give another result, and rows would leave the target.
+  if (is_incremental) makes_batch &= std::ranges::all_of(slots_, [](const Slot& slot) { return slot.failure.empty(); });
   has_planned_ = true;
   ReportBacklogs();
   // A job that shares its progress stores a start only if no batch does, since that may take a commit.

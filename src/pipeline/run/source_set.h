@@ -10,12 +10,16 @@ namespace lakefeed {
 
 class Monitor;
 class Waker;
+struct SourceKind;
 
 // What one source gives to a batch.
 struct Input {
   const SourceConfig* config = nullptr;
   std::unique_ptr<SourceBatch> batch = nullptr;  // null if the source's schema could not be resolved
   const SourceState* stored = nullptr;           // the source's state as last committed; null if it never was
+  // Set only for SQL over all input.
+  Source* source = nullptr;
+  const SourceKind* kind = nullptr;
 };
 // The inputs of one batch, in the order of the sources.
 using Inputs = std::vector<Input>;
@@ -60,6 +64,7 @@ class SourceSet {
     std::unique_ptr<Source> source = nullptr;  // null until it could be opened
     std::string failure = {};                  // why the source has no part in the present batch
     int64_t failures = 0;                      // over all runs
+    const SourceKind* kind = nullptr;          // set only for SQL over all input
   };
 
   std::optional<Inputs> PlanNew(const BatchLimits& limits, bool even_if_idle);
@@ -79,6 +84,8 @@ class SourceSet {
   void ReportBacklogs() const;
   // The target's columns, as hints for the schema of a source.
   Schema TargetColumns(const Slot& slot) const;
+  // For SQL over all input, raises the limits that the pipeline has not chosen.
+  BatchLimits Widened(const Slot& slot, BatchLimits limits) const;
   std::unique_ptr<SourceBatch> PlanOne(Slot& slot, const BatchLimits& limits);
   SourceState Finish(const Slot& slot, std::optional<SourceState> staged) const;
 

@@ -5,12 +5,14 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "pipeline/incremental/incremental_batch.h"
 #include "pipeline/run/rescue_watch.h"
 #include "pipeline/run/sql_tables.h"
 #include "source/split_relation.h"
 #include "sql/sql_script.h"
 #include "sql/sql_text.h"
 #include "table/arrival.h"
+#include "target/layout_fit.h"
 
 namespace lakefeed {
 namespace {
@@ -63,15 +65,28 @@ class Gatherer {
   std::vector<bool> busy_;
 };
 
+// `seen` is what SQL made of `original`.
+Type WithTypesThatSqlLacks(Type seen, const Type& original) {
+  if (original.kind == TypeKind::kFixed || original.kind == TypeKind::kTimestampTzNs) return original;
+  for (size_t i = 0; i < seen.fields.size() && seen.fields.size() == original.fields.size(); ++i)
+    seen.fields[i].type = WithTypesThatSqlLacks(std::move(seen.fields[i].type), original.fields[i].type);
+  return seen;
+}
+
 class SqlPass {
  public:
-  SqlPass(Inputs& inputs, TargetProgress& progress, const Output& output, const Runtime& runtime)
+  SqlPass(Inputs& inputs, TargetProgress& progress, const Output& output, SqlSession& session, const Runtime& runtime)
       : inputs_(inputs),
         progress_(progress),
         config_(progress.config()),
         output_(output),
+        session_(session),
         runtime_(runtime),
         files_(inputs.size()) {}
+  SqlPass(const SqlPass&) = delete;
+  ~SqlPass() { session_.EndPass(config_.script->only_defines() || (incremental_ && incremental_->is_planned())); }
+
+  const std::shared_ptr<IncrementalBatch>& incremental() const { return incremental_; }
 
   std::optional<std::vector<ReadResult>> Run() {
     try {
@@ -81,11 +96,13 @@ class SqlPass {
       return std::nullopt;
     } catch (const SqlError& error) {
       // It may have failed on columns that were not final. A lack of memory or disk is no fault of any record's.
-      if (Revise() || (error.kind() != ErrorKind::kUnavailable && (RefuseMisfits() || CompleteSchemas())))
+      if (Revise() || (incremental_ && incremental_->FallBack(error)) ||
+          (error.kind() != ErrorKind::kUnavailable && (RefuseMisfits() || CompleteSchemas())))
         return std::nullopt;
       // With arrivals, the line that DuckDB quotes is not the user's.
       const bool is_rewritten = config_.target.upserts() && error.kind() != ErrorKind::kConfig;
-      throw error.Reworded((is_rewritten ? error.WithoutQuotedLine() : error.what()) + AdviceOn(error));
+      const std::string cause = is_rewritten ? error.WithoutQuotedLine() : error.what();
+      throw error.Reworded((incremental_ ? incremental_->Explain(error).value_or(cause) : cause) + AdviceOn(error));
     }
     std::vector<ReadResult> reads(inputs_.size());
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -112,14 +129,23 @@ class SqlPass {
 
  private:
   void Query() {
-    const bool upserts = config_.target.upserts();
-    // The remaining memory is for the files being read and written.
-    SqlEngine engine({runtime_.MemoryBudget() / 8 * (upserts ? 4 : 5), output_.threads, config_.hugeint_type},
-                     runtime_);
-    SqlTables tables = AddTables(engine);
-    const ArrivalScript::Query query = upserts ? tables.PrepareWithArrivals() : ArrivalScript::Query{tables.Sql()};
-    const auto sink = [&](const Schema& schema) { return StartOutput(schema, query.arrival_columns); };
-    config_.script->orders_rows() ? engine.Run(query.sql, sink) : engine.RunInParallel(query.sql, sink);
+    // The remaining memory is for the files being read and written, and for the rows of an upsert or of kept tables.
+    const int eighths = config_.meaning.is_incremental ? 3 : (config_.target.upserts() ? 4 : 5);
+    const SqlOptions options{runtime_.MemoryBudget() / 8 * eighths, output_.threads, config_.hugeint_type};
+    const SqlTables::Sink sink = [this](const Schema& schema, size_t arrivals) {
+      return StartOutput(schema, arrivals);
+    };
+    if (config_.meaning.is_incremental) {
+      const auto require_final = [this] {
+        if (std::ranges::any_of(files_, [](const auto& files) { return files && !files->findings().empty(); }))
+          throw AttemptEnded();
+      };
+      incremental_ = std::make_shared<IncrementalBatch>(progress_, session_, options, runtime_);
+      incremental_->Run(inputs_,
+                        {[this](size_t input) { return NewRowsOf(input); }, require_final, sink, output_.replacer});
+    } else {
+      AddTables(session_.CleanEngine(options, runtime_)).Run(sink);
+    }
     gatherer_->Flush();
   }
 
@@ -131,11 +157,15 @@ class SqlPass {
     std::ranges::iota(arrivals, own.size());
     schema.fields.resize(own.size());
     if (!config_.sql_variables.empty()) schema = WithoutVariablesInNames(schema);
-    const auto consume = [this, own, arrivals](int worker, const RowBatch& rows) {
-      if (!config_.target.upserts()) return output_.rows(worker, rows, nullptr);
-      output_.rows(worker, ColumnsOf(rows, own), PackArrivals(ColumnsOf(rows, arrivals)));
+    // Without SQL of the user's, a table's rows should come out as they went in.
+    const Schema given = config_.sql ? schema : WithTypesThatSqlLacks(schema, inputs_[0].batch->info().schema);
+    const auto consume = [this, own, arrivals, schema, given, casts = given != schema](int worker,
+                                                                                       const RowBatch& all) {
+      const RowBatch rows = arrivals.empty() ? all : ColumnsOf(all, own);
+      output_.rows(worker, casts ? FitRows(rows, schema, given, false) : rows,
+                   config_.target.upserts() ? PackArrivals(ColumnsOf(all, arrivals)) : nullptr);
     };
-    gatherer_ = std::make_unique<Gatherer>(consume, output_.begin(schema));
+    gatherer_ = std::make_unique<Gatherer>(consume, output_.begin(given));
     return [this, rescued = RescueWatch::ColumnsIn(schema, config_.target.columns)](const RowBatch& rows) {
       rescues_.ObserveOutput(rows, rescued);
       gatherer_->Add(rows);
@@ -239,21 +269,28 @@ class SqlPass {
   TargetProgress& progress_;
   const PipelineConfig& config_;
   const Output& output_;
+  SqlSession& session_;
   const Runtime& runtime_;
   std::vector<std::unique_ptr<SplitRelation>> files_;  // for the inputs that are files
   RescueWatch rescues_;
   std::unique_ptr<Gatherer> gatherer_;
+  std::shared_ptr<IncrementalBatch> incremental_;
 };
 
 }  // namespace
 
 std::optional<std::vector<ReadResult>> RunSql(Inputs& inputs, TargetProgress& progress, const Output& output,
+                                              SqlSession& session, std::shared_ptr<IncrementalBatch>& incremental,
                                               const Runtime& runtime) {
-  return SqlPass(inputs, progress, output, runtime).Run();
+  SqlPass pass(inputs, progress, output, session, runtime);
+  auto reads = pass.Run();
+  incremental = pass.incremental();
+  return reads;
 }
 
 std::string ObstacleToSplitting(Inputs& inputs, size_t input, TargetProgress& progress, const Runtime& runtime) {
-  return SqlPass(inputs, progress, {}, runtime).ObstacleToSplitting(input);
+  SqlSession unused;
+  return SqlPass(inputs, progress, {}, unused, runtime).ObstacleToSplitting(input);
 }
 
 }  // namespace lakefeed

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "source/source_kind.h"
+#include "sql/plan/script_flow.h"
 #include "table/history.h"
 #include "table/read/scan.h"
 
@@ -16,20 +17,28 @@ constexpr int kFirstUnwrittenId = 2'000'000'100;
 }  // namespace
 
 SqlTables::SqlTables(const PipelineConfig& config, SqlEngine& engine)
-    : config_(config), script_(*config.script), engine_(engine), arrivals_(engine, config.target.settings.key) {}
+    : config_(config),
+      script_(*config.script),
+      engine_(engine),
+      traces_(config.target.upserts() || (config.meaning.is_incremental && config.meaning.flow->rests_on_order)),
+      arrivals_(engine, config.target.settings.key) {}
 
 std::string SqlTables::Sql() const {
   std::vector<std::string> texts;
-  for (const SqlStatement& statement : script_.Statements(not_in_stars_, engine_))
-    texts.push_back(statement.head + statement.query);
+  for (const SqlStatement& statement : Statements()) texts.push_back(statement.head + statement.query);
   return Join(texts, "\n;");
 }
 
-ArrivalScript::Query SqlTables::PrepareWithArrivals() {
+Sorting SqlTables::sorting() const {
+  if (!script_.orders_rows() || !config_.target.upserts()) return Sorting::kNothing;
   // A mirror must apply a table's changes as they were committed, however its rows are sorted.
-  const Sorting sorting = config_.target.upsert.mirrors ? Sorting::kBreaksTies : Sorting::kReplaces;
-  return arrivals_.Prepare(script_.Statements(not_in_stars_, engine_),
-                           script_.orders_rows() ? sorting : Sorting::kNothing);
+  return config_.target.upsert.mirrors ? Sorting::kBreaksTies : Sorting::kReplaces;
+}
+
+void SqlTables::Run(const Sink& sink) {
+  const ArrivalScript::Query query = traces_ ? arrivals_.Prepare(Statements(), sorting()) : ArrivalScript::Query{Sql()};
+  const auto start = [&](const Schema& schema) { return sink(schema, query.arrival_columns); };
+  script_.orders_rows() ? engine_.Run(query.sql, start) : engine_.RunInParallel(query.sql, start);
 }
 
 Relation SqlTables::Add(const SqlName& name, Relation relation) {
@@ -47,7 +56,7 @@ void SqlTables::AddOfSource(size_t index, Rows rows, Relation relation) {
   const SqlName name{rows == Rows::kNew ? "" : (rows == Rows::kPrevious ? "previous" : "snapshot"), source.name};
   relation = Add(name, std::move(relation));
   // The rows of a lookup table have not arrived, so they say nothing of which change of a key is the last.
-  if (config_.target.upserts() && !source.use.is_lookup) arrivals_.AddTable(name, std::move(relation), index, rows);
+  if (traces_ && !source.use.is_lookup) arrivals_.AddTable(name, std::move(relation), index, rows);
 }
 
 void SqlTables::AddSource(size_t index, const Input& input, const Relation& new_rows) {

@@ -17,6 +17,10 @@ class SqlTables {
   // `config` and `engine` must outlive this object.
   SqlTables(const PipelineConfig& config, SqlEngine& engine);
 
+  // Takes the columns of a result, of which the last `arrival_columns` hold the rows' arrivals, and returns the
+  // consumer for its rows.
+  using Sink = std::function<BatchConsumer(const Schema&, size_t arrival_columns)>;
+
   // Adds a source's new rows, and its `previous.` and `snapshot.` tables if the SQL reads them. `index` is the source's
   // place in the pipeline.
   void AddSource(size_t index, const Input& input, const Relation& new_rows);
@@ -28,9 +32,16 @@ class SqlTables {
 
   // The whole SQL to run. Call it after all tables were added.
   std::string Sql() const;
-  // For an upsert, in place of Sql: runs all statements but the last, and returns the last query, rewritten to give the
-  // arrivals of its rows.
-  ArrivalScript::Query PrepareWithArrivals();
+  // The same, statement by statement.
+  std::vector<SqlStatement> Statements() const { return script_.Statements(not_in_stars_, engine_); }
+  // Runs the SQL. If the order of the input counts, the rows come with their arrivals.
+  void Run(const Sink& sink);
+
+  // Whether the order of the input counts, so that the sources' tables have traced twins.
+  bool traces() const { return traces_; }
+  ArrivalScript& arrivals() { return arrivals_; }
+  // What the last ORDER BY does to arrivals.
+  Sorting sorting() const;
 
  private:
   using Rows = ArrivalScript::Rows;
@@ -43,6 +54,7 @@ class SqlTables {
   const SqlScript& script_;
   SqlEngine& engine_;
   std::map<SqlName, std::vector<std::string>> not_in_stars_;
+  const bool traces_;
   ArrivalScript arrivals_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -21,15 +22,29 @@ struct Tally {
   int64_t rows_updated = 0;  // of the rows that the table had before
   int64_t rows_deleted = 0;
   int64_t skipped_sources = 0;  // whose schemas could not be resolved
+  // For SQL over all input: how many steps were run by each strategy, and how many rows they read.
+  int64_t append_steps = 0;
+  int64_t merge_steps = 0;
+  int64_t keys_steps = 0;
+  int64_t whole_steps = 0;
+  int64_t rows_read = 0;
 
   void Add(const Tally& other) {
     for (const auto member : {&Tally::batches, &Tally::rows, &Tally::input_files, &Tally::input_bytes,
                               &Tally::output_files, &Tally::output_bytes, &Tally::bad_records, &Tally::rescued_rows,
-                              &Tally::rows_updated, &Tally::rows_deleted, &Tally::skipped_sources}) {
+                              &Tally::rows_updated, &Tally::rows_deleted, &Tally::skipped_sources, &Tally::append_steps,
+                              &Tally::merge_steps, &Tally::keys_steps, &Tally::whole_steps, &Tally::rows_read}) {
       this->*member += other.*member;
     }
   }
 };
+
+// The count of each strategy's steps, under the strategy's name and in the order of incremental::Strategy.
+inline constexpr std::array<std::pair<const char*, int64_t Tally::*>, 4> kStepCounts = {
+    {{"append", &Tally::append_steps},
+     {"merge", &Tally::merge_steps},
+     {"keys", &Tally::keys_steps},
+     {"whole", &Tally::whole_steps}}};
 
 // A column that a commit has added or changed. Types are in DuckDB's spelling.
 struct ColumnChange {

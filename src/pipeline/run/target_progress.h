@@ -72,7 +72,9 @@ class TargetProgress {
 
   // The next attempt, with a new tag.
   Attempt NewAttempt() const;
-  BatchTerms TermsFor(Attempt attempt, bool replaces) { return {attempt, replaces, state_.stores, &store_}; }
+  BatchTerms TermsFor(Attempt attempt, bool replaces) {
+    return {.attempt = attempt, .replaces = replaces, .stores = state_.stores, .progress = &store_};
+  }
   void EndRefresh() { is_refreshing_ = false; }
   // Stores `next`, and then commits it with the files. If the commit lands, `next` becomes state().
   CommitOutcome Commit(State next, AttemptWriter& writer, const std::vector<PendingFile>& files);

@@ -16,6 +16,7 @@ constexpr const char* kNoTasks = "plain files stay open from one commit to the n
 bool HasNewRows(const SourceConfig& source) { return !source.use.is_lookup; }
 
 std::string ObstacleIn(const PipelineConfig& config) {
+  if (config.meaning.is_incremental) return "its target is kept equal to the SQL over all input";
   if (config.target.upserts()) return "an upsert must see all the rows of a key";
   if (config.target.mode == WriteMode::kOverwrite) return "`mode: overwrite` judges all its input at once";
   const int64_t sources = std::ranges::count_if(config.sources, HasNewRows);
@@ -39,7 +40,8 @@ Schema OutputSchema(Inputs& inputs, TargetProgress& progress, const Runtime& run
     throw Known();
   };
   try {
-    RunPass(inputs, progress, {.begin = collect}, runtime);
+    SqlSession sql;
+    RunPass(inputs, progress, {.begin = collect}, sql, runtime);
   } catch (const Known&) {
     return schema;
   }

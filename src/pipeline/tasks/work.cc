@@ -91,7 +91,7 @@ class Worker {
 
   Result Read() {
     if (order_.step == Step::kWrite && progress_.must_create_target()) return {.is_outdated = true};
-    auto pass = RunPass(inputs_, progress_, order_.step == Step::kWrite ? StartWriting() : Output(), runtime_);
+    auto pass = RunPass(inputs_, progress_, order_.step == Step::kWrite ? StartWriting() : Output(), sql_, runtime_);
     if (!pass) return {.is_outdated = true};
     Result result{.reports = std::move(pass->reads[order_.divided].reports),
                   .tally = {.rows = pass->rows,
@@ -123,6 +123,7 @@ class Worker {
   std::deque<SourceConfig> configs_;
   std::vector<std::unique_ptr<Source>> sources_;
   Inputs inputs_;
+  SqlSession sql_;
   std::unique_ptr<BadRecords> bad_records_;
   std::unique_ptr<SharedAttempt> writer_;
 };

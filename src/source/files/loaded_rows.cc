@@ -57,6 +57,7 @@ Relation LoadedRows(const ReadContext& context, const FileFinder& finder, const 
     const FileEntry* const entry = ledger.Find(object.key);
     if (entry == nullptr) return;
     const bool was_skipped = entry->status == FileEntry::Status::kSkipped && entry->offset == 0;
+    if (entry->rows == 0 && context.config.use.is_incremental) return;
     if (entry->offset == 0 && entry->parser_state == 0 && !was_skipped) return;
     if (entry->status == FileEntry::Status::kAbandoned && !Reverify(context.store, object, *entry, context.config))
       return;

@@ -1,6 +1,7 @@
 #include "source/table/table_batch.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/checksum.h"
 #include "base/json.h"
@@ -36,10 +37,35 @@ class PartReader final : public SplitReader {
   const ReadSink sink_;
 };
 
+// Lets a scan of the whole table ask for arrivals. These go by a file's place among all files, so the files that a
+// filter skips keep their places, with no rows.
+void NumberInCommitOrder(const std::shared_ptr<const TableSnapshot>& table, Relation& relation) {
+  const auto ordered = std::make_shared<TableSnapshot>(*table);
+  ordered->plan_files = [table](const Filter& filter) {
+    std::set<std::string> chosen;
+    for (DataFile& file : table->plan_files(filter)) chosen.insert(std::move(file.path));
+    std::vector<DataFile> files = InCommitOrder(table->plan_files({}));
+    for (DataFile& file : files) {
+      if (chosen.contains(file.path)) continue;
+      file = {.rows = 0, .merged_rows = [](const Schema&) -> BatchStream { return [] { return RowBatch(); }; }};
+    }
+    return files;
+  };
+  relation.has_arrivals = true;
+  relation.scan = [plain = std::move(relation.scan), numbered = RelationOf(ordered, true).scan,
+                   arrival = table->schema.fields.size()](const std::vector<size_t>& columns, const Filter& filter) {
+    return (std::ranges::contains(columns, arrival) ? numbered : plain)(columns, filter);
+  };
+}
+
 }  // namespace
 
 TableBatch::TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use)
-    : owner_(std::move(owner)), rows_(changes.Rows()), hidden_(changes.hidden()) {
+    : owner_(std::move(owner)),
+      rows_(changes.Rows()),
+      removed_(changes.RemovedRows()),
+      numbers_whole_(use.is_incremental),
+      hidden_(changes.hidden()) {
   std::vector<size_t> columns;
   for (size_t i = 0; i < rows_->schema.fields.size(); ++i) {
     if (std::ranges::contains(hidden_, rows_->schema.fields[i].name)) continue;
@@ -53,7 +79,8 @@ TableBatch::TableBatch(const TableChanges& changes, Owner owner, const SourceUse
   for (size_t part = 0; part < scan_->parts(); ++part)
     info_.splits.push_back({scan_->BytesIn(part), std::to_string(part)});
   info_.files = static_cast<int64_t>(scan_->files());
-  info_.is_news = owner_.is_news || !info_.splits.empty();
+  info_.is_news = owner_.is_news || !info_.splits.empty() || removed_;
+  info_.restates_keys = changes.restates_keys();
 }
 
 std::unique_ptr<SplitReader> TableBatch::NewReader(ReadSink sink) const {
@@ -61,8 +88,10 @@ std::unique_ptr<SplitReader> TableBatch::NewReader(ReadSink sink) const {
 }
 
 std::optional<Relation> TableBatch::Rows(WhichRows which) const {
-  if (which != WhichRows::kNew) return Whole(which == WhichRows::kBefore ? owner_.before() : owner_.after());
-  Relation relation = RelationOf(rows_, false);
+  if (which == WhichRows::kBefore) return Whole(owner_.before());
+  if (which == WhichRows::kAfter) return Whole(owner_.after());
+  if (which == WhichRows::kRemoved && !removed_) return std::nullopt;
+  Relation relation = RelationOf(which == WhichRows::kNew ? rows_ : removed_, false);
   relation.hidden = hidden_;
   relation.has_arrivals = true;
   return relation;
@@ -71,9 +100,10 @@ std::optional<Relation> TableBatch::Rows(WhichRows which) const {
 Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
   // Without an estimate of the rows, SQL cannot tell which side of a join to hold in memory.
   const int64_t rows = EstimateRows(table->plan_files({}));
-  Relation relation = RelationOf(std::move(table), true);
+  Relation relation = RelationOf(table, true);
   std::erase_if(relation.hidden, [&](const std::string& column) { return !std::ranges::contains(hidden_, column); });
   relation.rows_estimate = rows;
+  if (numbers_whole_) NumberInCommitOrder(table, relation);
   return relation;
 }
 

@@ -48,6 +48,8 @@ class TableBatch final : public SourceBatch {
 
   const Owner owner_;
   std::shared_ptr<const TableSnapshot> rows_;
+  const std::shared_ptr<const TableSnapshot> removed_;  // null if there are none
+  const bool numbers_whole_;                            // the whole table's rows have arrivals too
   const std::vector<std::string> hidden_;
   BatchInfo info_;
   std::unique_ptr<const TableScan> scan_;

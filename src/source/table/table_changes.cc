@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/location.h"
+#include "base/text.h"
+#include "table/compare/key_set.h"
 #include "table/read/sift.h"
 
 namespace lakefeed {
@@ -30,6 +33,14 @@ TableChanges::TableChanges(std::shared_ptr<const TableSnapshot> table, const Tab
     if (!column)
       throw Error(ErrorKind::kConfig, "{} has no column '{}' for the source's `key`", config.Describe(), name);
     key_.push_back(*column);
+  }
+  const auto is_exact = [&](const std::string& name) {
+    const auto column = schema.Named(name);
+    return column && !schema.fields[*column].type.is_real();
+  };
+  for (const std::string& name : config.mirror_key) {
+    if (std::ranges::all_of(config.mirror_key, is_exact))
+      mirror_key_.fields.push_back(schema.fields[*schema.Named(name)]);
   }
   if (config.changes == Changes::kEmit && schema.Named(kChangeTypeColumn)) {
     throw Error(ErrorKind::kConfig,
@@ -63,7 +74,7 @@ bool TableChanges::Add(const TableCommit& commit) {
         fmt::format("cannot compare the rows before and after {}, which may have changed a column's type ({})",
                     commit.name, error.what()));
   }
-  if (config_.changes == Changes::kEmit) {
+  if (config_.changes == Changes::kEmit || config_.changes == Changes::kApply) {
     std::erase_if(diff.of(ChangeType::kDelete), [&](const DataFile& file) { return !HasRows(file); });
     for (size_t type = 0; type < diff.files.size(); ++type)
       AddFiles(std::move(diff.files[type]), static_cast<ChangeType>(type), commit.number);
@@ -97,8 +108,17 @@ bool TableChanges::AddFeed(const TableCommit& commit) {
   const auto only = [&](const DataFile& file, auto first, auto end) {
     return Sifted(extended_, file, {.fields = {ChangeTypeField()}}, HasTextAmong({first, end}));
   };
+  const auto* const postimage = kChangeTypeNames.begin() + static_cast<size_t>(ChangeType::kPostimage);
+  if (keeps_removed_apart()) {
+    for (const DataFile& file : files) {
+      if (DataFile gone = only(file, kChangeTypeNames.begin(), postimage); HasRows(gone))
+        removed_.push_back(std::move(gone));
+      if (DataFile come = only(file, postimage, kChangeTypeNames.end()); HasRows(come))
+        files_.push_back(std::move(come));
+    }
+    return true;
+  }
   if (config_.changes == Changes::kEmit) {
-    const auto* const postimage = kChangeTypeNames.begin() + static_cast<size_t>(ChangeType::kPostimage);
     for (const DataFile& file : files)
       files_.push_back(config_.orders_feed ? only(file, kChangeTypeNames.begin(), postimage) : file);
     for (const DataFile& file : files) {
@@ -129,10 +149,61 @@ void TableChanges::AddFiles(std::vector<DataFile> files, ChangeType type, int64_
     if (config_.changes == Changes::kLastStates && !HasRows(file)) continue;
     file.constants[kChangeTypeId] = std::string(kChangeTypeNames[static_cast<size_t>(type)]);
     file.constants[kCommitVersionId] = Int128{version};
-    files_.push_back(std::move(file));
+    (keeps_removed_apart() && type < ChangeType::kPostimage ? removed_ : files_).push_back(std::move(file));
   }
 }
 
+std::vector<DataFile> TableChanges::FindLiveRowsOfChangedKeys() const {
+  const auto keys = std::make_shared<KeySet>(mirror_key_);
+  int64_t room = runtime_.MemoryBudget() / 4 / KeySet::kKeyBytes;
+  for (const std::vector<DataFile>* const changed : {&removed_, &files_}) {
+    for (const DataFile& file : *changed) {
+      for (const BatchStream stream = ReadDataFile(*extended_, file, mirror_key_); const RowBatch rows = stream();) {
+        runtime_.ThrowIfStopped();
+        // Restating more keys than have changed does no harm.
+        if ((room -= LengthOf(rows)) < 0) return InCommitOrder(table_->plan_files({}));
+        keys->Add(rows);
+      }
+    }
+  }
+  keys->Seal();
+  Filter filter;
+  std::vector<size_t> key_places;
+  for (const Field& column : mirror_key_.fields) {
+    filter.parts.push_back(OnColumn(keys->filters()[key_places.size()], table_->schema.Named(column.name).value_or(0)));
+    key_places.push_back(key_places.size());
+  }
+  const auto has_key = [keys, key_places](const RowBatch& rows, int64_t) {
+    return keys->Find(ColumnsOf(rows, key_places));
+  };
+  std::vector<DataFile> live;
+  for (DataFile& file : InCommitOrder(table_->plan_files(filter))) {
+    if (DataFile found = Sifted(table_, std::move(file), mirror_key_, has_key); HasRows(found))
+      live.push_back(std::move(found));
+  }
+  return live;
+}
+
+void TableChanges::RestateKeys(int64_t version) {
+  if (mirror_key_.fields.empty() || (removed_.empty() && (files_.empty() || !config_.always_restates))) return;
+  std::vector<DataFile> live = FindLiveRowsOfChangedKeys();
+  files_ = std::exchange(removed_, {});
+  AddFiles(std::move(live), ChangeType::kInsert, version);
+  restates_keys_ = true;
+}
+
 std::shared_ptr<const TableSnapshot> TableChanges::Rows() const { return WithFiles(*extended_, files_); }
+
+std::shared_ptr<const TableSnapshot> TableChanges::RemovedRows() const {
+  return removed_.empty() ? nullptr : WithFiles(*extended_, removed_);
+}
+
+std::vector<DataFile> InCommitOrder(std::vector<DataFile> files, bool heeds_times) {
+  std::erase_if(files, [](const DataFile& file) { return file.rows == 0; });
+  std::ranges::sort(files, {}, [&](const DataFile& file) {
+    return std::tuple(file.sequence, heeds_times ? file.added_ms : 0, BaseName(file.path), std::string_view(file.path));
+  });
+  return files;
+}
 
 }  // namespace lakefeed

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "source/table/table_config.h"
-#include "table/row_diff.h"
+#include "table/compare/row_diff.h"
 
 namespace lakefeed {
 
@@ -24,9 +24,16 @@ class TableChanges {
   // Adds all rows of `files` as changes of one type, made by the commit `version`.
   void AddFiles(std::vector<DataFile> files, ChangeType type, int64_t version);
 
+  // Call it after the last commit. For a mirror, replaces the added rows by all the table's live rows that have a
+  // changed key, if the configuration asks for that.
+  void RestateKeys(int64_t version);
+  bool restates_keys() const { return restates_keys_; }
+
   // The collected rows. They have the table's columns, then the change type and the commit's version, unless the table
   // has its own columns of those names.
   std::shared_ptr<const TableSnapshot> Rows() const;
+  // With `changes: apply`, the rows that the commits removed, in the columns of Rows(). Null if there are none.
+  std::shared_ptr<const TableSnapshot> RemovedRows() const;
   // The columns of Rows() that a query gets only by naming them.
   const std::vector<std::string>& hidden() const { return hidden_; }
   // Warnings about the commits whose changes were skipped.
@@ -35,15 +42,24 @@ class TableChanges {
  private:
   bool AddFeed(const TableCommit& commit);
   bool HasRows(const DataFile& file) const;
+  bool keeps_removed_apart() const { return config_.changes == Changes::kApply || !mirror_key_.fields.empty(); }
+  std::vector<DataFile> FindLiveRowsOfChangedKeys() const;
 
   const std::shared_ptr<const TableSnapshot> table_;
   const std::shared_ptr<TableSnapshot> extended_;
   const TableSourceConfig& config_;
   const Runtime& runtime_;
   std::vector<size_t> key_;
+  Schema mirror_key_;  // no columns unless keys may be restated
+  bool restates_keys_ = false;
   std::vector<DataFile> files_;
+  std::vector<DataFile> removed_;
   std::vector<std::string> hidden_;
   std::vector<std::string> warnings_;
 };
+
+// Sorts a snapshot's files into an order that is the same in every run, wherever the table is: by commit, as far as the
+// table tells. Leaves out files without rows.
+std::vector<DataFile> InCommitOrder(std::vector<DataFile> files, bool heeds_times = true);
 
 }  // namespace lakefeed

@@ -12,6 +12,7 @@ enum class Changes : uint8_t {
   kFail,
   kSkip,
   kEmit,
+  kApply,       // the rows that a commit added are new rows, and those that it removed are WhichRows::kRemoved
   kLastStates,  // an updated row comes again, and a deleted one not at all
 };
 
@@ -28,7 +29,12 @@ struct TableSourceConfig : TableAddress {
   std::string start_version;
   int64_t commits_max = INT64_MAX;
   Changes changes = Changes::kFail;
+  bool has_chosen_changes = false;  // the pipeline gives `changes`
   std::vector<std::string> key;
+  // With `emit`, the key of a mirror that has no SQL. A batch that removes rows then restates the keys that it changes:
+  // see BatchInfo::restates_keys. With `always_restates`, every batch after the first snapshot does.
+  std::vector<std::string> mirror_key;
+  bool always_restates = false;
   bool orders_feed = false;                    // in a change feed, a commit's removed rows come before its added ones
   std::vector<std::string> shown_own_columns;  // the format's own columns, such as Hudi's, that `SELECT *` gives
 };

@@ -16,7 +16,9 @@ YamlKeys TableKeys(TableSourceConfig& table, const std::string& folder) {
       {"max_commits", [&](YamlRef v) { table.commits_max = v.Integer(1, INT32_MAX); }},
       {"changes",
        [&](YamlRef v) {
-         table.changes = Choose<Changes>(v.Text(), {{"fail", kFail}, {"skip", kSkip}, {"emit", kEmit}});
+         table.changes =
+             Choose<Changes>(v.Text(), {{"fail", kFail}, {"skip", kSkip}, {"emit", kEmit}, {"apply", kApply}});
+         table.has_chosen_changes = true;
        }},
       {"key", [&](YamlRef list) { list.ForEachItem([&](YamlRef v) { table.key.push_back(v.Text()); }); }},
       {"table", [&](YamlRef v) { table.table = v.Text(); }},
@@ -55,7 +57,8 @@ SourceKind TableKind() {
           .is_at_path = IsTableAtPath,
           .address_keys = {"table", "catalog"},
           .accepts_cursor = IsPositionInTable,
-          .former = "table that was"};
+          .former = "table that was",
+          .can_be_read_again = true};
 }
 
 TableSourceConfig TableOf(const SourceConfig& config) {

@@ -42,17 +42,6 @@ TableBatch::SnapshotReader Giving(SnapshotPointer table) {
   return [table = std::move(table)] { return table; };
 }
 
-// A snapshot's files, in an order that is the same in every run, wherever the table is: by commit, as far as the table
-// tells.
-std::vector<DataFile> SortedFilesOf(const TableSnapshot& table, bool heeds_times) {
-  std::vector<DataFile> files = table.plan_files({});
-  std::erase_if(files, [](const DataFile& file) { return file.rows == 0; });
-  std::ranges::sort(files, {}, [&](const DataFile& file) {
-    return std::tuple(file.sequence, heeds_times ? file.added_ms : 0, BaseName(file.path), std::string_view(file.path));
-  });
-  return files;
-}
-
 // Tells both which files a snapshot has and, with `of_order`, in which order they are loaded.
 uint64_t HashOfNames(const std::vector<DataFile>& files, bool of_order) {
   uint64_t hash = 0;
@@ -93,6 +82,7 @@ class TableSource final : public Source {
   }
 
   std::optional<std::string> FindGoneInput() override {
+    if (config_.changes == Changes::kApply) return std::nullopt;
     const bool keeps_changed_rows =
         config_.changes == Changes::kEmit ? !use_.is_mirrored : config_.changes != Changes::kFail;
     if (keeps_changed_rows) return "rows that its table may since have updated or deleted";
@@ -235,11 +225,11 @@ class TableSource final : public Source {
 
   const std::vector<DataFile>& SnapshotFiles() {
     const SnapshotPointer table = TableAt(cursor_.position);
-    if (!snapshot_files_) snapshot_files_ = SortedFilesOf(*table, true);
+    if (!snapshot_files_) snapshot_files_ = InCommitOrder(table->plan_files({}));
     uint64_t hash = HashOfNames(*snapshot_files_, true);
     // A stored cursor whose hash is a plain sum counts its files in an order that ignores their times.
     if (cursor_.files_loaded > 0 && cursor_.names_hash == HashOfNames(*snapshot_files_, false)) {
-      snapshot_files_ = SortedFilesOf(*table, false);
+      snapshot_files_ = InCommitOrder(table->plan_files({}), false);
       hash = cursor_.names_hash;
     }
     if (cursor_.files_loaded > 0 && cursor_.names_hash != hash)
@@ -296,6 +286,7 @@ class TableSource final : public Source {
       const auto refused =
           std::ranges::find_if(run.commits, [&](const TableCommit& commit) { return !changes.Add(commit); });
       if (refused == run.commits.end()) {
+        changes.RestateKeys(history_->NumberOf(run.end));
         backlog_ = BacklogOf(run);
         const auto before = [history = history_, from = cursor_.position, to = run.end] {
           return RememberingPlans(history->Read(from, to));
@@ -306,8 +297,9 @@ class TableSource final : public Source {
       commits_max = refused - run.commits.begin();
       if (commits_max > 0) continue;
       throw Error(ErrorKind::kData,
-                  "{} of {}, the source '{}', updated or deleted rows. Set `changes` to emit, which delivers them with "
-                  "{}, or to skip",
+                  "{} of {}, the source '{}', updated or deleted rows. Set `changes: apply`, and the target follows "
+                  "them. Or set it to "
+                  "emit, which delivers them with {}, or to skip",
                   refused->name, config_.Describe(), name_, kChangeTypeColumn);
     }
   }

@@ -53,7 +53,6 @@ struct ScanFunction::Worker {
 
 void ScanFunction::Register(Connection* connection, int threads, FirstFailure& failure) {
   failure_ = &failure;
-  connection_ = connection;
   threads_ = threads;
   const Owned<TableFunction> function(duckdb_create_table_function());
   duckdb_table_function_set_name(function.get(), kName);

@@ -27,6 +27,8 @@ class ScanFunction {
   // Registers the function with a connection; a scan uses at most `threads` threads. This object and `failure` must
   // outlive all statements of the connection.
   void Register(Connection* connection, int threads, FirstFailure& failure);
+  // Names the connection whose statements call the function from now on.
+  void Use(Connection* connection) { connection_ = connection; }
 
   std::vector<Input> inputs;
 

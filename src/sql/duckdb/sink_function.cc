@@ -31,7 +31,6 @@ RowBatch ChunkExporter::Export(Chunk* chunk) const {
 }
 
 void SinkFunction::Register(Connection* connection, FirstFailure& failure) {
-  connection_ = connection;
   failure_ = &failure;
   const Owned<ScalarFunction> function(duckdb_create_scalar_function());
   duckdb_scalar_function_set_name(function.get(), kName);

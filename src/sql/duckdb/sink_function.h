@@ -30,6 +30,8 @@ class SinkFunction {
 
   // Registers the function with a connection. This object and `failure` must outlive all statements of the connection.
   void Register(Connection* connection, FirstFailure& failure);
+  // Names the connection whose statements call the function from now on.
+  void Use(Connection* connection) { connection_ = connection; }
   // Sets the columns of the next statement's rows, and the consumer that gets them, on several threads at once. Call
   // only between statements.
   void Aim(Schema schema, BatchConsumer consumer);

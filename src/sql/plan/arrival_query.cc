@@ -61,12 +61,6 @@ Names Renaming(const Names& values, const Names& names) {
   return items;
 }
 
-std::string DirectionOf(const Json& order) {
-  const auto nulls = order["null_order"].get<std::string>();
-  return fmt::format("{}{}", order["type"] == "DESCENDING" ? " DESC" : (order["type"] == "ASCENDING" ? " ASC" : ""),
-                     nulls.ends_with("FIRST") ? " NULLS FIRST" : (nulls.ends_with("LAST") ? " NULLS LAST" : ""));
-}
-
 bool IsName(const Json& text, std::string_view name) {
   return text.is_string() && EqualsIgnoringCase(text.get_ref<const std::string&>(), name);
 }

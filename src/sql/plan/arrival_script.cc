@@ -87,6 +87,11 @@ ArrivalScript::Query ArrivalScript::Prepare(const std::vector<SqlStatement>& sta
   return RankByLastOrder(query);
 }
 
+size_t ArrivalScript::TraceQuery(Json& tree, Sorting sorting) {
+  tracer_.CollectKeyAliases(tree);
+  return tracer_.Rewrite(tree, twins_, sorting).value_or(Trace()).columns.size();
+}
+
 // Makes arrivals from the final ORDER BY of a query that cannot be rewritten. Rows that tie get the same arrival.
 ArrivalScript::Query ArrivalScript::RankByLastOrder(const std::string& query) {
   const std::string rows = tracer_.NewName();

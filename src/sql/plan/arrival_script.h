@@ -33,6 +33,11 @@ class ArrivalScript {
   // unless that statement has ORDER BY. Puts the engine on one thread if a result depends on the order of rows in a way
   // that arrivals do not decide. Throws SqlError.
   Query Prepare(const std::vector<SqlStatement>& statements, Sorting sorting);
+  // Rewrites the tree of one query so that it gives arrivals after its columns, and returns how many columns those
+  // take. Returns 0, and leaves the tree as it is, if it cannot.
+  size_t TraceQuery(Json& tree, Sorting sorting);
+  // The traced twin of a table that AddTable was called for.
+  const Twin& TwinOf(const SqlName& name) const { return twins_.stored.at(name); }
 
  private:
   SqlName NewTwinName() { return {"lakefeed_twins", tracer_.NewName()}; }

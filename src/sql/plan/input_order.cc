@@ -80,6 +80,15 @@ bool RestsOnInputOrder(const Json& tree) {
   });
 }
 
+bool MayHaveTies(const Json& tree) {
+  return RestsOnInputOrder(tree) || AnyNode(tree, [](const Json& node) {
+           const Json& call = Member(node, "function_name");
+           return Member(node, "class") == "WINDOW" || IsOrderedAggregate(node) ||
+                  IsNameAmong(call, kGreatestPickers) || IsNameAmong(call, kLeastPickers) ||
+                  !ModifierOf(node, "LIMIT").is_null() || !Member(node, "distinct_on_targets").empty();
+         });
+}
+
 bool MayRestOnInputOrder(std::string_view statement) {
   return std::ranges::any_of(Tokenize(statement), [](const SqlToken& token) {
     const std::string name = token.Name();

@@ -15,6 +15,8 @@ void OrderFunctionsBy(Json& select, const Json& of_rows, const Json& of_results)
 
 // Whether a statement's tree has a part that depends on the order of its input, and gives no order at all itself.
 bool RestsOnInputOrder(const Json& tree);
+// Whether a statement's tree has a part that OrderFunctionsBy, or an order of the input, could have a say in.
+bool MayHaveTies(const Json& tree);
 // Whether a statement that has no tree may depend on the order of its input, going by its words. It may say true
 // wrongly.
 bool MayRestOnInputOrder(std::string_view statement);

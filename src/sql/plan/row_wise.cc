@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "sql/duckdb/scan_function.h"
+#include "sql/plan/functions.h"
 #include "sql/sql_text.h"
 
 namespace lakefeed::duck {
@@ -89,16 +90,13 @@ std::string ObstacleInSteps(std::string_view plan, const std::vector<SqlName>& i
   }
 }
 
-std::string ObstacleInCalls(const std::string& sql, const std::set<std::string>& unsteady_functions) {
+std::string ObstacleInCalls(const std::string& sql) {
   const std::vector<SqlToken> tokens = Tokenize(sql);
   for (size_t i = 0; i < tokens.size(); ++i) {
     const std::string name = tokens[i].Name();
     const bool is_called = i + 1 < tokens.size() && tokens[i + 1].Is("(");
-    // These read the clock without saying so, and query() may hide any call.
-    const bool is_unsteady = unsteady_functions.contains(name) ||
-                             IsAmong(name, {"age", "current_localtime", "current_localtimestamp", "query"});
-    if ((is_called && is_unsteady) ||
-        IsAmong(name, {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}))
+    // query() may hide any call.
+    if (is_called ? IsVolatileFunction(name) || name == "query" : IsClockWord(name))
       return fmt::format("calls {}(), which each task might answer differently", name);
   }
   return "";

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,9 +14,9 @@ namespace lakefeed::duck {
 // with joins left as they were written. `inputs` has the names of ScanFunction's inputs.
 std::string ObstacleInSteps(std::string_view plan, const std::vector<SqlName>& inputs, const SqlName& rows);
 
-// The first call in `sql` that tasks might answer differently, such as now() or one of `unsteady_functions`, as an
+// The first call in `sql` that tasks might answer differently, such as now(), as an
 // obstacle; or empty. This goes by the text, since a plan has a constant in place of now().
-std::string ObstacleInCalls(const std::string& sql, const std::set<std::string>& unsteady_functions);
+std::string ObstacleInCalls(const std::string& sql);
 
 // The obstacle in a statement that comes before the last, or empty if it only makes a view, a macro or a setting.
 std::string ObstacleInPreamble(const std::string& statement);

@@ -56,4 +56,10 @@ Json OrderBy(Json expression, bool is_descending) {
           {"expression", std::move(expression)}};
 }
 
+std::string DirectionOf(const Json& order) {
+  const auto nulls = order["null_order"].get<std::string>();
+  return fmt::format("{}{}", order["type"] == "DESCENDING" ? " DESC" : (order["type"] == "ASCENDING" ? " ASC" : ""),
+                     nulls.ends_with("FIRST") ? " NULLS FIRST" : (nulls.ends_with("LAST") ? " NULLS LAST" : ""));
+}
+
 }  // namespace lakefeed

@@ -30,4 +30,7 @@ const Json& ModifierOf(const Json& query, std::string_view type);
 // The node for one key of an ORDER BY.
 Json OrderBy(Json expression, bool is_descending);
 
+// The words that follow the expression in such a key, as " DESC NULLS LAST".
+std::string DirectionOf(const Json& order);
+
 }  // namespace lakefeed

@@ -61,6 +61,8 @@ void RowSet::Add(uint64_t row) { roaring64_bitmap_add(bits_.get(), row); }
 
 void RowSet::AddAll(const RowSet& other) { roaring64_bitmap_or_inplace(bits_.get(), other.bits_.get()); }
 
+void RowSet::RemoveAll(const RowSet& other) { roaring64_bitmap_andnot_inplace(bits_.get(), other.bits_.get()); }
+
 void RowSet::Visit(uint64_t first, uint64_t end, const std::function<void(uint64_t)>& visit) const {
   const std::unique_ptr<roaring64_iterator_t, void (*)(roaring64_iterator_t*)> at(
       roaring64_iterator_create(bits_.get()), roaring64_iterator_free);

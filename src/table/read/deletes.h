@@ -38,6 +38,7 @@ class RowSet {
   bool Contains(uint64_t row) const;
   void Add(uint64_t row);
   void AddAll(const RowSet& other);
+  void RemoveAll(const RowSet& other);
   // Visits the positions from `first` up to but not including `end`, in ascending order.
   void Visit(uint64_t first, uint64_t end, const std::function<void(uint64_t)>& visit) const;
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "format/arrow_util.h"
+#include "table/read/live_file_reader.h"
 #include "table/relation.h"
 
 namespace lakefeed {
@@ -43,6 +44,31 @@ DataFile Sifted(std::shared_ptr<const TableSnapshot> snapshot, DataFile file, Sc
     };
   };
   return sifted;
+}
+
+DataFile RowsAt(std::shared_ptr<const TableSnapshot> snapshot, DataFile file, RowSet positions) {
+  file.deleted_rows = nullptr;
+  DataFile chosen{.path = file.path, .bytes = file.bytes, .rows = positions.count()};
+  if (file.rows > chosen.rows) chosen.bytes = file.bytes / file.rows * chosen.rows;
+  chosen.merged_rows = [snapshot = std::move(snapshot), file = std::make_shared<const DataFile>(std::move(file)),
+                        places = std::make_shared<const RowSet>(std::move(positions))](const Schema& wanted) {
+    return BatchStream([snapshot, file, places, reader = std::make_shared<LiveFileReader>(*file, wanted, *snapshot),
+                        group = 0]() mutable -> RowBatch {
+      for (;;) {
+        if (const PlacedRows read = reader->Next(); read.rows) {
+          std::vector<int32_t> kept;
+          places->Visit(read.first, read.first + LengthOf(read.rows),
+                        [&](uint64_t row) { kept.push_back(static_cast<int32_t>(row - read.first)); });
+          if (!kept.empty()) return TakeRows(read.rows, kept);
+          continue;
+        }
+        while (group < reader->groups() && !reader->MayHoldAny(group, *places)) ++group;
+        if (group == reader->groups()) return nullptr;
+        reader->Seek(group++);
+      }
+    });
+  };
+  return chosen;
 }
 
 RowJudge HasTextAmong(std::vector<std::string> values) {

@@ -23,6 +23,10 @@ using RowJudge = std::function<std::vector<int32_t>(const RowBatch& rows, int64_
 // with the columns `judged`, and may have others after them.
 DataFile Sifted(std::shared_ptr<const TableSnapshot> snapshot, DataFile file, Schema judged, RowJudge judge);
 
+// Returns a DataFile that yields the rows of a Parquet file at these positions, deleted or not. It reads only the row
+// groups that hold them.
+DataFile RowsAt(std::shared_ptr<const TableSnapshot> snapshot, DataFile file, RowSet positions);
+
 // Returns a judge that keeps the rows whose first column, which must be text, has one of these values.
 RowJudge HasTextAmong(std::vector<std::string> values);
 

@@ -1,14 +1,12 @@
 #include "target/table/table_target.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/checksum.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "format/exact_json.h"
-#include "format/json/json_writer.h"
 #include "table/file_access.h"
 #include "table/history.h"
 #include "table/read/sift.h"
@@ -16,6 +14,7 @@
 #include "target/maintain/auto_maintenance.h"
 #include "target/progress_place.h"
 #include "target/table/stored_rows.h"
+#include "target/upsert/difference_writer.h"
 #include "target/upsert/upsert_writer.h"
 
 namespace lakefeed {
@@ -36,7 +35,6 @@ class TableAttempt final : public SharedAttempt {
   TableAttempt(Table& table, const Schema& incoming, const BatchTerms& terms, const TargetConfig& config,
                const std::string& pipeline, const Runtime& runtime)
       : table_(table),
-        incoming_(incoming),
         set_aside_(terms.set_aside),
         replaces_(terms.replaces && table.version() >= 0),
         stores_(terms.replaces ? StateStores() : terms.stores),
@@ -49,7 +47,7 @@ class TableAttempt final : public SharedAttempt {
   const Schema& schema() const override { return fit_.visible(); }
   int64_t batch_bytes() const override { return batch_bytes_; }
   void Write(int worker, const RowBatch& rows, const Array& /*arrivals*/) override {
-    writer_.Write(worker, fit_.Apply(Screen(rows)));
+    writer_.Write(worker, fit_.Apply(fit_.Screen(rows, set_aside_)));
   }
 
   AttemptResult Close() override {
@@ -88,23 +86,7 @@ class TableAttempt final : public SharedAttempt {
   }
 
  private:
-  // Sets aside the rows that break a constraint, and gives the others.
-  RowBatch Screen(const RowBatch& rows) const {
-    const std::map<int64_t, std::string> violations = fit_.FindViolations(rows);
-    if (violations.empty()) return rows;
-    for (const auto& [row, reason] : violations) {
-      std::string text;
-      AppendStrictJson(text, rows, incoming_, row);
-      set_aside_(text, reason);
-    }
-    std::vector<int32_t> kept(LengthOf(rows));
-    std::ranges::iota(kept, 0);
-    std::erase_if(kept, [&](int32_t row) { return violations.contains(row); });
-    return TakeRows(rows, kept);
-  }
-
   Table& table_;
-  const Schema incoming_;
   const BadRowSink set_aside_;
   const bool replaces_;
   const StateStores stores_;
@@ -180,12 +162,15 @@ class TableTarget final : public Target, public TargetView, public TargetTable {
 
   std::unique_ptr<AttemptWriter> Begin(const Schema& schema, const BatchTerms& terms) override {
     config_.settings.is_compacted_often = auto_maintenance_.compacts();
-    if (config_.upserts() && !schema.fields.empty()) {
-      // A pipeline that follows this table tells new rows from updated ones by the recorded key.
-      if (table_->format().name != "hudi" && (version() < 0 || table_->Property(kCreatedProperty)))
-        config_.settings.records[kKeyProperty] = DumpJson(config_.settings.key);
-      return NewUpsertWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);
-    }
+    config_.settings.removes_rows = terms.may_remove_rows;
+    if (schema.fields.empty())
+      return std::make_unique<TableAttempt>(*table_, schema, terms, config_, pipeline_, runtime_);
+    // A pipeline that follows this table tells new rows from updated ones by the recorded key.
+    if (config_.upserts() && table_->format().name != "hudi" && (version() < 0 || table_->Property(kCreatedProperty)))
+      config_.settings.records[kKeyProperty] = DumpJson(config_.settings.key);
+    if (terms.is_incremental && !terms.replaces)
+      return NewDifferenceWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);
+    if (config_.upserts()) return NewUpsertWriter(*table_, schema, terms, config_, pipeline_, probe_, runtime_);
     return std::make_unique<TableAttempt>(*table_, schema, terms, config_, pipeline_, runtime_);
   }
 

@@ -16,7 +16,8 @@
 #include "sql/sql_engine.h"
 #include "sql/sql_text.h"
 #include "table/arrival.h"
-#include "table/row_diff.h"
+#include "table/compare/row_diff.h"
+#include "table/spooled_rows.h"
 #include "target/layout_fit.h"
 
 namespace lakefeed {
@@ -140,13 +141,14 @@ void UpsertBatch::MarkByColumn(std::string_view name,
   }
 }
 
-void UpsertBatch::MarkChanges() {
+void UpsertBatch::MarkChanges(bool restates_keys) {
   std::vector<bool> is_preimage(size_);
   MarkByColumn(kChangeTypeColumn, [&](int64_t row, const std::string& text) {
     is_preimage[row] = text == kChangeTypeNames[static_cast<size_t>(ChangeType::kPreimage)];
     deletes_[row] = is_preimage[row] || text == kChangeTypeNames[static_cast<size_t>(ChangeType::kDelete)];
   });
-  if (!columns_.has_ordering() || !std::ranges::contains(is_preimage, true)) return;
+  if (restates_keys) ranks_last_ = deletes_;
+  if (restates_keys || !columns_.has_ordering() || !std::ranges::contains(is_preimage, true)) return;
   // The row before an update could outrank the row after it, so it counts only where the update gave up its key.
   ForEachPartOfKeys(
       [&](BatchKeys& keys) {
@@ -177,10 +179,11 @@ std::vector<std::pair<int64_t, std::string>> UpsertBatch::FindMisjudged(const Ro
   return misjudged;
 }
 
-void UpsertBatch::Screen(const LayoutFit& fit, std::string_view delete_flag, const BadRowSink& set_aside) {
+void UpsertBatch::Screen(const LayoutFit& fit, std::string_view delete_flag, bool restates_keys,
+                         const BadRowSink& set_aside) {
   deletes_.assign(size_, false);
   is_left_out_.assign(size_, false);
-  if (config_.upsert.mirrors) MarkChanges();
+  if (config_.upsert.mirrors) MarkChanges(restates_keys);
   if (!config_.upsert.delete_when.empty()) MarkByCondition();
   MarkByColumn(delete_flag,
                [&](int64_t row, const std::string& text) { deletes_[row] = deletes_[row] || text == "true"; });
@@ -274,6 +277,7 @@ void UpsertBatch::ForEachPartOfKeys(const std::function<void(BatchKeys&)>& visit
           continue;
         rows.Key(row, key);
         if (with_ordering) rows.Ordering(row, ordering);
+        if (!ranks_last_.empty() && ranks_last_[chunk.first + row]) ordering.clear();
         keys.Offer(hashes[row], key, ordering, BytesAt(*arrivals, row), chunk.first + row);
       }
     }
@@ -322,14 +326,6 @@ void UpsertBatch::RequireOrder(BatchKeys& keys) const {
   }
 }
 
-RowBatch UpsertBatch::Choose(const RowBatch& rows, const Chunk& chunk, const std::vector<bool>& chosen) {
-  std::vector<int32_t> kept;
-  for (int32_t row = 0; row < chunk.count; ++row) {
-    if (chosen[chunk.first + row]) kept.push_back(row);
-  }
-  return std::ssize(kept) == chunk.count ? rows : TakeRows(rows, kept);
-}
-
 void UpsertBatch::VisitRows(const std::vector<bool>& chosen, const RowVisitor& visit) const {
   // In the order of the input, so that keys that were close stay so.
   std::vector<Chunk> ordered = chunks_;
@@ -339,7 +335,7 @@ void UpsertBatch::VisitRows(const std::vector<bool>& chosen, const RowVisitor& v
   RunThreads(workers, [&](int worker) {
     for (size_t i = next++; i < ordered.size(); i = next++) {
       runtime_.ThrowIfStopped();
-      const RowBatch rows = Choose(rows_.Get(ordered[i].rows), ordered[i], chosen);
+      const RowBatch rows = ChosenAmong(rows_.Get(ordered[i].rows), ordered[i].first, chosen);
       if (LengthOf(rows) > 0) visit(worker, rows, ordered[i].first);
     }
   });
@@ -348,7 +344,7 @@ void UpsertBatch::VisitRows(const std::vector<bool>& chosen, const RowVisitor& v
 void UpsertBatch::VisitKeys(const std::vector<bool>& chosen, const BatchConsumer& visit) const {
   const auto parts = std::views::iota(size_t{0}, columns_.parts().fields.size()) | std::ranges::to<std::vector>();
   for (const Chunk& chunk : chunks_) {
-    const RowBatch keys = Choose(ColumnsOf(keys_.Get(chunk.keys), parts), chunk, chosen);
+    const RowBatch keys = ChosenAmong(ColumnsOf(keys_.Get(chunk.keys), parts), chunk.first, chosen);
     if (LengthOf(keys) > 0) visit(keys);
   }
 }

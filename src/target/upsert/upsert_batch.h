@@ -29,8 +29,9 @@ class UpsertBatch {
   void Add(const RowBatch& rows, const Array& arrivals);
 
   // Marks the rows that delete their key: by change type, by `delete_when`, or because the column `delete_flag` is
-  // true. Sets aside the rows that the table cannot take. Call it after the last Add.
-  void Screen(const LayoutFit& fit, std::string_view delete_flag, const BadRowSink& set_aside);
+  // true. Sets aside the rows that the table cannot take. With `restates_keys`, a row that deletes by its change type
+  // loses to every other row of its key. Call it after the last Add.
+  void Screen(const LayoutFit& fit, std::string_view delete_flag, bool restates_keys, const BadRowSink& set_aside);
   int64_t size() const { return size_; }
   bool Deletes(int64_t row) const { return deletes_[row]; }
 
@@ -58,12 +59,11 @@ class UpsertBatch {
   };
 
   void MarkByCondition();
-  void MarkChanges();
+  void MarkChanges(bool restates_keys);
   // The rows whose value for the ordering or for `delete_when` was rescued, and so would be taken for null.
   std::vector<std::pair<int64_t, std::string>> FindMisjudged(const RowBatch& rows, size_t rescued) const;
   void MarkByColumn(std::string_view name, const std::function<void(int64_t row, const std::string& text)>& mark) const;
   Array ArrivalsOf(const RowBatch& keys) const { return ChildOf(keys, columns_.parts().fields.size()); }
-  static RowBatch Choose(const RowBatch& rows, const Chunk& chunk, const std::vector<bool>& chosen);
 
   const Schema incoming_;
   const KeyColumns& columns_;
@@ -79,6 +79,7 @@ class UpsertBatch {
   int64_t key_bytes_ = 0;
   std::vector<bool> deletes_;
   std::vector<bool> is_left_out_;
+  std::vector<bool> ranks_last_;  // empty if no row does
 };
 
 }  // namespace lakefeed

@@ -84,8 +84,7 @@ UpsertPlan::UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns,
     : batch_(batch),
       columns_(columns),
       probe_(probe),
-      written_(batch.size()),
-      updating_(batch.size()),
+      fates_{std::vector<bool>(batch.size()), std::vector<bool>(batch.size())},
       deleting_(batch.size()) {
   if (batch.size() == 0) return;
   probe.BeginBatch(columns.parts().ToString() + columns.sources().ToString());
@@ -119,9 +118,9 @@ void UpsertPlan::Resolve(BatchKeys& keys, Candidates& stored, const RememberedDe
   }
   const auto displace = [&](const Hit& hit) {
     if (hit.winner->is_outranked) return;
-    if (!losses_.contains(hit.file)) losses_.emplace(hit.file, stored.Exact(hit.file));
+    if (!fates_.losses.contains(hit.file)) fates_.losses.emplace(hit.file, stored.Exact(hit.file));
     const bool is_replaced = !std::exchange(hit.winner->is_stored, true) && !batch_.Deletes(hit.winner->row);
-    Losses& losses = losses_.at(hit.file);
+    FileLosses& losses = fates_.losses.at(hit.file);
     (is_replaced ? losses.replaced : losses.deleted).Add(hit.position);
     if (is_replaced && losses.file.first_row_id) losses.heirs.emplace_back(hit.position, hit.winner->row);
   };
@@ -146,8 +145,8 @@ void UpsertPlan::Resolve(BatchKeys& keys, Candidates& stored, const RememberedDe
   }
   for (const BatchKeys::Winner& winner : keys.winners()) {
     if (winner.is_outranked) continue;
-    (batch_.Deletes(winner.row) ? deleting_ : written_)[winner.row] = true;
-    updating_[winner.row] = winner.is_stored && written_[winner.row];
+    (batch_.Deletes(winner.row) ? deleting_ : fates_.written)[winner.row] = true;
+    fates_.updating[winner.row] = winner.is_stored && fates_.written[winner.row];
   }
 }
 

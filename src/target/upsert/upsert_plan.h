@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "target/table/stored_rows.h"
+#include "target/table/row_edits.h"
 #include "target/upsert/remembered_deletes.h"
 #include "target/upsert/upsert_batch.h"
 
@@ -15,15 +15,6 @@ namespace lakefeed {
 // Which rows of a batch win against a table, and which of the table's they displace.
 class UpsertPlan {
  public:
-  // The positions of one file's rows that the batch replaces or deletes.
-  struct Losses {
-    DataFile file;
-    RowSet replaced = {};
-    RowSet deleted = {};
-    // If the file gives its rows ids: the position of each replaced row, with the number of the row that replaces it.
-    std::vector<std::pair<int64_t, int64_t>> heirs = {};
-  };
-
   // Finds the batch's keys in the table. `snapshot` is null if there is nothing to merge with. `batch`, `columns` and
   // `probe` must outlive the plan.
   UpsertPlan(const UpsertBatch& batch, const KeyColumns& columns, const std::shared_ptr<const TableSnapshot>& snapshot,
@@ -33,14 +24,10 @@ class UpsertPlan {
   // of the batch's keys, or has such a key in another file.
   bool HoldsIn(const std::shared_ptr<const TableSnapshot>& later);
 
-  // For each row of the batch, by number: whether it wins and is to be written.
-  const std::vector<bool>& written() const { return written_; }
-  // For each row of the batch, by number: whether it is written in place of a stored row.
-  const std::vector<bool>& updating() const { return updating_; }
+  // The rows that win and are written, and the stored rows that they displace.
+  const RowFates& fates() const { return fates_; }
   // For each row of the batch, by number: whether it wins and deletes its key.
   const std::vector<bool>& deleting() const { return deleting_; }
-  // What each affected file loses. The keys only tell the files apart.
-  const std::map<size_t, Losses>& losses() const { return losses_; }
 
  private:
   class Candidates;
@@ -55,10 +42,8 @@ class UpsertPlan {
   std::set<std::string> seen_;  // the states of the files that might have held a key
   std::set<std::string> met_;   // the states of the files that did hold one
 
-  std::vector<bool> written_;
-  std::vector<bool> updating_;
+  RowFates fates_;
   std::vector<bool> deleting_;
-  std::map<size_t, Losses> losses_;
 };
 
 }  // namespace lakefeed

@@ -186,7 +186,7 @@ def test_reset_mends_damaged_progress(pipe):
 def test_newer_progress_is_refused(pipe):
     pipe.load(numbered(0, 1))
     (state,) = Path(pipe.target).glob("_lakefeed/default/state/*.json")
-    state.write_text(json.dumps(json.loads(state.read_text()) | {"version": 2}))
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"version": 3}))
     assert "upgrade lakefeed" in pipe.run(code=2).stderr
 
 

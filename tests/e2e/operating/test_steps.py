@@ -299,7 +299,7 @@ def test_input_without_rows_makes_no_commit_and_holds_nothing_up(pipe, kind):
     assert kind.read_ids(pipe) == list(range(10, 60))
 
 
-def with_sql(pipe, sql, **target):
+def with_sql(pipe, sql, over="batch", **target):
     users = pipe.folder / "users"
     if not users.exists():
         write_deltalake(users, pa.table({"k": [0, 1, 1, None], "plan": ["a", "b", "c", "d"]}))
@@ -307,7 +307,8 @@ def with_sql(pipe, sql, **target):
         {"name": "e", "path": pipe.source},
         *([{"name": "u", "path": str(users)}] if "snapshot.u" in sql else []),
     ]
-    pipe.file.write_text(json.dumps({"sources": sources, "sql": sql, "target": {"path": pipe.target, **target}}))
+    config = {"sources": sources, "sql": sql, "sql_over": over, "target": {"path": pipe.target, **target}}
+    pipe.file.write_text(json.dumps(config))
     for n in range(3):
         pipe.put(f"{n}.json", lines(*({"id": 4 * n + k, "k": k or None, "tags": ["x", "y"][:k]} for k in range(4))))
     return pipe
@@ -354,6 +355,13 @@ def test_the_plan_splits_only_row_wise_sql(pipe, sql):
         assert (plan.step, len(plan.tasks)) == ("write", 3)
     else:
         assert plan.step == "whole" and NOT_ROW_WISE[sql] in plan.head["note"]
+
+
+def test_sql_over_all_input_runs_as_one_task(pipe):
+    steps = Steps(with_sql(pipe, "SELECT count(*) AS id FROM e", "all"))
+    assert steps.drain() == ["whole"] and "over all input" in steps.plans[0].head["note"]
+    pipe.put("3.json", lines({"id": 12}))
+    assert Steps(pipe).drain() == ["whole"] and pipe.ids() == [13]
 
 
 @pytest.mark.full_except("SELECT id, plan FROM e JOIN *", "SELECT k, count*")

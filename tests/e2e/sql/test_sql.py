@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import re
 import shlex
 import shutil
@@ -26,8 +27,8 @@ def named(name, table, **keys):
     return {"name": name, "path": table.path, **keys}
 
 
-def transform(pipe, sql, content, name="a.json", code=0, target=None, **keys):
-    follow(pipe, files(pipe, **keys), sql=sql, target=target).put(name, content)
+def transform(pipe, sql, content, name="a.json", code=0, target=None, over=None, **keys):
+    follow(pipe, files(pipe, **keys), sql=sql, target=target, **({"sql_over": over} if over else {})).put(name, content)
     return pipe.run(code=code).stderr
 
 
@@ -82,6 +83,7 @@ def test_filtering_every_row_advances_and_no_rows_make_no_commit(pipe):
         source,
         files(pipe, columns={"id": "bigint"}),
         sql="SELECT count(*) AS id FROM (SELECT id FROM <SRC> UNION ALL FROM e)",
+        sql_over="batch",
     )
     pipe.put("empty.json", "\n")
     source.append([]).compact()
@@ -98,7 +100,8 @@ def test_an_idle_source_is_empty_and_of_its_usual_shape(pipe, make):
     shape = "SELECT string_agg(column_name || ' ' || column_type, ', ') FROM (DESCRIBE FROM {})"
     counts = "(SELECT count(*) FROM t) + 10 * (SELECT count(*) FROM e)"
     sql = f"SELECT ({shape.format('t')}) AS t, ({shape.format('e')}) AS e, {counts} AS id"
-    follow(pipe, named("t", idle, changes="emit"), files(pipe), sql=sql).put("a.json", lines({"a": [{"b": 1.5}]}))
+    follow(pipe, named("t", idle, changes="emit"), files(pipe), sql=sql, sql_over="batch")
+    pipe.put("a.json", lines({"a": [{"b": 1.5}]}))
     pipe.run()
     idle.append([2, 3])
     pipe.run()
@@ -259,7 +262,7 @@ def test_a_column_or_a_type_that_shows_late_binds_the_sql_anew(pipe):
 def test_the_output_evolves_the_target_and_takes_its_types(pipe):
     transform(pipe, "SELECT id, id / 2 AS half, 'a' AS text, [1] AS list FROM e", numbered(1, 2))
     sql = "SELECT sum(id) AS id, 1.25 AS half, NULL AS text, NULL AS list, {'x': 1} AS added FROM e"
-    transform(pipe, sql, numbered(2, 4), "b.json")
+    transform(pipe, sql, numbered(2, 4), "b.json", over="batch")
     assert pipe.rows() == [
         {"id": 1, "half": 0.5, "text": "a", "list": [1], "added": None},
         {"id": 5, "half": 1.25, "text": None, "list": None, "added": {"x": 1}},
@@ -329,12 +332,13 @@ def test_a_join_spills_within_the_memory(pipe):
     assert SANITIZER or peak < 240 * 1024
 
 
-def test_a_signal_interrupts_the_sql(pipe, running):
-    follow(pipe, files(pipe), sql="SELECT max(hash(range, id)) AS id FROM e, range(1000000000000)").put(
-        "a.json", numbered(0, 1)
-    )
+@pytest.mark.parametrize("over", ["all", "batch"])
+def test_a_signal_interrupts_the_sql(pipe, running, over):
+    follow(pipe, files(pipe), sql="SELECT max(hash(range, id)) AS id FROM e, range(1000000000000)", sql_over=over)
+    pipe.put("a.json", numbered(0, 1))
     process = running(pipe)
-    wait_until(lambda: any(Path(pipe.target).rglob("*.*")))
+    # Only the SQL takes a second of the processor's time.
+    wait_until(lambda: int(Path(f"/proc/{process.pid}/stat").read_text().split()[13]) > os.sysconf("SC_CLK_TCK"))
     process.send_signal(signal.SIGTERM)
     assert process.wait(20) == 0 and not pipe.exists()
 

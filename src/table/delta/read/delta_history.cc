@@ -16,6 +16,7 @@ struct CommitActions {
   std::vector<Json> removes = {};
   std::vector<Json> changes = {};
   bool has_metadata = false;
+  std::string writer = {};
 };
 
 [[noreturn]] void ThrowCleaned(const DeltaLog& log, int64_t version, const FileAccess& access) {
@@ -180,6 +181,9 @@ class DeltaHistory final : public TableHistory {
     VisitCommit(*text, log_.store().Describe(CommitKey(version)), Actions::kAll,
                 [&](const std::string& action, Json& body) {
                   commit.has_metadata |= action == "metaData";
+                  if (const auto id = action == "txn" ? MemberOr<std::string>(body, "appId", "") : "";
+                      id.starts_with(kAppIdPrefix))
+                    commit.writer = id.substr(kAppIdPrefix.size());
                   if (action == "cdc") return commit.changes.push_back(std::move(body));
                   if ((action == "add" || action == "remove") && Member(body, "dataChange") != false)
                     (action == "add" ? commit.adds : commit.removes).push_back(std::move(body));
@@ -190,6 +194,7 @@ class DeltaHistory final : public TableHistory {
 
   TableCommit Describe(CommitActions& actions, const FileMaker& files) const {
     TableCommit commit{fmt::format("version {}", actions.version), actions.version};
+    commit.writer = actions.writer;
     if (files.is_partitioned() || actions.has_metadata) FillInRemoves(actions);
     for (const Json& action : actions.adds) commit.added.push_back(files.Of(action, false));
     for (const Json& action : actions.removes) commit.removed.push_back(files.Of(action, true));

@@ -136,7 +136,7 @@ void PlanChanges(Operation operation, AppendPlan& plan) {
 
 std::map<std::string, std::string> PropertiesOfNew(const TableSettings& settings) {
   std::map<std::string, std::string> properties = settings.properties;
-  if (settings.takes_upserts) properties.emplace("delta.enableDeletionVectors", "true");
+  if (settings.takes_upserts || settings.removes_rows) properties.emplace("delta.enableDeletionVectors", "true");
   return properties;
 }
 

@@ -28,6 +28,7 @@ struct WriteRecord {
   std::vector<WrittenFile> files = {};
   std::set<GroupId> replaced = {};
   bool is_service = false;  // a compaction or a clustering
+  std::string writer = {};
 
   std::set<GroupId> Groups() const {
     std::set<GroupId> groups = replaced;
@@ -40,7 +41,8 @@ WriteRecord ReadRecord(const std::string& time, const Json& commit) {
   const std::string operation = MemberOr<std::string>(commit, "operationType", "");
   WriteRecord record{.time = time,
                      .is_service = Member(commit, "compacted") == true || operation == "COMPACT" ||
-                                   operation == "LOG_COMPACT" || operation == "CLUSTER"};
+                                   operation == "LOG_COMPACT" || operation == "CLUSTER",
+                     .writer = ExtraOf(commit, kWriterKey)};
   for (const auto& [partition, ids] : Member(commit, "partitionToReplaceFileIds").items()) {
     for (const Json& id : ids) record.replaced.emplace(partition, id);
   }
@@ -284,6 +286,7 @@ class HudiHistory final : public TableHistory {
 
   TableCommit Describe(WriteRecord record, const Position& before, const Position& after) {
     TableCommit commit = NewCommit(record.time);
+    commit.writer = record.writer;
     // A new base file, or one that only took in more rows, needs no comparison with what was there.
     const auto stands_alone = [&](const WrittenFile& written) {
       return record.replaced.empty() && !written.is_log && written.previous && written.file.key.ends_with(".parquet") &&

@@ -8,6 +8,7 @@
 #include "format/avro/avro_file.h"
 #include "table/iceberg/manifest.h"
 #include "table/iceberg/read/iceberg_reader.h"
+#include "table/iceberg/write/marker.h"
 
 namespace lakefeed::iceberg {
 namespace {
@@ -163,6 +164,7 @@ class IcebergHistory final : public TableHistory {
 
   TableCommit Describe(const Json& snapshot, int64_t parent_id, const TableSnapshot& shape) const {
     TableCommit commit{fmt::format("the snapshot {}", IdOf(snapshot)), SequenceOf(snapshot)};
+    commit.writer = WriterOf(snapshot);
     if (OperationOf(snapshot) == "append") {
       commit.added = PlanFiles(metadata_, &snapshot, shape, FileChoice::kAdded)({});
       return commit;

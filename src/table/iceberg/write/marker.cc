@@ -94,6 +94,10 @@ std::pair<std::string, std::string> Mark(Json& snapshot, const std::string& writ
   return {fmt::format("{}{}", kPropertyPrefix, writer), DumpJson(stored)};
 }
 
+std::string WriterOf(const Json& snapshot) {
+  return MemberOr<std::string>(Member(snapshot, "summary"), kWriterKey, "");
+}
+
 std::optional<Marker> FindMarker(const Metadata& metadata, const std::string& writer) {
   const std::optional<Marker> stored = FromProperty(metadata, writer);
   // A summary that is ahead of the property is right: its rows are in the table.

@@ -24,6 +24,9 @@ struct Marker {
 // Records the marker in a new snapshot's summary. Returns the key and value of the table property that says the same.
 std::pair<std::string, std::string> Mark(Json& snapshot, const std::string& writer, int64_t number);
 
+// The writer that made a snapshot; empty if it was another engine.
+std::string WriterOf(const Json& snapshot);
+
 // The writer's last marker; nothing if it has none. Throws kData if the property is damaged, and kConfig if a newer
 // lakefeed wrote it.
 std::optional<Marker> FindMarker(const Metadata& metadata, const std::string& writer);

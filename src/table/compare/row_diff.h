@@ -24,8 +24,7 @@ struct RowDiff {
 
 // Finds the rows that a commit really changed. Equal rows in its removed and added files cancel out, compared by
 // 128-bit hashes. Of the others, a removed and an added row that agree in the columns `key` are an update; without a
-// key there are no updates. The format's own columns are compared only if they are in the key. If the hashes outgrow
-// their share of memory, the files are read in several passes.
+// key there are no updates. The format's own columns are compared only if they are in the key.
 RowDiff CompareRows(const std::shared_ptr<const TableSnapshot>& snapshot, const TableCommit& commit,
                     const std::vector<size_t>& key, const Runtime& runtime);
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "pipeline/run/target_progress.h"
+
+namespace lakefeed {
+
+// Proves that the target, which must be a table, holds only rows that this pipeline wrote, so that it may remove any of
+// them. Refreshes the target, and records the proof in `state` so that the next one looks only at later commits. Throws
+// kConfig, with the way out, if another writer has added rows.
+void RequireOwnTarget(TargetProgress& progress, IncrementalState& state, const Runtime& runtime);
+
+}  // namespace lakefeed

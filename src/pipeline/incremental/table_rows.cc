@@ -1,0 +1,167 @@
+#include "pipeline/incremental/table_rows.h"
+
+#include <algorithm>
+
+#include "source/source_kind.h"
+#include "sql/duckdb/duckdb_types.h"
+#include "sql/incremental/resolver.h"
+#include "table/arrival.h"
+#include "target/layout_fit.h"
+
+namespace lakefeed {
+namespace {
+
+using incremental::kArrivalColumn;
+
+// Whether a table has only gained members, at any depth.
+bool HasOnlyGrown(const Type& earlier, const Type& later) {
+  return IsReadableAs(earlier, later) && std::ranges::all_of(earlier.fields, [&](const Field& member) {
+           const size_t place = &member - earlier.fields.data();
+           const auto match =
+               earlier.kind == TypeKind::kStruct ? later.Named(member.name, place) : std::optional(place);
+           return match && HasOnlyGrown(member.type, later.fields[*match].type);
+         });
+}
+
+bool HasFallback(const Field& field) {
+  return !IsNull(field.fallback) || std::ranges::any_of(field.type.fields, HasFallback);
+}
+
+std::function<Relation()> Once(std::function<Relation()> make) {
+  return [make = std::move(make), made = std::make_shared<std::optional<Relation>>()] {
+    return *made ? **made : made->emplace(make());
+  };
+}
+
+class SourceOpener {
+ public:
+  SourceOpener(const SourceNeeds& needs, const KeptPlace& place)
+      : needs_(needs),
+        input_(needs.input),
+        batch_(*needs.input.batch),
+        place_(place),
+        has_past_(!needs.starts_afresh && input_.stored != nullptr && !input_.stored->schema.fields.empty()) {}
+
+  SourceRows Open(const std::function<Relation()>& new_rows) const {
+    if (input_.config->use.is_lookup)
+      return {{.after = Once([&batch = batch_] { return batch.Rows(WhichRows::kAfter).value_or(Relation()); })}};
+    // A table numbers its new rows from the first split, and files do from kFirstNewSplit.
+    const int64_t splits_before = needs_.splits_before + (input_.kind->can_be_read_again ? kFirstNewSplit : 0);
+    const Relation added = WithArrivalColumn(new_rows(), kArrivalColumn, splits_before);
+    SourceRows source = needs_.is_read_again ? SourceRows{ReadAgain(added)} : FromCopy(added);
+    source.rows.has_past = has_past_;
+    source.rows.is_replaced |= !has_past_;
+    return source;
+  }
+
+ private:
+  TableRows ReadAgain(const Relation& added) const {
+    const auto whole = [&batch = batch_](WhichRows which) {
+      return Once(
+          [&batch, which] { return WithArrivalColumn(batch.Rows(which).value_or(Relation()), kArrivalColumn, 0); });
+    };
+    const auto removed = batch_.Rows(WhichRows::kRemoved);
+    TableRows rows{whole(WhichRows::kBefore),
+                   whole(WhichRows::kAfter),
+                   added,
+                   removed ? WithArrivalColumn(*removed, kArrivalColumn, 0) : Relation(),
+                   {!batch_.info().splits.empty(), removed.has_value()}};
+    // A column that is dropped, renamed or widened, or that comes with a default, changes rows without a commit that
+    // says so.
+    if (const Schema& now = batch_.info().schema; has_past_ && input_.stored->schema.ToString() != now.ToString())
+      rows.is_replaced =
+          !HasOnlyGrown(input_.stored->schema, now) || std::ranges::any_of(added.schema.fields, HasFallback);
+    return rows;
+  }
+
+  SourceRows FromCopy(const Relation& added) const {
+    const Schema all = duck::ForSql(added.schema);
+    std::vector<size_t> columns;
+    for (size_t i = 0; i < all.fields.size(); ++i) {
+      const bool is_shown = !std::ranges::contains(added.hidden, all.fields[i].name);
+      const bool is_needed =
+          needs_.table.columns_read.contains(all.fields[i].name) || (needs_.needs_all_columns && is_shown);
+      if (is_needed || i + 1 == all.fields.size()) columns.push_back(i);
+    }
+    const Schema schema = ColumnsOf(all, columns);
+    const StateStore* const stored = FindCopy(schema, added.hidden);
+    if (!needs_.keeps_copy && stored == nullptr) {
+      const auto before = Once([*this, added] { return has_past_ ? ReadPast() : EmptyRelation(added.schema); });
+      return {
+          {before, [before, added] { return BothOf(before(), added); }, added, {}, {!batch_.info().splits.empty()}}};
+    }
+    auto copy = place_.Open({schema}, stored);
+    const bool copies_past = has_past_ && stored == nullptr;
+    if (copies_past) Copy(ReadPast(), columns, *copy);
+    Copy(added, columns, *copy);
+    TableRows rows = TableRows::Of(*copy);
+    rows.is_replaced = copies_past;
+    return {std::move(rows), std::move(copy)};
+  }
+
+  // The stored copy, if it has what the earlier rows held in these columns.
+  const StateStore* FindCopy(const Schema& schema, const std::vector<std::string>& hidden) const {
+    const auto found = has_past_ ? place_.stores.find(CopyName(input_.stored->name)) : place_.stores.end();
+    if (found == place_.stores.end()) return nullptr;
+    const Schema copied = KeptTable::Label::Of(found->second).schema;
+    const Schema earlier = duck::ForSql(input_.stored->schema);
+    const auto was_passed_over = [&](const Field& column) {
+      const bool was_there = earlier.Named(column.name) || std::ranges::contains(batch_.info().hidden, column.name) ||
+                             std::ranges::contains(hidden, column.name);
+      return was_there && !copied.Named(column.name);
+    };
+    return IsReadableAs(copied, schema) && std::ranges::none_of(schema.fields, was_passed_over) ? &found->second
+                                                                                                : nullptr;
+  }
+
+  Relation ReadPast() const {
+    const auto gone =
+        input_.kind->can_be_read_again ? "rows that its table cannot give again" : input_.source->FindGoneInput();
+    if (!gone) return WithArrivalColumn(batch_.Rows(WhichRows::kBefore).value_or(Relation()), kArrivalColumn, 0);
+    throw Error(
+        ErrorKind::kData,
+        "the SQL has to be run over all earlier input, as after a change to it, but the source '{}' gave {}. Nothing "
+        "was "
+        "changed. Go back to the earlier SQL, bring the input back, or run once with --full-refresh --yes and without "
+        "`after_load`, which computes the target from the input that is left",
+        input_.config->Label(), *gone);
+  }
+
+  void Copy(const Relation& from, const std::vector<size_t>& columns, const KeptTable& copy) const {
+    const RelationScan scan = from.scan(columns, {});
+    RunThreads(static_cast<int>(std::clamp<int64_t>(scan.workers_max, 1, place_.runtime.threads)), [&](int) {
+      for (const BatchStream stream = scan.new_worker(); const RowBatch rows = stream();) {
+        place_.runtime.ThrowIfStopped();
+        copy.fresh().Add(rows);
+      }
+    });
+  }
+
+  const SourceNeeds needs_;
+  const Input& input_;
+  const SourceBatch& batch_;
+  const KeptPlace place_;
+  const bool has_past_;
+};
+
+}  // namespace
+
+TableRows TableRows::Of(const KeptTable& table) {
+  return {[&table] { return table.Before(); },
+          [&table] { return table.After(); },
+          table.Added(),
+          table.Removed(),
+          {table.gains_rows(), table.loses_rows()}};
+}
+
+std::unique_ptr<KeptTable> KeptPlace::Open(KeptTable::Label label, const StateStore* stored) const {
+  return std::make_unique<KeptTable>(std::move(label),
+                                     stored == nullptr ? std::vector<StateStore::Segment>() : stored->segments, access,
+                                     memory_bytes, runtime);
+}
+
+SourceRows OpenSourceRows(const SourceNeeds& needs, const std::function<Relation()>& new_rows, const KeptPlace& place) {
+  return SourceOpener(needs, place).Open(new_rows);
+}
+
+}  // namespace lakefeed

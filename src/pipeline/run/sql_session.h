@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "sql/sql_engine.h"
+
+namespace lakefeed {
+
+class RangeCache;
+struct PreparedPlan;
+
+// What the SQL of one batch leaves for the next, so that small batches are cheap. None of it is needed for a right
+// result. One thread at a time.
+class SqlSession {
+ public:
+  // The engine, which is started anew only if the options differ from the last. That forgets `plan`.
+  SqlEngine& Engine(const SqlOptions& options, const Runtime& runtime);
+  // The engine without the views, macros and tables of earlier passes.
+  SqlEngine& CleanEngine(const SqlOptions& options, const Runtime& runtime);
+  // Lets go of a pass's relations and, unless `keeps_engine`, of all that its statements have made or set.
+  void EndPass(bool keeps_engine);
+
+  // The rest is for SQL over all input.
+  std::shared_ptr<const PreparedPlan> plan;
+  std::shared_ptr<RangeCache> copies;  // of kept tables in a remote store
+  std::set<size_t> failed_steps;       // whose cheaper strategy has failed on this batch, so that they run whole
+  bool only_plans = false;             // a pass throws PlanMade before it reads a row
+
+ private:
+  SqlOptions options_;
+  std::unique_ptr<SqlEngine> engine_;
+  bool is_clean_ = true;
+};
+
+struct PlanMade : std::exception {};
+
+}  // namespace lakefeed

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "table/compare/key_set.h"
+#include "table/spooled_rows.h"
+#include "target/table/row_edits.h"
+
+namespace lakefeed {
+
+// The stored rows that fresh rows take the place of: those that have one of some keys, or all.
+struct RowScope {
+  std::vector<size_t> columns = {};              // of the key, among the compared columns
+  std::shared_ptr<const KeySet> keys = nullptr;  // sealed; null for all rows
+};
+
+// Compares fresh rows with the stored rows in a scope. Equal rows cancel, counting duplicates; the other fresh rows are
+// to be written, and the other stored rows are lost. `columns` are the compared ones under their stored names, with
+// which the fresh rows start. If `key` lists some of them, a fresh row updates a lost row that has its key.
+RowFates FindDifference(const SpooledRows& fresh, const TableSnapshot& stored, const Schema& columns,
+                        const RowScope& scope, const std::vector<size_t>& key, const Runtime& runtime);
+
+}  // namespace lakefeed
