@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -17,12 +18,15 @@ using incremental::Strategy;
 
 std::string Sentence(const PipelineConfig& config) {
   const Meaning& meaning = config.meaning;
+  if (config.target.mode == WriteMode::kOverwrite)
+    return "With `mode: overwrite`, each batch reads all input and replaces the target.";
   if (meaning.made_over == RowsMadeOver::kBatch)
     return fmt::format("{} on each batch alone, since {}.", config.sql ? "The SQL is run" : "The pipeline works",
                        meaning.reason);
   if (meaning.is_incremental)
     return config.sql ? "The target equals the SQL over all input." : "The target equals its source.";
   if (!config.sql) return "The pipeline has no SQL, so each batch's rows are written as they are.";
+  if (config.target.upsert.mirrors) return "The SQL is run on each batch's changes, which are applied by key.";
   return "The target equals the SQL over all input. The SQL is row-wise, so it is run on each batch's new rows.";
 }
 
@@ -65,6 +69,9 @@ Json StepsOf(const Plan& plan) {
   return steps;
 }
 
+// A lone source needs no name, and then goes by its place in the list.
+std::string SqlNameOf(const std::string& table) { return table == "0" ? "<SRC>" : table; }
+
 std::string TextOf(const Json& way) {
   const std::string strategy = way["strategy"];
   if (way.contains("key")) return fmt::format("{} ({})", strategy, Join(way["key"], ", "));
@@ -76,7 +83,7 @@ void PrintStep(const Json& step) {
                                    step["computes"].get<std::string>())));
   std::vector<std::pair<std::string, std::string>> lines;
   for (const Json& table : step["tables"]) {
-    const std::string name = table["table"];
+    const std::string name = SqlNameOf(table["table"]);
     const bool is_alike = table["updates"].is_null() || table["updates"] == table["inserts"];
     lines.emplace_back(
         fmt::format("{} {}", is_alike && !table["updates"].is_null() ? "changes of" : "new rows of", name),
@@ -91,7 +98,14 @@ void PrintStep(const Json& step) {
 }  // namespace
 
 int Explain(const PipelineArguments& pipeline, const Runtime& runtime) {
-  const PipelineConfig config = pipeline.Load();
+  PipelineConfig config = pipeline.Load();
+  if (config.meaning.made_over == RowsMadeOver::kAll) {
+    const State state = ReadStatus(config, false, runtime).state;
+    if (state.made_over == RowsMadeOver::kBatch && state.rows > 0) {
+      Warn("the pipeline has so far run its SQL on each batch alone, so this plan holds after a --full-refresh");
+      config.refreshes = config.may_lose_rows = true;
+    }
+  }
   const auto prepared = config.meaning.is_incremental ? PlanWithoutRunning(config, runtime) : nullptr;
   Json report = {{"sql_over", config.meaning.made_over == RowsMadeOver::kBatch ? "batch" : "all"},
                  {"row_wise", config.meaning.made_over == RowsMadeOver::kRow},
@@ -112,8 +126,7 @@ int Explain(const PipelineArguments& pipeline, const Runtime& runtime) {
     Print(EscapeControls("target: whole, as " + report["whole_because"].get<std::string>()));
   for (const Json& step : report["steps"]) PrintStep(step);
   for (const Json& name : report["copied_sources"])
-    Print(EscapeControls(
-        fmt::format("A copy of {} is kept, with the columns that the SQL reads.", name.get<std::string>())));
+    Print(EscapeControls(fmt::format("A copy of {} is kept, with the columns that the SQL reads.", SqlNameOf(name))));
   return 0;
 }
 

@@ -54,8 +54,9 @@ RowsMadeOver MadeOverIn(const Json& body) {
 }
 
 IncrementalState IncrementalIn(const Json& json) {
-  return {json.at("script"), json.at("shape"),       json.at("target_step"),     json.at("restarted"),
-          json.at("splits"), json.at("owns_target"), json.at("target_position"), json.at("counts")};
+  return {json.at("script"),          json.at("shape"),    json.at("target_step"),
+          json.at("restarted"),       json.at("splits"),   json.at("owns_target"),
+          json.at("target_position"), json.at("bindings"), json.at("counts")};
 }
 
 Json IncrementalJson(const IncrementalState& state) {
@@ -66,6 +67,7 @@ Json IncrementalJson(const IncrementalState& state) {
           {"splits", state.splits},
           {"owns_target", state.owns_target},
           {"target_position", state.target_position},
+          {"bindings", state.bindings},
           {"counts", state.counts}};
 }
 

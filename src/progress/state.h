@@ -70,9 +70,13 @@ struct IncrementalState {
   // The sources whose cursors a reset has moved, so that what was computed from them no longer holds.
   std::vector<std::string> restarted = {};
   int64_t splits = 0;  // how many the sources have given, which numbers the arrivals of the next
-  // Whether the target was proved to hold only this pipeline's rows, and up to which position in its history, if known.
+  // Whether the target was proved to hold only this pipeline's rows, and up to which position in its history. That is
+  // empty if the pipeline made the table.
   bool owns_target = false;
   std::string target_position = {};
+  // What each column's name stood for, in the target and in each table source. Rows that were computed no longer hold
+  // once a name stands for something else.
+  std::map<std::string, std::map<std::string, std::string>> bindings = {};
   std::map<std::string, int64_t> counts = {};  // totals for people: the steps run by each strategy, and the rows read
 };
 

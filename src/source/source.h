@@ -157,6 +157,8 @@ struct BatchInfo {
   // those keys no longer counts.
   bool restates_keys = false;
   bool is_finished = true;  // false if some of its input is still being written
+  // For a table that SQL reads over all input: what its files know each column and member by, whatever its name is.
+  std::map<std::string, std::string> field_identities = {};
 };
 
 // The part of a batch that learns its schema, and how far its input reaches, by being read. A batch of text records has

@@ -126,6 +126,7 @@ bool SqlScript::only_defines() const {
 
 SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {
   bool is_query = false;
+  bool reads_by_text = false;
   NameSet created;
   for (const std::string& text : engine.Split(sql)) {
     const SqlStatement& statement = statements_.emplace_back(SqlStatement::Cut(text));
@@ -135,9 +136,15 @@ SqlScript::SqlScript(const std::string& sql, SqlEngine& engine) {
       if (const auto name = TableNamedBy(node, expressions)) read_.insert(*name);
     });
     created.insert(statement.CreatedTable());
+    reads_by_text |= AnyNode(tree, ReadsTableByText);
     is_query = statement.head.empty() && (!tree.is_null() || IsPivot(text));
     orders_rows_ =
         tree.is_null() ? used_.contains("order") : !ModifierOf(tree["statements"][0]["node"], "ORDER").is_null();
+  }
+  if (reads_by_text) {
+    std::string unquoted = sql;
+    std::ranges::replace(unquoted, '\'', ' ');
+    CollectWords(unquoted, true);
   }
   if (!is_query)
     throw Error(ErrorKind::kConfig, "the last statement of the SQL gives the rows, so it must be a query, and is: {}",

@@ -67,6 +67,8 @@ class TableHistory {
 
   // The position after the newest commit.
   virtual std::string Newest() = 0;
+  // The position before the table's first commit.
+  virtual std::string Start() = 0;
   // The position just before `version`, which is spelt as for TableReader::Read. An empty `version` means the newest.
   virtual std::string Before(std::string_view version) = 0;
   // Whether a position belongs to this table. The other methods accept only positions that do.

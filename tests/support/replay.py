@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import duckdb
@@ -42,6 +43,10 @@ def comparable(rows):
         return json.dumps(value, default=str) if isinstance(value, list | dict) else value
 
     return Counter(tuple(map(plain, row)) for row in rows)
+
+
+def in_utc(row):
+    return [value.replace(tzinfo=value.tzinfo or UTC) if isinstance(value, datetime) else value for value in row]
 
 
 def random_states(dice, schemas, steps, new_row, folders=()):
@@ -114,7 +119,9 @@ class Replay:
     def check(self, lake, step, table):
         # A rollback drops any views and macros of the SQL.
         self.judge.execute(f"USE step_{step}; BEGIN")
-        expected = comparable(self.judge.execute(lake.expected).fetchall())
+        rows = self.judge.execute(lake.expected).fetchall()
+        # Hudi stores a time that has no zone as one in UTC.
+        expected = comparable(map(in_utc, rows) if lake.format == "hudi" else rows)
         self.judge.execute("ROLLBACK")
         found = comparable(rows_of(table) if table is not None else [tuple(row.values()) for row in lake.rows()])
         assert found == expected, (

@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "source/table/table_changes.h"
 #include "sql/plan/script_flow.h"
@@ -41,8 +42,14 @@ std::string ReasonForBatches(const PipelineConfig& config) {
                 "the SQL {}, which has a meaning only for one batch; rewrite it, or leave out `sql_over: all`", reason);
   }
   for (const std::string_view column : {kChangeTypeColumn, kCommitVersionColumn}) {
-    if (reason.empty() && !config.sql_over && config.script->Names(std::string(column)))
-      reason = fmt::format("names {}", column);
+    if (!reason.empty() || config.sql_over || !config.script->Names(std::string(column))) continue;
+    reason = fmt::format("names {}", column);
+    if (!config.meaning.flow->is_row_wise) {
+      WarnOnce(
+          fmt::format("the SQL names {}, so its aggregates, windows and joins see one batch at a time. If that is "
+                      "meant, set `sql_over: batch`; for a result over all input, do without that column",
+                      column));
+    }
   }
   return reason.empty() ? "" : "it " + reason;
 }

@@ -37,7 +37,7 @@ class IncrementalBatch::Work {
   void Run(const Inputs& inputs, const Ends& ends) {
     Prepare(inputs, ends);
     if (session_.only_plans) throw PlanMade();
-    if (progress_.is_refreshing()) next_.owns_target = true;
+    if (progress_.is_refreshing()) RecordOwnTarget(progress_, next_);
     if (prepared_->may_remove_rows()) RequireRightToRemove("changes rows that it has written");
     const KeptPlace place = Place();
     OpenSources(inputs, ends, place);
@@ -144,11 +144,32 @@ class IncrementalBatch::Work {
           {input, table, !is_planned(), IsReadAgain(config_, inputs, i), keeps, is_afresh_ || has_restarted,
            last_.splits},
           [&] { return ends.new_rows(i); }, place);
+      if (IsReadAgain(config_, inputs, i) && !table.is_lookup)
+        rows.is_replaced |= Rebind("source." + input.config->name, input.batch->info().field_identities);
       tables_.push_back(std::move(rows));
       next_.splits += std::ssize(input.batch->info().splits);
       if (table.order.empty()) table.order = {incremental::kArrivalColumn};
       if (copy) kept_.push_back({keeps ? CopyName(input.config->name) : "", std::move(copy), table.order});
     }
+  }
+
+  // Records what a table's names stand for now, and returns whether any stood for something else at the last commit.
+  bool Rebind(const std::string& table, const std::map<std::string, std::string>& now) {
+    return std::ranges::any_of(std::exchange(next_.bindings[table], now), [&](const auto& earlier) {
+      return now.contains(earlier.first) && now.at(earlier.first) != earlier.second;
+    });
+  }
+
+  // Where each of the target's columns comes from. A source's new column may take the name that another had.
+  std::map<std::string, std::string> OriginsOfOutput() const {
+    std::map<std::string, std::string> origins;
+    std::map<std::string, int> seen;
+    for (size_t i = plan().outputs.size(); i-- > 0;) {
+      const incremental::Column& column = plan().columns[plan().outputs[i]];
+      const std::string origin = column.source + "." + column.name;
+      origins[prepared_->output.fields[i].name] = fmt::format("{}.{}", origin, seen[origin]++);
+    }
+    return origins;
   }
 
   // `why` says what the pipeline does, as a phrase that follows "the pipeline".
@@ -347,7 +368,9 @@ class IncrementalBatch::Work {
     for (const incremental::ColumnId column : plan().outputs)
       signature += fmt::format(",{}", std::ranges::find(step.columns, column) - step.columns.begin());
     next_.target_step = fmt::format("{:016x}", Hash64(signature));
-    const bool is_new = last_.target_step.empty() || (!carries_on() && last_.target_step != next_.target_step);
+    const bool is_rebound = Rebind("target", OriginsOfOutput());
+    const bool is_new =
+        last_.target_step.empty() || (carries_on() ? is_rebound : last_.target_step != next_.target_step);
     const bool starts_over = MustStartOver(index, is_new);
     if (starts_over && has_own_rows())
       RequireRightToRemove("has to compute all its rows again, as after a change to its SQL");

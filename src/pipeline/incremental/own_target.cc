@@ -27,8 +27,8 @@ std::optional<std::string> FindOthersRows(TargetProgress& progress, const Increm
   if (!state.owns_target) return FindForeignRows(progress);
   try {
     const auto history = target.table().reader().History();
-    if (!state.target_position.empty() && history->IsOwn(state.target_position))
-      return FindOthersCommit(*history, state.target_position, progress.config().name, runtime);
+    const std::string proved = state.target_position.empty() ? history->Start() : state.target_position;
+    if (history->IsOwn(proved)) return FindOthersCommit(*history, proved, progress.config().name, runtime);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
   }
@@ -58,8 +58,13 @@ void RequireOwnTarget(TargetProgress& progress, IncrementalState& state, const R
                       ? "; or for SQL that is meant for each batch alone, set `sql_over: batch`"
                       : "");
     }
-    state.target_position = progress.target().as_table()->table().reader().History()->Newest();
   }
+  RecordOwnTarget(progress, state);
+}
+
+void RecordOwnTarget(TargetProgress& progress, IncrementalState& state) {
+  if (TargetTable* const target = progress.target().as_table(); target != nullptr && progress.view().version() >= 0)
+    state.target_position = target->table().reader().History()->Newest();
   state.owns_target = true;
 }
 

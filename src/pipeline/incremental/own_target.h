@@ -9,4 +9,7 @@ namespace lakefeed {
 // kConfig, with the way out, if another writer has added rows.
 void RequireOwnTarget(TargetProgress& progress, IncrementalState& state, const Runtime& runtime);
 
+// Records in `state` that no commit of the target so far matters, as it does not before a full refresh.
+void RecordOwnTarget(TargetProgress& progress, IncrementalState& state);
+
 }  // namespace lakefeed

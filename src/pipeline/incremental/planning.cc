@@ -81,6 +81,8 @@ class QueryPlanner {
     }
     Json tree = engine_.TreeOf(statements.back().query);
     if (tree.is_null()) throw NotUnderstood("has a PIVOT or an UNPIVOT");
+    if (Member(Member(tree["statements"][0]["node"], "from_table"), "type") == "SHOW_REF")
+      throw NotUnderstood("is a SUMMARIZE or a DESCRIBE");
     Json& own = tree["statements"][0]["node"]["cte_map"]["map"];
     for (const Json& entry : entries.empty() ? Json::array() : own) AddEntry(entry, entries);
     if (!entries.empty()) own = std::move(entries);

@@ -58,6 +58,18 @@ void NumberInCommitOrder(const std::shared_ptr<const TableSnapshot>& table, Rela
   };
 }
 
+// Adds the identities of the fields in `type`, each under its path. `mapping` is that of `type`, and may be null.
+void AddIdentities(const Type& type, const std::string& prefix, const NameMapping* mapping,
+                   std::map<std::string, std::string>& identities) {
+  for (size_t i = 0; i < type.fields.size(); ++i) {
+    const Field& field = type.fields[i];
+    const NameMapping* const own = mapping != nullptr && i < mapping->fields.size() ? &mapping->fields[i] : nullptr;
+    const std::string path = prefix + field.name;
+    identities[path] = own != nullptr && !own->names.empty() ? own->names[0] : std::to_string(field.id);
+    AddIdentities(field.type, path + ".", own, identities);
+  }
+}
+
 }  // namespace
 
 TableBatch::TableBatch(const TableChanges& changes, Owner owner, const SourceUse& use)
@@ -81,6 +93,9 @@ TableBatch::TableBatch(const TableChanges& changes, Owner owner, const SourceUse
   info_.files = static_cast<int64_t>(scan_->files());
   info_.is_news = owner_.is_news || !info_.splits.empty() || removed_;
   info_.restates_keys = changes.restates_keys();
+  if (use.is_incremental)
+    AddIdentities(rows_->schema, "", rows_->naming.uses_file_ids ? nullptr : &rows_->naming.root,
+                  info_.field_identities);
 }
 
 std::unique_ptr<SplitReader> TableBatch::NewReader(ReadSink sink) const {

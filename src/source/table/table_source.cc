@@ -296,11 +296,13 @@ class TableSource final : public Source {
       // The commits before the refused one are delivered first.
       commits_max = refused - run.commits.begin();
       if (commits_max > 0) continue;
-      throw Error(ErrorKind::kData,
-                  "{} of {}, the source '{}', updated or deleted rows. Set `changes: apply`, and the target follows "
-                  "them. Or set it to "
-                  "emit, which delivers them with {}, or to skip",
-                  refused->name, config_.Describe(), name_, kChangeTypeColumn);
+      throw Error(
+          ErrorKind::kData,
+          "{} of {}, the source '{}', updated or deleted rows. {} emit, which delivers them with {}, or to skip",
+          refused->name, config_.Describe(), name_,
+          config_.start == TableStart::kSnapshot ? "Set `changes: apply`, and the target follows them. Or set it to"
+                                                 : "Set `changes` to",
+          kChangeTypeColumn);
     }
   }
 

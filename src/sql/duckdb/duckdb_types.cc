@@ -83,6 +83,7 @@ Type ForSql(const Type& type) {
     std::ranges::replace(name, '\0', '_');  // DuckDB takes names as C strings
     seen.Add({std::move(name), ForSql(field.type)});
   }
+  if (seen.kind == TypeKind::kMap) seen.fields[0].nullable = false;
   return seen;
 }
 

@@ -18,8 +18,7 @@ using Uses = std::map<std::string, int>;  // how often each column bounds a scan
 
 constexpr size_t kSortColumnsMax = 2;
 
-std::string ShapeOf(const Plan& plan) {
-  std::string text;
+std::string ShapeOf(const Plan& plan, std::string text) {
   for (const Step& step : plan.steps) {
     text += "\n";
     VisitOperators(step.rows, [&](const Operator& part) {
@@ -149,8 +148,11 @@ Plan MakePlan(const Resolved& query, std::vector<PlanTable> sources, bool may_ke
   for (const PlanTable& source : plan.tables) rules.sources.push_back(source.name);
   plan.steps = CutIntoSteps(query.rows, needed, rules, builder);
   plan.columns = builder.columns();
-  plan.shape = ShapeOf(plan);
+  plan.shape = ShapeOf(plan, builder.shown_structs());
   Forecast(plan).Run();
+  // If such a struct gains a member, all rows have to be computed again.
+  for (Step& step : plan.steps) step.signature += builder.shown_structs();
+  for (PlanTable& table : plan.tables) table.needs_past |= !builder.shown_structs().empty();
   return plan;
 }
 

@@ -34,6 +34,10 @@ Json SelectOf(Json item, Json table) {
   return {{"statements", Json::array({{{"node", select}}})}};
 }
 
+bool HasStruct(const Type& type) {
+  return type.kind == TypeKind::kStruct || std::ranges::any_of(type.fields, HasStruct, &Field::type);
+}
+
 }  // namespace
 
 Json ReferenceTo(ColumnId column) {
@@ -94,6 +98,7 @@ Expression QueryBuilder::Spell(const Json& bound) const {
   if (const auto column = ColumnIn(bound)) return {NameOf(*column), {*column}};
   if (AnyNode(bound, [](const Json& node) { return Member(node, "class") == "SUBQUERY"; }))
     throw NotUnderstood("has a subquery in a join's condition, a limit or the arguments of a table function");
+  NoteShownStructs(bound, false);
   Json item = bound;
   item["alias"] = "";
   const std::string select = engine_.TextOf(SelectOf(std::move(item), {{"type", "EMPTY"}}));
@@ -101,11 +106,35 @@ Expression QueryBuilder::Spell(const Json& bound) const {
 }
 
 Expression QueryBuilder::SpellTable(Json bound) const {
+  NoteShownStructs(bound, false);
   Expression table = {"", ReadsOf(bound), IsVolatile(bound)};
   Json tree = engine_.TreeOf("FROM t");
   tree["statements"][0]["node"]["from_table"] = std::move(bound);
   table.sql = engine_.TextOf(std::move(tree));
   return table;
+}
+
+std::optional<Type> QueryBuilder::TypeOfPath(const Json& bound) const {
+  if (const auto column = ColumnIn(bound)) return columns_[*column].type.stored;
+  const bool extracts = Member(bound, "type") == "STRUCT_EXTRACT" || Member(bound, "type") == "ARRAY_EXTRACT" ||
+                        Member(bound, "function_name") == "struct_extract";
+  const auto whole =
+      extracts && Member(bound, "children").size() == 2 ? TypeOfPath(bound["children"][0]) : std::nullopt;
+  if (!whole || !whole->is_nested()) return std::nullopt;
+  if (whole->kind != TypeKind::kStruct) return whole->fields.back().type;
+  const Json& name = Member(Member(bound["children"][1], "value"), "value");
+  const auto member = name.is_string() ? whole->Named(name.get<std::string>()) : std::nullopt;
+  return member ? std::optional(whole->fields[*member].type) : std::nullopt;
+}
+
+void QueryBuilder::NoteShownStructs(const Json& bound, bool is_shown) const {
+  if (!bound.is_structured()) return;
+  if (const auto type = TypeOfPath(bound)) {
+    if (is_shown && HasStruct(*type)) shown_structs_ += type->ToString();
+    return;
+  }
+  is_shown |= Member(bound, "class") == "CAST" || ShowsMembers(MemberOr<std::string>(bound, "function_name", ""));
+  for (const Json& part : bound) NoteShownStructs(part, is_shown);
 }
 
 Condition QueryBuilder::ConditionOf(const Json& bound) const {

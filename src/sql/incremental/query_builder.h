@@ -22,6 +22,8 @@ class QueryBuilder {
 
   SqlEngine& engine() const { return engine_; }
   Columns& columns() { return columns_; }
+  // The types of the structs that the expressions so far turn into text or hashes, which tell what members they have.
+  const std::string& shown_structs() const { return shown_structs_; }
 
   // Throws NotUnderstood if the query has too many, as one with deeply nested common table expressions may.
   ColumnId NewColumn(std::string name, SqlType type = {});
@@ -45,10 +47,14 @@ class QueryBuilder {
 
  private:
   std::optional<Bucket> BucketOf(const Json& bound) const;
+  // The type of an expression that is a column or a part of one.
+  std::optional<Type> TypeOfPath(const Json& bound) const;
+  void NoteShownStructs(const Json& bound, bool is_shown) const;
 
   SqlEngine& engine_;
   const bool is_utc_;
   Columns columns_;
+  mutable std::string shown_structs_;
 };
 
 // The bound expression that is just this column.

@@ -55,6 +55,13 @@ bool TakesLambda(std::string_view name) {
                       "list_reduce list_transform reduce");
 }
 
+bool ShowsMembers(std::string_view name) {
+  return name.contains("json") || name.contains("variant") ||
+         IsAmongWords(name,
+                      "|| aggregate array_aggr array_aggregate array_to_string concat concat_ws format hash list_aggr "
+                      "list_aggregate list_string_agg printf struct_keys struct_values typeof");
+}
+
 bool IsPureTableFunction(std::string_view name) {
   return IsAmongWords(name, "generate_series json_each json_tree range repeat unnest");
 }

@@ -18,6 +18,8 @@ bool IsClockWord(std::string_view word);
 bool IsUnnestFunction(std::string_view name);
 // Whether an arrow among its arguments is a lambda, and not JSON's operator.
 bool TakesLambda(std::string_view name);
+// Whether its result for a struct changes when that gains a member which is null, as its text or its hash does.
+bool ShowsMembers(std::string_view name);
 // Whether it is a table function whose rows follow from its arguments, and not from files or the database.
 bool IsPureTableFunction(std::string_view name);
 

@@ -154,7 +154,7 @@ class FlowJudge {
       return source != Flow::kNone && table["unpivot_names"].empty() ? Flow::kAcross : source;
     }
     if (table["type"] != "TABLE_FUNCTION") return ReadsRows(table, local) ? Flow::kAcross : Flow::kNone;
-    if (ReadsRows(table["function"]["children"], local)) return Flow::kAcross;
+    if (ReadsTableByText(table) || ReadsRows(table["function"]["children"], local)) return Flow::kAcross;
     return Find(macros_, MemberOr<std::string>(table["function"], "function_name", ""));
   }
 

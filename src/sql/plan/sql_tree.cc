@@ -26,6 +26,11 @@ std::optional<SqlName> TableNamedBy(const Json& node, const std::set<std::string
   return name;
 }
 
+bool ReadsTableByText(const Json& node) {
+  const Json& name = Member(Member(node, "function"), "function_name");
+  return name == "query" || name == "query_table";
+}
+
 std::string AliasOf(const Json& table) {
   if (table["alias"] != "") return table["alias"];
   return MemberOr<std::string>(table, "table_name", table["type"] == "PIVOT" ? "__unnamed_pivot" : "unnamed_subquery");

@@ -15,6 +15,8 @@ namespace lakefeed {
 // The table that a node of a FROM clause names, in lower case. Returns nothing if the node is no plain table, or names
 // one of the common table `expressions`.
 std::optional<SqlName> TableNamedBy(const Json& node, const std::set<std::string>& expressions);
+// Whether a node calls query() or query_table(), which take a table's name as text.
+bool ReadsTableByText(const Json& node);
 // The name by which a query knows a table of its FROM clause.
 std::string AliasOf(const Json& table);
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
+from pyiceberg.types import LongType
 
-from support import Pipe, lakefeed, lines, select
+from support import Pipe, lakefeed, lines, parquet, select
 from support.forms import Lake, every_format, ordered
-from support.upstream import DeltaUpstream, commits_in, follow, written
+from support.upstream import DeltaUpstream, IcebergUpstream, commits_in, follow, written
 
 SUMS = "SELECT k, sum(v)::BIGINT AS v FROM <SRC> GROUP BY k"
 
@@ -121,6 +122,14 @@ def test_explain_names_each_step_and_why_one_is_whole(pipe):
     assert "Kept table   step 1: 1 row" in pipe.command("status").stdout
 
 
+def test_explain_shows_the_plan_that_a_full_refresh_would_bring(pipe):
+    lake = Lake(pipe, "delta", sql=SUMS)
+    with_keys(pipe, sql_over="batch")
+    lake.load({"k": 1, "v": 1})
+    result = pipe.command("explain", "--sql-over", "all")
+    assert "new rows of <SRC>  merge" in result.stdout and "--full-refresh" in result.stderr
+
+
 def test_sql_that_the_planner_does_not_know_runs_whole_and_says_so(pipe):
     lake = Lake(pipe, "delta", sql="PIVOT <SRC> ON k USING sum(v)", source={"after_load": "delete"})
     lake.load({"k": "a", "v": 1})
@@ -178,6 +187,79 @@ def test_a_new_column_is_no_change_of_the_sql(pipe):
     assert "snapshot.u" in pipe.run("--sql", sql + " WHERE k > 0", code=4).stderr
 
 
+@pytest.mark.parametrize("sql", ["FROM e JOIN u USING (k)", "SELECT k, name FROM (FROM e JOIN u USING (k))"])
+def test_a_new_column_that_takes_the_name_of_another_moves_no_value(pipe, sql):
+    write_deltalake(pipe.folder / "u", pa.table({"k": [1, 2], "name": ["one", "two"]}))
+    sources = {"name": "e", "path": pipe.source}, {"name": "u", "path": str(pipe.folder / "u")}
+    follow(pipe, *sources, sql=sql).put("a.json", lines({"k": 1}))
+    pipe.run()
+    pipe.put("b.json", lines({"k": 2, "name": "own"}))
+    pipe.run()
+    assert {row["k"]: row["name"] for row in pipe.arrow().to_pylist()} == {1: None, 2: "own"}
+
+
+def test_a_column_that_upstream_replaces_under_its_name_is_summed_anew(pipe):
+    upstream = IcebergUpstream(pipe).append([1, 2], k=5)
+    follow(pipe, {"path": upstream.path}, sql="SELECT sum(k)::BIGINT AS id FROM <SRC>").run()
+    upstream.table().update_schema().rename_column("k", "earlier").commit()
+    upstream.table().update_schema().add_column("k", LongType()).commit()
+    upstream.table().append(pa.table({"id": [3], "k": [7]}))
+    pipe.run()
+    assert pipe.ids() == [7]
+
+
+@pytest.mark.parametrize(
+    ("key", "counts", "is_whole"),
+    [("to_json(s)::VARCHAR", [1, 2], True), ("md5(s::VARCHAR)", [1, 2], True), ("s.a::VARCHAR", [3], False)],
+)
+def test_the_text_of_a_struct_changes_when_it_gains_a_member(pipe, key, counts, is_whole):
+    lake = Lake(pipe, "delta", sql=f"SELECT count(*) AS id FROM <SRC> GROUP BY {key}", source={"after_load": "delete"})
+    lake.load({"s": {"a": 1}})
+    lake.load({"s": {"a": 1, "b": 1}}, {"s": {"a": 1}})
+    assert pipe.ids() == counts and ("step 1 is computed whole" in lake.log) == is_whole
+
+
+@pytest.mark.parametrize(
+    ("sql", "total"),
+    [
+        ("SELECT sum(v)::BIGINT AS total FROM query_table('e')", 11),
+        ("FROM query('SELECT sum(v)::BIGINT AS total FROM e')", 11),
+        ("CREATE MACRO of_all(t) AS TABLE SELECT sum(v)::BIGINT AS total FROM query_table(t); FROM of_all('e')", 11),
+        ("SELECT sum(cardinality(h))::BIGINT AS total FROM (SELECT histogram(v) AS h FROM e GROUP BY k)", 2),
+        ("SELECT count(*) AS total FROM (SELECT DISTINCT MAP {k: v} FROM e)", 2),
+    ],
+)
+def test_unusual_sql_is_over_all_input_too(pipe, sql, total):
+    lake = Lake(pipe, "delta")
+    follow(pipe, {"name": "e", "path": pipe.source}, sql=sql)
+    for v in (1, 10):
+        lake.load({"k": 1, "v": v})
+    assert lake.tuples("total") == [(total,)] and "does not read" not in lake.log
+
+
+def test_summarize(pipe):
+    lake = Lake(pipe, "delta", sql="SUMMARIZE <SRC>")
+    for v in (1, 10):
+        lake.load({"v": v})
+    assert lake.tuples("min", "max") == [("1", "10")]
+
+
+def test_a_copy_holds_maps(pipe):
+    lake = Lake(pipe, "delta", sql="FROM <SRC> QUALIFY row_number() OVER (PARTITION BY id ORDER BY v) = 1")
+    for v in (2, 3, 1):
+        maps = pa.array([[("k", v)]], pa.map_(pa.string(), pa.int64()))
+        pipe.put(f"{v}.parquet", parquet(pa.table({"id": [1], "v": [v], "m": maps})))
+        pipe.run()
+    assert lake.rows() == [{"id": 1, "v": 1, "m": [("k", 1)]}]
+
+
+def test_sql_that_names_a_batchs_column_says_what_that_means(pipe):
+    upstream = DeltaUpstream(pipe).append([1])
+    follow(pipe, {"path": upstream.path}, sql="SELECT max(_commit_version) AS id FROM <SRC>")
+    assert "one batch at a time" in pipe.run().stderr
+    assert "one batch at a time" not in with_keys(pipe, sql_over="batch").run().stderr
+
+
 def test_a_lookup_counts_as_it_was_on_arrival(pipe):
     users, events = DeltaUpstream(pipe, "u").append([1], v="free"), DeltaUpstream(pipe, "e").append([1])
     sql = "SELECT u.v, count(*) AS n FROM e JOIN snapshot.u u USING (k) GROUP BY ALL"
@@ -215,6 +297,18 @@ def test_another_engine_may_compact_the_target_but_not_change_it(pipe):
     pipe.table().update({"k": "7"}, predicate="k = 1")
     lake.put({"k": 7, "v": 1})
     assert "another engine" in pipe.run(code=2).stderr
+
+
+def test_a_change_right_after_the_first_commit_or_a_full_refresh_is_noticed(pipe):
+    lake = Lake(pipe, "delta-rewriting", sql=SUMS)
+    lake.load({"k": 0, "v": 1})
+    for k in (1, 2):
+        pipe.table().update({"v": "999"}, predicate="k = 0")
+        lake.put({"k": k, "v": 1})
+        assert "another engine" in pipe.run(code=2).stderr
+        pipe.run("--full-refresh", "--yes")
+    lake.load({"k": 0, "v": 1})
+    assert lake.tuples("k", "v") == [(0, 2), (1, 1), (2, 1)]
 
 
 @pytest.mark.parametrize("form", ["delta", "parquet"])

@@ -45,6 +45,7 @@ class DeltaHistory final : public TableHistory {
 
   std::string Newest() override { return PositionAt(newest()); }
 
+  std::string Start() override { return PositionAt(-1); }
   std::string Before(std::string_view version) override {
     const int64_t first = version.empty() ? newest() : ParseInteger(version).value_or(-1);
     if (first < 0 || first > newest() + 1) {

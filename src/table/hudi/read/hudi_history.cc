@@ -158,6 +158,7 @@ class HudiHistory final : public TableHistory {
 
   std::string Newest() override { return AllBut(0); }
 
+  std::string Start() override { return Before("0"); }
   std::string Before(std::string_view version) override {
     if (version.empty()) return AllBut(1);
     const auto time = ParseIsoTime(version);

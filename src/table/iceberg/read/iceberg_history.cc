@@ -30,6 +30,7 @@ class IcebergHistory final : public TableHistory {
     return head == nullptr ? PositionAt(kNoSnapshot, 0) : PositionAt(IdOf(*head), SequenceOf(*head));
   }
 
+  std::string Start() override { return PositionAt(kNoSnapshot, 0); }
   std::string Before(std::string_view version) override {
     const Json* const first = FindSnapshot(metadata_, version);
     if (first == nullptr) return Newest();
