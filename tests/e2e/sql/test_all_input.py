@@ -140,11 +140,11 @@ TRAPS = {
         "SELECT k, sum(v) FROM o GROUP BY k",
         [([(1, 5), (1, None)], []), ([(1, None)], [])],
     ),
-    # Whichever row of a key wins, there is one, so the counts must add up to the number of keys.
+    # `o` is written again in another order, so that the tie falls otherwise. Whichever row wins, it meets all of `p`.
     "tie in a subquery": (
-        "SELECT sum(n) FROM (SELECT v, count(*) n FROM "
-        "(FROM o QUALIFY row_number() OVER (PARTITION BY k ORDER BY s) = 1) GROUP BY v)",
-        [([(1, v) for v in order], []) for order in ([1, 2], [3, 2, 1], [4, 5, 3], [6, 4, 5, 3], [7])],
+        "SELECT max(n) FROM (SELECT x.v, count(*) n FROM "
+        "(FROM o QUALIFY row_number() OVER (PARTITION BY k ORDER BY s) = 1) x JOIN p USING (k) GROUP BY x.v)",
+        [([(1, v) for v in order], [(1, 0)] * (n + 1)) for n, order in enumerate(([1, 2], [2, 1], [3, 1, 2], [4]))],
     ),
     "macro with an aggregate": (
         "SELECT weighted_avg(v, k) FROM o",

@@ -96,7 +96,7 @@ def test_kept_tables_in_a_bucket(s3_pipe):
 
 @pytest.mark.full
 def test_kept_tables_and_differences_stay_within_the_memory(pipe):
-    sql = "SELECT id, count(*) AS n, max(text) AS text FROM <SRC> GROUP BY id"
+    sql = "SELECT text, count(*) AS n, max(id) AS id FROM <SRC> GROUP BY text"
     Lake(pipe, "delta", sql=sql)
     for part in range(2):
         rows = f"SELECT range AS id, md5((range + {part})::VARCHAR) AS text FROM range(3000000)"
@@ -111,7 +111,7 @@ def test_kept_tables_and_differences_stay_within_the_memory(pipe):
         assert process.returncode == 0, process.communicate()[1]
         assert SANITIZER or peak < 320 * 1024
     assert query(pipe.table(), "SELECT count(*) AS keys, sum(n) AS n FROM t").to_pylist() == [
-        {"keys": 3_000_000, "n": 6_000_000}
+        {"keys": 3_000_001, "n": 6_000_000}
     ]
 
 
