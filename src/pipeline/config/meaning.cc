@@ -71,8 +71,7 @@ void FitSource(SourceConfig& source, const PipelineConfig& config) {
   if (table.changes == Changes::kApply && table.start != TableStart::kSnapshot) {
     throw Error(ErrorKind::kConfig,
                 "the source '{}' has `changes: apply`, which needs all the table's rows, since any of them may change; "
-                "leave out "
-                "its `start`, or use `changes: emit` with a `key`",
+                "leave out its `start`, or use `changes: emit` with a `key`",
                 source.Label());
   }
   if (!table.has_chosen_changes && table.start == TableStart::kSnapshot &&

@@ -178,8 +178,7 @@ class IncrementalBatch::Work {
     if (progress_.target().as_table() != nullptr) return RequireOwnTarget(progress_, next_, runtime_);
     throw Error(ErrorKind::kConfig,
                 "the pipeline {}, and rows cannot be taken out of plain files. Write a Delta, Iceberg or Hudi table, "
-                "or another "
-                "folder; or for SQL that is meant for each batch alone, set `sql_over: batch`",
+                "or another folder; or for SQL that is meant for each batch alone, set `sql_over: batch`",
                 why);
   }
 
@@ -270,10 +269,8 @@ class IncrementalBatch::Work {
     });
     throw Error(ErrorKind::kData,
                 "{0}, so rows that were joined to snapshot.{1} have to be computed again, and that table is no longer "
-                "as it was "
-                "when they arrived. Nothing was changed. Run once with --full-refresh, which joins all input to its "
-                "present rows; "
-                "or write {1} without `snapshot.`, and the target always has those",
+                "as it was when they arrived. Nothing was changed. Run once with --full-refresh, which joins all input "
+                "to its present rows; or write {1} without `snapshot.`, and the target always has those",
                 starts_over ? "the SQL or its input is not what it was" : "a source has updated or deleted rows",
                 lookup);
   }

@@ -48,10 +48,8 @@ void RequireOwnTarget(TargetProgress& progress, IncrementalState& state, const R
       progress.RequireStillCommitted();
       throw Error(ErrorKind::kConfig,
                   "to keep {} equal to {} the pipeline must remove rows from it, and not all rows there are its own: "
-                  "{}. Nothing "
-                  "was changed. Give the pipeline a table of its own, or run once with --full-refresh --yes, which "
-                  "replaces all "
-                  "rows{}",
+                  "{}. Nothing was changed. Give the pipeline a table of its own, or run once with --full-refresh "
+                  "--yes, which replaces all rows{}",
                   progress.config().target.Describe(),
                   progress.config().sql ? "the SQL over all input," : "its source,", *others,
                   progress.config().meaning.made_over == RowsMadeOver::kAll

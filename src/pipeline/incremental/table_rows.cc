@@ -118,13 +118,11 @@ class SourceOpener {
     const auto gone =
         input_.kind->can_be_read_again ? "rows that its table cannot give again" : input_.source->FindGoneInput();
     if (!gone) return WithArrivalColumn(batch_.Rows(WhichRows::kBefore).value_or(Relation()), kArrivalColumn, 0);
-    throw Error(
-        ErrorKind::kData,
-        "the SQL has to be run over all earlier input, as after a change to it, but the source '{}' gave {}. Nothing "
-        "was "
-        "changed. Go back to the earlier SQL, bring the input back, or run once with --full-refresh --yes and without "
-        "`after_load`, which computes the target from the input that is left",
-        input_.config->Label(), *gone);
+    throw Error(ErrorKind::kData,
+                "the SQL has to be run over all earlier input, as after a change to it, but the source '{}' gave {}. "
+                "Nothing was changed. Go back to the earlier SQL, bring the input back, or run once with "
+                "--full-refresh --yes and without `after_load`, which computes the target from the input that is left",
+                input_.config->Label(), *gone);
   }
 
   void Copy(const Relation& from, const std::vector<size_t>& columns, const KeptTable& copy) const {

@@ -79,9 +79,8 @@ void RequireSameMeaning(const PipelineConfig& config, const State& state) {
   if (meaning.made_over == RowsMadeOver::kAll && state.made_over == RowsMadeOver::kBatch) {
     throw Error(ErrorKind::kConfig,
                 "the pipeline '{}' has so far run its SQL on each batch alone, and now it means the SQL over all "
-                "input, so the rows "
-                "in {} may be wrong. Run once with --full-refresh to compute them again, or set `sql_over: batch` to "
-                "go on as before",
+                "input, so the rows in {} may be wrong. Run once with --full-refresh to compute them again, or set "
+                "`sql_over: batch` to go on as before",
                 config.name, config.target.Describe());
   }
   const bool goes_on =
@@ -90,8 +89,7 @@ void RequireSameMeaning(const PipelineConfig& config, const State& state) {
   throw Error(
       ErrorKind::kConfig,
       "{} holds the result of SQL over all input, and the pipeline '{}' would now add the rows of each batch to that, "
-      "since "
-      "{}. Run once with --full-refresh to replace its rows, or {}",
+      "since {}. Run once with --full-refresh to replace its rows, or {}",
       config.target.Describe(), config.name, meaning.reason.empty() ? "it takes each row by itself" : meaning.reason,
       meaning.reason.empty() ? "set `sql_over: batch` to keep them" : "go back to the earlier SQL and `sql_over: all`");
 }

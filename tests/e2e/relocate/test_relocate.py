@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import fastavro
@@ -531,7 +532,13 @@ def test_live_writer_follows_and_no_row_or_delete_is_lost(pipe, kind, flags, run
     lakefeed(*command)
     more()
     expected = [n for n in range(3 * len(files)) if n % 3 != 2 or n == 3 * len(files) - 1]
-    wait_until(lambda: writer.poll() is not None or ids(table_name(pipe), *in_catalog(pipe, kind)) == expected)
+
+    def has_ended():
+        time.sleep(len(files) / 400)
+        return writer.poll() is not None or ids(table_name(pipe), *in_catalog(pipe, kind)) == expected
+
+    # The writer has a commit to make for each file.
+    wait_until(has_ended, max(60, len(files)))
     assert writer.poll() is None
     writer.kill()
     writer.wait()
