@@ -15,6 +15,7 @@ from common import BUILD, ROUNDS, THREADS
 from floor import floor_case
 from formats import hudi_case, iceberg_case
 from growth import inference_case, restart_case, size_case, threads_case
+from incremental import incremental_case, incremental_spark_case
 from latency import latency_case
 from moves import planning_case, relocate_case
 from report import HEADER, Row, chart
@@ -29,6 +30,8 @@ OTHER_CASES = {
     "inference": inference_case,
     "restart": restart_case,
     "upsert": upsert_case,
+    "incremental": incremental_case,
+    "incremental-spark": incremental_spark_case,
     "iceberg": iceberg_case,
     "hudi": hudi_case,
     "commits": commits_case,

@@ -44,11 +44,11 @@ void SpooledRows::Visit(const Visitor& visit, const std::vector<bool>* chosen) c
 Relation SpooledRows::relation() const {
   constexpr int64_t kRowsPerWorker = 100'000;
   const auto scan = [shared = shared_](const std::vector<size_t>& columns, const Filter&) {
-    const BatchStream stream = [shared, columns, next = std::make_shared<std::atomic<size_t>>()]() -> RowBatch {
+    BatchStream stream = [shared, columns, next = std::make_shared<std::atomic<size_t>>()]() -> RowBatch {
       const size_t index = (*next)++;
       return index < shared->pieces.size() ? ColumnsOf(shared->spool.Get(shared->pieces[index]), columns) : nullptr;
     };
-    return RelationScan{shared->size / kRowsPerWorker + 1, [stream] { return stream; }};
+    return RelationScan{shared->size / kRowsPerWorker + 1, [stream = std::move(stream)] { return stream; }};
   };
   return {.schema = schema(), .rows_estimate = size(), .scan = scan};
 }

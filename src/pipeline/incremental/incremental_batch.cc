@@ -226,7 +226,7 @@ class IncrementalBatch::Work {
     };
     may_fail_needlessly_.reset();
     if (!starts_over && std::ranges::none_of(step.scans, has_changed)) return std::nullopt;
-    const Step::Choice choice = starts_over ? Step::Choice() : step.Choose(change_of, can_find_by);
+    Step::Choice choice = starts_over ? Step::Choice() : step.Choose(change_of, can_find_by);
     if (choice.strategy >= Strategy::kKeys && step.rows->reads_lookup && HasPast(step))
       RefuseToLookUpAgain(step, starts_over);
     if (choice.strategy == Strategy::kWhole && !is_afresh_) SayWhyWhole(index, starts_over);

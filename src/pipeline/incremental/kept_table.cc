@@ -28,7 +28,8 @@ class SegmentWriter {
     for (int64_t first = 0; first < LengthOf(rows);) {
       if (!writer_) {
         upload_ = store_.StartUpload(NextName());
-        writer_.emplace(schema_, PageCodec(), [this](std::string_view bytes) { upload_->Append(bytes); });
+        writer_ = std::make_unique<ParquetWriter>(schema_, PageCodec(),
+                                                  [this](std::string_view bytes) { upload_->Append(bytes); });
       }
       const int64_t count = std::min(LengthOf(rows) - first, kGroupRows - writer_->rows() % kGroupRows);
       writer_->Append(rows, std::exchange(first, first + count), count);
@@ -66,7 +67,7 @@ class SegmentWriter {
   const std::vector<std::string>& order_;
   const int64_t now_ms_;
   std::unique_ptr<Upload> upload_;
-  std::optional<ParquetWriter> writer_;
+  std::unique_ptr<ParquetWriter> writer_;
   std::vector<StateStore::Segment> written_;
 };
 

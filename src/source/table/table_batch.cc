@@ -112,7 +112,7 @@ std::optional<Relation> TableBatch::Rows(WhichRows which) const {
   return relation;
 }
 
-Relation TableBatch::Whole(std::shared_ptr<const TableSnapshot> table) const {
+Relation TableBatch::Whole(const std::shared_ptr<const TableSnapshot>& table) const {
   // Without an estimate of the rows, SQL cannot tell which side of a join to hold in memory.
   const int64_t rows = EstimateRows(table->plan_files({}));
   Relation relation = RelationOf(table, true);

@@ -44,7 +44,7 @@ class TableBatch final : public SourceBatch {
 
  private:
   uint64_t Fingerprint() const;
-  Relation Whole(std::shared_ptr<const TableSnapshot> table) const;
+  Relation Whole(const std::shared_ptr<const TableSnapshot>& table) const;
 
   const Owner owner_;
   std::shared_ptr<const TableSnapshot> rows_;

@@ -34,14 +34,11 @@ TableChanges::TableChanges(std::shared_ptr<const TableSnapshot> table, const Tab
       throw Error(ErrorKind::kConfig, "{} has no column '{}' for the source's `key`", config.Describe(), name);
     key_.push_back(*column);
   }
-  const auto is_exact = [&](const std::string& name) {
-    const auto column = schema.Named(name);
-    return column && !schema.fields[*column].type.is_real();
-  };
   for (const std::string& name : config.mirror_key) {
-    if (std::ranges::all_of(config.mirror_key, is_exact))
-      mirror_key_.fields.push_back(schema.fields[*schema.Named(name)]);
+    const auto column = schema.Named(name);
+    if (column && !schema.fields[*column].type.is_real()) mirror_key_.fields.push_back(schema.fields[*column]);
   }
+  if (mirror_key_.fields.size() < config.mirror_key.size()) mirror_key_.fields.clear();
   if (config.changes == Changes::kEmit && schema.Named(kChangeTypeColumn)) {
     throw Error(ErrorKind::kConfig,
                 "{} has a column {} of its own, so it cannot have `changes: emit`; use fail or skip", config.Describe(),
@@ -160,8 +157,9 @@ std::vector<DataFile> TableChanges::FindLiveRowsOfChangedKeys() const {
     for (const DataFile& file : *changed) {
       for (const BatchStream stream = ReadDataFile(*extended_, file, mirror_key_); const RowBatch rows = stream();) {
         runtime_.ThrowIfStopped();
+        room -= LengthOf(rows);
         // Restating more keys than have changed does no harm.
-        if ((room -= LengthOf(rows)) < 0) return InCommitOrder(table_->plan_files({}));
+        if (room < 0) return InCommitOrder(table_->plan_files({}));
         keys->Add(rows);
       }
     }

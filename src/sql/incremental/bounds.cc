@@ -133,14 +133,15 @@ class Bounder {
     for (const Definition& made : rows.definitions) {
       for (const ColumnId origin : made.origins) Copy(facts, made.column, origin);
       if (!made.bucket || !facts.contains(made.column)) continue;
+      const Bucket& bucket = *made.bucket;
       Fact fact = facts.at(made.column);
       const auto widen = [&](const std::string& end, const std::string& by) {
         const std::string key = fmt::format("CAST({} AS {})", QuoteName(fact.key), columns_[made.column].type.name);
         return fmt::format("({}){}", end.empty() ? key : end, by);
       };
-      fact.lower = widen(fact.lower, made.bucket->to_lower);
-      fact.upper = widen(fact.upper, made.bucket->to_upper);
-      facts.emplace(made.bucket->column, std::move(fact));
+      fact.lower = widen(fact.lower, bucket.to_lower);
+      fact.upper = widen(fact.upper, bucket.to_upper);
+      facts.emplace(bucket.column, std::move(fact));
     }
     return facts;
   }

@@ -27,7 +27,7 @@ bool IsRowWise(const Operator& rows) {
 }
 
 // The first operator at or below `rows` that is not row-wise.
-const Rows& BelowRowWise(const Rows& rows) { return IsRowWise(*rows) ? BelowRowWise(rows->inputs[0]) : rows; }
+Rows BelowRowWise(const Rows& rows) { return IsRowWise(*rows) ? BelowRowWise(rows->inputs[0]) : rows; }
 
 class Cutter {
  public:
@@ -67,7 +67,7 @@ class Cutter {
   Rows TryToKeep(const Rows& rows, ColumnSet needed, bool ends_step) {
     if (rows->reads_lookup && IsLinear(rows)) return ends_step ? rows : Keep(rows, needed, false);
     if (rows->kind == Kind::kAggregate && CanSplit(*rows)) return Split(rows, needed);
-    const Rows& blocking = BelowRowWise(rows);
+    const Rows blocking = BelowRowWise(rows);
     if (ends_step || !rules_.may_keep || !blocking->is_blocking() || CanSplit(*blocking)) return nullptr;
     for (const ColumnId column : blocking->PartitionColumns()) {
       if (columns()[column].can_be_key()) needed.insert(column);

@@ -164,10 +164,10 @@ std::optional<Bucket> QueryBuilder::BucketOf(const Json& bound) const {
   const auto call = MemberOr<std::string>(bound, "function_name", "");
   const Json& arguments = Member(bound, "children");
   std::string width;
-  if (bound["class"] == "CAST" && bound["cast_type"]["id"] == "DATE") {
+  const bool is_date = bound["class"] == "CAST" && bound["cast_type"]["id"] == "DATE";
+  if (!is_date && (bound["class"] != "FUNCTION" || arguments.size() != 2)) return std::nullopt;
+  if (is_date) {
     width = "INTERVAL 1 DAY";
-  } else if (bound["class"] != "FUNCTION" || arguments.size() != 2) {
-    return std::nullopt;
   } else if (call == "//") {
     const auto column = ColumnIn(arguments[0]);
     const Json& divisor = Member(Member(arguments[1], "value"), "value");
@@ -185,7 +185,7 @@ std::optional<Bucket> QueryBuilder::BucketOf(const Json& bound) const {
   } else {
     return std::nullopt;
   }
-  auto bucket = BucketOf(bound["class"] == "CAST" ? bound["child"] : arguments[1]);
+  auto bucket = BucketOf(is_date ? bound["child"] : arguments[1]);
   if (bucket) bucket->to_upper.insert(0, " + " + width);
   return bucket;
 }

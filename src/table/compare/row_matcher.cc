@@ -41,10 +41,11 @@ void RowMatcher::Spill() {
 
 void RowMatcher::Match(const Visitor& visit) {
   if (!spilled_) return MatchHeld(visit);
+  const auto& spilled = *spilled_;
   Spill();
   for (const std::vector<size_t>& part : pieces_) {
     for (const size_t number : part) {
-      const auto piece = std::get<std::string>(ScalarAt(ChildOf(spilled_->Get(number), 0), {TypeKind::kBinary}, 0));
+      const auto piece = std::get<std::string>(ScalarAt(ChildOf(spilled.Get(number), 0), {TypeKind::kBinary}, 0));
       const size_t count = piece.size() / sizeof(RowPrint);
       held_.resize(held_.size() + count);
       std::memcpy(&held_[held_.size() - count], piece.data(), piece.size());
