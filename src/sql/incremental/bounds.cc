@@ -133,7 +133,7 @@ class Bounder {
     for (const Definition& made : rows.definitions) {
       for (const ColumnId origin : made.origins) Copy(facts, made.column, origin);
       if (!made.bucket || !facts.contains(made.column)) continue;
-      const Bucket& bucket = *made.bucket;
+      const Bucket bucket = made.bucket.value_or(Bucket());
       Fact fact = facts.at(made.column);
       const auto widen = [&](const std::string& end, const std::string& by) {
         const std::string key = fmt::format("CAST({} AS {})", QuoteName(fact.key), columns_[made.column].type.name);
