@@ -137,18 +137,15 @@ class Pipeline:
         self.batch(has_late_row=False)
 
     def batch(self, has_late_row: bool) -> float:
-        """Holds the process while its sources grow and its interval passes, and gives the seconds until it commits."""
+        """The seconds that the commit reports. The process is held while its sources grow, so they make one batch."""
         time.sleep(0.3)
         self.process.send_signal(signal.SIGSTOP)
         self.history.grow(has_late_row)
         os.sync()
-        time.sleep(0.2)
-        started = time.perf_counter()
         self.process.send_signal(signal.SIGCONT)
         commit = next(self.commits)
-        seconds = time.perf_counter() - started
         require(commit["rows_read"] >= BATCH_ROWS, "the new rows are one batch")
-        return seconds
+        return float(commit["duration_ms"]) / 1000
 
     def check(self) -> None:
         self.history.check(self.history.folder / "target")

@@ -22,6 +22,8 @@ from support.servers import HOLLOW_FAULTS, Proxy
 from support.watching import Watched
 
 MINUTES = float(os.environ.get("LAKEFEED_SOAK_MINUTES", "30"))
+# 16 requests at a time to each of the source, the target and the progress.
+CONNECTIONS_MAX = 48
 SEED = int(os.environ.get("LAKEFEED_SEED", "1"))
 KILLED = [
     *["delta", "delta-upsert-sql", "iceberg2-catalog", "iceberg3-upsert", "hudi", "hudi-upsert", "parquet"],
@@ -30,6 +32,15 @@ KILLED = [
 # One process each from start to end, whose memory is watched.
 STEADY = ["delta-upsert-sql-steady", "iceberg2-steady", "hudi-steady", "parquet-steady", "iceberg2-totals-steady"]
 TICK_SECONDS = 0.1
+
+
+def descriptors_of(pid):
+    """What each open descriptor refers to."""
+    names = []
+    for entry in os.scandir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            names.append(os.readlink(entry))
+    return names
 
 
 class Weather:
@@ -131,7 +142,9 @@ class Soak:
             assert run.process.poll() is None, f"{lane.name} has ended:\n{run.log[-3000:]}"
             with open(f"/proc/{run.process.pid}/statm") as pages:
                 resident = int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-            self.memory[lane].append((resident, len(os.listdir(f"/proc/{run.process.pid}/fd"))))
+            names = descriptors_of(run.process.pid)
+            files = sum(name.startswith("/") for name in names)
+            self.memory[lane].append((resident, files, sum(name.startswith("socket:") for name in names), len(names)))
 
     def audit(self, lane):
         lane.kill_all()
@@ -191,10 +204,14 @@ def test_nothing_is_lost_or_repeated_and_memory_stays_flat(soak):
     growth = {}
     for lane, samples in soak.memory.items():
         quarters = itertools.batched(samples[len(samples) % 4 :], max(len(samples) // 4, 1))
-        resident, files = zip(*(map(statistics.median, zip(*each, strict=True)) for each in quarters), strict=True)
-        print(f"{lane.name}, by quarters: {[round(each) for each in resident]} MiB, {list(files)} open files")
+        medians = (map(statistics.median, zip(*each, strict=True)) for each in quarters)
+        resident, files, sockets, descriptors = zip(*medians, strict=True)
+        print(f"{lane.name}, by quarters: {[round(each) for each in resident]} MiB,", end=" ")
+        print(f"{list(files)} open files, {list(sockets)} sockets, {list(descriptors)} descriptors")
         # The first quarter warms up.
         growth[lane.name] = resident[-1] / resident[1] if len(resident) == 4 else 1
-        assert files[-1] <= max(files[:2]) + 32
+        assert files[-1] <= max(files[:2]) + 8
+        # A store's pool grows to its busiest moment, which may come late, and each connection has three descriptors.
+        assert sockets[-1] <= CONNECTIONS_MAX and descriptors[-1] <= descriptors[0] + 3 * CONNECTIONS_MAX
     assert soak.counts.total() >= 1000 * MINUTES / 30
     assert max(growth.values()) < 1.15, growth
